@@ -1,0 +1,30 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "ingot/tensor.h"
+
+namespace ingot {
+
+/// While one exists, ops on this thread record nothing on the tape.
+class NoGrad {
+ public:
+  NoGrad();
+  ~NoGrad();
+  NoGrad(const NoGrad&) = delete;
+  NoGrad& operator=(const NoGrad&) = delete;
+
+ private:
+  bool was_recording_;
+};
+
+/// One gradient per input, in its shape and type. That of an input which needs none may be absent.
+using Gradients = std::vector<Tensor>;
+using GradientFunction = std::function<Gradients(const Tensor& output_gradient)>;
+
+/// Puts an op on the tape, if any input requires a gradient. Absent inputs are allowed.
+/// `gradient` may hold `output.detach()` but not `output`, which would then own itself.
+void record(const Tensor& output, const std::vector<Tensor>& inputs, GradientFunction gradient);
+
+}  // namespace ingot

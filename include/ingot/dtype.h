@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace ingot {
+
+/// How a tensor's elements are stored. Arithmetic is always done in f32. Token ids are i32.
+enum class DType : uint8_t { f32, bf16, f16, i32 };
+
+constexpr size_t size_of(DType dtype) {
+  return dtype == DType::bf16 || dtype == DType::f16 ? 2 : 4;
+}
+
+constexpr bool is_floating(DType dtype) { return dtype != DType::i32; }
+
+std::string_view to_string(DType dtype);
+
+/// The inverse of `to_string`.
+DType parse_dtype(std::string_view name);
+
+}  // namespace ingot

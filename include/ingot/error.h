@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstddef>
+#include <stdexcept>
+#include <string>
+
+namespace ingot {
+
+/// What the library throws. The message names the cause and is fit to show to a user.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// A device lacks the memory for a tensor or a captured graph. It stays usable.
+class OutOfMemory : public Error {
+ public:
+  OutOfMemory(const std::string& device_name, size_t free_bytes, size_t needed_bytes);
+};
+
+}  // namespace ingot

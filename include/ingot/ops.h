@@ -1,0 +1,139 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "ingot/random.h"
+#include "ingot/tensor.h"
+
+// Every op checks its arguments, queues its work and records its gradient. Results have the type of
+// the first argument unless stated. Weights may be f32 while activations are 16-bit: they are then
+// cast as needed, and their gradients are f32.
+
+namespace ingot {
+
+// ---- Making and copying ----
+
+Tensor full(const Device& device, Shape shape, float value, DType dtype = DType::f32);
+Tensor zeros(const Device& device, Shape shape, DType dtype = DType::f32);
+
+/// Between floating-point types, rounding to nearest. Returns `x` itself if it has that type.
+Tensor cast(const Tensor& x, DType dtype);
+/// Returns `x` itself if it is contiguous.
+Tensor contiguous(const Tensor& x);
+Tensor concatenate(const std::vector<Tensor>& parts, int dimension);
+
+/// Overwrites `destination`, which may be a view, casting and broadcasting. Records no gradient.
+void copy_into(const Tensor& destination, const Tensor& source);
+
+/// `cache[b, positions[t], :] = rows[b, t, :]` for tensors of rank 3. Positions outside the cache
+/// are skipped. Records no gradient.
+void write_rows(const Tensor& cache, const Tensor& rows, const Tensor& positions);
+
+// ---- Views: these share their argument's memory ----
+
+/// One size may be -1. Copies only if no view has that shape.
+Tensor reshape(const Tensor& x, Shape shape);
+Tensor transpose(const Tensor& x, int first = -2, int second = -1);
+Tensor slice(const Tensor& x, int dimension, int64_t begin, int64_t end);
+Tensor broadcast_to(const Tensor& x, const Shape& shape);
+
+// ---- Arithmetic, with NumPy's broadcasting. Operands of different types give f32. ----
+
+Tensor operator+(const Tensor& a, const Tensor& b);
+Tensor operator-(const Tensor& a, const Tensor& b);
+Tensor operator*(const Tensor& a, const Tensor& b);
+Tensor operator/(const Tensor& a, const Tensor& b);
+Tensor operator+(const Tensor& a, float b);
+Tensor operator-(const Tensor& a, float b);
+Tensor operator*(const Tensor& a, float b);
+Tensor operator/(const Tensor& a, float b);
+Tensor operator*(float a, const Tensor& b);
+Tensor operator-(const Tensor& x);
+
+// ---- Reductions: over everything, or over one dimension ----
+
+Tensor sum(const Tensor& x);
+Tensor sum(const Tensor& x, int dimension, bool keep_dimension = false);
+Tensor mean(const Tensor& x);
+Tensor mean(const Tensor& x, int dimension, bool keep_dimension = false);
+/// Equal maxima share the gradient evenly.
+Tensor max(const Tensor& x);
+Tensor max(const Tensor& x, int dimension, bool keep_dimension = false);
+
+// ---- Products ----
+
+/// `[..., m, k]` times `[..., k, n]`, plus a bias of `[n]`. Leading dimensions broadcast.
+/// Transposed views cost nothing.
+Tensor matmul(const Tensor& a, const Tensor& b, const Tensor& bias = {});
+
+/// `x` of `[..., in]` times the transpose of `weight` of `[out, in]`, plus a bias of `[out]`.
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
+
+/// Rows of `table`, in its type. An id outside the table gives a row of NaN and no gradient.
+Tensor embedding(const Tensor& table, const Tensor& ids);
+
+// ---- Activations ----
+
+Tensor gelu(const Tensor& x);
+/// The approximation that GPT-2 was trained with.
+Tensor gelu_tanh(const Tensor& x);
+Tensor relu(const Tensor& x);
+Tensor leaky_relu(const Tensor& x, float negative_slope = 0.01F);
+Tensor silu(const Tensor& x);
+
+/// Zeroes each element with `probability` (in steps of 2^-16) and scales the rest to keep the mean.
+/// Returns `x` itself for 0, when the key may be absent.
+Tensor dropout(const Tensor& x, float probability, const RandomKey& key);
+
+// ---- Over the last dimension ----
+
+Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+                  float epsilon = 1e-5F);
+Tensor rms_norm(const Tensor& x, const Tensor& weight, float epsilon = 1e-6F);
+
+/// A row that is all -inf gives zeros (-inf for `log_softmax`) and a zero gradient.
+Tensor softmax(const Tensor& x);
+Tensor log_softmax(const Tensor& x);
+
+// ---- Losses. All results are f32. ----
+
+/// The target of a position that is not scored.
+constexpr int32_t ignored_target = -100;
+
+/// How well logits predict their targets. Each member has the targets' shape.
+struct TokenScores {
+  Tensor losses;   ///< 0 where ignored; NaN where the target is outside the vocabulary.
+  Tensor correct;  ///< 1 where the target has the first of the largest logits, else 0.
+  Tensor counted;  ///< 0 where ignored, else 1.
+};
+
+TokenScores score_tokens(const Tensor& logits, const Tensor& targets);
+
+/// The mean loss of the targets that are not ignored, or 0 if all are.
+Tensor cross_entropy(const Tensor& logits, const Tensor& targets);
+
+Tensor mean_squared_error(const Tensor& prediction, const Tensor& target);
+
+// ---- Attention ----
+
+struct AttentionOptions {
+  /// Query i sees key j when j <= i + (key count - query count). A query that sees none gives 0.
+  bool causal = false;
+  /// For a KV cache: an i32 tensor whose first element is the first query's position. Keys from
+  /// that position plus the query count onwards do not exist, whatever they hold.
+  Tensor position = {};
+  float scale = 0;  ///< 0 means 1 / sqrt(head size).
+  float dropout = 0;
+  RandomKey key = {};  ///< Needed for dropout.
+};
+
+/// Flash attention on `[batch, time, heads, head size]`. The scores are never stored.
+Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                 const AttentionOptions& options = {});
+
+/// The same on one projection's output, `[batch, time, 3, heads, head size]`, whose gradient is
+/// then written in one piece.
+Tensor packed_attention(const Tensor& query_key_value, const AttentionOptions& options = {});
+
+}  // namespace ingot

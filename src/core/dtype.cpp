@@ -1,0 +1,53 @@
+#include "core/dtype.h"
+
+#include <hwy/base.h>
+
+#include <array>
+
+#include "core/error.h"
+
+namespace ingot {
+namespace {
+
+constexpr std::array<std::string_view, 4> dtype_names{"f32", "bf16", "f16", "i32"};
+
+template <typename From, typename To>
+void convert(const void* source, void* destination, size_t count) {
+  for (size_t i = 0; i < count; ++i) {
+    From from;
+    hwy::CopyBytes<sizeof(From)>(static_cast<const std::byte*>(source) + i * sizeof(From), &from);
+    const auto to = hwy::ConvertScalarTo<To>(from);
+    hwy::CopyBytes<sizeof(To)>(&to, static_cast<std::byte*>(destination) + i * sizeof(To));
+  }
+}
+
+}  // namespace
+
+std::string_view to_string(DType dtype) { return dtype_names[static_cast<size_t>(dtype)]; }
+
+DType parse_dtype(std::string_view name) {
+  for (size_t i = 0; i < dtype_names.size(); ++i) {
+    if (dtype_names[i] == name) return static_cast<DType>(i);
+  }
+  fail("unknown type '{}'; the types are f32, bf16, f16 and i32", name);
+}
+
+void widen(DType dtype, const std::byte* source, float* destination, size_t count) {
+  switch (dtype) {
+    case DType::f32: return convert<float, float>(source, destination, count);
+    case DType::bf16: return convert<hwy::bfloat16_t, float>(source, destination, count);
+    case DType::f16: return convert<hwy::float16_t, float>(source, destination, count);
+    case DType::i32: fail("expected floating-point values, got i32");
+  }
+}
+
+void narrow(DType dtype, const float* source, std::byte* destination, size_t count) {
+  switch (dtype) {
+    case DType::f32: return convert<float, float>(source, destination, count);
+    case DType::bf16: return convert<float, hwy::bfloat16_t>(source, destination, count);
+    case DType::f16: return convert<float, hwy::float16_t>(source, destination, count);
+    case DType::i32: fail("expected floating-point values, got i32");
+  }
+}
+
+}  // namespace ingot

@@ -1,0 +1,23 @@
+#include "ingot/shape.h"
+
+#include <fmt/ranges.h>
+
+#include "core/error.h"
+
+namespace ingot {
+
+int64_t element_count(const Shape& shape) {
+  // Leaves room to multiply by an element's size.
+  constexpr int64_t limit = int64_t{1} << 56;
+  int64_t count = 1;
+  for (const int64_t size : shape) {
+    if (size < 0) fail("shape {} has a negative size", to_string(shape));
+    if (size > 0 && count > limit / size) fail("shape {} is too large", to_string(shape));
+    count *= size;
+  }
+  return count;
+}
+
+std::string to_string(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ", ")); }
+
+}  // namespace ingot

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace ingot {
+
+/// A library opened at run time, so that the program starts on machines without it.
+class SharedLibrary {
+ public:
+  /// Opens the first of `candidates` that loads, or throws with the loader's reason.
+  explicit SharedLibrary(const std::vector<std::string>& candidates);
+
+  /// Throws if the library lacks the symbol.
+  template <typename Function>
+  Function* find(const char* name) const {
+    return reinterpret_cast<Function*>(find_address(name));
+  }
+
+ private:
+  void* find_address(const char* name) const;
+
+  std::string name_;
+  std::shared_ptr<void> handle_;
+};
+
+}  // namespace ingot
+
+// Declares a member that points to the library's function `name`, typed by that function's header.
+// The indirection lets headers rename a function to its current version, as CUDA's do.
+#define INGOT_IMPORT(library, name) INGOT_IMPORT_EXPANDED(library, name)
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `name` is declared here.
+#define INGOT_IMPORT_EXPANDED(library, name) \
+  decltype(::name)* name = (library).find<decltype(::name)>(#name)

@@ -1,0 +1,20 @@
+find_package(GTest REQUIRED)
+
+# Each folder of C++ tests becomes one program, build/bin/test_<folder>.
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+
+add_library(ingot_test_support STATIC ${support_sources})
+target_include_directories(ingot_test_support PUBLIC .)
+target_link_libraries(ingot_test_support PUBLIC ingot_internal GTest::gmock GTest::gtest_main)
+
+list(TRANSFORM test_sources REPLACE "/.*" "" OUTPUT_VARIABLE folders)
+list(REMOVE_DUPLICATES folders)
+foreach(folder IN LISTS folders)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_executable(test_${folder} ${sources})
+  target_link_libraries(test_${folder} PRIVATE ingot_test_support)
+  # Tests spend their time in the library, and compile much faster with less optimisation.
+  target_compile_options(test_${folder} PRIVATE -O1)
+  add_test(NAME ${folder} COMMAND test_${folder})
+endforeach()
