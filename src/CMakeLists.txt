@@ -12,3 +12,6 @@ target_link_libraries(ingot PRIVATE fmt::fmt hwy::hwy nlohmann_json::nlohmann_js
 add_library(ingot_internal INTERFACE)
 target_include_directories(ingot_internal INTERFACE .)
 target_link_libraries(ingot_internal INTERFACE ingot fmt::fmt nlohmann_json::nlohmann_json)
+
+add_subdirectory(formats)
+add_subdirectory(text)

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace ingot {
+
+class HubRepository;
+
+struct DownloadProgress {
+  std::string_view file;
+  size_t done_bytes = 0;
+  size_t total_bytes = 0;  ///< 0 where the server does not say.
+};
+
+struct HubOptions {
+  std::string endpoint = "https://huggingface.co";
+  std::string token;  ///< Sent to the endpoint, and to no other server.
+  std::filesystem::path cache;
+  bool offline = false;
+  std::function<void(const DownloadProgress&)> on_progress;
+
+  /// Follows HF_ENDPOINT, HF_TOKEN, HF_HOME, HF_HUB_CACHE and HF_HUB_OFFLINE.
+  static HubOptions from_environment();
+};
+
+/// Where a model's files come from: a folder or, if no folder has that name, a model on the hub.
+/// A hub file is downloaded into the Hugging Face cache when it is first asked for.
+class ModelSource {
+ public:
+  ModelSource(const std::filesystem::path& folder_or_name, const HubOptions& options);
+
+  /// Lets a string or a path stand wherever a source is expected.
+  template <std::convertible_to<std::filesystem::path> Name>
+  ModelSource(const Name& folder_or_name)
+      : ModelSource(folder_or_name, HubOptions::from_environment()) {}
+
+  const std::string& name() const { return name_; }
+
+  /// The local path of one of the model's files, if it has that file.
+  std::optional<std::filesystem::path> find(const std::string& file) const;
+  std::filesystem::path require(const std::string& file) const;
+
+  /// Throws an error that says why `what` was not found.
+  [[noreturn]] void fail_for_lack_of(std::string_view what) const;
+
+ private:
+  std::string name_;
+  std::shared_ptr<HubRepository> repository_;
+};
+
+}  // namespace ingot

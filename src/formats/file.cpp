@@ -1,0 +1,152 @@
+#include "formats/file.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <system_error>
+
+#include "core/error.h"
+
+namespace ingot {
+namespace {
+
+void check(const std::error_code& error, std::string_view action, const Path& path) {
+  if (error) fail("cannot {} {}: {}", action, path.string(), error.message());
+}
+
+/// Makes a system call, again if a signal interrupts it, and throws if it fails.
+template <typename Call>
+auto checked(std::string_view action, const Path& path, const Call& call) {
+  while (true) {
+    const auto result = call();
+    if (result >= 0) return result;
+    if (errno != EINTR) check({errno, std::generic_category()}, action, path);
+  }
+}
+
+int open_descriptor(const Path& path, File::Mode mode) {
+  const bool reading = mode == File::Mode::read;
+  const int writing = O_WRONLY | O_CREAT | (mode == File::Mode::append ? O_APPEND : O_TRUNC);
+  return checked(reading ? "read" : "write", path, [&] {
+    return ::open(path.c_str(), O_CLOEXEC | (reading ? O_RDONLY : writing), 0666);
+  });
+}
+
+void write_parts(const File& file, const std::vector<Bytes>& parts) {
+  for (const Bytes part : parts) file.write(part);
+}
+
+}  // namespace
+
+File::File(Path path, Mode mode)
+    : path_(std::move(path)), descriptor_(open_descriptor(path_, mode)) {}
+
+File::~File() { ::close(descriptor_); }
+
+size_t File::size_bytes() const {
+  struct stat status = {};
+  checked("examine", path_, [&] { return ::fstat(descriptor_, &status); });
+  return static_cast<size_t>(status.st_size);
+}
+
+std::string File::read_to_end() const {
+  std::string text;
+  std::array<char, 65536> block;
+  const auto read_block = [&] { return ::read(descriptor_, block.data(), block.size()); };
+  while (const auto count = checked("read", path_, read_block)) text.append(block.data(), count);
+  return text;
+}
+
+void File::write(Bytes bytes) const {
+  const auto write_some = [&] { return ::write(descriptor_, bytes.data(), bytes.size()); };
+  while (!bytes.empty()) bytes = bytes.subspan(checked("write", path_, write_some));
+}
+
+void File::truncate() const {
+  checked("write", path_, [&] { return ::ftruncate(descriptor_, 0); });
+}
+
+void File::flush() const {
+  checked("write", path_, [&] { return ::fsync(descriptor_); });
+}
+
+void File::lock() const {
+  checked("lock", path_, [&] { return ::flock(descriptor_, LOCK_EX); });
+}
+
+MappedFile::MappedFile(const Path& path) {
+  const File file(path, File::Mode::read);
+  size_bytes_ = file.size_bytes();
+  if (size_bytes_ == 0) return;
+  void* address = ::mmap(nullptr, size_bytes_, PROT_READ, MAP_PRIVATE, file.descriptor_, 0);
+  if (address == MAP_FAILED) check({errno, std::generic_category()}, "map", path);
+  address_.reset(address, [size = size_bytes_](void* start) { ::munmap(start, size); });
+}
+
+bool is_file(const Path& path) {
+  std::error_code ignored;
+  return std::filesystem::is_regular_file(path, ignored);
+}
+
+bool is_folder(const Path& path) {
+  std::error_code ignored;
+  return std::filesystem::is_directory(path, ignored);
+}
+
+bool is_plain_name(std::string_view name) {
+  constexpr std::string_view separators("/\\:\0", 4);
+  return !name.empty() && name != "." && name != ".." &&
+         name.find_first_of(separators) == std::string_view::npos;
+}
+
+void make_folders(const Path& path) {
+  std::error_code error;
+  std::filesystem::create_directories(path, error);
+  check(error, "create the folder", path);
+}
+
+void move_file(const Path& from, const Path& to) {
+  std::error_code error;
+  std::filesystem::rename(from, to, error);
+  check(error, "replace", to);
+}
+
+void remove_file(const Path& path) {
+  std::error_code error;
+  std::filesystem::remove(path, error);
+  check(error, "remove", path);
+}
+
+std::string read_file(const Path& path) { return File(path, File::Mode::read).read_to_end(); }
+
+void write_file(const Path& path, const std::vector<Bytes>& parts) {
+  std::error_code ignored;
+  // Renaming over a pipe or a device would destroy it.
+  if (std::filesystem::is_other(path, ignored)) {
+    write_parts(File(path, File::Mode::append), parts);
+    return;
+  }
+
+  // With a fixed name, the next write reclaims whatever a killed process left behind.
+  const Path partial = path.string() + ".partial";
+  try {
+    const File file(partial, File::Mode::replace);
+    write_parts(file, parts);
+    file.flush();
+    move_file(partial, path);
+  } catch (const Error&) {
+    std::filesystem::remove(partial, ignored);
+    throw;
+  }
+}
+
+void write_file(const Path& path, std::string_view text) {
+  write_file(path, std::vector{bytes_of(text)});
+}
+
+}  // namespace ingot

@@ -1,0 +1,121 @@
+#include "formats/json.h"
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+
+#include "core/error.h"
+
+namespace ingot {
+namespace {
+
+std::string describe(const nlohmann::json* value) {
+  if (value == nullptr) return "missing";
+  if (value->is_array()) return "a list";
+  if (value->is_object()) return "an object";
+  return fmt::format("{:.80}", value->dump());
+}
+
+}  // namespace
+
+struct JsonValue::Document {
+  nlohmann::json root;
+  std::string source;
+};
+
+JsonValue JsonValue::parse(std::string_view text, std::string source) {
+  auto document = std::make_shared<Document>();
+  try {
+    document->root = nlohmann::json::parse(text);
+  } catch (const nlohmann::json::exception& error) {
+    // The parser's message starts with its own error number in brackets.
+    const std::string_view message = error.what();
+    fail("{} is not valid JSON: {:.200}", source, message.substr(message.find(' ') + 1));
+  }
+  document->source = std::move(source);
+  JsonValue root;
+  root.value_ = &document->root;
+  root.document_ = std::move(document);
+  return root;
+}
+
+JsonValue JsonValue::read(const Path& path) { return parse(read_file(path), path.string()); }
+
+bool JsonValue::present() const { return value_ != nullptr && !value_->is_null(); }
+bool JsonValue::is_text() const { return present() && value_->is_string(); }
+bool JsonValue::is_list() const { return present() && value_->is_array(); }
+
+JsonValue JsonValue::child(const nlohmann::json* value, std::string key) const {
+  JsonValue result;
+  result.document_ = document_;
+  result.value_ = value;
+  result.key_ = std::move(key);
+  return result;
+}
+
+JsonValue JsonValue::operator[](std::string_view key) const {
+  const nlohmann::json* member = nullptr;
+  if (present()) {
+    if (!value_->is_object()) reject("but should be an object");
+    if (const auto found = value_->find(key); found != value_->end()) member = &*found;
+  }
+  return child(member, key_.empty() ? std::string(key) : fmt::format("{}.{}", key_, key));
+}
+
+std::vector<JsonValue> JsonValue::items() const {
+  std::vector<JsonValue> result;
+  if (!present()) return result;
+  if (!is_list()) reject("but should be a list");
+  result.reserve(value_->size());
+  for (const nlohmann::json& item : *value_) {
+    result.push_back(child(&item, fmt::format("{}[{}]", key_, result.size())));
+  }
+  return result;
+}
+
+std::vector<std::pair<std::string, JsonValue>> JsonValue::members() const {
+  std::vector<std::pair<std::string, JsonValue>> result;
+  if (!present()) return result;
+  if (!value_->is_object()) reject("but should be an object");
+  result.reserve(value_->size());
+  for (const auto& [key, member] : value_->get_ref<const nlohmann::json::object_t&>()) {
+    result.emplace_back(key, child(&member, key_.empty() ? key : fmt::format("{}.{}", key_, key)));
+  }
+  return result;
+}
+
+const std::string& JsonValue::text() const {
+  if (!is_text()) reject("but should be a string");
+  return value_->get_ref<const std::string&>();
+}
+
+int64_t JsonValue::integer(int64_t least, int64_t most) const {
+  if (present() && value_->is_number_integer()) {
+    const auto value = value_->get<int64_t>();
+    const bool wrapped = value_->is_number_unsigned() && value < 0;
+    if (!wrapped && value >= least && value <= most) return value;
+  }
+  reject(fmt::format("but should be a whole number from {} to {}", least, most));
+}
+
+double JsonValue::number() const {
+  if (!present() || !value_->is_number()) reject("but should be a number");
+  return value_->get<double>();
+}
+
+std::string JsonValue::text_or(std::string_view fallback) const {
+  return present() ? text() : std::string(fallback);
+}
+
+bool JsonValue::boolean_or(bool fallback) const {
+  if (!present()) return fallback;
+  if (!value_->is_boolean()) reject("but should be true or false");
+  return value_->get<bool>();
+}
+
+void JsonValue::reject(std::string_view reason) const {
+  fail("{}: {} is {}, {}", document_ ? document_->source : "JSON",
+       key_.empty() ? "the top level" : key_, describe(value_), reason);
+}
+
+}  // namespace ingot

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "formats/file.h"
+
+namespace ingot {
+
+/// A place in a JSON document. Reading it as the wrong type is an error that names the file and
+/// the key. A missing member and `null` are both absent, and so is everything beneath them.
+class JsonValue {
+ public:
+  /// `source` names the text in errors.
+  static JsonValue parse(std::string_view text, std::string source);
+  static JsonValue read(const Path& path);
+
+  /// An absent value.
+  JsonValue() = default;
+
+  bool present() const;
+  bool is_text() const;
+  bool is_list() const;
+
+  JsonValue operator[](std::string_view key) const;
+  /// Both are empty if this is absent.
+  std::vector<JsonValue> items() const;
+  std::vector<std::pair<std::string, JsonValue>> members() const;
+
+  const std::string& text() const;
+  int64_t integer(int64_t least, int64_t most) const;
+  double number() const;
+
+  std::string text_or(std::string_view fallback) const;
+  double number_or(double fallback) const { return present() ? number() : fallback; }
+  bool boolean_or(bool fallback) const;
+
+  /// Throws "FILE: KEY is VALUE, " followed by `reason`.
+  [[noreturn]] void reject(std::string_view reason) const;
+  /// For settings that change a result, and that would give a wrong one if they were ignored.
+  [[noreturn]] void reject_as_unimplemented() const { reject("which is not implemented"); }
+
+ private:
+  struct Document;
+  JsonValue child(const nlohmann::json* value, std::string key) const;
+
+  std::shared_ptr<const Document> document_;
+  const nlohmann::json* value_ = nullptr;
+  std::string key_;
+};
+
+}  // namespace ingot

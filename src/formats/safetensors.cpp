@@ -1,0 +1,179 @@
+#include "formats/safetensors.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+#include <limits>
+#include <nlohmann/json.hpp>
+#include <set>
+#include <utility>
+
+#include "core/error.h"
+#include "formats/json.h"
+
+namespace ingot {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "the format is little-endian");
+
+// The format's own limit.
+constexpr uint64_t max_header_bytes = 100'000'000;
+constexpr int64_t max_size = std::numeric_limits<int64_t>::max();
+
+struct ElementType {
+  std::string_view name;
+  int64_t size_bytes;
+  std::optional<DType> dtype;
+};
+
+constexpr auto element_types = std::to_array<ElementType>({
+    {"F32", 4, DType::f32},
+    {"BF16", 2, DType::bf16},
+    {"F16", 2, DType::f16},
+    {"I32", 4, DType::i32},
+    {"F64", 8},
+    {"I64", 8},
+    {"U64", 8},
+    {"U32", 4},
+    {"I16", 2},
+    {"U16", 2},
+    {"I8", 1},
+    {"U8", 1},
+    {"BOOL", 1},
+    {"F8_E4M3", 1},
+    {"F8_E5M2", 1},
+});
+
+const ElementType* find_type(std::string_view name) {
+  const auto found = std::ranges::find(element_types, name, &ElementType::name);
+  return found == element_types.end() ? nullptr : &*found;
+}
+
+StoredTensor read_entry(const Path& path, const std::string& name, const JsonValue& entry,
+                        Bytes data) {
+  StoredTensor tensor{.type = entry["dtype"].text()};
+  const ElementType* type = find_type(tensor.type);
+  if (type == nullptr) entry["dtype"].reject("which is not a known type");
+
+  if (!entry["shape"].is_list()) entry["shape"].reject("but should be a list");
+  int64_t size_bytes = type->size_bytes;
+  for (const JsonValue& size : entry["shape"].items()) {
+    tensor.shape.push_back(size.integer(0, max_size / std::max<int64_t>(size_bytes, 1)));
+    size_bytes *= tensor.shape.back();
+  }
+
+  const std::vector<JsonValue> offsets = entry["data_offsets"].items();
+  if (offsets.size() != 2) entry["data_offsets"].reject("but should be two offsets");
+  const int64_t begin = offsets[0].integer(0, max_size);
+  const int64_t end = offsets[1].integer(begin, max_size);
+  if (end - begin != size_bytes) {
+    fail("{} is damaged: {} is {} {}, which takes {} bytes, but has {}", path.string(), name,
+         tensor.type, to_string(tensor.shape), size_bytes, end - begin);
+  }
+  if (std::cmp_greater(end, data.size())) {
+    fail("{} is truncated: {} ends {} bytes past its end. Copy or download it again.",
+         path.string(), name, end - static_cast<int64_t>(data.size()));
+  }
+  tensor.bytes = data.subspan(begin, size_bytes);
+  return tensor;
+}
+
+void require_disjoint(const Path& path, std::vector<Bytes> ranges) {
+  std::erase_if(ranges, [](Bytes range) { return range.empty(); });
+  std::ranges::sort(ranges, {}, &Bytes::data);
+  const auto overlap = [](Bytes first, Bytes next) {
+    return first.data() + first.size() > next.data();
+  };
+  if (std::ranges::adjacent_find(ranges, overlap) != ranges.end()) {
+    fail("{} is damaged: two of its tensors overlap", path.string());
+  }
+}
+
+}  // namespace
+
+std::optional<DType> StoredTensor::dtype() const {
+  const ElementType* found = find_type(type);
+  return found != nullptr ? found->dtype : std::nullopt;
+}
+
+std::string stored_type(DType dtype) {
+  return std::string(
+      std::ranges::find(element_types, std::optional(dtype), &ElementType::dtype)->name);
+}
+
+void Safetensors::add_file(const Path& path) {
+  const Bytes bytes = files_.emplace_back(path).bytes();
+  uint64_t header_bytes = 0;
+  if (bytes.size() < sizeof header_bytes) {
+    fail("{} is truncated: it has only {} bytes", path.string(), bytes.size());
+  }
+  std::memcpy(&header_bytes, bytes.data(), sizeof header_bytes);
+  const Bytes rest = bytes.subspan(sizeof header_bytes);
+  if (header_bytes > max_header_bytes) fail("{} is not a safetensors file", path.string());
+  if (header_bytes > rest.size()) {
+    fail("{} is truncated: it ends inside its header. Copy or download it again.", path.string());
+  }
+
+  const JsonValue header = JsonValue::parse(text_of(rest.first(header_bytes)), path.string());
+  std::vector<Bytes> ranges;
+  for (const auto& [name, entry] : header.members()) {
+    if (name == "__metadata__") {
+      for (const auto& [key, value] : entry.members()) metadata_[key] = value.text();
+      continue;
+    }
+    const StoredTensor tensor = read_entry(path, name, entry, rest.subspan(header_bytes));
+    if (!tensors_.emplace(name, tensor).second) {
+      fail("{} holds {}, and so does another shard", path.string(), name);
+    }
+    ranges.push_back(tensor.bytes);
+  }
+  require_disjoint(path, std::move(ranges));
+}
+
+Safetensors Safetensors::open_file(const Path& path) {
+  Safetensors result;
+  result.add_file(path);
+  return result;
+}
+
+Safetensors Safetensors::open_model(const ModelSource& source) {
+  if (const auto path = source.find("model.safetensors")) return open_file(*path);
+  const auto index_path = source.find("model.safetensors.index.json");
+  if (!index_path) source.fail_for_lack_of("model.safetensors");
+
+  const auto weight_map = JsonValue::read(*index_path)["weight_map"].members();
+  std::set<std::string> shards;
+  for (const auto& [name, shard] : weight_map) {
+    if (!is_plain_name(shard.text())) shard.reject("but should name a file in the same folder");
+    shards.insert(shard.text());
+  }
+  Safetensors result;
+  for (const std::string& shard : shards) result.add_file(source.require(shard));
+  for (const auto& [name, shard] : weight_map) {
+    if (!result.tensors_.contains(name)) shard.reject("which does not hold that tensor");
+  }
+  return result;
+}
+
+void write_safetensors(const Path& path, const StoredTensors& tensors, const Metadata& metadata) {
+  nlohmann::json header = {{"__metadata__", metadata}};
+  std::vector<Bytes> parts;
+  size_t offset = 0;
+  for (const auto& [name, tensor] : tensors) {
+    header[name] = {{"dtype", tensor.type},
+                    {"shape", tensor.shape},
+                    {"data_offsets", {offset, offset + tensor.bytes.size()}}};
+    offset += tensor.bytes.size();
+    parts.push_back(tensor.bytes);
+  }
+
+  // Readers that map the file expect the data to start on a multiple of 8.
+  std::string text = header.dump();
+  text.resize((text.size() + 7) / 8 * 8, ' ');
+  const std::array<uint64_t, 1> header_bytes{text.size()};
+  parts.insert(parts.begin(), {std::as_bytes(std::span(header_bytes)), bytes_of(text)});
+  write_file(path, parts);
+}
+
+}  // namespace ingot

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "formats/file.h"
+#include "ingot/dtype.h"
+#include "ingot/model_source.h"
+#include "ingot/shape.h"
+
+namespace ingot {
+
+/// A row-major array whose bytes are owned elsewhere.
+struct StoredTensor {
+  std::string type;  ///< As the format spells it, such as "BF16".
+  Shape shape;
+  Bytes bytes;
+
+  /// Absent for the types that a Tensor cannot have.
+  std::optional<DType> dtype() const;
+};
+
+std::string stored_type(DType dtype);
+
+using StoredTensors = std::map<std::string, StoredTensor>;
+using Metadata = std::map<std::string, std::string>;
+
+/// Mapped safetensors files. Every size and offset is checked on opening.
+class Safetensors {
+ public:
+  static Safetensors open_file(const Path& path);
+  /// A model's model.safetensors, or else the shards that its index lists.
+  static Safetensors open_model(const ModelSource& source);
+
+  /// Their bytes last as long as this object.
+  const StoredTensors& tensors() const { return tensors_; }
+  const Metadata& metadata() const { return metadata_; }
+
+ private:
+  void add_file(const Path& path);
+
+  std::vector<MappedFile> files_;
+  StoredTensors tensors_;
+  Metadata metadata_;
+};
+
+void write_safetensors(const Path& path, const StoredTensors& tensors, const Metadata& metadata);
+
+}  // namespace ingot
