@@ -1,0 +1,56 @@
+#include "text/pattern.h"
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+#include <array>
+#include <string>
+
+#include "core/error.h"
+
+namespace ingot {
+namespace {
+
+std::string describe(int error_code) {
+  std::array<PCRE2_UCHAR, 256> message{};
+  pcre2_get_error_message(error_code, message.data(), message.size());
+  return reinterpret_cast<const char*>(message.data());
+}
+
+PCRE2_SPTR units_of(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(text.data()); }
+
+}  // namespace
+
+Pattern::Pattern(std::string_view expression) {
+  int error_code = 0;
+  PCRE2_SIZE offset = 0;
+  pcre2_code* code = pcre2_compile(units_of(expression), expression.size(), PCRE2_UTF | PCRE2_UCP,
+                                   &error_code, &offset, nullptr);
+  if (code == nullptr) fail("the pattern {} is invalid: {}", expression, describe(error_code));
+  code_ = std::shared_ptr<pcre2_code>(code, pcre2_code_free);
+  // Where this fails, matching is interpreted instead.
+  pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);
+}
+
+void Pattern::split(std::string_view text,
+                    const std::function<void(std::string_view)>& visit) const {
+  const auto* code = static_cast<const pcre2_code*>(code_.get());
+  const std::unique_ptr<pcre2_match_data, void (*)(pcre2_match_data*)> match(
+      pcre2_match_data_create_from_pattern(code, nullptr), pcre2_match_data_free);
+
+  size_t done = 0;
+  while (done < text.size()) {
+    // Checking the encoding on every call would take quadratic time.
+    const int result = pcre2_match(code, units_of(text), text.size(), done,
+                                   PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY, match.get(), nullptr);
+    if (result == PCRE2_ERROR_NOMATCH) break;
+    if (result < 0) fail("cannot split the text into words: {}", describe(result));
+    const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(match.get());
+    if (bounds[0] > done) visit(text.substr(done, bounds[0] - done));
+    visit(text.substr(bounds[0], bounds[1] - bounds[0]));
+    done = bounds[1];
+  }
+  if (done < text.size()) visit(text.substr(done));
+}
+
+}  // namespace ingot

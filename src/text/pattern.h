@@ -1,0 +1,21 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string_view>
+
+namespace ingot {
+
+/// A regular expression over Unicode text, compiled to machine code where PCRE2 can.
+class Pattern {
+ public:
+  explicit Pattern(std::string_view expression);
+
+  /// Visits, in order, each match and each stretch between matches. `text` must be valid UTF-8.
+  void split(std::string_view text, const std::function<void(std::string_view)>& visit) const;
+
+ private:
+  std::shared_ptr<void> code_;
+};
+
+}  // namespace ingot

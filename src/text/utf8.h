@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+namespace ingot {
+
+/// How a text starts.
+struct Utf8Character {
+  enum class Kind { valid, invalid, unfinished };
+
+  Kind kind;
+  size_t size_bytes;    ///< If not valid, of the longest start that a valid character could have.
+  char32_t code_point;  ///< Only if valid.
+};
+
+/// `text` may not be empty.
+Utf8Character first_character(std::string_view text);
+
+std::string to_utf8(char32_t code_point);
+
+/// Throws an error that calls the text `name` and gives the first bad byte's offset.
+void require_utf8(std::string_view text, std::string_view name);
+
+}  // namespace ingot
