@@ -1,16 +1,44 @@
 # Sources are found by pattern, so that a new op or model family touches only its own folder.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 
+if(INGOT_CUDA)
+  find_package(CUDAToolkit 12 QUIET)
+endif()
+if(INGOT_CUDA AND CUDAToolkit_NVCC_EXECUTABLE AND CUDAToolkit_FOUND)
+  set(INGOT_NVCC ${CUDAToolkit_NVCC_EXECUTABLE})
+  list(FILTER sources EXCLUDE REGEX "_absent\\.cpp$")
+else()
+  message(NOTICE "Building without the CUDA device")
+  list(FILTER sources EXCLUDE REGEX "/(cuda_backend|cuda_driver|cublas)\\.cpp$")
+endif()
+
+# Only headers: the drivers and NVIDIA's libraries are loaded at run time.
+find_path(INGOT_VULKAN_HEADERS vulkan/vulkan_core.h REQUIRED)
+find_path(INGOT_VMA_HEADERS vma/vk_mem_alloc.h REQUIRED)
+
 add_library(ingot STATIC ${sources})
 add_library(Ingot::ingot ALIAS ingot)
 target_compile_features(ingot PUBLIC cxx_std_20)
 target_include_directories(ingot PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .)
 target_link_libraries(ingot PRIVATE fmt::fmt hwy::hwy nlohmann_json::nlohmann_json Threads::Threads
                                     ${CMAKE_DL_LIBS})
+target_include_directories(ingot SYSTEM PRIVATE ${INGOT_VULKAN_HEADERS} ${INGOT_VMA_HEADERS}
+                                                ${CUDAToolkit_INCLUDE_DIRS})
+# Neither changes a result, and without them loops with a square root or a choice stay scalar.
+target_compile_options(ingot PRIVATE -fno-math-errno -fno-trapping-math)
+# Each instruction set that Highway builds for costs compile time; these add nothing for f32, or
+# have vectors of unknown size, which cannot be members.
+target_compile_definitions(
+  ingot PRIVATE
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE|HWY_RVV)")
+
+include(${PROJECT_SOURCE_DIR}/cmake/Kernels.cmake)
+ingot_add_kernels(ingot)
 
 # What the program and the tests link, to reach the library's internal headers too.
 add_library(ingot_internal INTERFACE)
 target_include_directories(ingot_internal INTERFACE .)
+target_include_directories(ingot_internal SYSTEM INTERFACE ${INGOT_VULKAN_HEADERS})
 target_link_libraries(ingot_internal INTERFACE ingot fmt::fmt nlohmann_json::nlohmann_json)
 
 add_subdirectory(formats)

@@ -14,7 +14,7 @@
 namespace ingot {
 
 struct TapeNode;
-class View;
+struct View;
 
 /// An array on a device. Copies of a Tensor are handles to the same array and the same gradient.
 ///

@@ -1,0 +1,49 @@
+# Compiles the kernel sources under src/ops and embeds them in a target.
+# tools/kernel_compiler/source.h describes a source.
+
+find_program(INGOT_SLANGC slangc REQUIRED)
+
+file(GLOB compiler_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tools/kernel_compiler/*.cpp)
+add_executable(kernel_compiler ${compiler_sources})
+target_compile_options(kernel_compiler PRIVATE -O1)
+target_link_libraries(kernel_compiler PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
+
+function(ingot_add_kernels target)
+  set(root ${PROJECT_SOURCE_DIR}/src)
+  set(generated ${PROJECT_BINARY_DIR}/generated)
+  file(GLOB sources CONFIGURE_DEPENDS ${root}/ops/*/*.slang ${root}/ops/*/*.cu ${root}/ops/*/*.cuh)
+
+  # A source without an entry point is a module. A kernel may use its folder's and the shared ones.
+  set(modules)
+  foreach(source IN LISTS sources)
+    file(STRINGS ${source} entry_points REGEX "shader\\(\"compute\"\\)|__global__")
+    if(NOT entry_points)
+      list(APPEND modules ${source})
+    endif()
+  endforeach()
+  list(REMOVE_ITEM sources ${modules})
+
+  foreach(source IN LISTS sources)
+    cmake_path(GET source STEM name)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME op)
+    set(needs ${modules})
+    list(FILTER needs INCLUDE REGEX "/ops/(shared|${op})/[^/]*$")
+    # CUDA C++ includes the generated header of the source that it specializes.
+    file(STRINGS ${source} base REGEX "^// specializes: ")
+    if(base AND source MATCHES "\\.cu$")
+      string(REPLACE "// specializes: " "" base "${base}")
+      list(APPEND needs ${generated}/kernels/${base}.h)
+    endif()
+
+    set(outputs ${generated}/kernels/${name}.cpp ${generated}/kernels/${name}.h)
+    add_custom_command(
+      OUTPUT ${outputs}
+      COMMAND kernel_compiler ${source} ${root} ${generated} ${INGOT_SLANGC} ${INGOT_NVCC}
+      DEPENDS kernel_compiler ${source} ${needs}
+      COMMENT "Compiling kernels of ${name}"
+      VERBATIM)
+    target_sources(${target} PRIVATE ${outputs})
+  endforeach()
+  target_include_directories(${target} PRIVATE ${generated})
+endfunction()

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "core/launch.h"
+#include "ingot/device.h"
+#include "ingot/error.h"
+
+namespace ingot {
+
+/// A backend's memory. Its owner waits for the device before destroying it.
+class Buffer {
+ public:
+  virtual ~Buffer() = default;
+};
+
+/// Launches in the form that a backend replays fastest. Its owner waits for the device before
+/// destroying it.
+class Recording {
+ public:
+  virtual ~Recording() = default;
+  virtual void replay() = 0;
+};
+
+/// All that a kind of device implements. It knows nothing of ops. Work runs in the order queued.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual const DeviceInfo& info() const = 0;
+  virtual size_t free_bytes() = 0;
+
+  /// Null when the memory is lacking.
+  virtual std::unique_ptr<Buffer> allocate(size_t size_bytes) = 0;
+  /// `bytes` may be reused as soon as this returns.
+  virtual void write(Buffer& buffer, size_t offset_bytes, std::span<const std::byte> bytes) = 0;
+  virtual void read(Buffer& buffer, size_t offset_bytes, std::span<std::byte> bytes) = 0;
+
+  virtual void launch(const Launch& launch) = 0;
+  /// `launches` outlive the recording.
+  virtual std::unique_ptr<Recording> record(std::span<const Launch> launches) = 0;
+  /// Runs the launches one at a time, and returns the seconds that each took on the device.
+  virtual std::vector<double> time(std::span<const Launch> launches) = 0;
+
+  virtual void synchronize() = 0;
+
+  /// For destructors: a device that has failed runs nothing more, which serves as well.
+  bool try_synchronize() noexcept {
+    try {
+      synchronize();
+      return true;
+    } catch (const Error&) {
+      return false;
+    }
+  }
+};
+
+}  // namespace ingot

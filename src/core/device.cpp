@@ -1,0 +1,23 @@
+#include "ingot/device.h"
+
+#include "core/runtime.h"
+
+namespace ingot {
+
+bool DeviceInfo::supports(DType dtype) const {
+  if (dtype == DType::bf16) return stores_bf16;
+  if (dtype == DType::f16) return stores_f16;
+  return true;
+}
+
+DType DeviceInfo::fastest_dtype() const {
+  if (is_software) return DType::f32;
+  if (cuda_capability > 0 || bf16_matrix_tile > 0) return DType::bf16;
+  return f16_matrix_tile > 0 ? DType::f16 : DType::f32;
+}
+
+const DeviceInfo& Device::info() const { return runtime_->info(); }
+
+void Device::synchronize() const { runtime_->synchronize(); }
+
+}  // namespace ingot

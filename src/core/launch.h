@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <string_view>
+#include <vector>
+
+#include "core/kernel.h"
+
+namespace ingot {
+
+class Backend;
+class Buffer;
+struct Block;
+
+/// No device needs a binding to start on a coarser boundary than this.
+constexpr size_t binding_alignment = 256;
+
+/// The stretch of memory that a kernel reaches through one buffer parameter. It owns nothing, so
+/// that a captured launch does not keep the pool from reusing a block later in the same graph.
+struct Binding {
+  Block* block = nullptr;  ///< Null for an optional buffer that is absent.
+  size_t offset_bytes = 0;
+  size_t size_bytes = 0;
+  DType dtype = DType::f32;
+
+  bool present() const { return block != nullptr; }
+  Buffer& buffer() const;
+};
+
+struct Argument {
+  enum class Kind : uint8_t { value, input, output };
+
+  Kind kind = Kind::value;
+  std::vector<std::byte> value;
+  Binding binding;
+};
+
+/// One piece of queued work: a GPU kernel, or a call to a CPU kernel or a vendor's library.
+struct Launch {
+  std::string_view name;
+  std::vector<Argument> arguments;
+  const Kernel* kernel = nullptr;
+  int64_t group_count = 0;
+  std::function<void(Backend&)> call;
+};
+
+/// Dispatches are limited to 65,535 groups a side, so longer ones fold into rows of this many.
+/// `group_index` in ops/shared/grid.slang unfolds them.
+constexpr int64_t grid_width = 32768;
+
+struct Grid {
+  uint32_t x;
+  uint32_t y;
+};
+
+/// The last row is whole, so kernels must tolerate groups beyond `group_count`.
+constexpr Grid fold_grid(int64_t group_count) {
+  if (group_count <= grid_width) return {static_cast<uint32_t>(group_count), 1};
+  return {grid_width, static_cast<uint32_t>((group_count + grid_width - 1) / grid_width)};
+}
+
+}  // namespace ingot

@@ -1,0 +1,120 @@
+#include "core/pool.h"
+
+#include <algorithm>
+#include <array>
+#include <unordered_set>
+
+#include "core/error.h"
+
+namespace ingot {
+namespace {
+
+// All ones is a NaN in every floating-point type, and -1 as an id.
+constexpr std::byte poison{0xFF};
+constexpr size_t guard_bytes = 256;
+
+// Idle memory that is always tolerated. More saves allocations when shapes vary; less leaves more
+// of the device to others.
+constexpr size_t idle_allowance_bytes = size_t{64} << 20;
+
+}  // namespace
+
+Buffer& Binding::buffer() const {
+  if (!block->buffer) fail("a tensor from a capture that failed has no memory");
+  return *block->buffer;
+}
+
+Pool::Pool(std::shared_ptr<Backend> backend, Options options)
+    : backend_(std::move(backend)), options_(options) {}
+
+Pool::~Pool() { backend_->try_synchronize(); }
+
+std::shared_ptr<Block> Pool::lend(size_t size_bytes) {
+  const size_t rounded_bytes = options_.checked
+                                   ? size_bytes + guard_bytes
+                                   : (std::max<size_t>(size_bytes, 1) + binding_alignment - 1) /
+                                         binding_alignment * binding_alignment;
+  Block* block = options_.checked ? nullptr : take_idle(rounded_bytes);
+  if (block == nullptr) block = add_block(rounded_bytes);
+
+  std::shared_ptr<Block> lease(block,
+                               [pool = shared_from_this()](Block* lent) { pool->take_back(lent); });
+  block->lease = lease;
+  return lease;
+}
+
+Block* Pool::take_idle(size_t size_bytes) {
+  const std::scoped_lock lock(idle_mutex_);
+  peak_lent_bytes_ = std::max(peak_lent_bytes_, size_bytes_ - idle_bytes_ + size_bytes);
+  const auto smallest = idle_.lower_bound(size_bytes);
+  if (smallest == idle_.end() || smallest->first > size_bytes + size_bytes / 2) return nullptr;
+  // Of equal blocks, the one that came back last is the likeliest to be in the cache.
+  const auto latest = std::prev(idle_.upper_bound(smallest->first));
+  Block* block = latest->second;
+  idle_.erase(latest);
+  idle_bytes_ -= block->size_bytes;
+  return block;
+}
+
+Block* Pool::add_block(size_t size_bytes) {
+  auto block = std::make_unique<Block>(Block{.pool = this, .size_bytes = size_bytes});
+  if (!options_.planning) {
+    if (!options_.checked && size_bytes_ > 2 * peak_lent_bytes_ + idle_allowance_bytes) trim();
+    if (!try_allocate(*block)) {
+      trim();
+      if (!try_allocate(*block)) {
+        throw OutOfMemory(backend_->info().name, backend_->free_bytes(), size_bytes);
+      }
+    }
+  }
+  size_bytes_ += size_bytes;
+  return blocks_.emplace_back(std::move(block)).get();
+}
+
+void Pool::take_back(Block* block) {
+  const std::scoped_lock lock(idle_mutex_);
+  block->lease.reset();
+  idle_.emplace(block->size_bytes, block);
+  idle_bytes_ += block->size_bytes;
+}
+
+bool Pool::try_allocate(Block& block) {
+  block.buffer = backend_->allocate(block.size_bytes);
+  if (block.buffer && options_.checked) {
+    backend_->write(*block.buffer, 0, std::vector(block.size_bytes, poison));
+  }
+  return block.buffer != nullptr;
+}
+
+void Pool::commit() {
+  const size_t free_bytes = backend_->free_bytes();
+  if (size_bytes_ > free_bytes ||
+      !std::ranges::all_of(blocks_, [&](const auto& block) { return try_allocate(*block); })) {
+    throw OutOfMemory(backend_->info().name, free_bytes, size_bytes_);
+  }
+}
+
+void Pool::trim() {
+  backend_->synchronize();
+  const std::scoped_lock lock(idle_mutex_);
+  std::unordered_set<const Block*> idle;
+  for (const auto& entry : idle_) idle.insert(entry.second);
+  std::erase_if(blocks_, [&](const auto& block) { return idle.contains(block.get()); });
+  size_bytes_ -= idle_bytes_;
+  idle_bytes_ = 0;
+  idle_.clear();
+}
+
+void Pool::check_guards() {
+  for (const auto& block : blocks_) {
+    const size_t tensor_bytes = block->size_bytes - guard_bytes;
+    std::array<std::byte, guard_bytes> guard{};
+    backend_->read(*block->buffer, tensor_bytes, guard);
+    if (std::ranges::count(guard, poison) != guard_bytes) {
+      fail("{}: a kernel wrote past the end of a tensor of {}", backend_->info().name,
+           format_bytes(tensor_bytes));
+    }
+  }
+}
+
+}  // namespace ingot

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "core/backend.h"
+
+namespace ingot {
+
+class Pool;
+
+/// One tensor's memory. Each is a whole buffer, because WebGPU refuses a launch that reads one part
+/// of a buffer and writes another.
+struct Block {
+  Pool* pool = nullptr;
+  size_t size_bytes = 0;
+  std::unique_ptr<Buffer> buffer;  ///< Null in a planning pool until it commits.
+  std::weak_ptr<Block> lease;      ///< Expired while the block is idle.
+};
+
+/// Lends blocks and takes them back for reuse. A block can be lent again while queued work still
+/// uses it, because whatever the next holder queues runs later.
+class Pool : public std::enable_shared_from_this<Pool> {
+ public:
+  struct Options {
+    bool planning = false;  ///< Only adds up sizes until `commit`.
+    bool checked = false;   ///< Never reuses a block; poisons each, and guards its end.
+  };
+
+  Pool(std::shared_ptr<Backend> backend, Options options);
+  ~Pool();
+  Pool(const Pool&) = delete;
+  Pool& operator=(const Pool&) = delete;
+
+  std::shared_ptr<Block> lend(size_t size_bytes);
+
+  /// Allocates every block that was planned.
+  void commit();
+
+  /// Gives idle blocks back to the device.
+  void trim();
+
+  /// Throws if a guard of a checked pool was overwritten.
+  void check_guards();
+
+  size_t size_bytes() const { return size_bytes_; }
+
+ private:
+  Block* take_idle(size_t size_bytes);
+  Block* add_block(size_t size_bytes);
+  void take_back(Block* block);
+  bool try_allocate(Block& block);
+
+  std::shared_ptr<Backend> backend_;
+  Options options_;
+  std::vector<std::unique_ptr<Block>> blocks_;
+  size_t size_bytes_ = 0;
+
+  std::mutex idle_mutex_;  // Tensors may die on any thread.
+  std::multimap<size_t, Block*> idle_;
+  size_t idle_bytes_ = 0;
+  size_t peak_lent_bytes_ = 0;
+};
+
+}  // namespace ingot

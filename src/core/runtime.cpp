@@ -1,0 +1,82 @@
+#include "core/runtime.h"
+
+#include <algorithm>
+
+#include "core/error.h"
+
+namespace ingot {
+
+Runtime::Runtime(std::shared_ptr<Backend> backend, const DeviceOptions& options)
+    : backend_(std::move(backend)),
+      options_(options),
+      info_(backend_->info()),
+      pool_(std::make_shared<Pool>(backend_, Pool::Options{.checked = options.check_memory})) {
+  // Kernels address a binding with 32-bit byte offsets.
+  info_.max_binding_bytes = std::min(info_.max_binding_bytes, size_t{1} << 31);
+  if (options.max_binding_bytes != 0) {
+    info_.max_binding_bytes = std::min(info_.max_binding_bytes, options.max_binding_bytes);
+  }
+  if (options.portable_only) {
+    info_.f16_matrix_tile = 0;
+    info_.bf16_matrix_tile = 0;
+    info_.cuda_capability = 0;
+  }
+}
+
+std::shared_ptr<Block> Runtime::allocate(size_t size_bytes) {
+  return (is_capturing() ? capture_->pool : pool_)->lend(size_bytes);
+}
+
+void Runtime::write(const Binding& binding, std::span<const std::byte> bytes) {
+  require_not_capturing("write a tensor from the host");
+  if (!bytes.empty()) backend_->write(binding.buffer(), binding.offset_bytes, bytes);
+}
+
+void Runtime::read(const Binding& binding, std::span<std::byte> bytes) {
+  require_not_capturing("read a tensor");
+  if (!bytes.empty()) backend_->read(binding.buffer(), binding.offset_bytes, bytes);
+}
+
+void Runtime::submit(Launch launch) {
+  if (!is_capturing()) return backend_->launch(launch);
+
+  for (const Argument& argument : launch.arguments) {
+    const Block* block = argument.binding.block;
+    if (block != nullptr && block->pool != capture_->pool.get()) {
+      capture_->earlier.insert(block->lease.lock());
+    }
+  }
+  capture_->launches.push_back(std::move(launch));
+}
+
+Capture Runtime::capture(const std::function<void()>& work) {
+  require_not_capturing("start another capture");
+  const Pool::Options pool_options{.planning = true, .checked = options_.check_memory};
+  Capture capture{.pool = std::make_shared<Pool>(backend_, pool_options)};
+  capture_ = &capture;
+  try {
+    work();
+  } catch (...) {
+    capture_ = nullptr;
+    throw;
+  }
+  capture_ = nullptr;
+  pool_->trim();
+  capture.pool->commit();
+  return capture;
+}
+
+void Runtime::synchronize() {
+  require_not_capturing("wait for the device");
+  backend_->synchronize();
+  if (options_.check_memory) {
+    pool_->check_guards();
+    pool_->trim();
+  }
+}
+
+void Runtime::require_not_capturing(const char* action) const {
+  if (is_capturing()) fail("cannot {} while a graph is being captured", action);
+}
+
+}  // namespace ingot

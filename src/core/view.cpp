@@ -1,0 +1,114 @@
+#include "core/view.h"
+
+#include "core/error.h"
+#include "core/runtime.h"
+
+namespace ingot {
+namespace {
+
+Shape contiguous_strides(const Shape& shape) {
+  Shape strides(shape.size());
+  int64_t stride = 1;
+  for (size_t i = shape.size(); i-- > 0;) {
+    strides[i] = stride;
+    stride *= shape[i];
+  }
+  return strides;
+}
+
+}  // namespace
+
+View View::allocate(const Device& device, Shape shape, DType dtype) {
+  if (!device.info().supports(dtype)) {
+    fail("{} cannot store {}. Try --dtype f32.", device.name(), to_string(dtype));
+  }
+  auto block = device.runtime().allocate(ingot::element_count(shape) * size_of(dtype));
+  Shape strides = contiguous_strides(shape);
+  return {device, std::move(block), dtype, 0, std::move(shape), std::move(strides)};
+}
+
+bool View::is_contiguous() const {
+  int64_t expected = 1;
+  for (int i = rank(); i-- > 0;) {
+    if (shape[i] != 1 && strides[i] != expected) return element_count() == 0;
+    expected *= shape[i];
+  }
+  return true;
+}
+
+Binding View::binding() const {
+  if (!present()) return {};
+  if (element_count() == 0) return {block.get(), 0, 0, dtype};
+  int64_t span = 1;
+  for (int i = 0; i < rank(); ++i) span += (shape[i] - 1) * strides[i];
+  return {block.get(), static_cast<size_t>(offset) * size_of(dtype),
+          static_cast<size_t>(span) * size_of(dtype), dtype};
+}
+
+View View::slice(int dimension, Range range) const {
+  if (!present()) return {};
+  View result = *this;
+  result.offset += range.begin * strides[dimension];
+  result.shape[dimension] = range.size();
+  return result;
+}
+
+View View::select(int dimension, int64_t index) const {
+  View result = slice(dimension, {index, index + 1});
+  result.shape.erase(result.shape.begin() + dimension);
+  result.strides.erase(result.strides.begin() + dimension);
+  return result;
+}
+
+View View::transpose(int first, int second) const {
+  View result = *this;
+  std::swap(result.shape[first], result.shape[second]);
+  std::swap(result.strides[first], result.strides[second]);
+  return result;
+}
+
+View View::broadcast(const Shape& new_shape) const {
+  View result = *this;
+  result.shape = new_shape;
+  result.strides.assign(new_shape.size(), 0);
+  const int added = result.rank() - rank();
+  for (int i = 0; i < rank(); ++i) {
+    if (shape[i] == new_shape[added + i]) result.strides[added + i] = strides[i];
+  }
+  return result;
+}
+
+std::optional<View> View::try_reshape(const Shape& new_shape) const {
+  View result = *this;
+  result.shape = new_shape;
+  result.strides = contiguous_strides(new_shape);
+  if (is_contiguous()) return result;
+
+  // From the inside out, cut each new dimension from a run of evenly spaced elements, extending the
+  // run over old dimensions for as long as they continue it.
+  int old = rank();
+  int64_t run_size = 1;
+  int64_t run_stride = 1;
+  for (int i = result.rank(); i-- > 0;) {
+    while (run_size % new_shape[i] != 0) {
+      if (shape[--old] == 1) continue;
+      if (run_size == 1) run_stride = strides[old];
+      if (strides[old] != run_stride * run_size) return std::nullopt;
+      run_size *= shape[old];
+    }
+    result.strides[i] = run_stride;
+    run_size /= new_shape[i];
+    run_stride *= new_shape[i];
+  }
+  return result;
+}
+
+int resolve_dimension(const char* op, const Shape& shape, int dimension) {
+  const int rank = static_cast<int>(shape.size());
+  if (dimension < -rank || dimension >= rank) {
+    fail("{}: {} has no dimension {}", op, to_string(shape), dimension);
+  }
+  return dimension < 0 ? dimension + rank : dimension;
+}
+
+}  // namespace ingot

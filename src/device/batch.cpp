@@ -1,0 +1,42 @@
+#include "device/batch.h"
+
+#include <algorithm>
+
+namespace ingot {
+namespace {
+
+// Bytes bound stand in for time. Larger batches save a few microseconds each; these take well under
+// a second on an integrated GPU.
+constexpr int max_launches = 256;
+constexpr size_t max_bound_bytes = size_t{1} << 30;
+
+bool overlap(const Binding& a, const Binding& b) {
+  return a.block == b.block && a.offset_bytes < b.offset_bytes + b.size_bytes &&
+         b.offset_bytes < a.offset_bytes + a.size_bytes;
+}
+
+}  // namespace
+
+bool Batch::depends(const Launch& launch) const {
+  return std::ranges::any_of(launch.arguments, [&](const Argument& argument) {
+    return std::ranges::any_of(unfinished_, [&](const Access& earlier) {
+      return (earlier.writes || argument.kind == Argument::Kind::output) &&
+             overlap(earlier.binding, argument.binding);
+    });
+  });
+}
+
+void Batch::add(const Launch& launch) {
+  ++launch_count_;
+  for (const Argument& argument : launch.arguments) {
+    if (!argument.binding.present()) continue;
+    unfinished_.push_back({argument.binding, argument.kind == Argument::Kind::output});
+    bound_bytes_ += argument.binding.size_bytes;
+  }
+}
+
+bool Batch::is_full() const {
+  return launch_count_ >= max_launches || bound_bytes_ >= max_bound_bytes;
+}
+
+}  // namespace ingot

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "core/launch.h"
+
+namespace ingot {
+
+/// Follows the launches that go into one submission, to say where it needs a barrier and when it
+/// must end. A desktop's watchdog resets a GPU that spends seconds on one submission.
+class Batch {
+ public:
+  /// Whether `launch` must wait for one that was added since the last barrier.
+  bool depends(const Launch& launch) const;
+
+  void add(const Launch& launch);
+  void add_barrier() { unfinished_.clear(); }
+
+  bool is_full() const;
+
+ private:
+  struct Access {
+    Binding binding;
+    bool writes;
+  };
+
+  std::vector<Access> unfinished_;
+  int launch_count_ = 0;
+  size_t bound_bytes_ = 0;
+};
+
+}  // namespace ingot

@@ -1,0 +1,114 @@
+#include "device/cpu/cpu_backend.h"
+
+#include <algorithm>
+#include <chrono>
+#include <limits>
+
+#include "device/backends.h"
+#include "device/cpu/host.h"
+
+namespace ingot {
+namespace {
+
+// The system promises memory that it lacks and kills the process later, so allocations from this
+// size up ask first. Asking costs some tens of microseconds.
+constexpr size_t checked_allocation_bytes = size_t{16} << 20;
+
+struct CpuBuffer final : Buffer {
+  explicit CpuBuffer(size_t size_bytes) : bytes(hwy::AllocateAligned<std::byte>(size_bytes)) {}
+
+  hwy::AlignedFreeUniquePtr<std::byte[]> bytes;
+};
+
+std::byte* address_of(Buffer& buffer) { return static_cast<CpuBuffer&>(buffer).bytes.get(); }
+
+class CpuRecording final : public Recording {
+ public:
+  CpuRecording(Backend& backend, std::span<const Launch> launches)
+      : backend_(backend), launches_(launches) {}
+
+  void replay() override {
+    for (const Launch& launch : launches_) backend_.launch(launch);
+  }
+
+ private:
+  Backend& backend_;
+  std::span<const Launch> launches_;
+};
+
+/// Runs each launch before returning from it.
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(int thread_count)
+      : threads_(thread_count),
+        info_{.name = "cpu",
+              .hardware = host::processor_name(),
+              .is_host = true,
+              .memory_bytes = host::memory_bytes(),
+              .max_binding_bytes = std::numeric_limits<size_t>::max(),
+              .compute_units = thread_count,
+              .stores_f16 = true,
+              .stores_bf16 = true} {}
+
+  const DeviceInfo& info() const override { return info_; }
+  size_t free_bytes() override { return host::available_bytes(); }
+
+  std::unique_ptr<Buffer> allocate(size_t size_bytes) override {
+    if (size_bytes >= checked_allocation_bytes && size_bytes > free_bytes()) return nullptr;
+    auto buffer = std::make_unique<CpuBuffer>(size_bytes);
+    return buffer->bytes ? std::move(buffer) : nullptr;
+  }
+
+  void write(Buffer& buffer, size_t offset_bytes, std::span<const std::byte> bytes) override {
+    std::ranges::copy(bytes, address_of(buffer) + offset_bytes);
+  }
+
+  void read(Buffer& buffer, size_t offset_bytes, std::span<std::byte> bytes) override {
+    std::copy_n(address_of(buffer) + offset_bytes, bytes.size(), bytes.data());
+  }
+
+  void launch(const Launch& launch) override {
+    // Kernels run on threads that must not throw, so a binding without memory is refused here.
+    for (const Argument& argument : launch.arguments) host_address(argument.binding);
+    launch.call(*this);
+  }
+
+  std::unique_ptr<Recording> record(std::span<const Launch> launches) override {
+    return std::make_unique<CpuRecording>(*this, launches);
+  }
+
+  std::vector<double> time(std::span<const Launch> launches) override {
+    std::vector<double> seconds;
+    for (const Launch& timed : launches) {
+      const auto start = std::chrono::steady_clock::now();
+      launch(timed);
+      const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+      seconds.push_back(elapsed.count());
+    }
+    return seconds;
+  }
+
+  void synchronize() override {}
+
+  ThreadPool& threads() { return threads_; }
+
+ private:
+  ThreadPool threads_;
+  DeviceInfo info_;
+};
+
+}  // namespace
+
+std::byte* host_address(const Binding& binding) {
+  return binding.present() ? address_of(binding.buffer()) + binding.offset_bytes : nullptr;
+}
+
+ThreadPool& host_threads(Backend& backend) { return static_cast<CpuBackend&>(backend).threads(); }
+
+int count_cpu_devices() { return 1; }
+
+std::shared_ptr<Backend> open_cpu(int /*index*/, const DeviceOptions& options) {
+  return std::make_shared<CpuBackend>(options.threads > 0 ? options.threads : host::core_count());
+}
+
+}  // namespace ingot

@@ -1,0 +1,56 @@
+#include "device/cpu/host.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+#include <optional>
+#include <thread>
+
+namespace ingot::host {
+namespace {
+
+/// The rest of the first line that starts with `key`, without the separator.
+std::optional<std::string> read_field(const char* path, std::string_view key) {
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    if (!line.starts_with(key)) continue;
+    return line.substr(std::min(line.size(), line.find_first_not_of(":\t ", key.size())));
+  }
+  return std::nullopt;
+}
+
+/// 0 where there is no such number.
+size_t read_number(const char* path, std::string_view key) {
+  return std::strtoull(read_field(path, key).value_or("").c_str(), nullptr, 10);
+}
+
+}  // namespace
+
+std::string processor_name() { return read_field("/proc/cpuinfo", "model name").value_or("CPU"); }
+
+int core_count() {
+#ifdef __linux__
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+#endif
+  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+}
+
+size_t memory_bytes() {
+  return static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * static_cast<size_t>(sysconf(_SC_PAGESIZE));
+}
+
+size_t available_bytes() {
+  size_t available = read_number("/proc/meminfo", "MemAvailable") * 1024;
+  if (available == 0) available = memory_bytes();
+  if (const size_t limit = read_number("/sys/fs/cgroup/memory.max", ""); limit != 0) {
+    const size_t used = read_number("/sys/fs/cgroup/memory.stat", "anon ");
+    available = std::min(available, limit - std::min(limit, used));
+  }
+  return available;
+}
+
+}  // namespace ingot::host

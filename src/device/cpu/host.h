@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+// What the operating system says about this machine.
+
+namespace ingot::host {
+
+std::string processor_name();
+
+/// The cores that this process may run on.
+int core_count();
+
+size_t memory_bytes();
+
+/// What can be allocated without swapping or passing a container's limit.
+size_t available_bytes();
+
+}  // namespace ingot::host

@@ -1,0 +1,268 @@
+#include "device/cuda/cuda_backend.h"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <bit>
+#include <limits>
+#include <unordered_map>
+
+#include "core/error.h"
+#include "device/backends.h"
+#include "device/cuda/cuda_driver.h"
+
+namespace ingot::cuda {
+namespace {
+
+// The kernels use bf16 conversions and asynchronous copies.
+constexpr int oldest_capability = 80;
+
+struct CudaBuffer final : Buffer {
+  Owned<void*> memory;
+};
+
+CUdeviceptr address_of(Buffer& buffer) {
+  return std::bit_cast<CUdeviceptr>(static_cast<CudaBuffer&>(buffer).memory.get());
+}
+
+DeviceInfo describe(const Driver& driver, CUdevice device, int index) {
+  const auto attribute = [&](CUdevice_attribute which) {
+    int value = 0;
+    driver.check(driver.cuDeviceGetAttribute(&value, which, device), "describe the device");
+    return value;
+  };
+  std::array<char, 256> name{};
+  driver.check(driver.cuDeviceGetName(name.data(), name.size(), device), "name the device");
+  size_t memory_bytes = 0;
+  driver.check(driver.cuDeviceTotalMem(&memory_bytes, device), "measure its memory");
+  return {
+      .name = fmt::format("cuda:{}", index),
+      .hardware = name.data(),
+      .memory_bytes = memory_bytes,
+      .max_binding_bytes = std::numeric_limits<size_t>::max(),
+      .shared_memory_bytes =
+          static_cast<size_t>(attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)),
+      .subgroup_size = attribute(CU_DEVICE_ATTRIBUTE_WARP_SIZE),
+      .compute_units = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+      .stores_f16 = true,
+      .stores_bf16 = true,
+      .cuda_capability = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                         attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+  };
+}
+
+class CudaBackend final : public Backend {
+ public:
+  explicit CudaBackend(int index) {
+    CUdevice device = 0;
+    driver_.check(driver_.cuDeviceGet(&device, index), "find the device");
+    info_ = describe(driver_, device, index);
+    if (info_.cuda_capability < oldest_capability) {
+      fail("{} is older than compute capability 8.0. Use --device vulkan.", info_.hardware);
+    }
+    CUcontext context = nullptr;
+    driver_.check(driver_.cuDevicePrimaryCtxRetain(&context, device), "open the device");
+    context_ = {context, [this, device](CUcontext) { driver_.cuDevicePrimaryCtxRelease(device); }};
+    make_current();
+    CUstream stream = nullptr;
+    driver_.check(driver_.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "create a stream");
+    stream_ = own(stream, driver_.cuStreamDestroy);
+  }
+
+  const DeviceInfo& info() const override { return info_; }
+
+  size_t free_bytes() override {
+    make_current();
+    size_t free = 0;
+    size_t total = 0;
+    driver_.check(driver_.cuMemGetInfo(&free, &total), "measure free memory");
+    return free;
+  }
+
+  std::unique_ptr<Buffer> allocate(size_t size_bytes) override {
+    make_current();
+    CUdeviceptr address = 0;
+    const CUresult result = driver_.cuMemAlloc(&address, size_bytes);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY) return nullptr;
+    driver_.check(result, "allocate memory");
+    auto buffer = std::make_unique<CudaBuffer>();
+    buffer->memory =
+        own(std::bit_cast<void*>(address), [this, address](void*) { driver_.cuMemFree(address); });
+    return buffer;
+  }
+
+  // The driver has staged pageable memory by the time an asynchronous copy from it returns.
+  void write(Buffer& buffer, size_t offset_bytes, std::span<const std::byte> bytes) override {
+    driver_.check(driver_.cuMemcpyHtoDAsync(address_of(buffer) + offset_bytes, bytes.data(),
+                                            bytes.size(), use_stream()),
+                  "copy to the device");
+  }
+
+  void read(Buffer& buffer, size_t offset_bytes, std::span<std::byte> bytes) override {
+    driver_.check(driver_.cuMemcpyDtoHAsync(bytes.data(), address_of(buffer) + offset_bytes,
+                                            bytes.size(), use_stream()),
+                  "copy from the device");
+    synchronize();
+  }
+
+  void launch(const Launch& launch) override {
+    if (launch.call) return launch.call(*this);
+    CUstream stream = use_stream();
+    std::vector<void*> addresses(launch.arguments.size());
+    std::vector<void*> parameters;
+    for (const auto& [kind, value, binding] : launch.arguments) {
+      void*& address = addresses[parameters.size()] = device_address(binding);
+      parameters.push_back(kind == Argument::Kind::value ? const_cast<std::byte*>(value.data())
+                                                         : static_cast<void*>(&address));
+    }
+    const Grid grid = fold_grid(launch.group_count);
+    driver_.check(driver_.cuLaunchKernel(function_of(*launch.kernel), grid.x, grid.y, 1,
+                                         launch.kernel->thread_count, 1, 1, 0, stream,
+                                         parameters.data(), nullptr),
+                  "launch a kernel");
+  }
+
+  std::unique_ptr<Recording> record(std::span<const Launch> launches) override {
+    return capture([&] {
+      for (const Launch& recorded : launches) launch(recorded);
+    });
+  }
+
+  // Within a graph, so that the host's time to queue a launch is not counted.
+  std::vector<double> time(std::span<const Launch> launches) override {
+    std::vector<Owned<CUevent>> events;
+    const auto mark = [&] {
+      CUevent event = nullptr;
+      driver_.check(driver_.cuEventCreate(&event, CU_EVENT_DEFAULT), "create an event");
+      events.push_back(own(event, driver_.cuEventDestroy));
+      driver_.check(driver_.cuEventRecordWithFlags(event, use_stream(), CU_EVENT_RECORD_EXTERNAL),
+                    "record an event");
+    };
+    const std::unique_ptr<Recording> graph = capture([&] {
+      mark();
+      for (const Launch& timed : launches) {
+        launch(timed);
+        mark();
+      }
+    });
+    graph->replay();
+    synchronize();
+    std::vector<double> seconds;
+    for (size_t i = 0; i < launches.size(); ++i) {
+      float milliseconds = 0;
+      driver_.check(driver_.cuEventElapsedTime(&milliseconds, events[i].get(), events[i + 1].get()),
+                    "time a kernel");
+      seconds.push_back(milliseconds * 1e-3);
+    }
+    return seconds;
+  }
+
+  void synchronize() override {
+    driver_.check(driver_.cuStreamSynchronize(use_stream()), "finish its work");
+  }
+
+  CUstream use_stream() {
+    make_current();
+    return stream_.get();
+  }
+
+ private:
+  struct CudaRecording final : Recording {
+    CudaRecording(CudaBackend& owner, Owned<CUgraphExec> executable)
+        : backend(owner), graph(std::move(executable)) {}
+
+    void replay() override {
+      const Driver& driver = backend.driver_;
+      driver.check(driver.cuGraphLaunch(graph.get(), backend.use_stream()), "replay a graph");
+    }
+
+    CudaBackend& backend;
+    Owned<CUgraphExec> graph;
+  };
+
+  void make_current() { driver_.check(driver_.cuCtxSetCurrent(context_.get()), "use the device"); }
+
+  template <typename Handle, typename Destroy>
+  Owned<Handle> own(Handle handle, Destroy destroy) {
+    return {handle, [this, destroy](Handle owned) {
+              driver_.cuCtxSetCurrent(context_.get());
+              destroy(owned);
+            }};
+  }
+
+  /// The driver compiles PTX on first use and keeps the result in its own cache on disk.
+  CUfunction function_of(const Kernel& kernel) {
+    CUfunction& function = functions_[&kernel];
+    if (function != nullptr) return function;
+    if (kernel.cuda.empty()) fail("{} has no CUDA version", kernel.entry_point);
+    Owned<CUmodule>& module = modules_[kernel.cuda.data()];
+    if (!module) {
+      CUmodule loaded = nullptr;
+      driver_.check(driver_.cuModuleLoadData(&loaded, kernel.cuda.data()), "compile a kernel");
+      module = own(loaded, driver_.cuModuleUnload);
+    }
+    const std::string name(kernel.entry_point);
+    driver_.check(driver_.cuModuleGetFunction(&function, module.get(), name.c_str()),
+                  "find a kernel");
+    return function;
+  }
+
+  std::unique_ptr<Recording> capture(const std::function<void()>& work) {
+    // Relaxed, because kernels are loaded on their first launch, which may be in here.
+    driver_.check(driver_.cuStreamBeginCapture(use_stream(), CU_STREAM_CAPTURE_MODE_RELAXED),
+                  "start a capture");
+    std::exception_ptr failure;
+    try {
+      work();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    CUgraph captured = nullptr;
+    const CUresult ended = driver_.cuStreamEndCapture(stream_.get(), &captured);
+    const Owned<CUgraph> graph = own(captured, driver_.cuGraphDestroy);
+    if (failure) std::rethrow_exception(failure);
+    driver_.check(ended, "end a capture");
+
+    CUgraphExec executable = nullptr;
+    driver_.check(driver_.cuGraphInstantiateWithFlags(&executable, captured, 0), "build a graph");
+    auto recording =
+        std::make_unique<CudaRecording>(*this, own(executable, driver_.cuGraphExecDestroy));
+    driver_.check(driver_.cuGraphUpload(executable, stream_.get()), "upload a graph");
+    return recording;
+  }
+
+  Driver driver_;
+  DeviceInfo info_;
+  Owned<CUcontext> context_;
+  Owned<CUstream> stream_;
+  std::unordered_map<const char*, Owned<CUmodule>> modules_;
+  std::unordered_map<const Kernel*, CUfunction> functions_;
+};
+
+}  // namespace
+
+void* device_address(const Binding& binding) {
+  if (!binding.present()) return nullptr;
+  return std::bit_cast<void*>(address_of(binding.buffer()) + binding.offset_bytes);
+}
+
+void* device_address(Buffer& buffer) { return std::bit_cast<void*>(address_of(buffer)); }
+
+CUstream use_stream(Backend& backend) { return static_cast<CudaBackend&>(backend).use_stream(); }
+
+}  // namespace ingot::cuda
+
+namespace ingot {
+
+int count_cuda_devices() {
+  const cuda::Driver driver;
+  int count = 0;
+  driver.check(driver.cuDeviceGetCount(&count), "count its devices");
+  return count;
+}
+
+std::shared_ptr<Backend> open_cuda(int index, const DeviceOptions& /*options*/) {
+  return std::make_shared<cuda::CudaBackend>(index);
+}
+
+}  // namespace ingot

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cuda.h>
+
+#include <functional>
+#include <memory>
+#include <type_traits>
+
+#include "core/shared_library.h"
+
+namespace ingot::cuda {
+
+/// Owns a handle of the driver or of one of its libraries.
+template <typename Handle>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, std::function<void(Handle)>>;
+
+/// The functions of the CUDA driver that Ingot calls. Making one loads and initialises the driver.
+struct Driver {
+  Driver();
+
+  /// Throws unless `result` is success. `action` completes "CUDA could not ...".
+  void check(CUresult result, const char* action) const;
+
+  SharedLibrary library{{"libcuda.so.1"}};
+  INGOT_IMPORT(library, cuCtxSetCurrent);
+  INGOT_IMPORT(library, cuDeviceGet);
+  INGOT_IMPORT(library, cuDeviceGetAttribute);
+  INGOT_IMPORT(library, cuDeviceGetCount);
+  INGOT_IMPORT(library, cuDeviceGetName);
+  INGOT_IMPORT(library, cuDevicePrimaryCtxRelease);
+  INGOT_IMPORT(library, cuDevicePrimaryCtxRetain);
+  INGOT_IMPORT(library, cuDeviceTotalMem);
+  INGOT_IMPORT(library, cuDriverGetVersion);
+  INGOT_IMPORT(library, cuEventCreate);
+  INGOT_IMPORT(library, cuEventDestroy);
+  INGOT_IMPORT(library, cuEventElapsedTime);
+  INGOT_IMPORT(library, cuEventRecordWithFlags);
+  INGOT_IMPORT(library, cuGetErrorString);
+  INGOT_IMPORT(library, cuGraphDestroy);
+  INGOT_IMPORT(library, cuGraphExecDestroy);
+  INGOT_IMPORT(library, cuGraphInstantiateWithFlags);
+  INGOT_IMPORT(library, cuGraphLaunch);
+  INGOT_IMPORT(library, cuGraphUpload);
+  INGOT_IMPORT(library, cuInit);
+  INGOT_IMPORT(library, cuLaunchKernel);
+  INGOT_IMPORT(library, cuMemAlloc);
+  INGOT_IMPORT(library, cuMemFree);
+  INGOT_IMPORT(library, cuMemGetInfo);
+  INGOT_IMPORT(library, cuMemcpyDtoHAsync);
+  INGOT_IMPORT(library, cuMemcpyHtoDAsync);
+  INGOT_IMPORT(library, cuModuleGetFunction);
+  INGOT_IMPORT(library, cuModuleLoadData);
+  INGOT_IMPORT(library, cuModuleUnload);
+  INGOT_IMPORT(library, cuStreamBeginCapture);
+  INGOT_IMPORT(library, cuStreamCreate);
+  INGOT_IMPORT(library, cuStreamDestroy);
+  INGOT_IMPORT(library, cuStreamEndCapture);
+  INGOT_IMPORT(library, cuStreamSynchronize);
+};
+
+}  // namespace ingot::cuda

@@ -1,0 +1,93 @@
+// Finds devices by name.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "core/error.h"
+#include "core/runtime.h"
+#include "device/backends.h"
+
+namespace ingot {
+namespace {
+
+struct Kind {
+  std::string_view name;
+  int (*count)();
+  std::shared_ptr<Backend> (*open)(int index, const DeviceOptions& options);
+};
+
+// Fastest first. Within a kind, too, the first device is the most promising.
+constexpr std::array kinds{
+    Kind{"cuda", count_cuda_devices, open_cuda},
+    Kind{"vulkan", count_vulkan_devices, open_vulkan},
+    Kind{"cpu", count_cpu_devices, open_cpu},
+};
+
+Device open_device(const Kind& kind, int index, const DeviceOptions& options) {
+  return Device(std::make_shared<Runtime>(kind.open(index, options), options));
+}
+
+int parse_index(std::string_view name, size_t colon) {
+  if (colon == std::string_view::npos) return 0;
+  int index = 0;
+  const char* end = name.data() + name.size();
+  const auto parsed = std::from_chars(name.data() + colon + 1, end, index);
+  if (parsed.ec != std::errc{} || parsed.ptr != end || index < 0) {
+    fail("device '{}' needs a number after its colon", name);
+  }
+  return index;
+}
+
+}  // namespace
+
+Device Device::open(std::string_view name, const DeviceOptions& options) {
+  if (name == "auto") return best(options);
+  const size_t colon = name.find(':');
+  const auto* kind = std::ranges::find(kinds, name.substr(0, colon), &Kind::name);
+  if (kind == kinds.end()) fail("unknown device '{}'. `ingot devices` lists the devices.", name);
+  const int index = parse_index(name, colon);
+  try {
+    if (const int count = kind->count(); index >= count) fail("this machine has {}", count);
+    return open_device(*kind, index, options);
+  } catch (const Error& error) {
+    fail("device {} is unavailable: {}", name, error.what());
+  }
+}
+
+Device Device::best(const DeviceOptions& options) {
+  for (const Kind& kind : kinds) {
+    try {
+      if (kind.count() == 0) continue;
+      Device device = open_device(kind, 0, options);
+      if (!device.info().is_software) return device;
+    } catch (const Error&) {
+      continue;  // `list` gives the reason.
+    }
+  }
+  fail("no device is available");
+}
+
+std::vector<DeviceStatus> Device::list() {
+  std::vector<DeviceStatus> devices;
+  for (const Kind& kind : kinds) {
+    int count = 0;
+    try {
+      count = kind.count();
+    } catch (const Error& error) {
+      devices.push_back({{.name = std::string(kind.name)}, error.what()});
+    }
+    for (int index = 0; index < count; ++index) {
+      try {
+        devices.push_back({open_device(kind, index, {}).info()});
+      } catch (const Error& error) {
+        devices.push_back({{.name = fmt::format("{}:{}", kind.name, index)}, error.what()});
+      }
+    }
+  }
+  return devices;
+}
+
+}  // namespace ingot

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "device/vulkan/instance.h"
+#include "ingot/device.h"
+
+namespace ingot::vulkan {
+
+/// A logical device with every feature on that the kernels can use, and what was learned of it.
+struct Context {
+  explicit Context(int index);
+
+  /// Calls a `vkCreate...` function, and owns the result through the matching `vkDestroy...`.
+  template <typename Info, typename Handle>
+  Owned<Handle> make(VkResult (*create)(VkDevice, const Info*, const VkAllocationCallbacks*,
+                                        Handle*),
+                     void (*destroy)(VkDevice, Handle, const VkAllocationCallbacks*),
+                     const std::type_identity_t<Info>& create_info) const {
+    Handle handle = nullptr;
+    check(create(device.get(), &create_info, nullptr, &handle), "create an object");
+    return {handle,
+            [destroy, owner = device.get()](Handle owned) { destroy(owner, owned, nullptr); }};
+  }
+
+  Instance vk;
+  VkPhysicalDevice physical = nullptr;
+  VkPhysicalDeviceProperties properties{};
+  DeviceInfo info;
+  size_t max_buffer_bytes = 0;
+  bool pins_subgroup_size = false;  ///< Pipelines must ask for `info.subgroup_size`.
+  bool has_memory_budget = false;
+  uint32_t queue_family = 0;
+  Owned<VkDevice> device;
+};
+
+}  // namespace ingot::vulkan

@@ -1,0 +1,63 @@
+#include "device/vulkan/instance.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include "core/error.h"
+
+namespace ingot::vulkan {
+namespace {
+
+// Loaders and drivers have raced with themselves when two threads start them at once.
+std::mutex start_mutex;
+
+}  // namespace
+
+void check(VkResult result, const char* action) {
+  switch (result) {
+    case VK_SUCCESS: return;
+    case VK_ERROR_DEVICE_LOST:
+      fail("Vulkan could not {}: the device was lost (its driver reset it, or it was removed)",
+           action);
+    case VK_ERROR_INCOMPATIBLE_DRIVER: fail("Vulkan could not {}: no driver is installed", action);
+    case VK_ERROR_OUT_OF_DEVICE_MEMORY: fail("Vulkan could not {}: out of device memory", action);
+    case VK_ERROR_OUT_OF_HOST_MEMORY: fail("Vulkan could not {}: out of host memory", action);
+    default: fail("Vulkan could not {}: error {}", action, static_cast<int>(result));
+  }
+}
+
+Owned<VkInstance> Instance::create() const {
+  const VkApplicationInfo application{.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
+                                      .pEngineName = "Ingot",
+                                      .apiVersion = VK_API_VERSION_1_3};
+  const VkInstanceCreateInfo info{.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
+                                  .pApplicationInfo = &application};
+  const auto create_instance =
+      reinterpret_cast<PFN_vkCreateInstance>(get_function(nullptr, "vkCreateInstance"));
+  const std::scoped_lock lock(start_mutex);
+  VkInstance instance = nullptr;
+  check(create_instance(&info, nullptr, &instance), "start");
+  const auto destroy =
+      reinterpret_cast<PFN_vkDestroyInstance>(get_function(instance, "vkDestroyInstance"));
+  return {instance, [destroy](VkInstance owned) {
+            const std::scoped_lock destroy_lock(start_mutex);
+            destroy(owned, nullptr);
+          }};
+}
+
+std::vector<VkPhysicalDevice> Instance::physical_devices() const {
+  const std::scoped_lock lock(start_mutex);
+  auto devices = enumerate<VkPhysicalDevice>([&](uint32_t* count, VkPhysicalDevice* items) {
+    check(vkEnumeratePhysicalDevices(handle.get(), count, items), "list its devices");
+  });
+  if (devices.empty()) fail("no driver offers a device");
+  std::ranges::stable_sort(devices, {}, [&](VkPhysicalDevice device) {
+    VkPhysicalDeviceProperties properties;
+    vkGetPhysicalDeviceProperties(device, &properties);
+    if (properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU) return 0;
+    return properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU ? 2 : 1;
+  });
+  return devices;
+}
+
+}  // namespace ingot::vulkan

@@ -1,0 +1,168 @@
+#include "compile.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <nlohmann/json.hpp>
+#include <stdexcept>
+
+namespace ingot::compiler {
+namespace {
+
+using Json = nlohmann::json;
+using Command = std::vector<std::string>;
+
+// What Vulkan guarantees for push constants, and WebGPU for storage buffers.
+constexpr int max_uniform_bytes = 128;
+constexpr int max_buffers = 8;
+
+void run(const Command& command) {
+  std::string line;
+  for (const std::string& word : command) {
+    line += " '";
+    for (const char c : word) line += c == '\'' ? std::string("'\\''") : std::string(1, c);
+    line += "'";
+  }
+  // NOLINTNEXTLINE(bugprone-command-processor): every word is quoted.
+  if (std::system(line.c_str()) != 0) throw std::runtime_error("this failed:" + line);
+}
+
+/// A parameter's place among the uniforms. A buffer's is that of its element offset.
+const Json& uniform_binding(const Json& parameter) {
+  if (parameter.contains("binding")) return parameter["binding"];
+  const Json& bindings = parameter.at("bindings");
+  return bindings[0]["kind"] == "uniform" ? bindings[0] : bindings.at(1);
+}
+
+std::vector<Field> host_fields(const Json& type) {
+  std::vector<Field> fields;
+  for (const Json& field : type.value("fields", Json::array())) {
+    const std::string scalar = field["type"].value("scalarType", "");
+    if (scalar != "uint32" && scalar != "int32" && scalar != "float32") {
+      throw std::runtime_error("a struct of parameters may hold only uint, int and float");
+    }
+    fields.push_back({scalar == "float32" ? "float" : scalar + "_t", field["name"]});
+  }
+  return fields;
+}
+
+class Builder {
+ public:
+  Builder(const Source& source, const Variant& variant, const Toolchain& toolchain)
+      : source_(source),
+        variant_(variant),
+        toolchain_(toolchain),
+        scratch_((toolchain.output_root / "scratch" / source.path.stem()).string()) {}
+
+  CompiledVariant build() const {
+    CompiledVariant result{variant_};
+    for (const EntryPoint& entry : source_.entry_points) result.entries.push_back(build(entry));
+    if (has_target("cuda") && !toolchain_.nvcc.empty()) result.cuda = build_cuda();
+    return result;
+  }
+
+ private:
+  bool has_target(const char* target) const {
+    return std::ranges::count(source_.targets, target) > 0;
+  }
+
+  void run_with_settings(Command command) const {
+    for (const auto& [name, value] : variant_) command.push_back("-D" + name + "=" + value);
+    run(command);
+  }
+
+  void run_slang(const std::string& target, const char* macro, Command options) const {
+    options.insert(options.begin(),
+                   {toolchain_.slangc, source_.path.string(), "-I",
+                    (toolchain_.source_root / "ops" / "shared").string(), "-target", target, macro,
+                    "-warnings-as-errors", "all", "-line-directive-mode", "none"});
+    run_with_settings(std::move(options));
+  }
+
+  /// Compiles one entry point into `code`, and returns its reflection.
+  Json reflect(const EntryPoint& entry, const std::string& target, const char* macro,
+               std::string& code) const {
+    const std::string output = scratch_ + "." + target;
+    run_slang(target, macro,
+              {"-O0", "-entry", entry.name, "-o", output, "-reflection-json", scratch_ + ".json"});
+    code = read_file(output);
+    return Json::parse(read_file(scratch_ + ".json"))["entryPoints"][0];
+  }
+
+  CompiledEntry build(const EntryPoint& entry) const {
+    CompiledEntry result{.layouts = std::vector<Layout>(entry.parameters.size())};
+    if (source_.is_cuda()) {
+      const std::string bounds = "__launch_bounds__(";
+      result.thread_count =
+          std::stoi(source_.text.substr(source_.text.find(bounds) + bounds.size()));
+      return result;
+    }
+    if (std::ranges::count_if(entry.parameters, &Parameter::is_buffer) > max_buffers) {
+      throw std::runtime_error(fmt::format("{} has over {} buffers", entry.name, max_buffers));
+    }
+
+    const Json spirv = reflect(entry, "spirv", "-DTARGET_SPIRV", result.spirv);
+    result.thread_count = spirv["threadGroupSize"][0];
+    for (size_t i = 0; i < entry.parameters.size(); ++i) {
+      const Json& parameter = spirv["parameters"][i];
+      const Json& binding = uniform_binding(parameter);
+      Layout& layout = result.layouts[i];
+      layout.spirv_offset = binding["offset"];
+      if (layout.spirv_offset + binding["size"].get<int>() > max_uniform_bytes) {
+        throw std::runtime_error(
+            fmt::format("{} has over {} bytes of parameters", entry.name, max_uniform_bytes));
+      }
+      if (!entry.parameters[i].is_buffer()) layout.fields = host_fields(parameter["type"]);
+    }
+
+    // WGSL has no 16-bit integers to keep bf16 in.
+    if (has_target("wgsl") && std::ranges::count(variant_, "bf16", &Setting::value) == 0) {
+      const Json wgsl = reflect(entry, "wgsl", "-DTARGET_WGSL", result.wgsl);
+      for (size_t i = 0; i < entry.parameters.size(); ++i) {
+        result.layouts[i].wgsl_offset = uniform_binding(wgsl["parameters"][i])["offset"];
+      }
+    }
+    return result;
+  }
+
+  /// Compressed PTX, which the driver compiles for the GPU at hand.
+  std::string build_cuda() const {
+    const std::string output = scratch_ + ".fatbin";
+    Command nvcc{toolchain_.nvcc,
+                 "-fatbin",
+                 "-gencode=arch=compute_80,code=compute_80",
+                 "--use_fast_math",
+                 "-std=c++17",
+                 "-o",
+                 output,
+                 "-I" + toolchain_.source_root.string(),
+                 "-I" + toolchain_.output_root.string(),
+                 "-include",
+                 "ops/shared/conversions.cuh"};
+    if (source_.is_cuda()) {
+      nvcc.insert(nvcc.end(), {"-Werror=all-warnings", source_.path.string()});
+      run_with_settings(nvcc);
+    } else {
+      run_slang("cuda", "-DTARGET_CUDA", {"-o", scratch_ + ".cu"});
+      // Slang's own preamble draws warnings.
+      nvcc.insert(nvcc.end(), {"-w", scratch_ + ".cu"});
+      run(nvcc);
+    }
+    return read_file(output);
+  }
+
+  const Source& source_;
+  const Variant& variant_;
+  const Toolchain& toolchain_;
+  std::string scratch_;
+};
+
+}  // namespace
+
+CompiledVariant compile(const Source& source, const Variant& variant, const Toolchain& toolchain) {
+  std::filesystem::create_directories(toolchain.output_root / "scratch");
+  return Builder(source, variant, toolchain).build();
+}
+
+}  // namespace ingot::compiler

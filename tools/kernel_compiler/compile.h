@@ -1,0 +1,45 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "source.h"
+
+namespace ingot::compiler {
+
+struct Toolchain {
+  std::string slangc;
+  std::string nvcc;  ///< Empty in a build without CUDA.
+  std::filesystem::path source_root;
+  std::filesystem::path output_root;
+};
+
+struct Field {
+  std::string type;
+  std::string name;
+};
+
+/// A parameter as the Slang compiler laid it out.
+struct Layout {
+  int spirv_offset = 0;
+  int wgsl_offset = 0;
+  std::vector<Field> fields;  ///< Of a struct.
+};
+
+struct CompiledEntry {
+  int thread_count = 0;
+  std::vector<Layout> layouts;
+  std::string spirv;
+  std::string wgsl;
+};
+
+struct CompiledVariant {
+  Variant settings;
+  std::vector<CompiledEntry> entries;
+  std::string cuda;  ///< Holds every entry point.
+};
+
+CompiledVariant compile(const Source& source, const Variant& variant, const Toolchain& toolchain);
+
+}  // namespace ingot::compiler

@@ -1,0 +1,87 @@
+#include "source.h"
+
+#include <fstream>
+#include <sstream>
+#include <stdexcept>
+
+namespace ingot::compiler {
+namespace {
+
+/// The non-empty pieces between any of `separators`.
+std::vector<std::string> split(const std::string& text, const char* separators) {
+  std::vector<std::string> pieces;
+  for (size_t end = 0, begin = 0;
+       (begin = text.find_first_not_of(separators, end)) != std::string::npos;) {
+    end = text.find_first_of(separators, begin);
+    pieces.push_back(text.substr(begin, end - begin));
+  }
+  return pieces;
+}
+
+std::vector<Variant> expand(const std::vector<std::string>& axes) {
+  std::vector<Variant> variants{{}};
+  for (const std::string& axis : axes) {
+    const std::vector<std::string> words = split(axis, "=|");
+    std::vector<Variant> longer;
+    for (const Variant& variant : variants) {
+      for (size_t i = 1; i < words.size(); ++i) {
+        longer.push_back(variant);
+        longer.back().push_back({words[0], words[i]});
+      }
+    }
+    variants = std::move(longer);
+  }
+  return variants;
+}
+
+void parse_directives(Source& source) {
+  for (const std::string& line : split(source.text, "\n")) {
+    const std::vector<std::string> words = split(line, " ");
+    if (words.size() < 3 || words[0] != "//") continue;
+    const std::vector<std::string> values(words.begin() + 2, words.end());
+    if (words[1] == "targets:") source.targets = values;
+    if (words[1] == "specializes:") source.specializes = values[0];
+    if (words[1] == "variants:") {
+      for (Variant& variant : expand(values)) source.variants.push_back(std::move(variant));
+    }
+  }
+  if (source.variants.empty()) source.variants.emplace_back();
+}
+
+/// Reads `void name(parameters)` at or after `position`.
+EntryPoint parse_entry_point(const std::string& text, size_t position) {
+  const size_t name = text.find("void ", position) + 5;
+  const size_t open = text.find('(', name);
+  EntryPoint entry{text.substr(name, open - name)};
+  for (const std::string& piece :
+       split(text.substr(open + 1, text.find(')', open) - open - 1), ",")) {
+    if (piece.find("SV_") != std::string::npos) continue;
+    std::vector<std::string> words = split(piece, " \n<>");
+    std::erase(words, "uniform");
+    entry.parameters.push_back({words.front(), words.size() == 3 ? words[1] : "", words.back()});
+  }
+  return entry;
+}
+
+}  // namespace
+
+std::string read_file(const std::filesystem::path& path) {
+  const std::ifstream file(path, std::ios::binary);
+  if (!file) throw std::runtime_error("cannot read " + path.string());
+  std::ostringstream text;
+  text << file.rdbuf();
+  return text.str();
+}
+
+Source parse_source(const std::filesystem::path& path) {
+  Source source{.path = path, .text = read_file(path), .targets = {"spirv", "wgsl", "cuda"}};
+  if (source.is_cuda()) source.targets = {"cuda"};
+  parse_directives(source);
+  const std::string marker = source.is_cuda() ? "__global__" : "[shader(\"compute\")]";
+  for (size_t at = 0; (at = source.text.find(marker, at)) != std::string::npos; ++at) {
+    source.entry_points.push_back(parse_entry_point(source.text, at));
+  }
+  return source;
+}
+
+}  // namespace ingot::compiler

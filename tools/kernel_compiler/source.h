@@ -1,0 +1,52 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+// A kernel source is Slang or CUDA C++. Comment lines in it say how it is built:
+//
+//   // variants: ELEMENT=f32|bf16 TILE=8|16   one build for each combination; lines add up
+//   // targets: spirv                         a subset of spirv, wgsl and cuda
+//   // specializes: matmul                    takes the arguments of that source's kernels
+//
+// A specialist's entry point is named after the kernel that it replaces, plus one `_suffix`.
+
+namespace ingot::compiler {
+
+struct Parameter {
+  std::string type;     ///< "Input" or "Output" for a buffer.
+  std::string element;  ///< A buffer's element type, or the setting that holds it.
+  std::string name;
+
+  bool is_buffer() const { return !element.empty(); }
+};
+
+struct EntryPoint {
+  std::string name;
+  std::vector<Parameter> parameters;
+};
+
+struct Setting {
+  std::string name;
+  std::string value;
+};
+
+using Variant = std::vector<Setting>;
+
+struct Source {
+  std::filesystem::path path;
+  std::string text;
+  std::vector<EntryPoint> entry_points;
+  std::vector<Variant> variants;
+  std::vector<std::string> targets;
+  std::string specializes;
+
+  bool is_cuda() const { return path.extension() == ".cu"; }
+};
+
+Source parse_source(const std::filesystem::path& path);
+
+std::string read_file(const std::filesystem::path& path);
+
+}  // namespace ingot::compiler
