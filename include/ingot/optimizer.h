@@ -11,6 +11,15 @@ namespace ingot {
 /// so `step` can be captured in a Graph.
 class Optimizer {
  public:
+  /// What a kind of optimizer tells this class.
+  struct Settings {
+    float learning_rate = 0;
+    float max_gradient_norm = 0;
+    bool loss_scaling = false;
+    float beta1 = 0;  ///< For moving averages that need their bias corrected.
+    float beta2 = 0;
+  };
+
   virtual ~Optimizer() = default;
   Optimizer(const Optimizer&) = delete;
   Optimizer& operator=(const Optimizer&) = delete;
@@ -32,8 +41,7 @@ class Optimizer {
   virtual std::vector<NamedTensor> state() const;
 
  protected:
-  Optimizer(std::vector<Tensor> parameters, float learning_rate, float max_gradient_norm,
-            bool loss_scaling);
+  Optimizer(std::vector<Tensor> parameters, const Settings& settings);
 
   virtual void update(size_t index, const Tensor& gradient) = 0;
 
@@ -44,9 +52,8 @@ class Optimizer {
 
  private:
   std::vector<Tensor> parameters_;
+  Settings settings_;
   Tensor control_;
-  float max_gradient_norm_;
-  bool loss_scaling_;
 };
 
 struct AdamWOptions {

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstdint>
+
+#include "ingot/tensor.h"
+
+namespace ingot {
+
+/// As in arithmetic.slang.
+enum class Operation : uint32_t { add, subtract, multiply, divide, equal, divide_or_zero };
+
+/// Broadcasts, and records no gradient.
+Tensor combine(Operation operation, const Tensor& a, const Tensor& b);
+
+}  // namespace ingot

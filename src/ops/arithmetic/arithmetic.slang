@@ -1,0 +1,33 @@
+// variants: ELEMENT=f32|bf16|f16
+
+import strided;
+
+/// As in arithmetic.h.
+enum Operation : uint { add, subtract, multiply, divide, equal, divide_or_zero }
+
+float apply(Operation operation, float a, float b) {
+  if (operation == Operation.subtract) return a - b;
+  if (operation == Operation.multiply) return a * b;
+  if (operation == Operation.equal) return a == b ? 1.0 : 0.0;
+  return operation == Operation.divide_or_zero && b == 0.0 ? 0.0 : a / b;
+}
+
+/// Without `has_b`, the second operand is `scalar`.
+[shader("compute")] [numthreads(group_size, 1, 1)]
+void arithmetic(uniform uint4 shape, uniform uint4 a_strides, uniform uint4 b_strides,
+                uniform uint4 y_strides, uniform uint operation, uniform uint has_b,
+                uniform float scalar, uniform Input<ELEMENT> a, uniform Input<ELEMENT> b,
+                uniform Output<ELEMENT> y, uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
+  const Place place = Place(shape, group, thread);
+  const Pack left = place.load(a, a_strides);
+  Pack right = Pack(scalar);
+  if (has_b != 0) right = place.load(b, b_strides);
+
+  Pack result = left + right;
+  if (Operation(operation) != Operation.add) {
+    [ForceUnroll] for (uint i = 0; i < pack_size; ++i) {
+      result[i] = apply(Operation(operation), left[i], right[i]);
+    }
+  }
+  place.store(y, y_strides, result);
+}

@@ -1,0 +1,101 @@
+#include <cmath>
+
+#include "ingot/autograd.h"
+#include "ops/attention/flash.h"
+#include "ops/shared/random_bits.h"
+#include "ops/shared/rows.h"
+
+namespace ingot {
+namespace {
+
+View with_contiguous_heads(const View& x) {
+  const bool suits = x.strides[3] == 1 && (x.shape[2] == 1 || x.strides[2] == x.shape[3]);
+  return suits ? x : contiguous(Tensor(x)).view();
+}
+
+/// Contiguous and starting on a whole pack, as the tensor-core kernels assume.
+View as_upstream(const Flash& flash, const Tensor& dy) {
+  if (flash.position.present()) fail("attention: there is no gradient through a KV cache");
+  if (dy.is_contiguous() && dy.view().offset % pack_size == 0) return dy.view();
+  const Tensor copy = Tensor::empty(dy.device(), dy.shape(), dy.dtype());
+  copy_into(copy, dy);
+  return copy.view();
+}
+
+Flash run_forward(const View& query, const View& key, const View& value,
+                  const AttentionOptions& options) {
+  Flash flash{.query = with_contiguous_heads(query),
+              .key = with_contiguous_heads(key),
+              .value = with_contiguous_heads(value),
+              .scale = options.scale != 0 ? options.scale
+                                          : 1 / std::sqrt(static_cast<float>(query.shape[3])),
+              .causal = options.causal,
+              .dropout_threshold = dropout_threshold("attention", options.dropout),
+              .dropout_stream = options.key.stream};
+  require_same_device("attention", Tensor(query), {options.position, options.key.words});
+  if (query.shape[3] == 0) fail("attention: the head size is 0");
+  if (flash.dropout_threshold != 0) {
+    require_key("attention", options.key.words);
+    flash.random_key = options.key.words.view();
+  }
+  if (options.position.defined()) {
+    require_ids("attention", options.position);
+    if (options.position.element_count() == 0) fail("attention: the position is empty");
+    flash.position = as_flat(options.position).slice(0, {0, 1});
+  }
+  flash.forward();
+  return flash;
+}
+
+}  // namespace
+
+Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                 const AttentionOptions& options) {
+  require_floating("attention", query);
+  require_same_device("attention", query, {key, value});
+  if (query.rank() != 4 || key.rank() != 4 || value.shape() != key.shape() ||
+      key.shape() != Shape{query.size(0), key.size(1), query.size(2), query.size(3)}) {
+    fail(
+        "attention: expected [batch, time, heads, head size] with only the query's time free, got "
+        "{}, {} and {}",
+        to_string(query.shape()), to_string(key.shape()), to_string(value.shape()));
+  }
+  if (key.dtype() != query.dtype() || value.dtype() != query.dtype()) {
+    fail("attention: types differ: {}, {} and {}", to_string(query.dtype()), to_string(key.dtype()),
+         to_string(value.dtype()));
+  }
+
+  const Flash flash = run_forward(query.view(), key.view(), value.view(), options);
+  Tensor output(flash.output);
+  record(output, {query, key, value}, [flash](const Tensor& dy) {
+    Shape both = flash.key.shape;
+    both.insert(both.begin() + 2, 2);
+    const View for_query = View::allocate(dy.device(), flash.query.shape, dy.dtype());
+    const View for_both = View::allocate(dy.device(), both, dy.dtype());
+    flash.backward(as_upstream(flash, dy), for_query, for_both);
+    return Gradients{Tensor(for_query), Tensor(for_both.select(2, 0)),
+                     Tensor(for_both.select(2, 1))};
+  });
+  return output;
+}
+
+Tensor packed_attention(const Tensor& query_key_value, const AttentionOptions& options) {
+  require_floating("packed_attention", query_key_value);
+  const View& packed = query_key_value.view();
+  if (packed.rank() != 5 || packed.shape[2] != 3) {
+    fail("packed_attention: expected [batch, time, 3, heads, head size], got {}",
+         to_string(packed.shape));
+  }
+
+  const Flash flash =
+      run_forward(packed.select(2, 0), packed.select(2, 1), packed.select(2, 2), options);
+  Tensor output(flash.output);
+  record(output, {query_key_value}, [flash, shape = packed.shape](const Tensor& dy) {
+    const View gradient = View::allocate(dy.device(), shape, dy.dtype());
+    flash.backward(as_upstream(flash, dy), gradient.select(2, 0), gradient.slice(2, {1, 3}));
+    return Gradients{Tensor(gradient)};
+  });
+  return output;
+}
+
+}  // namespace ingot

@@ -1,0 +1,153 @@
+// Chooses among the attention kernels, and queues them.
+
+#include "ops/attention/flash.h"
+
+#include "kernels/attention.h"
+#include "kernels/attention_cooperative.h"
+#include "kernels/attention_decode.h"
+#include "kernels/attention_mma.h"
+#include "kernels/attention_statistics.h"
+#include "ops/shared/cooperative.h"
+#include "ops/shared/rows.h"
+
+namespace ingot {
+namespace {
+
+// As in the kernels: the rows that a group owns, and the portable ones' columns.
+constexpr int64_t edge = 64;
+
+// Up to this many queries, a group for each beats a tile that is mostly empty.
+constexpr int64_t max_decode_queries = 4;
+
+/// One pass of attention, in each implementation.
+template <typename Arguments>
+struct Pass {
+  const kernels::KernelSet<Arguments>& portable;
+  const kernels::KernelSet<Arguments>& cooperative;
+  const kernels::KernelSet<Arguments>& mma;
+};
+
+bool is_in_whole_packs(const View& x) {
+  return (x.offset | x.strides[0] | x.strides[1]) % pack_size == 0;
+}
+
+bool suits_tensor_cores(const Flash& flash) {
+  const int64_t head_size = flash.query.shape[3];
+  return size_of(flash.query.dtype) == 2 && (head_size == 64 || head_size == 128) &&
+         is_in_whole_packs(flash.query) && is_in_whole_packs(flash.key) &&
+         is_in_whole_packs(flash.value);
+}
+
+/// `own_count` is the number of queries, or of keys, that the pass's groups divide among them.
+template <typename Arguments>
+Launch plan_pass(const Flash& flash, const Pass<Arguments>& pass, const Arguments& arguments,
+                 int64_t own_count) {
+  const Device& device = flash.query.device;
+  const int64_t heads = int64_t{arguments.shape.batch_count} * arguments.shape.head_count;
+  const auto head_size = static_cast<int>(arguments.shape.head_size);
+  if (suits_tensor_cores(flash)) {
+    if (device.info().cuda_capability > 0) {
+      return plan(device, pass.mma, arguments, heads * divide_up(own_count, edge), {head_size});
+    }
+    if (const int tile = cooperative_tile(device.info(), flash.query.dtype)) {
+      return plan(device, pass.cooperative, arguments, heads * divide_up(own_count, 4 * tile),
+                  {tile, device.info().subgroup_size, head_size});
+    }
+  }
+  return plan(device, pass.portable, arguments,
+              heads * divide_up(own_count, edge) * divide_up(head_size, edge));
+}
+
+kernels::AttentionShape shape_of(const Flash& flash, Range batch) {
+  return {.batch_count = u32(batch.size()),
+          .head_count = u32(flash.query.shape[2]),
+          .query_count = u32(flash.query.shape[1]),
+          .key_count = u32(flash.key.shape[1]),
+          .head_size = u32(flash.query.shape[3]),
+          .query_batch_stride = u32(flash.query.strides[0]),
+          .query_stride = u32(flash.query.strides[1]),
+          .key_batch_stride = u32(flash.key.strides[0]),
+          .key_stride = u32(flash.key.strides[1]),
+          .value_batch_stride = u32(flash.value.strides[0]),
+          .value_stride = u32(flash.value.strides[1]),
+          .scale = flash.scale,
+          .causal = flash.causal,
+          .has_position = flash.position.present(),
+          .dropout_threshold = flash.dropout_threshold,
+          .dropout_stream = flash.dropout_stream,
+          .first_batch = u32(batch.begin)};
+}
+
+View statistics_of(const Flash& flash, const View& upstream) {
+  const Shape rows = row_shape(upstream.shape);
+  const View statistics = View::allocate(upstream.device, {rows[0], 2}, DType::f32);
+  launch_rows(upstream.reshape(rows), kernels::attention_statistics,
+              [&](RowTeams teams, Range part) {
+                return kernels::AttentionStatistics{
+                    .rows = teams,
+                    .output = flash.output.reshape(rows).slice(0, part),
+                    .upstream = upstream.reshape(rows).slice(0, part),
+                    .log_sums = flash.log_sums.reshape({rows[0]}).slice(0, part),
+                    .statistics = statistics.slice(0, part)};
+              });
+  return statistics.reshape({upstream.shape[0], upstream.shape[1], upstream.shape[2], 2});
+}
+
+template <typename Arguments>
+void launch_gradient(const Flash& flash, const Pass<Arguments>& pass, const View& upstream,
+                     const View& statistics, const View& gradient) {
+  launch_in_parts(upstream.device, {upstream.shape[0]}, [&](const Part& part) {
+    const Range batch = part[0];
+    const Arguments arguments{.shape = shape_of(flash, batch),
+                              .gradient_stride = u32(gradient.strides[1]),
+                              .query = flash.query.slice(0, batch),
+                              .key = flash.key.slice(0, batch),
+                              .value = flash.value.slice(0, batch),
+                              .upstream = upstream.slice(0, batch),
+                              .statistics = statistics.slice(0, batch),
+                              .random_key = flash.random_key,
+                              .gradient = gradient.slice(0, batch)};
+    return plan_pass(flash, pass, arguments, gradient.shape[1]);
+  });
+}
+
+}  // namespace
+
+void Flash::forward() {
+  const Device& device = query.device;
+  const Shape& shape = query.shape;
+  output = View::allocate(device, shape, query.dtype);
+  log_sums = View::allocate(device, {shape[0], shape[1], shape[2]}, DType::f32);
+  launch_in_parts(device, {shape[0]}, [&](const Part& part) {
+    const Range batch = part[0];
+    const kernels::AttentionForward arguments{.shape = shape_of(*this, batch),
+                                              .query = query.slice(0, batch),
+                                              .key = key.slice(0, batch),
+                                              .value = value.slice(0, batch),
+                                              .position = position,
+                                              .random_key = random_key,
+                                              .output = output.slice(0, batch),
+                                              .log_sums = log_sums.slice(0, batch)};
+    if (shape[1] <= max_decode_queries && dropout_threshold == 0) {
+      return plan(device, kernels::attention_forward_decode, arguments,
+                  batch.size() * shape[1] * shape[2] * divide_up(shape[3], edge));
+    }
+    const Pass pass{kernels::attention_forward, kernels::attention_forward_cooperative,
+                    kernels::attention_forward_mma};
+    return plan_pass(*this, pass, arguments, shape[1]);
+  });
+}
+
+void Flash::backward(const View& upstream, const View& query_gradient,
+                     const View& key_value_gradient) const {
+  const View statistics = statistics_of(*this, upstream);
+  const Pass for_queries{kernels::attention_query_gradient,
+                         kernels::attention_query_gradient_cooperative,
+                         kernels::attention_query_gradient_mma};
+  const Pass for_keys{kernels::attention_key_gradient, kernels::attention_key_gradient_cooperative,
+                      kernels::attention_key_gradient_mma};
+  launch_gradient(*this, for_queries, upstream, statistics, query_gradient);
+  launch_gradient(*this, for_keys, upstream, statistics, key_value_gradient);
+}
+
+}  // namespace ingot

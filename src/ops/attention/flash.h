@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+
+#include "core/view.h"
+
+namespace ingot {
+
+/// One attention, with its arguments checked. Tensors are `[batch, time, heads, head size]`, and
+/// each time step's heads are contiguous.
+struct Flash {
+  View query;
+  View key;
+  View value;
+  View position;
+  View random_key;
+  float scale = 1;
+  bool causal = false;
+  uint32_t dropout_threshold = 0;
+  uint32_t dropout_stream = 0;
+
+  View output;    ///< Set by `forward`.
+  View log_sums;  ///< Set by `forward`.
+
+  void forward();
+
+  /// Fills `query_gradient` and `key_value_gradient`, `[batch, time, 2, heads, head size]`. In
+  /// both, time steps are evenly spaced across the batch. `upstream` is contiguous.
+  void backward(const View& upstream, const View& query_gradient,
+                const View& key_value_gradient) const;
+};
+
+}  // namespace ingot

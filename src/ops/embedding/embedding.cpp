@@ -1,0 +1,82 @@
+#include "kernels/embedding.h"
+
+#include "ingot/autograd.h"
+#include "ops/reduce/reduce.h"
+#include "ops/shared/checks.h"
+#include "ops/shared/rows.h"
+
+namespace ingot {
+namespace {
+
+// As in embedding.slang.
+constexpr int64_t strip_columns = 128 * pack_size;
+
+// One group adds up all of a token's gradients in a segment, so a frequent token makes it slow.
+// Segments shorten that, and each costs a table of partial sums; these bound both.
+constexpr int64_t shortest_segment = 256;
+constexpr int64_t partial_table_floats = int64_t{1} << 21;
+
+kernels::TablePart table_part(const Shape& table, Range rows) {
+  return {.first_row = u32(rows.begin),
+          .row_count = u32(rows.size()),
+          .vocabulary_size = u32(table[0]),
+          .width = u32(table[1])};
+}
+
+Tensor table_gradient(const Shape& table, const View& ids, const View& dy) {
+  const Device& device = dy.device;
+  const int64_t token_count = ids.shape[0];
+  const int64_t affordable = partial_table_floats / std::max<int64_t>(element_count(table), 1);
+  const int64_t wanted_length = divide_up(token_count, std::max<int64_t>(affordable, 1));
+  const int64_t segment_length =
+      std::min(std::max(wanted_length, shortest_segment), rows_per_binding(device, table[1]));
+
+  const View tables = View::allocate(
+      device, {divide_up(token_count, segment_length), table[0], table[1]}, DType::f32);
+  launch_in_parts(device, {tables.shape[0], table[0]}, [&](const Part& part) {
+    const Range tokens = elements_of(part[0], segment_length, token_count);
+    return plan(device, kernels::look_up_backward,
+                {.part = table_part(table, part[1]),
+                 .token_count = u32(tokens.size()),
+                 .segment_length = u32(segment_length),
+                 .ids = ids.slice(0, tokens),
+                 .dy = dy.slice(0, tokens),
+                 .tables = tables.slice(0, part[0]).slice(1, part[1])},
+                part[0].size() * part[1].size() * divide_up(table[1], strip_columns));
+  });
+  return sum_to(Tensor(tables), table, dy.dtype);
+}
+
+}  // namespace
+
+Tensor embedding(const Tensor& table, const Tensor& ids) {
+  require_floating("embedding", table);
+  require_ids("embedding", ids);
+  require_same_device("embedding", table, {ids});
+  if (table.rank() != 2)
+    fail("embedding: the table must be a matrix, got {}", to_string(table.shape()));
+
+  const Device& device = table.device();
+  const View rows = as_rows(table);
+  const View tokens = as_flat(ids);
+  const View y = View::allocate(device, {tokens.shape[0], rows.shape[1]}, rows.dtype);
+  launch_in_parts(device, {tokens.shape[0], rows.shape[0]}, [&](const Part& part) {
+    return plan(device, kernels::look_up,
+                {.part = table_part(rows.shape, part[1]),
+                 .token_count = u32(part[0].size()),
+                 .ids = tokens.slice(0, part[0]),
+                 .table = rows.slice(0, part[1]),
+                 .y = y.slice(0, part[0])},
+                groups_for_packs(part[0].size(), rows.shape[1]));
+  });
+
+  Shape shape = ids.shape();
+  shape.push_back(rows.shape[1]);
+  Tensor output(y.reshape(shape));
+  record(output, {table}, [tokens, table_shape = table.shape()](const Tensor& dy) {
+    return Gradients{table_gradient(table_shape, tokens, as_rows(dy))};
+  });
+  return output;
+}
+
+}  // namespace ingot

@@ -1,0 +1,123 @@
+#include "ops/matmul/multiply.h"
+
+#include "kernels/matmul.h"
+#include "kernels/matmul_cooperative.h"
+#include "kernels/matmul_vector.h"
+#include "ops/matmul/cublas.h"
+#include "ops/reduce/reduce.h"
+#include "ops/shared/cooperative.h"
+#include "ops/shared/rows.h"
+
+namespace ingot {
+namespace {
+
+// As in the kernels.
+constexpr int64_t portable_edge = 128;
+constexpr int64_t vector_teams_per_group = 8;
+
+// Up to this many rows, streaming b beats a tile that is mostly empty.
+constexpr int64_t max_vector_rows = 4;
+
+// A share of k shorter than this spends more on its partial sums than on multiplying.
+constexpr int64_t shortest_share = 512;
+
+bool is_vector_product(const Multiplication& work) {
+  return work.m() <= max_vector_rows && is_deep(work.a) && is_deep(work.b);
+}
+
+int64_t tile_count(const Multiplication& work, int64_t edge) {
+  return work.batch_count() * divide_up(work.m(), edge) * divide_up(work.n(), edge);
+}
+
+kernels::Operand layout_of(const View& operand) {
+  return {u32(operand.strides[0]), u32(operand.strides[1]), u32(operand.strides[2])};
+}
+
+Launch plan_kernel(const Multiplication& work) {
+  const Device& device = work.c.device;
+  const kernels::Matmul arguments{.product = {.batch_count = u32(work.batch_count()),
+                                              .m = u32(work.m()),
+                                              .n = u32(work.n()),
+                                              .k = u32(work.k()),
+                                              .c_batch_stride = u32(work.c.strides[0]),
+                                              .c_stride = u32(work.c.strides[1]),
+                                              .has_bias = work.bias.present(),
+                                              .accumulates = work.accumulates},
+                                  .a_layout = layout_of(work.a),
+                                  .b_layout = layout_of(work.b),
+                                  .a = work.a,
+                                  .b = work.b,
+                                  .bias = work.bias,
+                                  .c = work.c};
+  if (is_vector_product(work)) {
+    return plan(device, kernels::matmul_vector, arguments,
+                divide_up(work.c.element_count(), vector_teams_per_group));
+  }
+  if (const int tile = cooperative_tile(device.info(), work.a.dtype)) {
+    return plan(device, kernels::matmul_cooperative, arguments, tile_count(work, 8 * tile),
+                {tile, device.info().subgroup_size, is_deep(work.a), is_deep(work.b)});
+  }
+  return plan(device, kernels::matmul, arguments, tile_count(work, portable_edge));
+}
+
+void launch(const Multiplication& whole,
+            const std::function<Launch(const Multiplication&)>& plan_part) {
+  const Shape extents{whole.batch_count(), whole.m(), whole.n(), whole.k()};
+  launch_in_parts(whole.c.device, extents, [&](const Part& part) {
+    const Range batch = part[0], m = part[1], n = part[2], k = part[3];
+    return plan_part({.a = whole.a.slice(0, batch).slice(1, m).slice(2, k),
+                      .b = whole.b.slice(0, batch).slice(1, n).slice(2, k),
+                      .bias = k.begin == 0 ? whole.bias.slice(0, n) : View{},
+                      .c = whole.c.slice(0, batch).slice(1, m).slice(2, n),
+                      .accumulates = k.begin > 0});
+  });
+}
+
+/// A weight's gradient has few tiles and a long k. Equal shares of k, as a batch, fill the device.
+int64_t share_count(const Multiplication& work) {
+  const DeviceInfo& info = work.c.device.info();
+  if (info.is_host || work.batch_count() != 1 || work.bias.present() ||
+      work.c.dtype != DType::f32 || is_vector_product(work)) {
+    return 1;
+  }
+  const int64_t wanted = 2 * int64_t{info.compute_units} / tile_count(work, portable_edge);
+  int64_t shares = 1;
+  while (2 * shares <= wanted + wanted / 4 && work.k() % (2 * shares * pack_size) == 0 &&
+         work.k() / (2 * shares) >= shortest_share) {
+    shares *= 2;
+  }
+  return shares;
+}
+
+void multiply_in_shares(const Multiplication& whole, int64_t shares) {
+  const auto split = [&](const View& operand) {
+    View batch = operand.slice(2, {0, whole.k() / shares});
+    batch.shape[0] = shares;
+    batch.strides[0] = batch.shape[2] * batch.strides[2];
+    return batch;
+  };
+  const View partials = View::allocate(whole.c.device, {shares, whole.m(), whole.n()}, DType::f32);
+  launch({.a = split(whole.a), .b = split(whole.b), .c = partials}, plan_kernel);
+  const int64_t count = whole.c.element_count();
+  reduce_chunks(Reduction::sum, partials.reshape({1, shares, count}), shares,
+                whole.c.reshape({1, 1, count}));
+}
+
+}  // namespace
+
+void multiply(Multiplication whole) {
+  const Device device = whole.c.device;
+  if (whole.c.element_count() == 0) return;
+  const bool on_cublas = whole.k() > 0 && !is_vector_product(whole) && has_cublas(device);
+  if (whole.bias.present()) {
+    whole.bias = as_flat(cast(Tensor(whole.bias), on_cublas ? whole.c.dtype : DType::f32));
+  }
+  if (on_cublas) return launch(whole, plan_cublas);
+
+  const int64_t shares =
+      std::min(share_count(whole), rows_per_binding(device, whole.c.element_count()));
+  if (shares > 1) return multiply_in_shares(whole, std::bit_floor(static_cast<uint64_t>(shares)));
+  launch(whole, plan_kernel);
+}
+
+}  // namespace ingot

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "core/view.h"
+
+namespace ingot {
+
+/// `c = a b^T + bias`, for `a` of `[batch, m, k]`, `b` of `[batch, n, k]` and `c` of
+/// `[batch, m, n]`. Each operand has a stride of 1 along its rows or its columns.
+struct Multiplication {
+  View a;
+  View b;
+  View bias;
+  View c;
+  bool accumulates = false;  ///< Adds to `c`.
+
+  int64_t batch_count() const { return c.shape[0]; }
+  int64_t m() const { return c.shape[1]; }
+  int64_t n() const { return c.shape[2]; }
+  int64_t k() const { return a.shape[2]; }
+};
+
+/// Whether an operand is contiguous along k.
+inline bool is_deep(const View& operand) { return operand.strides[2] == 1; }
+
+/// Chooses a kernel and queues it.
+void multiply(Multiplication whole);
+
+}  // namespace ingot

@@ -1,0 +1,24 @@
+// Cooperative matrices, for Vulkan. The importing source sets ELEMENT, the edge TILE of a matrix,
+// and the LANES of a subgroup. They load from and store to shared arrays of uint4.
+
+__exported import memory;
+
+#define MATRIX_ELEMENT_bf16 BFloat16
+#define MATRIX_ELEMENT_f16 half
+#define PASTE(a, b) a##b
+#define MATRIX_ELEMENT(element) PASTE(MATRIX_ELEMENT_, element)
+
+typealias Use = linalg.CoopMatMatrixUse;
+typealias Order = linalg.CoopMatMatrixLayout;
+typealias Left = linalg.CoopMat<MATRIX_ELEMENT(ELEMENT), MemoryScope.Subgroup, TILE, TILE, Use.MatrixA>;
+typealias Right = linalg.CoopMat<MATRIX_ELEMENT(ELEMENT), MemoryScope.Subgroup, TILE, TILE, Use.MatrixB>;
+typealias Sums = linalg.CoopMat<float, MemoryScope.Subgroup, TILE, TILE, Use.MatrixAccumulator>;
+
+static const uint subgroup_count = 4;
+static const uint thread_count = subgroup_count * LANES;
+static const uint packs_per_tile = TILE / pack_size;
+static const uint quads_per_tile = TILE / 4;
+
+Sums multiply_add(Left left, Right right, Sums sums) {
+  return linalg.coopMatMulAdd<float, false>(left, right, sums);
+}

@@ -1,0 +1,86 @@
+#include "ops/shared/launch.h"
+
+#include <algorithm>
+
+#include "core/error.h"
+#include "core/runtime.h"
+
+namespace ingot {
+namespace {
+
+/// By how much the launch's buffers exceed what the device can bind.
+size_t excess_bytes(const Device& device, const Launch& launch) {
+  const size_t limit = device.info().max_binding_bytes;
+  size_t excess = 0;
+  for (const Argument& argument : launch.arguments) {
+    const Binding& binding = argument.binding;
+    excess +=
+        std::max(binding.offset_bytes % binding_alignment + binding.size_bytes, limit) - limit;
+  }
+  return excess;
+}
+
+std::pair<Part, Part> halve(const Part& part, size_t axis) {
+  // Whole packs keep the second half's vector accesses aligned.
+  const int64_t size = part[axis].size();
+  const int64_t unit = size > 2 * pack_size ? pack_size : 1;
+  std::pair halves{part, part};
+  halves.first[axis].end = halves.second[axis].begin =
+      part[axis].begin + divide_up(size, 2 * unit) * unit;
+  return halves;
+}
+
+void launch_part(const Device& device, const Part& part,
+                 const std::function<Launch(const Part&)>& plan_part) {
+  Launch launch = plan_part(part);
+  if (launch.group_count == 0) return;
+  size_t least_excess = excess_bytes(device, launch);
+  if (least_excess == 0) return device.runtime().submit(std::move(launch));
+
+  std::optional<size_t> best_axis;
+  for (size_t axis = 0; axis < part.size(); ++axis) {
+    if (part[axis].size() < 2) continue;
+    const size_t excess = excess_bytes(device, plan_part(halve(part, axis).first));
+    if (excess < least_excess) std::tie(least_excess, best_axis) = std::pair(excess, axis);
+  }
+  if (!best_axis) {
+    fail("{}: its smallest piece of work is larger than the {} that {} can bind", launch.name,
+         format_bytes(device.info().max_binding_bytes), device.name());
+  }
+  const auto [first, second] = halve(part, *best_axis);
+  launch_part(device, first, plan_part);
+  launch_part(device, second, plan_part);
+}
+
+}  // namespace
+
+const Kernel& choose_variant(const Device& device, std::span<const Kernel> variants,
+                             const Launch& launch, std::initializer_list<int> constants) {
+  const auto accepts = [](const KernelParameter& parameter, const Argument& argument) {
+    return !argument.binding.present() || parameter.dtype == argument.binding.dtype;
+  };
+  for (const Kernel& kernel : variants) {
+    if (std::ranges::equal(kernel.constants, constants) &&
+        std::ranges::equal(kernel.parameters, launch.arguments, accepts)) {
+      return kernel;
+    }
+  }
+  std::string types;
+  for (const Argument& argument : launch.arguments) {
+    if (argument.binding.present()) (types += ' ') += to_string(argument.binding.dtype);
+  }
+  fail("{}: {} has no kernel for the types{}", launch.name, device.name(), types);
+}
+
+void launch_in_parts(const Device& device, const Shape& extents,
+                     const std::function<Launch(const Part&)>& plan_part) {
+  Part whole;
+  for (const int64_t extent : extents) whole.push_back({0, extent});
+  launch_part(device, whole, plan_part);
+}
+
+void launch_whole(const Device& device, const Launch& launch) {
+  launch_in_parts(device, {}, [&](const Part&) { return launch; });
+}
+
+}  // namespace ingot

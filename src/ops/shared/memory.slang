@@ -1,0 +1,78 @@
+// How kernels read and write tensors: in f32, whatever the storage. `count` is how many of the
+// elements exist, and may be negative or large. The others read as 0 and are not written.
+
+__exported import buffers;
+__exported import elements;
+__exported import grid;
+__exported import numbers;
+__exported import pack;
+
+Pack widen_words<E : IElement>(uint4 words) {
+  return Pack(float4(E.widen_pair(words.x), E.widen_pair(words.y)),
+              float4(E.widen_pair(words.z), E.widen_pair(words.w)));
+}
+
+uint4 narrow_to_words<E : IElement>(Pack pack) {
+  return uint4(E.narrow_pair(pack[0], pack[1]), E.narrow_pair(pack[2], pack[3]),
+               E.narrow_pair(pack[4], pack[5]), E.narrow_pair(pack[6], pack[7]));
+}
+
+extension<Buffer : IReadable> Buffer {
+  typealias E = Buffer.Element;
+
+  float at(uint index) { return E.widen(this.stored(index)); }
+
+  Pack load(uint index, int count, uint stride = 1) {
+    if (count >= int(pack_size) && stride == 1 && this.is_aligned(index)) {
+      if (E.size_bytes == 2) return widen_words<E>(this.words(index));
+      return Pack(asfloat(this.words(index)), asfloat(this.words(index + 4)));
+    }
+    Pack pack = Pack(0.0);
+    [ForceUnroll] for (int i = 0; i < pack_size; ++i) {
+      if (i < count) pack[i] = at(index + i * stride);
+    }
+    return pack;
+  }
+
+  float4 load_quad(uint index, int count) {
+    if (E.size_bytes == 4 && count >= 4 && this.is_aligned(index)) return asfloat(this.words(index));
+    float4 quad = 0.0;
+    [ForceUnroll] for (int i = 0; i < 4; ++i) {
+      if (i < count) quad[i] = at(index + i);
+    }
+    return quad;
+  }
+
+  /// A pack of a 16-bit type, as it is stored.
+  uint4 load_words(uint index, int count) {
+    if (count >= int(pack_size) && this.is_aligned(index)) return this.words(index);
+    return narrow_to_words<E>(load(index, count));
+  }
+}
+
+extension<E : IElement> Output<E> {
+  void set(uint index, float value) { set_stored(index, E.narrow(value)); }
+
+  void store(uint index, int count, Pack pack, uint stride = 1) {
+    if (count < int(pack_size) || stride != 1 || !is_aligned(index)) {
+      [ForceUnroll] for (int i = 0; i < pack_size; ++i) {
+        if (i < count) set(index + i * stride, pack[i]);
+      }
+    } else if (E.size_bytes == 2) {
+      set_words(index, narrow_to_words<E>(pack));
+    } else {
+      set_words(index, asuint(pack.low()));
+      set_words(index + 4, asuint(pack.high()));
+    }
+  }
+
+  void store_quad(uint index, int count, float4 quad) {
+    if (E.size_bytes == 4 && count >= 4 && is_aligned(index)) {
+      set_words(index, asuint(quad));
+    } else {
+      [ForceUnroll] for (int i = 0; i < 4; ++i) {
+        if (i < count) set(index + i, quad[i]);
+      }
+    }
+  }
+}

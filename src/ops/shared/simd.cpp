@@ -1,0 +1,128 @@
+#include "ops/shared/simd.h"
+
+#include <cstring>
+#include <limits>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/shared/simd.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "ops/shared/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ingot::HWY_NAMESPACE {
+
+template <typename Stored>
+void widen_from(const std::byte* source, float* destination, size_t count) {
+  const hn::Rebind<Stored, Floats> stored;
+  const auto* values = reinterpret_cast<const Stored*>(source);
+  for_each_vector(count, [&](size_t i, size_t lanes) HWY_ATTR {
+    hn::StoreN(hn::PromoteTo(floats, hn::LoadN(stored, values + i, lanes)), floats, destination + i,
+               lanes);
+  });
+}
+
+template <typename Stored>
+void narrow_to(const float* source, std::byte* destination, size_t count) {
+  const hn::Rebind<Stored, Floats> stored;
+  auto* values = reinterpret_cast<Stored*>(destination);
+  for_each_vector(count, [&](size_t i, size_t lanes) HWY_ATTR {
+    hn::StoreN(hn::DemoteTo(stored, load(source + i, lanes)), stored, values + i, lanes);
+  });
+}
+
+void widen_16(DType dtype, const std::byte* source, float* destination, size_t count) {
+  if (dtype == DType::bf16) return widen_from<hwy::bfloat16_t>(source, destination, count);
+  widen_from<hwy::float16_t>(source, destination, count);
+}
+
+void narrow_16(DType dtype, const float* source, std::byte* destination, size_t count) {
+  if (dtype == DType::bf16) return narrow_to<hwy::bfloat16_t>(source, destination, count);
+  narrow_to<hwy::float16_t>(source, destination, count);
+}
+
+float sum_of(const float* x, size_t count) {
+  Vector total = splat(0);
+  for_each_vector(
+      count, [&](size_t i, size_t lanes) HWY_ATTR { total = hn::Add(total, load(x + i, lanes)); });
+  return hn::ReduceSum(floats, total);
+}
+
+float dot_of(const float* a, const float* b, size_t count) {
+  // Four chains, as each multiply-add waits several cycles for the one before.
+  const size_t step = hn::Lanes(floats);
+  const auto add_product = [&](Vector& total, size_t i, size_t lanes) HWY_ATTR {
+    total = hn::MulAdd(load(a + i, lanes), load(b + i, lanes), total);
+  };
+  Vector first = splat(0), second = first, third = first, fourth = first;
+  size_t done = 0;
+  for (; done + 4 * step <= count; done += 4 * step) {
+    add_product(first, done, step);
+    add_product(second, done + step, step);
+    add_product(third, done + 2 * step, step);
+    add_product(fourth, done + 3 * step, step);
+  }
+  for_each_vector(count - done,
+                  [&](size_t i, size_t lanes) HWY_ATTR { add_product(first, done + i, lanes); });
+  return hn::ReduceSum(floats, hn::Add(hn::Add(first, second), hn::Add(third, fourth)));
+}
+
+float finite_maximum_of(const float* x, size_t count) {
+  Vector largest = splat(std::numeric_limits<float>::lowest());
+  for_each_vector(count, [&](size_t i, size_t lanes) HWY_ATTR {
+    largest = hn::Max(largest, hn::LoadNOr(largest, floats, x + i, lanes));
+  });
+  return hn::ReduceMax(floats, largest);
+}
+
+float exp_shifted_of(const float* x, float shift, float* y, size_t count) {
+  Vector total = splat(0);
+  for_each_vector(count, [&](size_t i, size_t lanes) HWY_ATTR {
+    const Vector value = exponential(hn::Sub(load(x + i, lanes), splat(shift)));
+    store(value, y + i, lanes);
+    total = hn::Add(total, hn::IfThenElseZero(hn::FirstN(floats, lanes), value));
+  });
+  return hn::ReduceSum(floats, total);
+}
+
+}  // namespace ingot::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ingot {
+
+HWY_EXPORT(widen_16);
+HWY_EXPORT(narrow_16);
+HWY_EXPORT(sum_of);
+HWY_EXPORT(dot_of);
+HWY_EXPORT(finite_maximum_of);
+HWY_EXPORT(exp_shifted_of);
+
+void simd::widen(DType dtype, const std::byte* source, float* destination, size_t count) {
+  if (size_of(dtype) == 2) return HWY_DYNAMIC_DISPATCH(widen_16)(dtype, source, destination, count);
+  std::memcpy(destination, source, count * sizeof(float));
+}
+
+void simd::narrow(DType dtype, const float* source, std::byte* destination, size_t count) {
+  if (size_of(dtype) == 2)
+    return HWY_DYNAMIC_DISPATCH(narrow_16)(dtype, source, destination, count);
+  std::memmove(destination, source, count * sizeof(float));
+}
+
+float simd::sum(const float* x, size_t count) { return HWY_DYNAMIC_DISPATCH(sum_of)(x, count); }
+
+float simd::dot(const float* a, const float* b, size_t count) {
+  return HWY_DYNAMIC_DISPATCH(dot_of)(a, b, count);
+}
+
+float simd::finite_maximum(const float* x, size_t count) {
+  return HWY_DYNAMIC_DISPATCH(finite_maximum_of)(x, count);
+}
+
+float simd::exp_shifted(const float* x, float shift, float* y, size_t count) {
+  return HWY_DYNAMIC_DISPATCH(exp_shifted_of)(x, shift, y, count);
+}
+
+}  // namespace ingot
+#endif

@@ -1,0 +1,170 @@
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <numeric>
+
+#include "harness.h"
+
+namespace ingot::testing {
+namespace {
+
+using ::testing::Each;
+
+constexpr uint64_t seed = 99;
+
+struct Problem {
+  int64_t query_count;
+  int64_t key_count;
+  int64_t head_size;
+  bool causal = true;
+  float dropout = 0;
+  int64_t batch = 2;
+  int64_t head_count = 2;
+
+  Shape shape(int64_t time) const { return {batch, time, head_count, head_size}; }
+  /// Attention is split only between sequences. This holds the largest tensor of one.
+  size_t binding_bytes() const {
+    return 3 * sizeof(float) * std::max(query_count, key_count) * head_count * head_size + 1024;
+  }
+  AttentionOptions options(const Device& device) const {
+    return {
+        .causal = causal, .dropout = dropout, .key = Random(device, seed).next().with_stream(3)};
+  }
+};
+
+Array attend(const Problem& problem, const Array& query, const Array& key, const Array& value) {
+  const int64_t size = problem.head_size;
+  return map_rows(query, [&](std::span<double> row, int64_t index) {
+    const int64_t head = index % problem.head_count;
+    const int64_t time = index / problem.head_count % problem.query_count;
+    const int64_t batch = index / problem.head_count / problem.query_count;
+    const auto start = [&](int64_t j) {
+      return ((batch * key.shape[1] + j) * problem.head_count + head) * size;
+    };
+
+    const int64_t hidden = problem.causal ? problem.query_count - 1 - time : 0;
+    std::vector<double> scores(std::max<int64_t>(problem.key_count - hidden, 0));
+    for (int64_t j = 0; j < std::ssize(scores); ++j) {
+      scores[j] =
+          std::inner_product(row.begin(), row.end(), &key.values[start(j)], 0.0) / std::sqrt(size);
+    }
+    std::ranges::fill(row, 0);
+    const double shift = scores.empty() ? 0 : log_sum_exp(scores);
+    const int64_t mask_row = (batch * problem.head_count + head) * problem.query_count + time;
+    for (int64_t j = 0; j < std::ssize(scores); ++j) {
+      const double share =
+          std::exp(scores[j] - shift) * dropout_factor(seed, 3, problem.dropout, mask_row, j);
+      for (int64_t i = 0; i < size; ++i) row[i] += share * value.values[start(j) + i];
+    }
+  });
+}
+
+// Gradients are differences of terms about this large, and rows that see few keys are several times
+// larger than the typical one.
+constexpr double least_scale = 0.25;
+
+class Attention : public OpTest {
+ protected:
+  static void check_problem(const Problem& problem) {
+    const Shape keys = problem.shape(problem.key_count);
+    check({.operands = {{problem.shape(problem.query_count), -2, 2}, {keys, -2, 2}, {keys}},
+           .op =
+               [&](const Tensors& x) {
+                 return attention(x[0], x[1], x[2], problem.options(x[0].device()));
+               },
+           .reference = [&](const Arrays& x) { return attend(problem, x[0], x[1], x[2]); },
+           .least_scale = least_scale,
+           .small_binding_bytes = problem.binding_bytes()});
+  }
+};
+INSTANTIATE_ON_DEVICES(Attention);
+
+TEST_P(Attention, AnyHeadSize) {
+  for (const Problem& problem : {Problem{1, 1, 1}, {9, 9, 5}, {70, 70, 32}, {33, 67, 80, false}}) {
+    check_problem(problem);
+  }
+}
+
+TEST_P(Attention, HeadSizesOfTheTensorCores) {
+  for (const Problem& problem : {Problem{5, 5, 64},
+                                 {200, 200, 64},
+                                 {70, 131, 64},
+                                 {67, 67, 128},
+                                 {65, 31, 64, false},
+                                 {20, 130, 128, false}}) {
+    check_problem(problem);
+  }
+}
+
+TEST_P(Attention, QueriesThatSeeNoKeyGiveZeros) {
+  check_problem({90, 20, 64});
+  check_problem({9, 3, 8});
+}
+
+TEST_P(Attention, AFewQueries) {
+  check_problem({1, 300, 64});
+  check_problem({3, 70, 72});
+}
+
+TEST_P(Attention, DropoutDrawsTheSameMaskInEveryKernel) {
+  for (const Problem& problem : {Problem{37, 37, 16, true, 0.25F},
+                                 {133, 133, 64, true, 0.25F},
+                                 {40, 75, 128, true, 0.25F},
+                                 {2, 70, 64, false, 0.5F}}) {
+    check_problem(problem);
+  }
+}
+
+TEST_P(Attention, Packed) {
+  for (const Problem& problem : {Problem{21, 21, 12}, {72, 72, 64, true, 0.25F, 3}}) {
+    const Shape shape = problem.shape(problem.query_count);
+    check({.operands = {{{shape[0], shape[1], 3, shape[2], shape[3]}, -1.5, 1.5}},
+           .op =
+               [&](const Tensors& x) {
+                 return packed_attention(x[0], problem.options(x[0].device()));
+               },
+           .reference =
+               [&](const Arrays& x) {
+                 const auto part = [&](int64_t which) {
+                   return tabulate(
+                       shape, [&](auto& i) { return x[0].at({i[0], i[1], which, i[2], i[3]}); });
+                 };
+                 return attend(problem, part(0), part(1), part(2));
+               },
+           .least_scale = least_scale,
+           .small_binding_bytes = problem.binding_bytes()});
+  }
+}
+
+TEST_P(Attention, NanInTheUnusedPartOfACacheHasNoEffect) {
+  constexpr int64_t capacity = 150;
+  for (const Problem& problem : {Problem{1, 77, 64}, {19, 77, 64}, {19, 77, 24}}) {
+    check({.operands = {{problem.shape(problem.query_count), -2, 2},
+                        {problem.shape(77), -2, 2},
+                        {problem.shape(77)}},
+           .op =
+               [&](const Tensors& x) {
+                 const Device& device = x[0].device();
+                 const Tensor unused =
+                     full(device, problem.shape(capacity - 77), std::nanf(""), x[0].dtype());
+                 const std::array position{static_cast<int32_t>(77 - problem.query_count)};
+                 return attention(
+                     x[0], concatenate({x[1], unused}, 1), concatenate({x[2], unused}, 1),
+                     {.causal = true, .position = Tensor::from_ids(device, {1}, position)});
+               },
+           .reference = [&](const Arrays& x) { return attend(problem, x[0], x[1], x[2]); },
+           .has_gradient = false,
+           .small_binding_bytes = problem.binding_bytes()});
+  }
+}
+
+TEST_P(Attention, ScoresBeyondTheRangeOfF16StayFinite) {
+  if (!device().info().stores_f16) GTEST_SKIP() << "the device does not store f16";
+  for (const int64_t time : {1, 40}) {
+    const Tensor x = full(checked_device(), {1, time, 1, 128}, 32, DType::f16);
+    EXPECT_THAT(attention(x, x, x, {.causal = true}).to_floats(), Each(32));
+  }
+}
+
+}  // namespace
+}  // namespace ingot::testing
