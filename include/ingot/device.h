@@ -14,9 +14,9 @@ class Runtime;
 
 /// What a device can do. Ops choose their kernels from this, never from a device's name.
 struct DeviceInfo {
-  std::string name;      ///< What `Device::open` takes, such as "vulkan:0".
-  std::string hardware;  ///< The processor, in its driver's words.
-  bool is_host = false;  ///< Runs C++ kernels on the CPU rather than compiled Slang.
+  std::string name;          ///< What `Device::open` takes, such as "vulkan:0".
+  std::string hardware;      ///< The processor, in its driver's words.
+  bool is_host = false;      ///< Runs C++ kernels on the CPU rather than compiled Slang.
   bool is_software = false;  ///< A GPU driver that is emulated on the CPU.
 
   size_t memory_bytes = 0;

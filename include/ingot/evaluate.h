@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "ingot/graph.h"
+#include "ingot/model.h"
+
+namespace ingot {
+
+struct Evaluation {
+  double loss = 0;      ///< The mean cross-entropy, in nats.
+  double accuracy = 0;  ///< The share of tokens that were the model's first choice.
+  int64_t tokens = 0;   ///< How many were predicted.
+};
+
+/// Scores a model, as its parameters are at each call, by replaying one captured forward pass.
+class Evaluator {
+ public:
+  Evaluator(Model model, int64_t batch, int64_t context);
+
+  /// Predicts every token but the first, in windows of the context that do not overlap. If there
+  /// are more than a nonzero `max_tokens`, takes windows spread evenly over the text.
+  Evaluation operator()(std::span<const int32_t> ids, int64_t max_tokens = 0) const;
+
+ private:
+  Graph capture();
+
+  Model model_;
+  Tensor inputs_;
+  Tensor targets_;
+  Tensor sums_;  // Of the losses, and of the correct predictions.
+  Graph graph_;
+};
+
+}  // namespace ingot

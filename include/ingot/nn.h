@@ -1,0 +1,118 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ingot/tensor.h"
+
+namespace ingot {
+
+/// The normal distribution that a new parameter is drawn from.
+struct Initial {
+  float mean = 0;
+  float standard_deviation = 0;
+};
+
+/// Gives modules their parameters by name, so that one constructor both creates and loads.
+class ParameterSource {
+ public:
+  using Provider = std::function<Tensor(const std::string& name, const Shape&, Initial)>;
+
+  explicit ParameterSource(Provider provider) : provider_(std::move(provider)) {}
+
+  /// New f32 parameters that require gradients. Each depends only on the seed and its name.
+  static ParameterSource random(const Device& device, uint64_t seed);
+
+  /// The source for a part of a module: its names start with "name.".
+  ParameterSource operator/(std::string_view name) const;
+
+  NamedTensor get(std::string_view name, const Shape& shape, Initial initial) const;
+
+ private:
+  Provider provider_;
+  std::string prefix_;
+};
+
+/// Something with named parameters. Copies share them.
+class Module {
+ public:
+  const std::vector<NamedTensor>& named_parameters() const { return parameters_; }
+  std::vector<Tensor> parameters() const;
+  int64_t parameter_count() const;
+
+ protected:
+  /// Both return their argument, for use in a constructor's initializer list.
+  Tensor add(NamedTensor parameter);
+  template <typename Part>
+  Part add(Part part) {
+    for (const NamedTensor& parameter : part.named_parameters()) add(parameter);
+    return part;
+  }
+
+ private:
+  std::vector<NamedTensor> parameters_;
+};
+
+struct LinearOptions {
+  bool bias = true;
+  float standard_deviation = 0.02F;  ///< Of new weights. New biases are 0.
+};
+
+/// Its weight is `[outputs, inputs]`.
+class Linear : public Module {
+ public:
+  Linear(const ParameterSource& source, int64_t inputs, int64_t outputs,
+         const LinearOptions& options = {});
+
+  Tensor operator()(const Tensor& x) const;
+
+ private:
+  Tensor weight_;
+  Tensor bias_;
+};
+
+class Embedding : public Module {
+ public:
+  Embedding(const ParameterSource& source, int64_t count, int64_t width,
+            float standard_deviation = 0.02F);
+
+  Tensor operator()(const Tensor& ids) const;
+
+  const Tensor& weight() const { return weight_; }
+
+ private:
+  Tensor weight_;
+};
+
+struct LayerNormOptions {
+  bool bias = true;
+  float epsilon = 1e-5F;
+};
+
+class LayerNorm : public Module {
+ public:
+  LayerNorm(const ParameterSource& source, int64_t width, const LayerNormOptions& options = {});
+
+  Tensor operator()(const Tensor& x) const;
+
+ private:
+  Tensor weight_;
+  Tensor bias_;
+  float epsilon_;
+};
+
+class RmsNorm : public Module {
+ public:
+  RmsNorm(const ParameterSource& source, int64_t width, float epsilon = 1e-6F);
+
+  Tensor operator()(const Tensor& x) const;
+
+ private:
+  Tensor weight_;
+  float epsilon_;
+};
+
+}  // namespace ingot

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ingot/data.h"
+#include "ingot/evaluate.h"
+#include "ingot/model.h"
+#include "ingot/schedule.h"
+#include "ingot/tokenizer.h"
+#include "ingot/training_step.h"
+
+namespace ingot {
+
+/// What to do with the output folder.
+enum class StartMode {
+  fresh,      ///< Refuses a folder that already holds a run or a model.
+  resume,     ///< Continues from its checkpoint, exactly as if the run had never stopped.
+  overwrite,  ///< Starts again, whatever it holds.
+};
+
+/// The state of a run after some steps, and a row of metrics.csv.
+struct TrainRecord {
+  int64_t step = 0;       ///< How many are done.
+  double train_loss = 0;  ///< The mean of the steps since the last row.
+  double learning_rate = 0;
+  double gradient_norm = 0;
+  double tokens_per_second = 0;  ///< Not counting the time for evaluation and saving.
+  int64_t skipped_steps = 0;     ///< So far, because a gradient was not finite.
+  std::optional<Evaluation> validation;
+};
+
+struct TrainOptions {
+  StepOptions step;
+  Schedule schedule;
+  int64_t steps = 2000;
+
+  int64_t evaluate_every = 250;            ///< Steps. The last step is always evaluated.
+  int64_t evaluation_tokens = 256 * 1024;  ///< The most that one evaluation scores; 0 means all.
+  int64_t patience = 0;    ///< Stops after this many evaluations without a new best; 0 never does.
+  double max_seconds = 0;  ///< Stops after this long; 0 never does.
+  int64_t save_every = 0;  ///< Steps between checkpoints; 0 means about once a minute.
+  StartMode start = StartMode::fresh;
+
+  /// Called a few times a second, and after each evaluation.
+  std::function<void(const TrainRecord&)> on_progress;
+  /// Asked after each step. Returning true saves a checkpoint and ends the run.
+  std::function<bool(int64_t steps_done)> should_stop;
+};
+
+enum class TrainEnd { finished, no_improvement, out_of_time, interrupted };
+
+struct TrainResult {
+  TrainEnd end = TrainEnd::finished;
+  TrainRecord last;
+  std::optional<TrainRecord> best;  ///< Of the evaluation with the lowest loss.
+  double tokens_per_second = 0;     ///< Over this call's steps, as in a record.
+};
+
+/// Trains `model` in place. `folder` becomes a Hugging Face folder with the model that scored best,
+/// and also gets checkpoint.ingot, metrics.csv and loss.svg.
+TrainResult train(const Model& model, const Tokenizer& tokenizer, const TextData& data,
+                  const std::filesystem::path& folder, const TrainOptions& options);
+
+/// A model and how to train it.
+struct Preset {
+  std::string name;
+  ModelConfig model;
+  /// Where the tokenizer comes from. Empty means one token for each character of the data, and the
+  /// vocabulary size is then only typical.
+  std::string tokenizer;
+  TrainOptions training;
+};
+
+std::vector<Preset> presets();
+Preset find_preset(std::string_view name);
+
+/// Settings for continuing a pretrained model: fewer and gentler steps than a preset's.
+TrainOptions fine_tuning_options(const ModelConfig& config);
+
+}  // namespace ingot

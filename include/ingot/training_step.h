@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "ingot/data.h"
+#include "ingot/graph.h"
+#include "ingot/model.h"
+#include "ingot/optimizer.h"
+
+namespace ingot {
+
+enum class OptimizerKind { adamw, sgd };
+
+struct StepOptions {
+  int64_t batch = 12;  ///< Rows that go through the model together.
+  int64_t context = 64;
+  int64_t accumulate = 1;  ///< Batches whose gradients make up one step.
+  float dropout = 0;
+  uint64_t seed = 1337;
+
+  OptimizerKind optimizer = OptimizerKind::adamw;
+  float beta1 = 0.9F;  ///< Also SGD's momentum.
+  float beta2 = 0.99F;
+  float weight_decay = 0.1F;
+  float max_gradient_norm = 1;  ///< 0 turns clipping off.
+
+  int64_t row_count() const { return accumulate * batch; }
+  int64_t token_count() const { return row_count() * context; }
+};
+
+struct StepResult {
+  float loss;           ///< The mean over all counted targets, before the update.
+  float gradient_norm;  ///< Before clipping. Not finite if the update was skipped.
+};
+
+/// A whole step, from the forward passes to the update, captured once and replayed.
+class TrainingStep {
+ public:
+  /// How many steps may be queued before the results of the oldest are lost.
+  static constexpr int64_t result_capacity = 16;
+
+  TrainingStep(Model model, const StepOptions& options);
+  TrainingStep(const TrainingStep&) = delete;
+  TrainingStep& operator=(const TrainingStep&) = delete;
+
+  /// Queues a step on `accumulate * batch` rows, and returns without waiting for it.
+  void run(const Batch& batch, float learning_rate);
+
+  /// Waits, and returns the results of the steps since the last call, oldest first.
+  std::vector<StepResult> take_results();
+
+  /// With the model's parameters, all that is needed to resume exactly.
+  std::vector<NamedTensor> state() const;
+
+  const Graph& graph() const { return graph_; }
+
+ private:
+  void queue_step();
+  void write_shares(const Batch& batch);
+
+  Model model_;
+  StepOptions options_;
+  std::unique_ptr<Optimizer> optimizer_;
+  Random random_;
+  Tensor inputs_;  // Both are [accumulate, batch, context].
+  Tensor targets_;
+  Tensor shares_;   // Each batch's share of the step's counted targets.
+  Tensor results_;  // [result_capacity, 2], the newest last.
+  Graph graph_;
+
+  std::vector<float> written_shares_;
+  int64_t untaken_count_ = 0;
+};
+
+}  // namespace ingot

@@ -1,0 +1,33 @@
+#include "ingot/nn.h"
+#include "ingot/ops.h"
+
+namespace ingot {
+
+Linear::Linear(const ParameterSource& source, int64_t inputs, int64_t outputs,
+               const LinearOptions& options)
+    : weight_(add(source.get("weight", {outputs, inputs}, {0, options.standard_deviation}))),
+      bias_(options.bias ? add(source.get("bias", {outputs}, {})) : Tensor()) {}
+
+Tensor Linear::operator()(const Tensor& x) const { return linear(x, weight_, bias_); }
+
+Embedding::Embedding(const ParameterSource& source, int64_t count, int64_t width,
+                     float standard_deviation)
+    : weight_(add(source.get("weight", {count, width}, {0, standard_deviation}))) {}
+
+Tensor Embedding::operator()(const Tensor& ids) const { return embedding(weight_, ids); }
+
+LayerNorm::LayerNorm(const ParameterSource& source, int64_t width, const LayerNormOptions& options)
+    : weight_(add(source.get("weight", {width}, {.mean = 1}))),
+      bias_(options.bias ? add(source.get("bias", {width}, {})) : Tensor()),
+      epsilon_(options.epsilon) {}
+
+Tensor LayerNorm::operator()(const Tensor& x) const {
+  return layer_norm(x, weight_, bias_, epsilon_);
+}
+
+RmsNorm::RmsNorm(const ParameterSource& source, int64_t width, float epsilon)
+    : weight_(add(source.get("weight", {width}, {.mean = 1}))), epsilon_(epsilon) {}
+
+Tensor RmsNorm::operator()(const Tensor& x) const { return rms_norm(x, weight_, epsilon_); }
+
+}  // namespace ingot

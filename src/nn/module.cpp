@@ -1,0 +1,44 @@
+#include "core/hash.h"
+#include "ingot/nn.h"
+#include "ingot/ops.h"
+
+namespace ingot {
+
+ParameterSource ParameterSource::random(const Device& device, uint64_t seed) {
+  return ParameterSource([=](const std::string& name, const Shape& shape, Initial initial) {
+    if (initial.standard_deviation == 0) return full(device, shape, initial.mean).require_grad();
+    const Random random(device, seed ^ stable_hash(std::as_bytes(std::span(name))));
+    const Tensor noise = random_normal(shape, random.next(), initial.standard_deviation);
+    return (initial.mean == 0 ? noise : noise + initial.mean).require_grad();
+  });
+}
+
+ParameterSource ParameterSource::operator/(std::string_view name) const {
+  ParameterSource part = *this;
+  part.prefix_.append(name).append(".");
+  return part;
+}
+
+NamedTensor ParameterSource::get(std::string_view name, const Shape& shape, Initial initial) const {
+  const std::string full_name = prefix_ + std::string(name);
+  return {full_name, provider_(full_name, shape, initial)};
+}
+
+Tensor Module::add(NamedTensor parameter) {
+  return parameters_.emplace_back(std::move(parameter)).tensor;
+}
+
+std::vector<Tensor> Module::parameters() const {
+  std::vector<Tensor> tensors;
+  tensors.reserve(parameters_.size());
+  for (const NamedTensor& parameter : parameters_) tensors.push_back(parameter.tensor);
+  return tensors;
+}
+
+int64_t Module::parameter_count() const {
+  int64_t count = 0;
+  for (const NamedTensor& parameter : parameters_) count += parameter.tensor.element_count();
+  return count;
+}
+
+}  // namespace ingot

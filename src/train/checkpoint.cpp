@@ -1,0 +1,102 @@
+#include "train/checkpoint.h"
+
+#include <fmt/format.h>
+
+#include <array>
+
+#include "core/error.h"
+#include "core/hash.h"
+#include "models/family.h"
+#include "train/metrics.h"
+
+namespace ingot {
+namespace {
+
+constexpr const char* version_key = "ingot_checkpoint_version";
+constexpr const char* version = "1";
+constexpr const char* metrics_key = "metrics";
+
+std::string value_or(const Metadata& metadata, const std::string& key, const char* fallback) {
+  return metadata.contains(key) ? metadata.at(key) : fallback;
+}
+
+}  // namespace
+
+Metadata settings_of(const Model& model, const TextData& data, const TrainOptions& options) {
+  const ModelConfig& config = model.config();
+  const StepOptions& step = options.step;
+  const Schedule& schedule = options.schedule;
+  const auto text = [](const auto& value) { return fmt::format("{}", value); };
+  constexpr std::array decay_names{"cosine", "linear", "constant"};
+  return {
+      {"--data", fmt::format("of {} tokens (hash {:016x})", data.ids().size(),
+                             stable_hash(std::as_bytes(data.ids())))},
+      {"--layers", text(config.layer_count)},
+      {"--heads", text(config.head_count)},
+      {"--width", text(config.width)},
+      {"--activation", text(to_string(config.activation))},
+      {"--biases", config.biases ? "yes" : "no"},
+      {"--dtype", text(to_string(model.dtype()))},
+      {"--batch", text(step.batch)},
+      {"--context", text(step.context)},
+      {"--accumulate", text(step.accumulate)},
+      {"--dropout", text(step.dropout)},
+      {"--seed", text(step.seed)},
+      {"--optimizer", step.optimizer == OptimizerKind::sgd ? "sgd" : "adamw"},
+      {"--beta1", text(step.beta1)},
+      {"--beta2", text(step.beta2)},
+      {"--weight-decay", text(step.weight_decay)},
+      {"--clip", text(step.max_gradient_norm)},
+      {"--lr", text(schedule.peak)},
+      {"--warmup", text(schedule.warmup_steps)},
+      {"--schedule", decay_names.at(static_cast<size_t>(schedule.decay))},
+      {"--final-lr-ratio", text(schedule.final_ratio)},
+      // Losses over different tokens could not be compared to find the best model.
+      {"--eval-tokens", text(options.evaluation_tokens)},
+  };
+}
+
+void write_checkpoint(const Path& path, const Checkpoint& checkpoint) {
+  Metadata metadata = checkpoint.settings;
+  metadata[version_key] = version;
+  metadata[metrics_key] = to_csv(checkpoint.records);
+  StoredTensors tensors;
+  for (const auto& [name, tensor] : checkpoint.tensors) tensors[name] = tensor.stored();
+  write_safetensors(path, tensors, metadata);
+}
+
+std::vector<TrainRecord> restore_checkpoint(const Path& path, const Metadata& settings,
+                                            const std::vector<NamedTensor>& tensors) {
+  const Safetensors file = Safetensors::open_file(path);
+  if (const auto found = value_or(file.metadata(), version_key, "none"); found != version) {
+    fail("{} has checkpoint format {}, and this version of Ingot reads format {}", path.string(),
+         found, version);
+  }
+
+  std::string changes;
+  for (const auto& [name, value] : settings) {
+    const std::string saved = value_or(file.metadata(), name, "unset");
+    if (saved == value) continue;
+    changes += fmt::format("{}{} {}, not {}", changes.empty() ? "" : "; ", name, saved, value);
+  }
+  if (!changes.empty()) {
+    fail("{} was made with {}. Resume with the same settings, or start again with --overwrite.",
+         path.string(), changes);
+  }
+
+  auto records = parse_csv(value_or(file.metadata(), metrics_key, ""), path.string());
+  if (records.empty() || records.back().step < 1)
+    fail("{} is damaged: it has no steps", path.string());
+  for (const auto& [name, tensor] : tensors) {
+    const auto saved = file.tensors().find(name);
+    if (saved == file.tensors().end() || saved->second.shape != tensor.shape() ||
+        saved->second.dtype() != tensor.dtype()) {
+      fail("{} is of another model: it has no tensor {} of shape {}", path.string(), name,
+           to_string(tensor.shape()));
+    }
+  }
+  for (const auto& [name, tensor] : tensors) tensor.write_bytes(file.tensors().at(name).bytes);
+  return records;
+}
+
+}  // namespace ingot

@@ -1,0 +1,61 @@
+#include "ingot/evaluate.h"
+
+#include <algorithm>
+
+#include "core/error.h"
+#include "ingot/autograd.h"
+#include "ingot/data.h"
+#include "ingot/ops.h"
+
+namespace ingot {
+
+Evaluator::Evaluator(Model model, int64_t batch, int64_t context)
+    : model_(std::move(model)),
+      inputs_(Tensor::empty(model_.device(), {batch, context}, DType::i32)),
+      targets_(Tensor::empty(model_.device(), {batch, context}, DType::i32)),
+      graph_(capture()) {}
+
+Graph Evaluator::capture() {
+  return Graph::capture(model_.device(), [&] {
+    const NoGrad no_grad;
+    const TokenScores scores = score_tokens(model_(inputs_), targets_);
+    sums_ = concatenate({reshape(sum(scores.losses), {1}), reshape(sum(scores.correct), {1})}, 0);
+  });
+}
+
+Evaluation Evaluator::operator()(std::span<const int32_t> ids, int64_t max_tokens) const {
+  if (ids.size() < 2) fail("evaluation needs at least 2 tokens, and the text has {}", ids.size());
+  const int64_t row_count = inputs_.size(0);
+  const int64_t context = inputs_.size(1);
+  const int64_t target_count = std::ssize(ids) - 1;
+  const int64_t window_count = (target_count + context - 1) / context;
+  const int64_t taken_count = max_tokens > 0 && max_tokens < target_count
+                                  ? std::max<int64_t>(max_tokens / context, 1)
+                                  : window_count;
+
+  Evaluation total;
+  Batch batch;
+  for (int64_t first = 0; first < taken_count; first += row_count) {
+    batch.inputs.assign(row_count * context, 0);
+    batch.targets.assign(row_count * context, ignored_target);
+    for (int64_t row = 0; row < std::min(row_count, taken_count - first); ++row) {
+      const int64_t start = (first + row) * window_count / taken_count * context;
+      const auto window = ids.subspan(start, std::min(context, target_count - start) + 1);
+      model_.check_ids(window);
+      std::copy(window.begin(), window.end() - 1, batch.inputs.begin() + row * context);
+      std::copy(window.begin() + 1, window.end(), batch.targets.begin() + row * context);
+      total.tokens += std::ssize(window) - 1;
+    }
+    inputs_.write_ids(batch.inputs);
+    targets_.write_ids(batch.targets);
+    graph_.replay();
+    const std::vector<float> sums = sums_.to_floats();
+    total.loss += sums[0];
+    total.accuracy += sums[1];
+  }
+  total.loss /= static_cast<double>(total.tokens);
+  total.accuracy /= static_cast<double>(total.tokens);
+  return total;
+}
+
+}  // namespace ingot

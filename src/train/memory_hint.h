@@ -1,0 +1,22 @@
+#pragma once
+
+#include "core/error.h"
+#include "ingot/training_step.h"
+
+namespace ingot {
+
+/// Calls `make`. If it runs out of memory, the error also says how to take the same step in less.
+template <typename Make>
+auto with_memory_hint(const StepOptions& options, const Make& make) {
+  try {
+    return make();
+  } catch (const OutOfMemory& error) {
+    if (options.batch == 1) fail("{} Try a smaller --context or a smaller model.", error.what());
+    int64_t parts = 2;
+    while (options.batch % parts != 0) ++parts;
+    fail("{} Try --batch {} --accumulate {}.", error.what(), options.batch / parts,
+         options.accumulate * parts);
+  }
+}
+
+}  // namespace ingot

@@ -1,0 +1,234 @@
+#include "ingot/train.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/error.h"
+#include "core/stopwatch.h"
+#include "train/checkpoint.h"
+#include "train/memory_hint.h"
+#include "train/run_folder.h"
+
+namespace ingot {
+namespace {
+
+// Reading results back stalls the device, so it is done only for each row of the metrics, or
+// sooner where steps are so slow that the display would freeze.
+constexpr int64_t steps_per_record = 10;
+constexpr double seconds_per_report = 0.2;
+static_assert(steps_per_record <= TrainingStep::result_capacity);
+
+// The work that a crash can lose, against the time spent saving.
+constexpr double seconds_per_checkpoint = 60;
+
+/// Sums over a stretch of steps.
+struct Tally {
+  int64_t steps = 0;
+  double loss = 0;
+  double seconds = 0;
+
+  double mean(double total) const { return steps > 0 ? total / static_cast<double>(steps) : 0; }
+};
+
+class Trainer {
+ public:
+  Trainer(const Model& model, const Tokenizer& tokenizer, const TextData& data, const Path& folder,
+          const TrainOptions& options)
+      : model_(model),
+        data_(data),
+        options_(options),
+        settings_(settings_of(model, data, options)),
+        folder_(folder, options.start, model.config(), tokenizer),
+        step_(model, options.step),
+        evaluator_(with_memory_hint(options.step, [&] { return make_evaluator(); })) {
+    if (options.start != StartMode::resume) {
+      folder_.start_afresh();
+      return;
+    }
+    records_ = restore_checkpoint(folder_.checkpoint_path(), settings_, state());
+    current_ = records_.back();
+    for (const TrainRecord& record : records_) note_evaluation(record);
+  }
+
+  TrainResult run() {
+    std::optional<TrainEnd> end = end_by_progress();
+    // A resumed run may have no step left to take, yet lack the evaluation that ends a run.
+    if (end && !current_.validation) {
+      records_.pop_back();
+      after_step(end);
+    }
+    while (!end) {
+      queue_step();
+      end = after_step(end_by_request());
+    }
+    folder_.wait();
+    return {*end, records_.back(), best_, tokens_per_second(whole_run_)};
+  }
+
+ private:
+  Evaluator make_evaluator() const {
+    const int64_t context = options_.step.context;
+    const int64_t window_count = (std::ssize(data_.validation()) + context - 1) / context;
+    return {model_, std::min(options_.step.batch, window_count), context};
+  }
+
+  std::vector<NamedTensor> state() const {
+    std::vector<NamedTensor> tensors = step_.state();
+    for (const auto& [name, tensor] : model_.named_parameters()) {
+      tensors.push_back({"model." + name, tensor});
+    }
+    return tensors;
+  }
+
+  void queue_step() {
+    const StepOptions& step = options_.step;
+    const float learning_rate = options_.schedule.at(current_.step, options_.steps);
+    if (unread_steps_++ == 0) since_queueing_.restart();
+    step_.run(data_.batch(step.seed, current_.step, step.row_count(), step.context), learning_rate);
+    ++current_.step;
+    current_.learning_rate = learning_rate;
+    current_.validation.reset();
+  }
+
+  std::optional<TrainEnd> end_by_progress() const {
+    if (current_.step >= options_.steps) return TrainEnd::finished;
+    if (options_.patience > 0 && fruitless_evaluations_ >= options_.patience) {
+      return TrainEnd::no_improvement;
+    }
+    return std::nullopt;
+  }
+
+  std::optional<TrainEnd> end_by_request() const {
+    if (const auto end = end_by_progress()) return end;
+    if (options_.should_stop && options_.should_stop(current_.step)) return TrainEnd::interrupted;
+    if (options_.max_seconds > 0 && since_start_.seconds() >= options_.max_seconds) {
+      return TrainEnd::out_of_time;
+    }
+    return std::nullopt;
+  }
+
+  /// Does what is due after this step: reading results, evaluating, reporting and saving.
+  std::optional<TrainEnd> after_step(std::optional<TrainEnd> end) {
+    const auto every = [&](int64_t steps) { return steps > 0 && current_.step % steps == 0; };
+    const bool evaluating = every(options_.evaluate_every) || (end && end != TrainEnd::interrupted);
+    const bool recording =
+        end || evaluating || every(steps_per_record) || every(options_.save_every);
+    if (!recording && !report_is_due()) return end;
+
+    read_results();
+    const bool improved = evaluating && evaluate();
+    if (options_.on_progress) options_.on_progress(current_);
+    if (!recording) return end;
+
+    records_.push_back(current_);
+    since_record_ = {};
+    if (!end) end = end_by_progress();
+    const bool checkpointing = end || every(options_.save_every) || checkpoint_is_due(evaluating);
+    // Until there is a best model, the folder gets the latest.
+    if (evaluating || checkpointing) save(improved || !best_, checkpointing);
+    return end;
+  }
+
+  bool report_is_due() const {
+    const double step_seconds = whole_run_.mean(whole_run_.seconds);
+    return whole_run_.steps == 0 ||
+           step_seconds * static_cast<double>(unread_steps_) >= seconds_per_report;
+  }
+
+  /// The first model in the folder comes with a checkpoint, so that it is always known as a run.
+  bool checkpoint_is_due(bool evaluating) const {
+    if (evaluating && !has_checkpoint_) return true;
+    return options_.save_every == 0 && since_checkpoint_.seconds() >= seconds_per_checkpoint;
+  }
+
+  void read_results() {
+    if (unread_steps_ == 0) return;
+    const std::vector<StepResult> results = step_.take_results();
+    const double seconds = since_queueing_.seconds();
+    for (const StepResult& result : results) {
+      --unread_steps_;
+      require_finite("loss", result.loss, current_.step - unread_steps_);
+      if (!std::isfinite(result.gradient_norm)) ++current_.skipped_steps;
+      current_.gradient_norm = result.gradient_norm;
+      since_record_.loss += result.loss;
+    }
+    for (Tally* tally : {&since_record_, &whole_run_}) {
+      tally->steps += std::ssize(results);
+      tally->seconds += seconds;
+    }
+    current_.train_loss = since_record_.mean(since_record_.loss);
+    current_.tokens_per_second = tokens_per_second(since_record_);
+  }
+
+  double tokens_per_second(const Tally& tally) const {
+    const auto tokens = static_cast<double>(tally.steps * options_.step.token_count());
+    return tally.seconds > 0 ? tokens / tally.seconds : 0;
+  }
+
+  void require_finite(std::string_view name, double loss, int64_t step) {
+    if (std::isfinite(loss)) return;
+    folder_.wait();
+    fail("the {} is {} at step {}, so training stopped and saved nothing more. Try a lower --lr{}.",
+         name, std::isnan(loss) ? "NaN" : "infinite", step,
+         model_.dtype() == DType::f16 ? " or --dtype f32" : "");
+  }
+
+  /// Returns whether the model is the best so far.
+  bool evaluate() {
+    current_.validation = evaluator_(data_.validation(), options_.evaluation_tokens);
+    require_finite("validation loss", current_.validation->loss, current_.step);
+    return note_evaluation(current_);
+  }
+
+  bool note_evaluation(const TrainRecord& record) {
+    if (!record.validation) return false;
+    const bool improved = !best_ || record.validation->loss < best_->validation->loss;
+    if (improved) best_ = record;
+    fruitless_evaluations_ = improved ? 0 : fruitless_evaluations_ + 1;
+    return improved;
+  }
+
+  void save(bool with_model, bool with_checkpoint) {
+    Snapshot snapshot{.records = records_};
+    if (with_model) snapshot.model_parameters = read_tensors(model_.named_parameters());
+    if (with_checkpoint) {
+      snapshot.checkpoint = {settings_, records_, read_tensors(state())};
+      has_checkpoint_ = true;
+      since_checkpoint_.restart();
+    }
+    folder_.save(std::move(snapshot));
+  }
+
+  const Model& model_;
+  const TextData& data_;
+  const TrainOptions& options_;
+  Stopwatch since_start_;
+  Metadata settings_;
+  RunFolder folder_;
+  TrainingStep step_;
+  Evaluator evaluator_;
+
+  TrainRecord current_;
+  std::vector<TrainRecord> records_;
+  std::optional<TrainRecord> best_;
+  int64_t fruitless_evaluations_ = 0;
+
+  int64_t unread_steps_ = 0;
+  Stopwatch since_queueing_;
+  Tally since_record_;
+  Tally whole_run_;
+  bool has_checkpoint_ = options_.start == StartMode::resume;
+  Stopwatch since_checkpoint_;
+};
+
+}  // namespace
+
+TrainResult train(const Model& model, const Tokenizer& tokenizer, const TextData& data,
+                  const std::filesystem::path& folder, const TrainOptions& options) {
+  if (options.steps < 1) fail("a run needs at least 1 step, not {}", options.steps);
+  data.require_context(options.step.context);
+  model.check_ids(data.ids());
+  return Trainer(model, tokenizer, data, folder, options).run();
+}
+
+}  // namespace ingot

@@ -1,0 +1,144 @@
+#include "ingot/training_step.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/error.h"
+#include "ingot/ops.h"
+#include "train/memory_hint.h"
+
+namespace ingot {
+namespace {
+
+StepOptions validated(const StepOptions& options, const Model& model) {
+  if (options.batch < 1 || options.context < 1 || options.accumulate < 1) {
+    fail("the batch ({}), context ({}) and accumulation ({}) must each be at least 1",
+         options.batch, options.context, options.accumulate);
+  }
+  if (options.context > model.config().context) {
+    fail("a context of {} is longer than the model's {}. Use a smaller --context.", options.context,
+         model.config().context);
+  }
+  if (!std::ranges::any_of(model.parameters(), &Tensor::requires_grad)) {
+    fail("the model has no trainable parameter. Load it with `trainable` set.");
+  }
+  return options;
+}
+
+std::unique_ptr<Optimizer> make_optimizer(const Model& model, const StepOptions& options) {
+  const bool loss_scaling = model.dtype() == DType::f16;
+  if (options.optimizer == OptimizerKind::sgd) {
+    return std::make_unique<Sgd>(model.parameters(),
+                                 SgdOptions{.momentum = options.beta1,
+                                            .weight_decay = options.weight_decay,
+                                            .max_gradient_norm = options.max_gradient_norm,
+                                            .loss_scaling = loss_scaling});
+  }
+  return std::make_unique<AdamW>(model.parameters(),
+                                 AdamWOptions{.beta1 = options.beta1,
+                                              .beta2 = options.beta2,
+                                              .weight_decay = options.weight_decay,
+                                              .max_gradient_norm = options.max_gradient_norm,
+                                              .loss_scaling = loss_scaling});
+}
+
+Tensor make_ids(const Device& device, const StepOptions& options) {
+  return Tensor::empty(device, {options.accumulate, options.batch, options.context}, DType::i32);
+}
+
+/// `x[index]`.
+Tensor part(const Tensor& x, int64_t index) {
+  return reshape(slice(x, 0, index, index + 1), Shape(x.shape().begin() + 1, x.shape().end()));
+}
+
+}  // namespace
+
+TrainingStep::TrainingStep(Model model, const StepOptions& options)
+    : model_(std::move(model)),
+      options_(validated(options, model_)),
+      optimizer_(make_optimizer(model_, options)),
+      random_(model_.device(), options.seed),
+      inputs_(make_ids(model_.device(), options)),
+      targets_(make_ids(model_.device(), options)),
+      shares_(zeros(model_.device(), {options.accumulate})),
+      results_(zeros(model_.device(), {result_capacity, 2})),
+      graph_(with_memory_hint(options, [&] {
+        try {
+          return Graph::capture(model_.device(), [&] { queue_step(); });
+        } catch (...) {
+          // Gradients made during a failed capture have no memory behind them.
+          for (const Tensor& parameter : model_.parameters()) parameter.clear_grad();
+          throw;
+        }
+      })) {}
+
+void TrainingStep::queue_step() {
+  Tensor step_loss;
+  for (int64_t index = 0; index < options_.accumulate; ++index) {
+    const ForwardOptions pass{.dropout = options_.dropout,
+                              .key = options_.dropout > 0 ? random_.next() : RandomKey()};
+    Tensor loss = cross_entropy(model_(part(inputs_, index), pass), part(targets_, index));
+    if (options_.accumulate > 1) loss = loss * part(shares_, index);
+    optimizer_->scale_loss(loss).backward();
+    step_loss = index == 0 ? loss.detach() : step_loss + loss.detach();
+  }
+  optimizer_->step();
+
+  const Tensor result =
+      concatenate({reshape(step_loss, {1, 1}), reshape(optimizer_->gradient_norm(), {1, 1})}, 1);
+  copy_into(results_, concatenate({slice(results_, 0, 1, result_capacity), result}, 0));
+}
+
+void TrainingStep::write_shares(const Batch& batch) {
+  const int64_t batch_tokens = options_.batch * options_.context;
+  std::vector<float> shares(options_.accumulate);
+  for (int64_t index = 0; index < options_.accumulate; ++index) {
+    const auto targets = std::span(batch.targets).subspan(index * batch_tokens, batch_tokens);
+    shares[index] = static_cast<float>(batch_tokens - std::ranges::count(targets, ignored_target));
+  }
+  const double total = std::max(std::accumulate(shares.begin(), shares.end(), 0.0), 1.0);
+  for (float& share : shares) share = static_cast<float>(share / total);
+
+  if (shares == written_shares_) return;
+  shares_.write_floats(shares);
+  written_shares_ = std::move(shares);
+}
+
+void TrainingStep::run(const Batch& batch, float learning_rate) {
+  if (std::ssize(batch.inputs) != options_.token_count() ||
+      batch.targets.size() != batch.inputs.size()) {
+    fail("a step takes {} tokens, but the batch has {} inputs and {} targets",
+         options_.token_count(), batch.inputs.size(), batch.targets.size());
+  }
+  model_.check_ids(batch.inputs);
+  for (const int32_t& target : batch.targets) {
+    if (target != ignored_target) model_.check_ids({&target, 1});
+  }
+
+  inputs_.write_ids(batch.inputs);
+  targets_.write_ids(batch.targets);
+  write_shares(batch);
+  optimizer_->set_learning_rate(learning_rate);
+  graph_.replay();
+  ++untaken_count_;
+}
+
+std::vector<StepResult> TrainingStep::take_results() {
+  const std::vector<float> values = results_.to_floats();
+  std::vector<StepResult> results;
+  for (int64_t row = std::max<int64_t>(result_capacity - untaken_count_, 0); row < result_capacity;
+       ++row) {
+    results.push_back({values[2 * row], values[2 * row + 1]});
+  }
+  untaken_count_ = 0;
+  return results;
+}
+
+std::vector<NamedTensor> TrainingStep::state() const {
+  std::vector<NamedTensor> tensors = optimizer_->state();
+  for (NamedTensor& tensor : tensors) tensor.name.insert(0, "optimizer.");
+  tensors.push_back({"random", random_.state()});
+  return tensors;
+}
+
+}  // namespace ingot
