@@ -25,6 +25,7 @@ find_package(hwy REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 add_subdirectory(src)
+add_subdirectory(apps/cli)
 if(INGOT_TESTS)
   enable_testing()
   add_subdirectory(tests)

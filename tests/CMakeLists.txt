@@ -17,4 +17,7 @@ foreach(folder IN LISTS folders)
   # Tests spend their time in the library, and compile much faster with less optimisation.
   target_compile_options(test_${folder} PRIVATE -O1)
   add_test(NAME ${folder} COMMAND test_${folder})
+  set_tests_properties(${folder} PROPERTIES FAIL_REGULAR_EXPRESSION "Validation Error")
 endforeach()
+
+add_subdirectory(oracle)

@@ -1,0 +1,156 @@
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "command.h"
+#include "core/error.h"
+#include "core/philox.h"
+#include "output.h"
+#include "progress.h"
+#include "recipe.h"
+#include "timing.h"
+
+namespace ingot::cli {
+namespace {
+
+constexpr double timed_seconds = 2;
+
+TextData random_data(int64_t count, int64_t vocabulary_size) {
+  std::vector<int32_t> ids(count);
+  for (uint32_t index = 0; index < ids.size(); ++index) {
+    ids[index] = static_cast<int32_t>(philox(0, {index, 0, 0, 0})[0] % vocabulary_size);
+  }
+  return {"random data", std::move(ids)};
+}
+
+/// Of the matrix products, forward and backward. Attention counts only what the causal mask keeps.
+double operations_per_token(const ModelConfig& config) {
+  const int64_t layer =
+      config.width * (4 * config.width + 2 * config.inner_width() + config.context);
+  return 6 *
+         static_cast<double>(config.layer_count * layer + config.width * config.vocabulary_size);
+}
+
+size_t memory_bytes(const Model& model, const TrainingStep& step) {
+  size_t total = step.graph().memory_bytes();
+  for (const auto& tensors : {model.named_parameters(), step.state()}) {
+    for (const auto& [name, tensor] : tensors)
+      total += tensor.element_count() * size_of(tensor.dtype());
+  }
+  return total;
+}
+
+Json profile(const Graph& graph) {
+  Json kernels = Json::array();
+  for (const KernelTime& kernel : graph.profile()) {
+    kernels.push_back(
+        {{"name", kernel.name}, {"launches", kernel.launch_count}, {"seconds", kernel.seconds}});
+  }
+  return kernels;
+}
+
+std::string describe(const Json& report) {
+  const auto number = [&](const char* key) { return report.at(key).get<double>(); };
+  const auto word = [&](const char* key) { return report.at(key).get<std::string>(); };
+  std::string text = fmt::format(
+      "{} in {} on {} ({}): {} parameters, {} tokens a step\n"
+      "step        {:.3f} ms (median; {:.3f} to {:.3f}), {} launches\n"
+      "tokens/s    {:.0f}\n"
+      "TFLOP/s     {:.4g}, {:.0f}% of a large matmul's {:.4g}\n"
+      "memory      {}\n"
+      "first step  {:.2f} s after the start\n",
+      word("preset"), word("dtype"), word("device"), word("hardware"),
+      format_count(number("parameters")), number("tokens_per_step"), 1e3 * number("step_seconds"),
+      1e3 * number("fastest_step_seconds"), 1e3 * number("slowest_step_seconds"),
+      number("launches"), number("tokens_per_second"), number("tflops"),
+      100 * number("share_of_matmul"), number("matmul_tflops"),
+      format_bytes(report.at("memory_bytes")), number("first_step_seconds"));
+  if (!report.contains("kernels")) return text;
+
+  double total = 0;
+  for (const Json& kernel : report["kernels"]) total += kernel["seconds"].get<double>();
+  text += fmt::format("\n{:>10}{:>8}{:>10}  kernel\n", "ms", "share", "launches");
+  for (const Json& kernel : report["kernels"]) {
+    const double seconds = kernel["seconds"];
+    text += fmt::format("{:10.3f}{:7.1f}%{:10}  {}\n", 1e3 * seconds, 100 * seconds / total,
+                        kernel["launches"].get<int>(), kernel["name"].get<std::string>());
+  }
+  return text;
+}
+
+class BenchTrain final : public Command {
+ public:
+  Flags flags() override {
+    return Flags{preset_flag(recipe_)} + architecture_flags(recipe_.model) +
+           step_flags(recipe_.training.step) +
+           Flags{
+               count_flag("--vocabulary", recipe_.model.vocabulary_size, 1, "Different token ids"),
+               count_flag("--steps", step_count_, 1, "Steps to time (default: two seconds' worth)"),
+               switch_flag("--profile", profile_, "Also time each kernel")};
+  }
+
+  int run(const CommonOptions& common) override {
+    const Stopwatch since_start;
+    const Device device = common.open_device();
+    const DType dtype = common.dtype_for(device);
+    Json report = measure(make_model(recipe_, device, dtype), since_start);
+
+    const double matmul_tflops = matmul_rate(device, dtype) / 1e12;
+    report["matmul_tflops"] = matmul_tflops;
+    report["share_of_matmul"] = report["tflops"].get<double>() / matmul_tflops;
+    common.json ? print_json(report) : print_text(describe(report));
+    return 0;
+  }
+
+ private:
+  Json measure(const Model& model, const Stopwatch& since_start) const {
+    const StepOptions& options = recipe_.training.step;
+    TrainingStep step(model, options);
+    const TextData data =
+        random_data((1 << 20) + 2 * options.context, model.config().vocabulary_size);
+    int64_t steps_done = 0;
+    // As in training, a step includes gathering and uploading its batch.
+    const auto queue_step = [&] {
+      step.run(data.batch(options.seed, steps_done, options.row_count(), options.context),
+               recipe_.training.schedule.at(steps_done, recipe_.training.steps));
+      ++steps_done;
+    };
+    queue_step();
+    model.device().synchronize();
+    const double first_step_seconds = since_start.seconds();
+
+    const Timing timing = time_work(model.device(), queue_step, timed_seconds, step_count_);
+    const StepResult last = step.take_results().back();
+    const double rate = static_cast<double>(options.token_count()) / timing.median_seconds;
+    Json report = {{"preset", recipe_.name},
+                   {"device", model.device().name()},
+                   {"hardware", model.device().info().hardware},
+                   {"dtype", to_string(model.dtype())},
+                   {"parameters", model.parameter_count()},
+                   {"tokens_per_step", options.token_count()},
+                   {"tokens_per_second", rate},
+                   {"step_seconds", timing.median_seconds},
+                   {"fastest_step_seconds", timing.fastest_seconds},
+                   {"slowest_step_seconds", timing.slowest_seconds},
+                   {"timed_steps", timing.call_count},
+                   {"first_step_seconds", first_step_seconds},
+                   {"memory_bytes", memory_bytes(model, step)},
+                   {"launches", step.graph().launch_count()},
+                   {"loss", last.loss},
+                   {"gradient_norm", last.gradient_norm},
+                   {"tflops", rate * operations_per_token(model.config()) / 1e12}};
+    if (!std::isfinite(last.loss)) fail("the loss is not finite, so the timing would mean nothing");
+    if (profile_) report["kernels"] = profile(step.graph());
+    return report;
+  }
+
+  Preset recipe_ = find_preset("char-tiny");
+  int64_t step_count_ = 0;
+  bool profile_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> bench_train_command() { return std::make_unique<BenchTrain>(); }
+
+}  // namespace ingot::cli

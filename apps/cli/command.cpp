@@ -1,0 +1,75 @@
+#include "command.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "core/error.h"
+#include "formats/file.h"
+#include "progress.h"
+#include "text/utf8.h"
+
+namespace ingot::cli {
+namespace {
+
+Flag device_flag(std::string& target) {
+  constexpr const char* form = "auto|cpu|cuda|vulkan[:N]";
+  return {"--device", form, "Where to compute; auto takes the fastest real GPU, else the CPU",
+          [&target](const std::string& value) {
+            constexpr std::array kinds{"auto", "cpu", "cuda", "vulkan"};
+            const size_t colon = value.find(':');
+            if (std::ranges::count(kinds, value.substr(0, colon)) == 0) {
+              reject_value("--device", form, value);
+            }
+            if (colon != std::string::npos) parse_count("--device's N", value.substr(colon + 1), 0);
+            target = value;
+          }};
+}
+
+}  // namespace
+
+Flags CommonOptions::flags() {
+  return {
+      device_flag(device_name),
+      choice_flag<DType>("--dtype", dtype,
+                         {{"f32", DType::f32}, {"bf16", DType::bf16}, {"f16", DType::f16}},
+                         "Type to compute in (default: the device's fastest)"),
+      count_flag("--threads", device_options.threads, 0, "CPU threads (default: one per core)"),
+      switch_flag("--portable", device_options.portable_only,
+                  "Use no vendor library and no matrix units"),
+      switch_flag("--json", json, "Print the result as JSON"),
+  };
+}
+
+Model CommonOptions::load_for_inference(const ModelSource& source) const {
+  const Device device = open_device();
+  return load_model(source, device, {.dtype = dtype_for(device), .trainable = false});
+}
+
+Flag model_flag(std::string& target) {
+  return required(text_flag("MODEL", "MODEL", target, "A Hugging Face folder or a hub name"));
+}
+
+ModelSource open_source(const std::string& folder_or_name) {
+  HubOptions options = HubOptions::from_environment();
+  options.on_progress = [line = std::make_shared<ProgressLine>()](const DownloadProgress& now) {
+    const bool sized = now.total_bytes > 0;
+    line->show(
+        sized ? static_cast<double>(now.done_bytes) / static_cast<double>(now.total_bytes) : 0,
+        fmt::format("downloading {}: {}{}", now.file, format_bytes(now.done_bytes),
+                    sized ? " of " + format_bytes(now.total_bytes) : ""));
+    if (now.done_bytes == now.total_bytes) {
+      line->print(fmt::format("downloaded {} ({})", now.file, format_bytes(now.total_bytes)));
+    }
+  };
+  return {folder_or_name, options};
+}
+
+std::string read_text(const std::string& path) {
+  std::string text = read_file(path);
+  require_utf8(text, path);
+  return text;
+}
+
+}  // namespace ingot::cli

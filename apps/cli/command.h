@@ -1,0 +1,57 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "flag.h"
+#include "ingot/device.h"
+#include "ingot/model.h"
+
+namespace ingot::cli {
+
+/// What every command accepts.
+struct CommonOptions {
+  std::string device_name = "auto";
+  DeviceOptions device_options;
+  std::optional<DType> dtype;
+  bool json = false;
+
+  Flags flags();
+
+  Device open_device() const { return Device::open(device_name, device_options); }
+  DType dtype_for(const Device& device) const {
+    return dtype.value_or(device.info().fastest_dtype());
+  }
+  Model load_for_inference(const ModelSource& source) const;
+};
+
+/// One subcommand: its flags fill its members, and `run` acts on them.
+class Command {
+ public:
+  virtual ~Command() = default;
+
+  virtual Flags flags() = 0;
+  /// Returns the exit status. Failures are thrown.
+  virtual int run(const CommonOptions& common) = 0;
+};
+
+std::unique_ptr<Command> devices_command();
+std::unique_ptr<Command> train_command();
+std::unique_ptr<Command> run_command();
+std::unique_ptr<Command> eval_command();
+std::unique_ptr<Command> logits_command();
+std::unique_ptr<Command> tokenize_command();
+std::unique_ptr<Command> inspect_command();
+std::unique_ptr<Command> bench_train_command();
+
+/// The positional MODEL.
+Flag model_flag(std::string& target);
+
+/// A source whose downloads show their progress.
+ModelSource open_source(const std::string& folder_or_name);
+
+/// Refuses text that is not UTF-8.
+std::string read_text(const std::string& path);
+
+}  // namespace ingot::cli

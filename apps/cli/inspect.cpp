@@ -1,0 +1,101 @@
+#include <fmt/format.h>
+
+#include "command.h"
+#include "core/error.h"
+#include "formats/safetensors.h"
+#include "models/family.h"
+#include "models/load.h"
+#include "output.h"
+
+namespace ingot::cli {
+namespace {
+
+Json describe(const ModelConfig& config) {
+  return {{"family", config.family},
+          {"vocabulary_size", config.vocabulary_size},
+          {"context", config.context},
+          {"width", config.width},
+          {"layers", config.layer_count},
+          {"heads", config.head_count},
+          {"feed_forward_width", config.inner_width()},
+          {"activation", to_string(config.activation)},
+          {"biases", config.biases},
+          {"tied_embeddings", config.tied_embeddings}};
+}
+
+/// In bytes, without activations, which depend on the input.
+struct MemoryNeed {
+  size_t weights = 0;
+  size_t cache = 0;
+  size_t training = 0;
+};
+
+MemoryNeed memory_need(const ModelOutline& model, DType dtype) {
+  const ModelConfig& config = model.config;
+  MemoryNeed need{.cache = 2 * config.layer_count * config.context * config.width * size_of(dtype)};
+  for (const Shape& shape : model.parameter_shapes) {
+    need.weights += element_count(shape) * size_of(inference_dtype(shape, dtype));
+    // The weight, its gradient and AdamW's two moments.
+    need.training += element_count(shape) * 4 * sizeof(float);
+  }
+  return need;
+}
+
+class Inspect final : public Command {
+ public:
+  Flags flags() override { return {model_flag(model_name_)}; }
+
+  int run(const CommonOptions& common) override {
+    const ModelSource source = open_source(model_name_);
+    const ModelOutline model = load_outline(source);
+    const Safetensors weights = Safetensors::open_model(source);
+    const DType dtype = common.dtype.value_or(DType::f32);
+    const MemoryNeed need = memory_need(model, dtype);
+    int64_t parameter_count = 0;
+    for (const Shape& shape : model.parameter_shapes) parameter_count += element_count(shape);
+    const Json config = describe(model.config);
+
+    if (common.json) {
+      Json tensors = Json::array();
+      for (const auto& [name, tensor] : weights.tensors()) {
+        tensors.push_back({{"name", name}, {"dtype", tensor.type}, {"shape", tensor.shape}});
+      }
+      print_json({{"config", config},
+                  {"parameters", parameter_count},
+                  {"dtype", to_string(dtype)},
+                  {"weight_bytes", need.weights},
+                  {"kv_cache_bytes", need.cache},
+                  {"training_bytes", need.training},
+                  {"tensors", tensors}});
+      return 0;
+    }
+
+    std::string text;
+    for (const auto& [name, tensor] : weights.tensors()) {
+      text += fmt::format("{:44} {:5} {}\n", name, tensor.type, to_string(tensor.shape));
+    }
+    text += "\n";
+    const auto add_row = [&](std::string_view name, const auto& value) {
+      text += fmt::format("{:20}{}\n", name, value);
+    };
+    for (const auto& [name, value] : config.items()) {
+      add_row(name, value.is_string() ? value.get<std::string>() : value.dump());
+    }
+    add_row("parameters", parameter_count);
+    add_row("memory to run",
+            fmt::format("{} in {}, and {} for a full KV cache", format_bytes(need.weights),
+                        to_string(dtype), format_bytes(need.cache)));
+    add_row("memory to train", format_bytes(need.training) + " with AdamW, and the activations");
+    print_text(text);
+    return 0;
+  }
+
+ private:
+  std::string model_name_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> inspect_command() { return std::make_unique<Inspect>(); }
+
+}  // namespace ingot::cli

@@ -1,0 +1,63 @@
+#include <fmt/format.h>
+
+#include <sstream>
+
+#include "command.h"
+#include "core/error.h"
+#include "formats/npy.h"
+#include "ingot/tokenizer.h"
+#include "output.h"
+
+namespace ingot::cli {
+namespace {
+
+std::vector<int32_t> parse_ids(const std::string& text) {
+  std::vector<int32_t> ids;
+  std::istringstream fields(text + ",");
+  for (std::string field; std::getline(fields >> std::ws, field, ',');) {
+    ids.push_back(static_cast<int32_t>(parse_count("each of --ids", field, 0)));
+  }
+  return ids;
+}
+
+class Logits final : public Command {
+ public:
+  Flags flags() override {
+    return {model_flag(model_name_),
+            text_flag("-p,--prompt", "TEXT", prompt_, "The input as text"),
+            {"--ids", "1,2,3", "The input as token ids; needs no tokenizer",
+             [this](const std::string& text) { ids_ = parse_ids(text); }},
+            required(text_flag("--out", "FILE", path_, "Gets f32 [positions, vocabulary]"))};
+  }
+
+  int run(const CommonOptions& common) override {
+    if (prompt_.has_value() == !ids_.empty()) throw UsageError("give either --prompt or --ids");
+    const ModelSource source = open_source(model_name_);
+    const Model model = common.load_for_inference(source);
+    if (prompt_) ids_ = Tokenizer::load(source).encode(*prompt_);
+    if (ids_.empty()) fail("the prompt has no tokens");
+    model.check_ids(ids_);
+
+    const Shape shape{std::ssize(ids_), model.config().vocabulary_size};
+    write_npy(path_, shape,
+              model(Tensor::from_ids(model.device(), {1, shape[0]}, ids_)).to_floats());
+    if (common.json) {
+      print_json({{"out", path_}, {"shape", shape}, {"ids", ids_}});
+    } else {
+      fmt::print(stderr, "Wrote {} to {}\n", to_string(shape), path_);
+    }
+    return 0;
+  }
+
+ private:
+  std::string model_name_;
+  std::optional<std::string> prompt_;
+  std::vector<int32_t> ids_;
+  std::string path_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> logits_command() { return std::make_unique<Logits>(); }
+
+}  // namespace ingot::cli

@@ -1,0 +1,103 @@
+// The only file that includes CLI11, which is slow to compile.
+
+#include <CLI/CLI.hpp>
+#include <csignal>
+#include <iostream>
+
+#include "command.h"
+
+namespace ingot::cli {
+namespace {
+
+constexpr int failure_status = 1;
+constexpr int usage_status = 2;
+
+/// The flags of one level of the command line, with what was given for each.
+class FlagSet {
+ public:
+  FlagSet(CLI::App& app, const Flags& flags) {
+    for (const Flag& flag : flags) {
+      CLI::Option* option = flag.value_name.empty()
+                                ? app.add_flag(flag.name)->disable_flag_override()
+                                : app.add_option(flag.name);
+      option->description(flag.help)->required(flag.is_required)->take_all();
+      option->option_text(flag.name == flag.value_name ? " " : flag.value_name + " ");
+      entries_.emplace_back(flag, option);
+    }
+  }
+
+  void apply() const {
+    for (const auto& [flag, option] : entries_) {
+      for (const std::string& value : option->results()) flag.apply(value);
+    }
+  }
+
+ private:
+  std::vector<std::pair<Flag, const CLI::Option*>> entries_;
+};
+
+struct Subcommand {
+  const CLI::App* app;
+  std::unique_ptr<Command> command;
+  FlagSet flags;
+};
+
+int run_program(int argument_count, char** arguments) {
+  CLI::App app("Trains and runs transformer language models on any GPU.", "ingot");
+  app.set_version_flag("--version", "ingot " INGOT_VERSION);
+  app.require_subcommand(0, 1);
+  CommonOptions common;
+  const FlagSet leading_flags(app, common.flags());
+
+  std::vector<Subcommand> subcommands;
+  const auto add = [&](CLI::App& parent, const char* name, std::unique_ptr<Command> command,
+                       const char* summary) {
+    CLI::App* child = parent.add_subcommand(name, summary);
+    FlagSet flags(*child, command->flags() + common.flags());
+    subcommands.push_back({child, std::move(command), std::move(flags)});
+  };
+  add(app, "devices", devices_command(), "List devices, and why any is unavailable");
+  add(app, "train", train_command(), "Train a model on a text file");
+  add(app, "run", run_command(), "Continue a prompt");
+  add(app, "eval", eval_command(), "Measure loss and perplexity on a text file");
+  add(app, "logits", logits_command(), "Write the logits of every position to a .npy file");
+  add(app, "tokenize", tokenize_command(), "Print the token ids of a text");
+  add(app, "inspect", inspect_command(), "Show a model's config, tensors and memory");
+  CLI::App& bench = *app.add_subcommand("bench", "Measure speed")->require_subcommand(1);
+  add(bench, "train", bench_train_command(), "Time training steps on random tokens");
+
+  try {
+    app.parse(argument_count, arguments);
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() == 0) return app.exit(error);
+    throw UsageError(error.what());
+  }
+  for (const Subcommand& subcommand : subcommands) {
+    if (!subcommand.app->parsed()) continue;
+    leading_flags.apply();
+    subcommand.flags.apply();
+    return subcommand.command->run(common);
+  }
+  std::cerr << app.help();
+  return usage_status;
+}
+
+}  // namespace
+}  // namespace ingot::cli
+
+int main(int argument_count, char** arguments) {
+  using namespace ingot::cli;
+  // A file that outgrows its limit is then an ordinary failed write.
+  std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    return run_program(argument_count, arguments);
+  } catch (const UsageError& error) {
+    std::cerr << "ingot: " << error.what() << "\nRun with --help for the options.\n";
+    return usage_status;
+  } catch (const std::bad_alloc&) {
+    std::cerr << "ingot: the host is out of memory\n";
+  } catch (const std::exception& error) {
+    std::cerr << "ingot: " << error.what() << '\n';
+  }
+  return failure_status;
+}

@@ -1,0 +1,60 @@
+#include "recipe.h"
+
+#include <fmt/format.h>
+
+namespace ingot::cli {
+
+Flag preset_flag(Preset& preset) {
+  std::vector<std::pair<std::string, Preset>> choices;
+  for (const Preset& choice : presets()) choices.emplace_back(choice.name, choice);
+  return choice_flag("--preset", preset, choices,
+                     fmt::format("A model and its recipe (default: {})", preset.name));
+}
+
+Flags architecture_flags(ModelConfig& config) {
+  using enum Activation;
+  return {
+      count_flag("--layers", config.layer_count, 1, "Transformer blocks"),
+      count_flag("--heads", config.head_count, 1, "Attention heads"),
+      count_flag("--width", config.width, 1, "Size of a token's hidden state"),
+      choice_flag<Activation>("--activation", config.activation,
+                              {{"gelu", gelu},
+                               {"gelu_new", gelu_tanh},
+                               {"relu", relu},
+                               {"leaky_relu", leaky_relu},
+                               {"silu", silu}},
+                              "Of the feed-forward layers; gelu_new is GELU through tanh"),
+      choice_flag<bool>("--biases", config.biases, {{"yes", true}, {"no", false}},
+                        "Whether projections and norms have biases"),
+  };
+}
+
+Flags step_flags(StepOptions& options) {
+  return {
+      count_flag("--batch", options.batch, 1, "Rows that go through the model together"),
+      count_flag("--context", options.context, 1, "Tokens in a row"),
+      count_flag("--accumulate", options.accumulate, 1, "Batches in a step"),
+      number_flag("--dropout", options.dropout, below_one, "Dropout probability"),
+      seed_flag(options.seed, "Decides the initial weights, the batches and dropout"),
+      choice_flag<OptimizerKind>("--optimizer", options.optimizer,
+                                 {{"adamw", OptimizerKind::adamw}, {"sgd", OptimizerKind::sgd}},
+                                 "The update rule"),
+      number_flag("--beta1", options.beta1, below_one, "AdamW's first decay, or SGD's momentum"),
+      number_flag("--beta2", options.beta2, below_one, "AdamW's second decay"),
+      number_flag("--weight-decay", options.weight_decay, unbounded, "Applied to matrices only"),
+      number_flag("--clip", options.max_gradient_norm, unbounded,
+                  "Largest global gradient norm; 0 turns clipping off"),
+  };
+}
+
+Model make_model(const Preset& preset, const Device& device, DType dtype) {
+  ModelConfig config = preset.model;
+  config.context = preset.training.step.context;
+  if (config.width % config.head_count != 0) {
+    throw UsageError(
+        fmt::format("--width {} is not a multiple of --heads {}", config.width, config.head_count));
+  }
+  return {config, ParameterSource::random(device, preset.training.step.seed), dtype};
+}
+
+}  // namespace ingot::cli

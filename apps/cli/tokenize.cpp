@@ -1,0 +1,35 @@
+#include <fmt/ranges.h>
+
+#include "command.h"
+#include "ingot/tokenizer.h"
+#include "output.h"
+
+namespace ingot::cli {
+namespace {
+
+class Tokenize final : public Command {
+ public:
+  Flags flags() override {
+    return {model_flag(model_name_), text_flag("-p,--prompt", "TEXT", text_, "The text"),
+            text_flag("--file", "FILE", path_, "A file that holds the text")};
+  }
+
+  int run(const CommonOptions& common) override {
+    if (text_.has_value() == path_.has_value()) throw UsageError("give either --prompt or --file");
+    if (path_) text_ = read_text(*path_);
+    const std::vector<int32_t> ids = Tokenizer::load(open_source(model_name_)).encode(*text_);
+    common.json ? print_json({{"ids", ids}}) : print_text(fmt::format("{}\n", fmt::join(ids, ",")));
+    return 0;
+  }
+
+ private:
+  std::string model_name_;
+  std::optional<std::string> text_;
+  std::optional<std::string> path_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> tokenize_command() { return std::make_unique<Tokenize>(); }
+
+}  // namespace ingot::cli
