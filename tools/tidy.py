@@ -1,0 +1,66 @@
+"""Runs clang-tidy on every source of the build, skipping those that passed with this content."""
+
+import functools
+import hashlib
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+BUILD = ROOT / "build"
+PASSED = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "ingot", "tidy")
+
+
+@functools.cache
+def digest_of(path: Path) -> bytes:
+    return hashlib.sha256(path.read_bytes()).digest()
+
+
+def inputs_by_object() -> dict[Path, list[Path]]:
+    """The project's own files that each object file was compiled from, as Ninja recorded them."""
+    listing = subprocess.check_output(["ninja", "-C", BUILD, "-t", "deps"], text=True)
+    inputs: dict[Path, list[Path]] = {}
+    for record in listing.strip().split("\n\n"):
+        head, *lines = record.splitlines()
+        paths = (Path(os.path.normpath(BUILD / line.strip())) for line in lines)
+        inputs[BUILD / head.split(":")[0]] = sorted(
+            {path for path in paths if path.is_relative_to(ROOT) and ".deps" not in path.parts}
+        )
+    return inputs
+
+
+def check(source: Path, inputs: list[Path]) -> bool:
+    rules = [ROOT / ".clang-tidy", ROOT / "environment.yml"]
+    stamp = PASSED / hashlib.sha256(b"".join(map(digest_of, rules + inputs))).hexdigest()
+    if stamp.exists():
+        return True
+    result = subprocess.run(
+        ["clang-tidy", "--quiet", "-p", BUILD, "--extra-arg=-w", source],
+        capture_output=True,
+        text=True,
+    )
+    if result.returncode != 0:
+        print(result.stdout or result.stderr, flush=True)
+        return False
+    stamp.touch()
+    return True
+
+
+def main() -> int:
+    PASSED.mkdir(parents=True, exist_ok=True)
+    inputs = inputs_by_object()
+    commands = json.loads((BUILD / "compile_commands.json").read_text())
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        checks = [
+            pool.submit(check, Path(command["file"]), inputs[BUILD / command["output"]])
+            for command in commands
+            if not Path(command["file"]).is_relative_to(BUILD)
+        ]
+    return 0 if all(each.result() for each in checks) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
