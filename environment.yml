@@ -15,6 +15,8 @@ dependencies:
   - libvulkan-headers=1.4.341
   - libvulkan-loader=1.4.341
   - vulkan-memory-allocator=3.3
+  - wgpu-native=27.0.4
+  - webgpu-headers=0.0.0.2024.11.12.bac5208
   - libhwy=1.4
   - nlohmann_json=3.12
   - cli11=2.7

@@ -14,6 +14,7 @@ endif()
 
 # Only headers: the drivers and NVIDIA's libraries are loaded at run time.
 find_path(INGOT_VULKAN_HEADERS vulkan/vulkan_core.h REQUIRED)
+find_path(INGOT_WEBGPU_HEADERS wgpu.h REQUIRED)
 find_path(INGOT_VMA_HEADERS vma/vk_mem_alloc.h REQUIRED)
 
 add_library(ingot STATIC ${sources})
@@ -23,7 +24,7 @@ target_include_directories(ingot PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .)
 target_link_libraries(ingot PRIVATE fmt::fmt hwy::hwy nlohmann_json::nlohmann_json Threads::Threads
                                     ${CMAKE_DL_LIBS})
 target_include_directories(ingot SYSTEM PRIVATE ${INGOT_VULKAN_HEADERS} ${INGOT_VMA_HEADERS}
-                                                ${CUDAToolkit_INCLUDE_DIRS})
+                                                ${INGOT_WEBGPU_HEADERS} ${CUDAToolkit_INCLUDE_DIRS})
 # Neither changes a result, and without them loops with a square root or a choice stay scalar.
 target_compile_options(ingot PRIVATE -fno-math-errno -fno-trapping-math)
 # Each instruction set that Highway builds for costs compile time; these add nothing for f32, or

@@ -14,10 +14,10 @@ namespace ingot::cli {
 namespace {
 
 Flag device_flag(std::string& target) {
-  constexpr const char* form = "auto|cpu|cuda|vulkan[:N]";
+  constexpr const char* form = "auto|cpu|cuda|vulkan|webgpu[:N]";
   return {"--device", form, "Where to compute; auto takes the fastest real GPU, else the CPU",
           [&target](const std::string& value) {
-            constexpr std::array kinds{"auto", "cpu", "cuda", "vulkan"};
+            constexpr std::array kinds{"auto", "cpu", "cuda", "vulkan", "webgpu"};
             const size_t colon = value.find(':');
             if (std::ranges::count(kinds, value.substr(0, colon)) == 0) {
               reject_value("--device", form, value);
@@ -38,6 +38,8 @@ Flags CommonOptions::flags() {
       count_flag("--threads", device_options.threads, 0, "CPU threads (default: one per core)"),
       switch_flag("--portable", device_options.portable_only,
                   "Use no vendor library and no matrix units"),
+      switch_flag("--default-limits", device_options.default_limits,
+                  "Hold a GPU to WebGPU's default limits, with no optional feature"),
       switch_flag("--json", json, "Print the result as JSON"),
   };
 }

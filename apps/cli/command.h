@@ -44,6 +44,7 @@ std::unique_ptr<Command> logits_command();
 std::unique_ptr<Command> tokenize_command();
 std::unique_ptr<Command> inspect_command();
 std::unique_ptr<Command> bench_train_command();
+std::unique_ptr<Command> bench_matmul_command();
 
 /// The positional MODEL.
 Flag model_flag(std::string& target);

@@ -46,13 +46,19 @@ std::string describe(const DeviceStatus& status) {
   const auto add_line = [&](const std::string& line) {
     text += fmt::format("{:10}{}\n", "", line);
   };
-  add_line(fmt::format("{} of memory, {} {}", format_bytes(info.memory_bytes), info.compute_units,
-                       info.is_host ? "threads" : "compute units"));
+  if (info.memory_bytes > 0) {
+    add_line(fmt::format("{} of memory, {} {}", format_bytes(info.memory_bytes), info.compute_units,
+                         info.is_host ? "threads" : "compute units"));
+  }
   add_line(fmt::format("computes in {}; fastest in {}", fmt::join(supported_types(info), ", "),
                        to_string(info.fastest_dtype())));
   if (!info.is_host) {
-    add_line(fmt::format("subgroups of {}, {} of shared memory, bindings up to {}",
-                         info.subgroup_size, format_bytes(info.shared_memory_bytes),
+    const std::string subgroups = info.subgroup_size > 1
+                                      ? fmt::format("subgroups of {}", info.subgroup_size)
+                                  : info.subgroup_size == 0 ? "subgroups"
+                                                            : "no subgroups";
+    add_line(fmt::format("{}, {} of shared memory, bindings up to {}", subgroups,
+                         format_bytes(info.shared_memory_bytes),
                          format_bytes(info.max_binding_bytes)));
   }
   for (const auto& [type, tile] :

@@ -42,6 +42,16 @@ struct Subcommand {
   FlagSet flags;
 };
 
+/// CLI11 takes a value in doubled brackets as an escaped one, so such a value is escaped for it.
+std::string escape_brackets(const std::string& argument) {
+  const size_t start = argument.starts_with("--") ? argument.find('=') + 1 : 0;
+  const std::string value = argument.substr(start);
+  if (!value.starts_with("[[") || !value.ends_with("]]")) return argument;
+  std::string escaped = argument.substr(0, start);
+  for (const char character : value) escaped.append(2, character);
+  return escaped;
+}
+
 int run_program(int argument_count, char** arguments) {
   CLI::App app("Trains and runs transformer language models on any GPU.", "ingot");
   app.set_version_flag("--version", "ingot " INGOT_VERSION);
@@ -65,9 +75,13 @@ int run_program(int argument_count, char** arguments) {
   add(app, "inspect", inspect_command(), "Show a model's config, tensors and memory");
   CLI::App& bench = *app.add_subcommand("bench", "Measure speed")->require_subcommand(1);
   add(bench, "train", bench_train_command(), "Time training steps on random tokens");
+  add(bench, "matmul", bench_matmul_command(), "Time the matrix products of GPT-2");
 
   try {
-    app.parse(argument_count, arguments);
+    std::vector<std::string> last_first;
+    for (int i = argument_count - 1; i > 0; --i)
+      last_first.push_back(escape_brackets(arguments[i]));
+    app.parse(last_first);
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);
     throw UsageError(error.what());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -19,10 +20,11 @@ struct DeviceInfo {
   bool is_host = false;      ///< Runs C++ kernels on the CPU rather than compiled Slang.
   bool is_software = false;  ///< A GPU driver that is emulated on the CPU.
 
-  size_t memory_bytes = 0;
-  size_t max_binding_bytes = 0;  ///< How much of one buffer a single launch can address.
+  size_t memory_bytes = 0;             ///< 0 where the device does not say.
+  size_t max_buffer_bytes = SIZE_MAX;  ///< The largest tensor.
+  size_t max_binding_bytes = 0;        ///< How much of one buffer a single launch can address.
   size_t shared_memory_bytes = 0;
-  int subgroup_size = 1;
+  int subgroup_size = 1;  ///< 1 without subgroups; 0 where only a running kernel learns it.
   int compute_units = 1;  ///< Multiprocessors or CPU threads; an estimate where drivers do not say.
 
   bool stores_f16 = false;
@@ -41,6 +43,7 @@ struct DeviceOptions {
   int threads = 0;               ///< For the CPU device; 0 means one per core.
   size_t max_binding_bytes = 0;  ///< Lowers the device's own limit when not 0.
   bool portable_only = false;    ///< Uses no vendor library and no matrix units.
+  bool default_limits = false;   ///< Holds a GPU to WebGPU's default limits, with no option.
   bool check_memory = false;     ///< Fills new tensors with NaN and puts guard bytes after them.
 };
 
@@ -53,7 +56,7 @@ struct DeviceStatus {
 /// A shared handle to a processor, its memory and its queue. One thread uses it at a time.
 class Device {
  public:
-  /// `name` is "auto", "cpu", "cuda" or "vulkan", with an optional ":N".
+  /// `name` is "auto", "cpu", "cuda", "vulkan" or "webgpu", with an optional ":N".
   static Device open(std::string_view name, const DeviceOptions& options = {});
 
   /// The fastest real GPU, else the CPU. Never a software GPU driver.

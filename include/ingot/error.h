@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <stdexcept>
 #include <string>
 
@@ -15,7 +16,10 @@ class Error : public std::runtime_error {
 /// A device lacks the memory for a tensor or a captured graph. It stays usable.
 class OutOfMemory : public Error {
  public:
-  OutOfMemory(const std::string& device_name, size_t free_bytes, size_t needed_bytes);
+  explicit OutOfMemory(const std::string& message) : Error(message) {}
+  /// Not every device says how much is free.
+  OutOfMemory(const std::string& device_name, std::optional<size_t> free_bytes,
+              size_t needed_bytes);
 };
 
 }  // namespace ingot

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -31,7 +32,8 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual const DeviceInfo& info() const = 0;
-  virtual size_t free_bytes() = 0;
+  /// Nothing where the device does not say.
+  virtual std::optional<size_t> free_bytes() = 0;
 
   /// Null when the memory is lacking.
   virtual std::unique_ptr<Buffer> allocate(size_t size_bytes) = 0;

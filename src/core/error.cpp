@@ -6,9 +6,11 @@
 
 namespace ingot {
 
-OutOfMemory::OutOfMemory(const std::string& device_name, size_t free_bytes, size_t needed_bytes)
+OutOfMemory::OutOfMemory(const std::string& device_name, std::optional<size_t> free_bytes,
+                         size_t needed_bytes)
     : Error(fmt::format("{} has {} free and this run needs {}.", device_name,
-                        format_bytes(free_bytes), format_bytes(needed_bytes))) {}
+                        free_bytes ? format_bytes(*free_bytes) : "too little",
+                        format_bytes(needed_bytes))) {}
 
 void throw_error(fmt::string_view format, fmt::format_args arguments) {
   throw Error(fmt::vformat(format, arguments));

@@ -87,8 +87,8 @@ bool Pool::try_allocate(Block& block) {
 }
 
 void Pool::commit() {
-  const size_t free_bytes = backend_->free_bytes();
-  if (size_bytes_ > free_bytes ||
+  const std::optional<size_t> free_bytes = backend_->free_bytes();
+  if (size_bytes_ > free_bytes.value_or(size_bytes_) ||
       !std::ranges::all_of(blocks_, [&](const auto& block) { return try_allocate(*block); })) {
     throw OutOfMemory(backend_->info().name, free_bytes, size_bytes_);
   }

@@ -1,5 +1,7 @@
 #include "core/runtime.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "core/error.h"
@@ -16,7 +18,14 @@ Runtime::Runtime(std::shared_ptr<Backend> backend, const DeviceOptions& options)
   if (options.max_binding_bytes != 0) {
     info_.max_binding_bytes = std::min(info_.max_binding_bytes, options.max_binding_bytes);
   }
-  if (options.portable_only) {
+  if (options.default_limits && !info_.is_host) {
+    info_.max_buffer_bytes = std::min(info_.max_buffer_bytes, size_t{256} << 20);
+    info_.max_binding_bytes = std::min(info_.max_binding_bytes, size_t{128} << 20);
+    info_.shared_memory_bytes = size_t{16} << 10;
+    info_.stores_f16 = false;
+    info_.stores_bf16 = false;
+  }
+  if (options.portable_only || options.default_limits) {
     info_.f16_matrix_tile = 0;
     info_.bf16_matrix_tile = 0;
     info_.cuda_capability = 0;
@@ -24,6 +33,11 @@ Runtime::Runtime(std::shared_ptr<Backend> backend, const DeviceOptions& options)
 }
 
 std::shared_ptr<Block> Runtime::allocate(size_t size_bytes) {
+  if (size_bytes > info_.max_buffer_bytes) {
+    throw OutOfMemory(fmt::format("{} has a limit of {} for one tensor and this run needs {}.",
+                                  info_.name, format_bytes(info_.max_buffer_bytes),
+                                  format_bytes(size_bytes)));
+  }
   return (is_capturing() ? capture_->pool : pool_)->lend(size_bytes);
 }
 

@@ -17,4 +17,7 @@ std::shared_ptr<Backend> open_cuda(int index, const DeviceOptions& options);
 int count_vulkan_devices();
 std::shared_ptr<Backend> open_vulkan(int index, const DeviceOptions& options);
 
+int count_webgpu_devices();
+std::shared_ptr<Backend> open_webgpu(int index, const DeviceOptions& options);
+
 }  // namespace ingot

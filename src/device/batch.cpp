@@ -7,7 +7,6 @@ namespace {
 
 // Bytes bound stand in for time. Larger batches save a few microseconds each; these take well under
 // a second on an integrated GPU.
-constexpr int max_launches = 256;
 constexpr size_t max_bound_bytes = size_t{1} << 30;
 
 bool overlap(const Binding& a, const Binding& b) {

@@ -11,6 +11,8 @@ namespace ingot {
 /// must end. A desktop's watchdog resets a GPU that spends seconds on one submission.
 class Batch {
  public:
+  static constexpr int max_launches = 256;
+
   /// Whether `launch` must wait for one that was added since the last barrier.
   bool depends(const Launch& launch) const;
 

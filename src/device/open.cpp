@@ -23,6 +23,7 @@ struct Kind {
 constexpr std::array kinds{
     Kind{"cuda", count_cuda_devices, open_cuda},
     Kind{"vulkan", count_vulkan_devices, open_vulkan},
+    Kind{"webgpu", count_webgpu_devices, open_webgpu},
     Kind{"cpu", count_cpu_devices, open_cpu},
 };
 

@@ -105,9 +105,11 @@ TEST_P(Devices, Gpt2sEmbeddingUnderA128MiBBindingLimit) {
   const Tensor rows = embedding(table, Tensor::from_ids(limited, {2}, std::array{50256, 1}));
   EXPECT_THAT(max(rows, 1).to_floats(), ElementsAre(50256, 1));
   for (const int64_t row_count : {1, 5}) {
-    const Tensor logits = linear(full(limited, {row_count, 768}, 0x1p-8F), table);
+    const Tensor x = zeros(limited, {row_count, 768});
+    copy_into(slice(x, 1, 765, 768), full(limited, {}, 1));
+    const Tensor logits = linear(x, table);
     const std::vector<float> last = slice(logits, 0, row_count - 1, row_count).to_floats();
-    for (int i = 0; i < 50257; ++i) ASSERT_NEAR(last[i], 3 * i, 1e-5 * 3 * i);
+    for (int i = 0; i < 50257; ++i) ASSERT_EQ(last[i], 3 * i);
   }
 }
 
@@ -115,7 +117,7 @@ TEST_P(Devices, MoreLogitsThan2To31) {
   constexpr int64_t row_count = 43008;
   constexpr int64_t width = 50257;
   const DeviceInfo info = device().info();
-  if (info.is_software || device().runtime().backend().free_bytes() < (size_t{10} << 30)) {
+  if (info.is_software || device().runtime().backend().free_bytes().value_or(SIZE_MAX) < (size_t{10} << 30)) {
     GTEST_SKIP() << "needs 10 GiB of free memory, and a driver that is not emulated";
   }
   const DType dtype = info.stores_bf16 ? DType::bf16 : DType::f32;

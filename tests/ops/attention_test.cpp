@@ -59,9 +59,10 @@ Array attend(const Problem& problem, const Array& query, const Array& key, const
   });
 }
 
-// Gradients are differences of terms about this large, and rows that see few keys are several times
-// larger than the typical one.
-constexpr double least_scale = 0.25;
+// A score's gradient is a difference of two dot products, one of them with the rounded output. For
+// a query that sees one key they cancel, leaving the rounding of terms of this size: the typical
+// upstream gradient (0.5) and value (0.58), times the largest key (2).
+constexpr double least_scale = 0.5 * 0.58 * 2;
 
 class Attention : public OpTest {
  protected:

@@ -168,6 +168,7 @@ void OpTest::check(const Case& tested) {
   const std::vector<std::pair<const char*, DeviceOptions>> settings{
       {"fastest kernels", {.check_memory = true}},
       {"portable kernels", {.portable_only = true, .check_memory = true}},
+      {"default limits", {.default_limits = true, .check_memory = true}},
       {"small bindings", {.max_binding_bytes = tested.small_binding_bytes, .check_memory = true}}};
 
   for (const DType dtype : dtypes()) {

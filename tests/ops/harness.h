@@ -1,6 +1,7 @@
 // Checks an op against its f64 reference in every type that a device stores: with its fastest
-// kernels, with the portable ones, and with bindings so small that the work is split. Outputs start
-// as NaN and end in guard bytes. Gradients are checked against finite differences of the reference.
+// kernels, with the portable ones, under WebGPU's default limits, and with bindings so small that
+// the work is split. Outputs start as NaN and end in guard bytes. Gradients are checked against
+// finite differences of the reference.
 #pragma once
 
 #include <functional>

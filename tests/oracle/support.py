@@ -15,7 +15,7 @@ from transformers import GPT2Config, GPT2LMHeadModel
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN_DIR = Path(os.environ.get("INGOT_BIN_DIR", ROOT / "build/bin")).resolve()
-DEVICES = os.environ.get("INGOT_TEST_DEVICES", "cpu,vulkan").split(",")
+DEVICES = os.environ.get("INGOT_TEST_DEVICES", "cpu,vulkan,webgpu").split(",")
 
 Floats = npt.NDArray[np.float32]
 

@@ -96,6 +96,15 @@ def relative_error(actual: Any, expected: Any) -> float:
     return float(((actual - expected).norm() / expected.norm()).nan_to_num(math.inf))
 
 
+def without_key_biases(weights: dict[str, Any]) -> dict[str, Any]:
+    """Softmax ignores a shift of all its scores, so the keys' bias has a gradient of exactly 0.
+    Adam scales that gradient's rounding errors up into steps, which change no output."""
+    return {
+        name: value.view(3, -1)[::2] if name.endswith("c_attn.bias") else value
+        for name, value in weights.items()
+    }
+
+
 def worst_errors(actual: Training, expected: Training) -> dict[str, float]:
     def worst(ours: dict[str, Any], theirs: dict[str, Any]) -> float:
         assert ours.keys() == theirs.keys()
@@ -103,7 +112,7 @@ def worst_errors(actual: Training, expected: Training) -> dict[str, float]:
 
     return {
         "gradients": worst(actual.gradients, expected.gradients),
-        "weights": worst(actual.weights, expected.weights),
+        "weights": worst(without_key_biases(actual.weights), without_key_biases(expected.weights)),
         "losses": max(map(relative_error, actual.losses, expected.losses)),
         "norms": max(map(relative_error, actual.norms, expected.norms)),
     }

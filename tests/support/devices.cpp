@@ -14,7 +14,7 @@ class OpenDevices : public ::testing::Environment {
  public:
   void TearDown() override { devices.clear(); }
 
-  std::map<std::tuple<std::string, int, size_t, bool, bool>, Device> devices;
+  std::map<std::tuple<std::string, int, size_t, bool, bool, bool>, Device> devices;
 };
 
 auto* const open_devices =
@@ -24,14 +24,18 @@ auto* const open_devices =
 
 std::vector<std::string> device_names() {
   const char* listed = std::getenv("INGOT_TEST_DEVICES");
-  std::istringstream stream(listed != nullptr ? listed : "cpu,vulkan");
+  std::istringstream stream(listed != nullptr ? listed : "cpu,vulkan,webgpu");
   std::vector<std::string> names;
   for (std::string name; std::getline(stream, name, ',');) names.push_back(name);
   return names;
 }
 
 Device shared_device(const std::string& name, const DeviceOptions& options) {
-  const std::tuple key{name, options.threads, options.max_binding_bytes, options.portable_only,
+  const std::tuple key{name,
+                       options.threads,
+                       options.max_binding_bytes,
+                       options.portable_only,
+                       options.default_limits,
                        options.check_memory};
   auto& devices = open_devices->devices;
   if (!devices.contains(key)) devices.emplace(key, Device::open(name, options));

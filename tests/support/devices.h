@@ -9,7 +9,7 @@
 
 namespace ingot::testing {
 
-/// Those in INGOT_TEST_DEVICES, separated by commas; "cpu,vulkan" by default.
+/// Those in INGOT_TEST_DEVICES, separated by commas; "cpu,vulkan,webgpu" by default.
 std::vector<std::string> device_names();
 
 /// Opens a device once for each set of options, as that takes longer than most tests do. A device

@@ -51,7 +51,7 @@ class CpuBackend final : public Backend {
               .stores_bf16 = true} {}
 
   const DeviceInfo& info() const override { return info_; }
-  size_t free_bytes() override { return host::available_bytes(); }
+  std::optional<size_t> free_bytes() override { return host::available_bytes(); }
 
   std::unique_ptr<Buffer> allocate(size_t size_bytes) override {
     if (size_bytes >= checked_allocation_bytes && size_bytes > free_bytes()) return nullptr;

@@ -71,7 +71,7 @@ class CudaBackend final : public Backend {
 
   const DeviceInfo& info() const override { return info_; }
 
-  size_t free_bytes() override {
+  std::optional<size_t> free_bytes() override {
     make_current();
     size_t free = 0;
     size_t total = 0;

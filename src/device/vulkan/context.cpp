@@ -133,7 +133,8 @@ void read_limits(Context& context, const Extensions& extensions) {
     fail("{} lacks subgroup shuffles", context.info.hardware);
   }
 
-  context.max_buffer_bytes = std::min(vulkan11.maxMemoryAllocationSize, vulkan13.maxBufferSize);
+  context.info.max_buffer_bytes =
+      std::min(vulkan11.maxMemoryAllocationSize, vulkan13.maxBufferSize);
   context.pins_subgroup_size =
       (vulkan13.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0;
   DeviceInfo& info = context.info;

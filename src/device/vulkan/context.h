@@ -25,7 +25,6 @@ struct Context {
   VkPhysicalDevice physical = nullptr;
   VkPhysicalDeviceProperties properties{};
   DeviceInfo info;
-  size_t max_buffer_bytes = 0;
   bool pins_subgroup_size = false;  ///< Pipelines must ask for `info.subgroup_size`.
   bool has_memory_budget = false;
   uint32_t queue_family = 0;

@@ -55,11 +55,7 @@ Memory::Memory(const Context& context) : context_(context) {
 }
 
 std::unique_ptr<VulkanBuffer> Memory::allocate(size_t size_bytes) const {
-  if (size_bytes > context_.max_buffer_bytes && size_bytes <= free_bytes()) {
-    fail("{} limits one tensor to {} and this run needs one of {}. Try a smaller --batch.",
-         context_.info.name, format_bytes(context_.max_buffer_bytes), format_bytes(size_bytes));
-  }
-  if (size_bytes > context_.max_buffer_bytes) return nullptr;
+  if (size_bytes > context_.info.max_buffer_bytes) return nullptr;
   // Spilling to the host's memory would succeed, and then run many times slower.
   return create_buffer(allocator_.get(), size_bytes,
                        {.flags = VMA_ALLOCATION_CREATE_WITHIN_BUDGET_BIT,

@@ -25,7 +25,7 @@ class VulkanBackend final : public Backend {
   ~VulkanBackend() override { try_synchronize(); }
 
   const DeviceInfo& info() const override { return context_.info; }
-  size_t free_bytes() override { return memory_.free_bytes(); }
+  std::optional<size_t> free_bytes() override { return memory_.free_bytes(); }
 
   std::unique_ptr<Buffer> allocate(size_t size_bytes) override {
     return memory_.allocate(size_bytes);

@@ -42,8 +42,11 @@ struct Tile {
   Block multiply_slabs(Block sums) {
     Block result = sums;
     GroupMemoryBarrierWithGroupSync();
-    [ForceUnroll] for (uint i = 0; i < slab_depth; ++i) {
-      result.accumulate(slabs[1][i][place_of(i, other_quad())], slabs[0][i][place_of(i, own_quad())]);
+    for (uint first = 0; first < slab_depth; first += 4) {
+      [ForceUnroll] for (uint i = 0; i < 4; ++i) {
+        result.accumulate(slabs[1][first + i][place_of(first, other_quad())],
+                          slabs[0][first + i][place_of(first, own_quad())]);
+      }
     }
     GroupMemoryBarrierWithGroupSync();
     return result;
@@ -76,7 +79,7 @@ struct Tile {
   /// Adds to `sums` 64 rows of a tensor, weighted for each own row.
   Block weigh_rows(Block sums, Block weights, Input<ELEMENT> others, HeadRows rows, uint first_other) {
     Block result = sums;
-    for (uint first = 0; first < edge; first += slab_depth) {
+    [loop] for (uint first = 0; first < edge; first += slab_depth) {
       const uint depth = other_quad() * 4 - first;
       if (depth < slab_depth) {
         [ForceUnroll] for (uint i = 0; i < 4; ++i) slabs[0][depth + i][place_of(depth, own_quad())] = weights.rows[i];
@@ -98,7 +101,7 @@ struct Tile {
     slabs[0][other_quad()][own_quad()] = value;
     GroupMemoryBarrierWithGroupSync();
     float4 result = slabs[0][0][own_quad()];
-    [ForceUnroll] for (uint i = 1; i < 16; ++i) {
+    [loop] for (uint i = 1; i < 16; ++i) {
       const float4 next = slabs[0][i][own_quad()];
       result = takes_maximum ? max(result, next) : result + next;
     }

@@ -57,10 +57,14 @@ void matmul(uniform Product product, uniform Operand a_layout, uniform Operand b
       next = fetch(b, layout, tile.x, uint2(outer, depth + block.y), size);
     }
     if (depth > 0) {
-      [ForceUnroll] for (uint i = 0; i < slab_depth; ++i) {
-        const float4 down[2] = {slabs[0][i][place_of(i, 2 * own.x)], slabs[0][i][place_of(i, 2 * own.x + 1)]};
-        const float4 across[2] = {slabs[1][i][place_of(i, 2 * own.y)], slabs[1][i][place_of(i, 2 * own.y + 1)]};
-        [ForceUnroll] for (uint j = 0; j < 4; ++j) sums[j / 2][j % 2].accumulate(down[j / 2], across[j % 2]);
+      for (uint first = 0; first < slab_depth; first += 4) {
+        const uint4 places = uint4(place_of(first, 2 * own.x), place_of(first, 2 * own.x + 1),
+                                   place_of(first, 2 * own.y), place_of(first, 2 * own.y + 1));
+        [ForceUnroll] for (uint i = 0; i < 4; ++i) {
+          const float4 down[2] = {slabs[0][first + i][places.x], slabs[0][first + i][places.y]};
+          const float4 across[2] = {slabs[1][first + i][places.z], slabs[1][first + i][places.w]};
+          [ForceUnroll] for (uint j = 0; j < 4; ++j) sums[j / 2][j % 2].accumulate(down[j / 2], across[j % 2]);
+        }
       }
     }
     GroupMemoryBarrierWithGroupSync();
@@ -71,8 +75,13 @@ void matmul(uniform Product product, uniform Operand a_layout, uniform Operand b
     GroupMemoryBarrierWithGroupSync();
   }
 
-  [ForceUnroll] for (uint row = 0; row < 8; ++row) {
+  // Rows move up in turn, so that the code which writes one is compiled once.
+  [loop] for (uint row = 0; row < 8; ++row) {
     product.finish(c, bias, tile + uint3(0, own.x * 8 + row, own.y * 8), pack_size,
-                   Pack(sums[row / 4][0].rows[row % 4], sums[row / 4][1].rows[row % 4]));
+                   Pack(sums[0][0].rows[0], sums[0][1].rows[0]));
+    [ForceUnroll] for (uint i = 0; i < 14; ++i) {
+      const uint from = i / 2 + 1;
+      sums[i / 8][i % 2].rows[i / 2 % 4] = sums[from / 4][i % 2].rows[from % 4];
+    }
   }
 }

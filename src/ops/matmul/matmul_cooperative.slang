@@ -1,6 +1,6 @@
 // The product on cooperative matrices. Each of four subgroups keeps 4 x 4 of them. Slabs pass through
 // two shared buffers in turn, and the next is fetched into registers while this one is used.
-// A_DEEP and B_DEEP say that the operand is contiguous in depth.
+// A_DEEP and B_DEEP say that the operand is contiguous in depth. Its lines start on whole packs.
 // specializes: matmul
 // targets: spirv
 // variants: ELEMENT=bf16 RESULT=bf16|f32 TILE=16 LANES=32 A_DEEP=0|1 B_DEEP=0|1
@@ -11,7 +11,7 @@ import cooperative;
 import product;
 
 static const uint edge = 8 * TILE;
-static const uint slab_depth = 32;
+static const uint slab_depth = 2 * TILE;
 static const uint packs_per_thread = edge * slab_depth / pack_size / thread_count;
 static const uint slab_room = edge * (slab_depth / pack_size + 1);
 static const uint result_stride = 4 * quads_per_tile + 1;
@@ -25,39 +25,43 @@ struct Slab<let deep : int> {
   static const uint stride = line_packs + 1;
   static const uint line_step = thread_count / line_packs;
 
-  uint index;  ///< Of this thread's first pack in the next slab.
+  uint first;        ///< The index of the tile's first element.
   uint line_stride;
-  int2 remaining;  ///< Lines, and elements along them, from that pack on.
-  bool is_regular;  ///< The tile is whole and every pack aligned.
+  uint2 last;        ///< From there, the last line and the last pack's start that exist.
+  uint2 own;         ///< Likewise, this thread's first pack.
   uint4 packs[packs_per_thread];
 
-  __init(Input<ELEMENT> matrix, Operand layout, uint batch, uint outer, uint2 size, uint thread) {
-    const uint2 first = deep != 0 ? uint2(outer, 0) : uint2(0, outer);
-    const uint2 at = first + uint2(thread / line_packs, thread % line_packs * pack_size);
+  __init(Operand layout, uint batch, uint outer, uint2 size, uint thread) {
+    first = batch * layout.batch_stride + outer * layout.outer_stride;
     line_stride = deep != 0 ? layout.outer_stride : layout.depth_stride;
-    index = batch * layout.batch_stride + at.x * line_stride + at.y;
-    remaining = int2((deep != 0 ? size : size.yx) - at);
-    is_regular = outer + edge <= size.x && line_stride % pack_size == 0 && matrix.is_aligned(index);
+    last = oriented(size - uint2(outer, 0) - 1) & uint2(~0u, ~(pack_size - 1));
+    own = uint2(thread / line_packs, thread % line_packs * pack_size);
   }
 
-  [mutating] void fetch(Input<ELEMENT> matrix, bool is_whole) {
-    if (is_regular && is_whole) {
-      [ForceUnroll] for (uint i = 0; i < packs_per_thread; ++i) {
-        packs[i] = matrix.words(index + i * line_step * line_stride);
-      }
-    } else {
-      [ForceUnroll] for (int i = 0; i < packs_per_thread; ++i) {
-        packs[i] = matrix.load_words(index + i * line_step * line_stride,
-                                     i * int(line_step) < remaining.x ? remaining.y : 0);
-      }
-    }
-    index += deep != 0 ? slab_depth : slab_depth * line_stride;
-    remaining -= deep != 0 ? int2(0, slab_depth) : int2(slab_depth, 0);
-  }
+  /// From an outer position and a depth to a line and a place along it, or back.
+  static uint2 oriented(uint2 at) { return deep != 0 ? at : at.yx; }
+  uint2 position(uint i, uint depth) { return own + uint2(i * line_step, 0) + oriented(uint2(0, depth)); }
 
-  void stage(uint room, uint thread) {
+  /// Beyond the matrix it reads the edge again. Those results are dropped, and that depth is masked.
+  [mutating] void fetch(Input<ELEMENT> matrix, uint depth) {
     [ForceUnroll] for (uint i = 0; i < packs_per_thread; ++i) {
-      staged[room + (thread / line_packs + i * line_step) * stride + thread % line_packs] = packs[i];
+      const uint2 at = min(position(i, depth), last);
+      packs[i] = matrix.words(first + at.x * line_stride + at.y);
+    }
+  }
+
+  /// Zeroes what was fetched from depth `k` on.
+  [mutating] void mask(uint depth, uint k) {
+    [ForceUnroll] for (uint i = 0; i < packs_per_thread; ++i) {
+      const int remaining = int(k - oriented(position(i, depth)).y);
+      const int4 halves = deep != 0 ? remaining - int4(0, 2, 4, 6) : int4(2 * remaining);
+      packs[i] &= select(halves > 1, uint4(~0u), select(halves > 0, uint4(0xFFFF), uint4(0)));
+    }
+  }
+
+  void stage(uint room) {
+    [ForceUnroll] for (uint i = 0; i < packs_per_thread; ++i) {
+      staged[room + (own.x + i * line_step) * stride + own.y / pack_size] = packs[i];
     }
   }
 
@@ -84,20 +88,22 @@ void matmul_cooperative(uniform Product product, uniform Operand a_layout, unifo
   Sums sums[4][4];
   [ForceUnroll] for (uint i = 0; i < 16; ++i) sums[i / 4][i % 4] = Sums(0.0);
 
-  SlabOfA a_slab = SlabOfA(a, a_layout, tile.x, tile.y, uint2(product.m, product.k), thread);
-  SlabOfB b_slab = SlabOfB(b, b_layout, tile.x, tile.z, uint2(product.n, product.k), thread);
-  a_slab.fetch(a, slab_depth <= product.k);
-  b_slab.fetch(b, slab_depth <= product.k);
+  SlabOfA a_slab = SlabOfA(a_layout, tile.x, tile.y, uint2(product.m, product.k), thread);
+  SlabOfB b_slab = SlabOfB(b_layout, tile.x, tile.z, uint2(product.n, product.k), thread);
+  a_slab.fetch(a, 0);
+  b_slab.fetch(b, 0);
   for (uint depth = 0; depth < product.k; depth += slab_depth) {
     const uint a_room = depth / slab_depth % 2 * 2 * slab_room;
     const uint b_room = a_room + slab_room;
-    a_slab.stage(a_room, thread);
-    b_slab.stage(b_room, thread);
-    GroupMemoryBarrierWithGroupSync();
-    if (depth + slab_depth < product.k) {
-      a_slab.fetch(a, depth + 2 * slab_depth <= product.k);
-      b_slab.fetch(b, depth + 2 * slab_depth <= product.k);
+    if (depth + slab_depth > product.k) {
+      a_slab.mask(depth, product.k);
+      b_slab.mask(depth, product.k);
     }
+    a_slab.stage(a_room);
+    b_slab.stage(b_room);
+    a_slab.fetch(a, depth + slab_depth);
+    b_slab.fetch(b, depth + slab_depth);
+    GroupMemoryBarrierWithGroupSync();
 
     [ForceUnroll] for (uint step = 0; step < slab_depth; step += TILE) {
       Right rights[4];

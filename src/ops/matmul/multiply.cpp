@@ -29,6 +29,22 @@ int64_t tile_count(const Multiplication& work, int64_t edge) {
   return work.batch_count() * divide_up(work.m(), edge) * divide_up(work.n(), edge);
 }
 
+bool is_in_whole_packs(const View& operand) {
+  const int64_t batch_stride = operand.shape[0] > 1 ? operand.strides[0] : 0;
+  return (operand.offset | batch_stride | operand.strides[is_deep(operand) ? 1 : 2]) % pack_size ==
+         0;
+}
+
+/// Copies an operand whose lines do not start on whole packs, which costs less than giving up the
+/// tensor cores.
+View aligned(const View& operand) {
+  if (is_in_whole_packs(operand)) return operand;
+  const View lines = is_deep(operand) ? operand : operand.transpose(1, 2);
+  const View copy = allocate_aligned_rows(lines.device, lines.shape, lines.dtype);
+  copy_into(Tensor(copy), Tensor(lines));
+  return is_deep(operand) ? copy : copy.transpose(1, 2);
+}
+
 kernels::Operand layout_of(const View& operand) {
   return {u32(operand.strides[0]), u32(operand.strides[1]), u32(operand.strides[2])};
 }
@@ -53,7 +69,8 @@ Launch plan_kernel(const Multiplication& work) {
     return plan(device, kernels::matmul_vector, arguments,
                 divide_up(work.c.element_count(), vector_teams_per_group));
   }
-  if (const int tile = cooperative_tile(device.info(), work.a.dtype)) {
+  const int tile = cooperative_tile(device.info(), work.a.dtype);
+  if (tile != 0 && work.k() > 0 && is_in_whole_packs(work.a) && is_in_whole_packs(work.b)) {
     return plan(device, kernels::matmul_cooperative, arguments, tile_count(work, 8 * tile),
                 {tile, device.info().subgroup_size, is_deep(work.a), is_deep(work.b)});
   }
@@ -111,6 +128,10 @@ void multiply(Multiplication whole) {
   const bool on_cublas = whole.k() > 0 && !is_vector_product(whole) && has_cublas(device);
   if (whole.bias.present()) {
     whole.bias = as_flat(cast(Tensor(whole.bias), on_cublas ? whole.c.dtype : DType::f32));
+  }
+  if (!is_vector_product(whole) && cooperative_tile(device.info(), whole.a.dtype) != 0) {
+    whole.a = aligned(whole.a);
+    whole.b = aligned(whole.b);
   }
   if (on_cublas) return launch(whole, plan_cublas);
 

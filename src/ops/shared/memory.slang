@@ -1,5 +1,8 @@
 // How kernels read and write tensors: in f32, whatever the storage. `count` is how many of the
 // elements exist, and may be negative or large. The others read as 0 and are not written.
+//
+// Ragged and unaligned accesses are loops, which keeps kernels small and quick to compile. They
+// shift values along, because indexing by a variable would move those out of registers.
 
 __exported import buffers;
 __exported import elements;
@@ -28,8 +31,8 @@ extension<Buffer : IReadable> Buffer {
       return Pack(asfloat(this.words(index)), asfloat(this.words(index + 4)));
     }
     Pack pack = Pack(0.0);
-    [ForceUnroll] for (int i = 0; i < pack_size; ++i) {
-      if (i < count) pack[i] = at(index + i * stride);
+    [loop] for (int i = min(count, int(pack_size)) - 1; i >= 0; --i) {
+      pack = Pack(float4(at(index + i * stride), pack.low().xyz), float4(pack[3], pack.high().xyz));
     }
     return pack;
   }
@@ -37,16 +40,8 @@ extension<Buffer : IReadable> Buffer {
   float4 load_quad(uint index, int count) {
     if (E.size_bytes == 4 && count >= 4 && this.is_aligned(index)) return asfloat(this.words(index));
     float4 quad = 0.0;
-    [ForceUnroll] for (int i = 0; i < 4; ++i) {
-      if (i < count) quad[i] = at(index + i);
-    }
+    [loop] for (int i = min(count, 4) - 1; i >= 0; --i) quad = float4(at(index + i), quad.xyz);
     return quad;
-  }
-
-  /// A pack of a 16-bit type, as it is stored.
-  uint4 load_words(uint index, int count) {
-    if (count >= int(pack_size) && this.is_aligned(index)) return this.words(index);
-    return narrow_to_words<E>(load(index, count));
   }
 }
 
@@ -55,8 +50,10 @@ extension<E : IElement> Output<E> {
 
   void store(uint index, int count, Pack pack, uint stride = 1) {
     if (count < int(pack_size) || stride != 1 || !is_aligned(index)) {
-      [ForceUnroll] for (int i = 0; i < pack_size; ++i) {
-        if (i < count) set(index + i * stride, pack[i]);
+      Pack rest = pack;
+      [loop] for (int i = 0; i < min(count, int(pack_size)); ++i) {
+        set(index + i * stride, rest[0]);
+        rest = Pack(float4(rest.low().yzw, rest[4]), rest.high().yzwx);
       }
     } else if (E.size_bytes == 2) {
       set_words(index, narrow_to_words<E>(pack));
@@ -70,8 +67,10 @@ extension<E : IElement> Output<E> {
     if (E.size_bytes == 4 && count >= 4 && is_aligned(index)) {
       set_words(index, asuint(quad));
     } else {
-      [ForceUnroll] for (int i = 0; i < 4; ++i) {
-        if (i < count) set(index + i, quad[i]);
+      float4 rest = quad;
+      [loop] for (int i = 0; i < min(count, 4); ++i) {
+        set(index + i, rest.x);
+        rest = rest.yzwx;
       }
     }
   }

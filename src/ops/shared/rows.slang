@@ -18,6 +18,11 @@ float swap_lanes(float value, uint mask) { __intrinsic_asm "__shfl_xor_sync(~0u,
 #elif defined(TARGET_SPIRV)
 uint subgroup_size() { return WaveGetLaneCount(); }
 float swap_lanes(float value, uint mask) { return WaveShuffle(value, WaveGetLaneIndex() ^ mask); }
+#else
+// The WebGPU device defines these, according to what its adapter offers.
+bool has_subgroups() { __intrinsic_asm "has_subgroups()"; }
+uint subgroup_size() { __intrinsic_asm "subgroup_size()"; }
+float swap_lanes(float value, uint mask) { __intrinsic_asm "swap_lanes($0, $1)"; }
 #endif
 
 /// Every thread of a group must reach each reduction. One beyond the last row has a `width` of 0.
@@ -54,13 +59,16 @@ struct Team {
   float reduce<How : ICombine>(float value) {
     float result = value;
 #ifdef TARGET_WGSL
-    result = exchange<How>(result, min(size, 16), 1);
-    return exchange<How>(result, size, 16);
-#else
+    if (!has_subgroups()) return exchange<How>(exchange<How>(result, min(size, 16), 1), size, 16);
+#endif
     const uint lanes = min(size, subgroup_size());
     for (uint mask = 1; mask < lanes; mask *= 2) {
       result = How.combine(result, swap_lanes(result, mask));
     }
+#ifdef TARGET_WGSL
+    // WGSL allows no barrier that depends on the subgroup's size, which is at least 4.
+    return size > 4 ? exchange<How>(result, size, lanes) : result;
+#else
     return size > lanes ? exchange<How>(result, size, lanes) : result;
 #endif
   }
