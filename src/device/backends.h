@@ -9,15 +9,15 @@ namespace ingot {
 // Each kind of device counts its devices, throwing the reason if it has none, and opens one.
 
 int count_cpu_devices();
-std::shared_ptr<Backend> open_cpu(int index, const DeviceOptions& options);
+std::unique_ptr<Backend> open_cpu(int index, const DeviceOptions& options);
 
 int count_cuda_devices();
-std::shared_ptr<Backend> open_cuda(int index, const DeviceOptions& options);
+std::unique_ptr<Backend> open_cuda(int index, const DeviceOptions& options);
 
 int count_vulkan_devices();
-std::shared_ptr<Backend> open_vulkan(int index, const DeviceOptions& options);
+std::unique_ptr<Backend> open_vulkan(int index, const DeviceOptions& options);
 
 int count_webgpu_devices();
-std::shared_ptr<Backend> open_webgpu(int index, const DeviceOptions& options);
+std::unique_ptr<Backend> open_webgpu(int index, const DeviceOptions& options);
 
 }  // namespace ingot

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <mutex>
 
 #include "core/error.h"
 #include "core/runtime.h"
@@ -16,7 +17,7 @@ namespace {
 struct Kind {
   std::string_view name;
   int (*count)();
-  std::shared_ptr<Backend> (*open)(int index, const DeviceOptions& options);
+  std::unique_ptr<Backend> (*open)(int index, const DeviceOptions& options);
 };
 
 // Fastest first. Within a kind, too, the first device is the most promising.
@@ -27,8 +28,26 @@ constexpr std::array kinds{
     Kind{"cpu", count_cpu_devices, open_cpu},
 };
 
+// Drivers crash when two threads start or stop them at once, whatever their standards promise.
+std::mutex driver_mutex;
+
+int count_devices(const Kind& kind) {
+  const std::scoped_lock lock(driver_mutex);
+  return kind.count();
+}
+
+std::shared_ptr<Backend> open_backend(const Kind& kind, int index, const DeviceOptions& options) {
+  std::unique_lock lock(driver_mutex);
+  std::unique_ptr<Backend> backend = kind.open(index, options);
+  lock.unlock();
+  return {backend.release(), [](Backend* owned) {
+            const std::scoped_lock closing(driver_mutex);
+            delete owned;
+          }};
+}
+
 Device open_device(const Kind& kind, int index, const DeviceOptions& options) {
-  return Device(std::make_shared<Runtime>(kind.open(index, options), options));
+  return Device(std::make_shared<Runtime>(open_backend(kind, index, options), options));
 }
 
 int parse_index(std::string_view name, size_t colon) {
@@ -51,7 +70,7 @@ Device Device::open(std::string_view name, const DeviceOptions& options) {
   if (kind == kinds.end()) fail("unknown device '{}'. `ingot devices` lists the devices.", name);
   const int index = parse_index(name, colon);
   try {
-    if (const int count = kind->count(); index >= count) fail("this machine has {}", count);
+    if (const int count = count_devices(*kind); index >= count) fail("this machine has {}", count);
     return open_device(*kind, index, options);
   } catch (const Error& error) {
     fail("device {} is unavailable: {}", name, error.what());
@@ -61,7 +80,7 @@ Device Device::open(std::string_view name, const DeviceOptions& options) {
 Device Device::best(const DeviceOptions& options) {
   for (const Kind& kind : kinds) {
     try {
-      if (kind.count() == 0) continue;
+      if (count_devices(kind) == 0) continue;
       Device device = open_device(kind, 0, options);
       if (!device.info().is_software) return device;
     } catch (const Error&) {
@@ -76,7 +95,7 @@ std::vector<DeviceStatus> Device::list() {
   for (const Kind& kind : kinds) {
     int count = 0;
     try {
-      count = kind.count();
+      count = count_devices(kind);
     } catch (const Error& error) {
       devices.push_back({{.name = std::string(kind.name)}, error.what()});
     }

@@ -78,7 +78,7 @@ def test_failures_exit_with_1(character_model: Path, tmp_path: Path) -> None:
 def test_a_run_too_big_for_the_device(prose: Path, tmp_path: Path, device: str) -> None:
     flags = ["--preset", "char-10m", "--batch", 16384, "--accumulate", 2, "--device", device]
     message = error_of("train", "--data", prose, "--out", tmp_path, *flags)
-    assert "free and this run needs" in message
+    assert "and this run needs" in message
     assert "Try --batch 8192 --accumulate 4." in message
 
 

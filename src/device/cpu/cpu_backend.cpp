@@ -107,8 +107,8 @@ ThreadPool& host_threads(Backend& backend) { return static_cast<CpuBackend&>(bac
 
 int count_cpu_devices() { return 1; }
 
-std::shared_ptr<Backend> open_cpu(int /*index*/, const DeviceOptions& options) {
-  return std::make_shared<CpuBackend>(options.threads > 0 ? options.threads : host::core_count());
+std::unique_ptr<Backend> open_cpu(int /*index*/, const DeviceOptions& options) {
+  return std::make_unique<CpuBackend>(options.threads > 0 ? options.threads : host::core_count());
 }
 
 }  // namespace ingot

@@ -7,7 +7,7 @@ namespace ingot {
 
 int count_cuda_devices() { fail("this build has no CUDA device; build again with nvcc on PATH"); }
 
-std::shared_ptr<Backend> open_cuda(int /*index*/, const DeviceOptions& /*options*/) {
+std::unique_ptr<Backend> open_cuda(int /*index*/, const DeviceOptions& /*options*/) {
   count_cuda_devices();
   return nullptr;
 }

@@ -261,8 +261,8 @@ int count_cuda_devices() {
   return count;
 }
 
-std::shared_ptr<Backend> open_cuda(int index, const DeviceOptions& /*options*/) {
-  return std::make_shared<cuda::CudaBackend>(index);
+std::unique_ptr<Backend> open_cuda(int index, const DeviceOptions& /*options*/) {
+  return std::make_unique<cuda::CudaBackend>(index);
 }
 
 }  // namespace ingot

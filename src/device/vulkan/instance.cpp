@@ -1,18 +1,10 @@
 #include "device/vulkan/instance.h"
 
 #include <algorithm>
-#include <mutex>
 
 #include "core/error.h"
 
 namespace ingot::vulkan {
-namespace {
-
-// Loaders and drivers have raced with themselves when two threads start them at once.
-std::mutex start_mutex;
-
-}  // namespace
-
 void check(VkResult result, const char* action) {
   switch (result) {
     case VK_SUCCESS: return;
@@ -34,19 +26,14 @@ Owned<VkInstance> Instance::create() const {
                                   .pApplicationInfo = &application};
   const auto create_instance =
       reinterpret_cast<PFN_vkCreateInstance>(get_function(nullptr, "vkCreateInstance"));
-  const std::scoped_lock lock(start_mutex);
   VkInstance instance = nullptr;
   check(create_instance(&info, nullptr, &instance), "start");
   const auto destroy =
       reinterpret_cast<PFN_vkDestroyInstance>(get_function(instance, "vkDestroyInstance"));
-  return {instance, [destroy](VkInstance owned) {
-            const std::scoped_lock destroy_lock(start_mutex);
-            destroy(owned, nullptr);
-          }};
+  return {instance, [destroy](VkInstance owned) { destroy(owned, nullptr); }};
 }
 
 std::vector<VkPhysicalDevice> Instance::physical_devices() const {
-  const std::scoped_lock lock(start_mutex);
   auto devices = enumerate<VkPhysicalDevice>([&](uint32_t* count, VkPhysicalDevice* items) {
     check(vkEnumeratePhysicalDevices(handle.get(), count, items), "list its devices");
   });

@@ -187,8 +187,8 @@ int count_vulkan_devices() {
   return static_cast<int>(vulkan::Instance().physical_devices().size());
 }
 
-std::shared_ptr<Backend> open_vulkan(int index, const DeviceOptions& /*options*/) {
-  return std::make_shared<vulkan::VulkanBackend>(index);
+std::unique_ptr<Backend> open_vulkan(int index, const DeviceOptions& /*options*/) {
+  return std::make_unique<vulkan::VulkanBackend>(index);
 }
 
 }  // namespace ingot

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <mutex>
+#include <array>
 
 #include "core/error.h"
 
@@ -14,9 +14,6 @@ namespace {
 // little speed.
 constexpr int discrete_compute_units = 128;
 constexpr int other_compute_units = 16;
-
-// Vulkan's loaders and drivers have raced with themselves when two threads start them at once.
-std::mutex start_mutex;
 
 struct Adapter {
   std::string name;
@@ -40,13 +37,11 @@ Instance::Instance() {
       .backends = WGPUInstanceBackend_Primary,
       .flags = WGPUInstanceFlag_DiscardHalLabels};
   const WGPUInstanceDescriptor descriptor{.nextInChain = &extras.chain};
-  const std::scoped_lock lock(start_mutex);
   handle_ = {wgpuCreateInstance(&descriptor), wgpuInstanceRelease};
   if (!handle_) fail("WebGPU could not start");
 }
 
 std::vector<Owned<WGPUAdapter>> Instance::adapters() const {
-  const std::scoped_lock lock(start_mutex);
   std::vector<WGPUAdapter> handles(wgpuInstanceEnumerateAdapters(handle_.get(), nullptr, nullptr));
   if (handles.empty()) fail("WebGPU offers no adapter");
   wgpuInstanceEnumerateAdapters(handle_.get(), nullptr, handles.data());
@@ -137,7 +132,9 @@ void Context::open_device(WGPUAdapter adapter, const std::vector<WGPUFeatureName
 }
 
 Owned<WGPUBuffer> Context::try_make_buffer(size_t size_bytes, WGPUBufferUsage usage) const {
-  gpu.wgpuDevicePushErrorScope(device.get(), WGPUErrorFilter_OutOfMemory);
+  // wgpu-native reports a lack of memory as a validation error.
+  constexpr std::array filters{WGPUErrorFilter_OutOfMemory, WGPUErrorFilter_Validation};
+  for (const auto filter : filters) gpu.wgpuDevicePushErrorScope(device.get(), filter);
   const WGPUBufferDescriptor descriptor{.usage = usage, .size = size_bytes};
   // Releasing alone would leave the memory to a browser's garbage collector.
   Owned<WGPUBuffer> buffer{gpu.wgpuDeviceCreateBuffer(device.get(), &descriptor),
@@ -150,10 +147,12 @@ Owned<WGPUBuffer> Context::try_make_buffer(size_t size_bytes, WGPUBufferUsage us
     if (type != WGPUErrorType_NoError) static_cast<Owned<WGPUBuffer>*>(made)->reset();
     *static_cast<bool*>(done) = true;
   };
-  bool done = false;
-  gpu.wgpuDevicePopErrorScope(
-      device.get(), {nullptr, WGPUCallbackMode_AllowProcessEvents, on_popped, &buffer, &done});
-  gpu.wait_until(done);
+  std::array<bool, filters.size()> popped{};
+  for (bool& done : popped) {
+    gpu.wgpuDevicePopErrorScope(
+        device.get(), {nullptr, WGPUCallbackMode_AllowProcessEvents, on_popped, &buffer, &done});
+  }
+  for (const bool& done : popped) gpu.wait_until(done);
   check();
   return buffer;
 }

@@ -167,8 +167,8 @@ namespace ingot {
 
 int count_webgpu_devices() { return static_cast<int>(webgpu::Instance().adapters().size()); }
 
-std::shared_ptr<Backend> open_webgpu(int index, const DeviceOptions& options) {
-  return std::make_shared<webgpu::WebGpuBackend>(index, options);
+std::unique_ptr<Backend> open_webgpu(int index, const DeviceOptions& options) {
+  return std::make_unique<webgpu::WebGpuBackend>(index, options);
 }
 
 }  // namespace ingot
