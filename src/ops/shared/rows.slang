@@ -66,8 +66,9 @@ struct Team {
       result = How.combine(result, swap_lanes(result, mask));
     }
 #ifdef TARGET_WGSL
-    // WGSL allows no barrier that depends on the subgroup's size, which is at least 4.
-    return size > 4 ? exchange<How>(result, size, lanes) : result;
+    // WGSL allows no barrier that depends on the subgroup's size, nor on any member of a struct
+    // that also holds the thread's index.
+    return exchange<How>(result, size, lanes);
 #else
     return size > lanes ? exchange<How>(result, size, lanes) : result;
 #endif
