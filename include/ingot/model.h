@@ -65,6 +65,14 @@ class Model : public Module {
   Tensor hidden_states(const Tensor& ids, const ForwardOptions& options = {}) const;
   Tensor logits(const Tensor& hidden_states) const;
 
+  /// The residual stream, each `[batch, time, width]`: the embeddings, then each layer's output.
+  /// The last has not been through the final norm.
+  std::vector<Tensor> layer_states(const Tensor& ids) const;
+
+  /// The weight that each position gives to each other in one layer, as f32
+  /// `[batch, heads, query, key]`. Rows sum to 1.
+  Tensor attention_maps(const Tensor& ids, int64_t layer) const;
+
   /// Throws an error that names the first id outside the vocabulary.
   void check_ids(std::span<const int32_t> ids) const;
 
@@ -78,6 +86,7 @@ class Model : public Module {
     Block(const ModelConfig& config, const ParameterSource& source, uint32_t index);
 
     Tensor operator()(const Tensor& x, const ForwardOptions& options) const;
+    Tensor attention_maps(const Tensor& x) const;
 
    private:
     Tensor attend(const Tensor& projected, const ForwardOptions& options) const;
@@ -94,6 +103,7 @@ class Model : public Module {
   };
 
   std::vector<Block> add_blocks(const ParameterSource& source);
+  Tensor embed(const Tensor& ids, const Tensor& positions = {}) const;
 
   ModelConfig config_;
   DType dtype_;

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 
@@ -59,6 +60,13 @@ Tensor count_up(const Device& device, int64_t count) {
   return Tensor::from_ids(device, {count}, numbers);
 }
 
+/// Added to scores `[query, key]`, it hides the keys that come after a query.
+Tensor causal_mask(const Device& device, int64_t time) {
+  std::vector<float> mask(time * time, -INFINITY);
+  for (int64_t query = 0; query < time; ++query) std::fill_n(&mask[query * time], query + 1, 0.0F);
+  return Tensor::from_floats(device, {time, time}, mask);
+}
+
 }  // namespace
 
 Model::Block::Block(const ModelConfig& config, const ParameterSource& source, uint32_t index)
@@ -112,6 +120,20 @@ Tensor Model::Block::attend(const Tensor& projected, const ForwardOptions& optio
                    {.causal = true, .position = options.positions});
 }
 
+// Flash attention never stores its weights, so they are computed the plain way.
+Tensor Model::Block::attention_maps(const Tensor& x) const {
+  const Tensor projected = cast(query_key_value_(attention_norm_(x)), DType::f32);
+  const int64_t time = x.size(1);
+  const int64_t width = x.size(2);
+  const int64_t head_size = width / head_count_;
+  const auto heads = [&](int64_t part) {
+    const Tensor rows = slice(projected, 2, part * width, (part + 1) * width);
+    return transpose(reshape(rows, {-1, time, head_count_, head_size}), 1, 2);
+  };
+  const Tensor scores = matmul(heads(0), transpose(heads(1)));
+  return softmax(scores / std::sqrt(static_cast<float>(head_size)) + causal_mask(x.device(), time));
+}
+
 Model::Model(ModelConfig config, const ParameterSource& source, DType dtype)
     : config_(validated(std::move(config))),
       dtype_(dtype),
@@ -144,20 +166,25 @@ Tensor Model::operator()(const Tensor& ids, const ForwardOptions& options) const
   return logits(hidden_states(ids, options));
 }
 
-Tensor Model::hidden_states(const Tensor& ids, const ForwardOptions& options) const {
+Tensor Model::embed(const Tensor& ids, const Tensor& positions) const {
   if (ids.rank() != 2 || ids.element_count() == 0) {
     fail("model: ids must be [batch, time] and not empty, not {}", to_string(ids.shape()));
   }
   if (ids.size(1) > config_.context) {
     fail("the input has {} tokens and the model's context is {}", ids.size(1), config_.context);
   }
+  const Tensor places = positions.defined() ? positions : slice(counting_, 0, 0, ids.size(1));
+  return cast(tokens_(ids) + positions_(places), dtype_);
+}
+
+Tensor Model::hidden_states(const Tensor& ids, const ForwardOptions& options) const {
   if (!options.cache.empty() && options.cache.size() != blocks_.size()) {
     fail("model: the cache has {} layers and the model {}", options.cache.size(), blocks_.size());
   }
+  Tensor x = embed(ids, options.positions);
   ForwardOptions pass = options;
   if (!pass.positions.defined()) pass.positions = slice(counting_, 0, 0, ids.size(1));
 
-  Tensor x = cast(tokens_(ids) + positions_(pass.positions), dtype_);
   x = dropout(x, pass.dropout, pass.key.with_stream(0));
   for (const Block& block : blocks_) x = block(x, pass);
   return final_norm_(x);
@@ -165,6 +192,21 @@ Tensor Model::hidden_states(const Tensor& ids, const ForwardOptions& options) co
 
 Tensor Model::logits(const Tensor& hidden_states) const {
   return linear(hidden_states, output_weight_);
+}
+
+std::vector<Tensor> Model::layer_states(const Tensor& ids) const {
+  std::vector<Tensor> states{embed(ids)};
+  for (const Block& block : blocks_) states.push_back(block(states.back(), {}));
+  return states;
+}
+
+Tensor Model::attention_maps(const Tensor& ids, int64_t layer) const {
+  if (layer < 0 || layer >= config_.layer_count) {
+    fail("there is no layer {}; the model's are 0 to {}", layer, config_.layer_count - 1);
+  }
+  Tensor x = embed(ids);
+  for (const Block& block : std::span(blocks_).first(layer)) x = block(x, {});
+  return blocks_[layer].attention_maps(x);
 }
 
 void Model::check_ids(std::span<const int32_t> ids) const {

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <map>
 
 #include "formats/file.h"
 #include "ingot/ingot.h"
@@ -23,6 +24,34 @@ TEST_P(Decoder, LogitsDependOnlyOnEarlierTokensOfTheSameRow) {
   const std::vector<float> both = model(Tensor::from_ids(device(), {2, 24}, ids)).to_floats();
   const std::vector<float> start = logits_of(model, std::span(ids).subspan(24, 7));
   EXPECT_LT(relative_error(std::span(both).subspan(both.size() / 2, start.size()), start), 1e-5);
+}
+
+// tests/browser compares the values of both with transformers'.
+TEST_P(Decoder, AttentionMapsAreCausalAndKeepRowsApart) {
+  const Model model = small_model(device());
+  const Tensor ids = Tensor::from_ids(device(), {2, 7}, random_ids(14));
+  const Tensor maps = model.attention_maps(ids, 1);
+  ASSERT_EQ(maps.shape(), (Shape{2, 2, 7, 7}));
+  const std::vector<float> weights = maps.to_floats();
+  for (size_t i = 0; i < weights.size(); ++i) EXPECT_EQ(weights[i] > 0, i % 7 <= i / 7 % 7) << i;
+  for (const float total : sum(maps, -1).to_floats()) EXPECT_NEAR(total, 1, 1e-5);
+
+  const std::vector<float> alone = model.attention_maps(slice(ids, 0, 1, 2), 1).to_floats();
+  EXPECT_LT(relative_error(std::span(weights).last(alone.size()), alone), 1e-5);
+  EXPECT_THAT(error_from([&] { model.attention_maps(ids, 2); }),
+              HasSubstr("no layer 2; the model's are 0 to 1"));
+}
+
+TEST_P(Decoder, TheLastLayerStateIsWhatTheFinalNormReads) {
+  const Model model = small_model(device());
+  const Tensor ids = Tensor::from_ids(device(), {2, 7}, random_ids(14));
+  const std::vector<Tensor> states = model.layer_states(ids);
+  ASSERT_EQ(states.size(), 3);
+  std::map<std::string, Tensor> parameters;
+  for (const auto& [name, tensor] : model.named_parameters()) parameters[name] = tensor;
+  const Tensor normed = layer_norm(states.back(), parameters.at("final_norm.weight"),
+                                   parameters.at("final_norm.bias"));
+  EXPECT_EQ(normed.to_floats(), model.hidden_states(ids).to_floats());
 }
 
 TEST_P(Decoder, SavingAndLoadingKeepsTheLogits) {
