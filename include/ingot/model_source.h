@@ -34,7 +34,13 @@ struct HubOptions {
 /// A hub file is downloaded into the Hugging Face cache when it is first asked for.
 class ModelSource {
  public:
+  /// Gives the local path of the file with this name, if there is one.
+  using Finder = std::function<std::optional<std::filesystem::path>(const std::string& file)>;
+
   ModelSource(const std::filesystem::path& folder_or_name, const HubOptions& options);
+
+  /// For files that are kept elsewhere. `name` is for errors.
+  ModelSource(std::string name, Finder finder);
 
   /// Lets a string or a path stand wherever a source is expected.
   template <std::convertible_to<std::filesystem::path> Name>
@@ -52,6 +58,7 @@ class ModelSource {
 
  private:
   std::string name_;
+  Finder finder_;
   std::shared_ptr<HubRepository> repository_;
 };
 

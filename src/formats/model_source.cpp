@@ -42,17 +42,25 @@ HubOptions HubOptions::from_environment() {
 
 ModelSource::ModelSource(const Path& folder_or_name, const HubOptions& options)
     : name_(folder_or_name.string()) {
-  if (is_folder(name_)) return;
+  if (is_folder(name_)) {
+    finder_ = [folder_or_name](const std::string& file) {
+      const Path path = folder_or_name / file;
+      return is_file(path) ? std::optional(path) : std::nullopt;
+    };
+    return;
+  }
   if (is_file(name_)) fail("{} is a file. Give the folder that holds the model.", name_);
   if (!is_hub_name(name_)) fail("there is no folder {}", name_);
   repository_ = std::make_shared<HubRepository>(name_, options);
+  finder_ = [repository = repository_](const std::string& file) { return repository->fetch(file); };
 }
+
+ModelSource::ModelSource(std::string name, Finder finder)
+    : name_(std::move(name)), finder_(std::move(finder)) {}
 
 std::optional<Path> ModelSource::find(const std::string& file) const {
   if (!is_plain_name(file)) fail("{} is not the name of a file in {}", file, name_);
-  if (repository_) return repository_->fetch(file);
-  const Path path = Path(name_) / file;
-  return is_file(path) ? std::optional(path) : std::nullopt;
+  return finder_(file);
 }
 
 Path ModelSource::require(const std::string& file) const {
