@@ -16,15 +16,24 @@ struct KernelParameter {
   uint16_t wgsl_offset = 0;
 };
 
+#ifdef __EMSCRIPTEN__
+/// A browser runs only WGSL. With nothing pointing to the other code, the build leaves it out.
+struct NativeCode {
+  constexpr NativeCode(std::string_view /*code*/) {}
+};
+#else
+using NativeCode = std::string_view;
+#endif
+
 /// One variant of a GPU kernel, as the build embeds it. Code is empty for targets that lack it.
 struct Kernel {
   std::string_view entry_point;
   std::span<const KernelParameter> parameters;
   std::span<const int> constants;  ///< The variant's integer settings, in the source's order.
   uint32_t thread_count = 0;
-  std::string_view spirv;
+  NativeCode spirv;
   std::string_view wgsl;
-  std::string_view cuda;
+  NativeCode cuda;
 };
 
 }  // namespace ingot

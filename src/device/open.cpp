@@ -20,6 +20,9 @@ struct Kind {
   std::unique_ptr<Backend> (*open)(int index, const DeviceOptions& options);
 };
 
+#ifdef __EMSCRIPTEN__
+constexpr std::array kinds{Kind{"webgpu", count_webgpu_devices, open_webgpu}};
+#else
 // Fastest first. Within a kind, too, the first device is the most promising.
 constexpr std::array kinds{
     Kind{"cuda", count_cuda_devices, open_cuda},
@@ -27,6 +30,7 @@ constexpr std::array kinds{
     Kind{"webgpu", count_webgpu_devices, open_webgpu},
     Kind{"cpu", count_cpu_devices, open_cpu},
 };
+#endif
 
 // Drivers crash when two threads start or stop them at once, whatever their standards promise.
 std::mutex driver_mutex;
@@ -66,7 +70,7 @@ int parse_index(std::string_view name, size_t colon) {
 Device Device::open(std::string_view name, const DeviceOptions& options) {
   if (name == "auto") return best(options);
   const size_t colon = name.find(':');
-  const auto* kind = std::ranges::find(kinds, name.substr(0, colon), &Kind::name);
+  const auto kind = std::ranges::find(kinds, name.substr(0, colon), &Kind::name);
   if (kind == kinds.end()) fail("unknown device '{}'. `ingot devices` lists the devices.", name);
   const int index = parse_index(name, colon);
   try {

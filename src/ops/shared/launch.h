@@ -54,11 +54,13 @@ Launch plan(const Device& device, const kernels::KernelSet<Arguments>& kernel,
   launch.arguments = std::apply(
       [](const auto&... members) { return std::vector<Argument>{to_argument(members)...}; },
       arguments.tie());
+#ifndef __EMSCRIPTEN__  // The browser's build has no CPU kernels.
   if (device.info().is_host) {
     launch.call = [arguments](Backend& backend) { run_on_host(arguments, host_threads(backend)); };
-  } else {
-    launch.kernel = &choose_variant(device, kernel.variants, launch, constants);
+    return launch;
   }
+#endif
+  launch.kernel = &choose_variant(device, kernel.variants, launch, constants);
   return launch;
 }
 
