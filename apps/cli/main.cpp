@@ -67,7 +67,8 @@ int run_program(int argument_count, char** arguments) {
     subcommands.push_back({child, std::move(command), std::move(flags)});
   };
   add(app, "devices", devices_command(), "List devices, and why any is unavailable");
-  add(app, "train", train_command(), "Train a model on a text file");
+  add(app, "prepare", prepare_command(), "Tokenize texts of any size into shards to train on");
+  add(app, "train", train_command(), "Train a model on a text or on token files");
   add(app, "run", run_command(), "Continue a prompt");
   add(app, "eval", eval_command(), "Measure loss and perplexity on a text file");
   add(app, "logits", logits_command(), "Write the logits of every position to a .npy file");

@@ -9,6 +9,7 @@
 #include "output.h"
 #include "progress.h"
 #include "recipe.h"
+#include "training_data.h"
 
 namespace ingot::cli {
 namespace {
@@ -70,11 +71,13 @@ class Train final : public Command {
                       pretrained_ = open_source(name);
                       recipe_.training = fine_tuning_options(load_config(*pretrained_));
                     }};
-    const Flags files{
-        required(text_flag("--data", "FILE", data_path_, "UTF-8 text; its last tenth validates")),
-        required(text_flag("--out", "DIR", folder_, "Becomes a Hugging Face folder")), from};
-    const Flags tokenizer{text_flag("--tokenizer", "MODEL", recipe_.tokenizer,
-                                    "Use this model's tokenizer; \"\" means characters")};
+    const Flags files{required(text_flag("--data", "PATH", data_path_,
+                                         "A UTF-8 text, or token files as from `prepare`")),
+                      required(text_flag("--out", "DIR", folder_, "Becomes a Hugging Face folder")),
+                      from};
+    const Flags tokenizer{text_flag("--tokenizer", "MODEL", tokenizer_.named,
+                                    "Use this model's tokenizer; \"\" means characters"),
+                          vocabulary_flag(tokenizer_.vocabulary_size)};
     return files +
            for_new_models(Flags{preset_flag(recipe_)} + architecture_flags(recipe_.model) +
                           tokenizer) +
@@ -89,7 +92,9 @@ class Train final : public Command {
                                  : StartMode::fresh;
     options.max_seconds = 60 * minutes_;
 
-    const auto [tokenizer, data] = read_data();
+    tokenizer_.pretrained = pretrained_;
+    tokenizer_.of_preset = recipe_.tokenizer;
+    const auto [tokenizer, data] = open_training_data(data_path_, tokenizer_);
     data.require_context(options.step.context);
     const Model model = make_or_load_model(common, tokenizer);
     fmt::print(stderr, "Training {} parameters on {} tokens, in {} on {} ({})\n",
@@ -145,15 +150,6 @@ class Train final : public Command {
         switch_flag("--resume", resume_, "Continue the run in DIR; repeat its other flags"),
         switch_flag("--overwrite", overwrite_, "Replace the run or model in DIR"),
     };
-  }
-
-  std::pair<Tokenizer, TextData> read_data() {
-    const std::string text = read_text(data_path_);
-    const Tokenizer tokenizer = pretrained_ ? Tokenizer::load(*pretrained_)
-                                : recipe_.tokenizer.empty()
-                                    ? Tokenizer::from_characters(text)
-                                    : Tokenizer::load(open_source(recipe_.tokenizer));
-    return {tokenizer, TextData(data_path_, tokenizer.encode(text))};
   }
 
   Model make_or_load_model(const CommonOptions& common, const Tokenizer& tokenizer) {
@@ -219,6 +215,7 @@ class Train final : public Command {
 
   Preset recipe_ = find_preset("char-tiny");
   std::optional<ModelSource> pretrained_;
+  TokenizerChoice tokenizer_;
   std::string data_path_;
   std::string folder_;
   double minutes_ = 0;

@@ -5,6 +5,7 @@
 
 #include "ingot/graph.h"
 #include "ingot/model.h"
+#include "ingot/tokens.h"
 
 namespace ingot {
 
@@ -22,6 +23,7 @@ class Evaluator {
   /// Predicts every token but the first, in windows of the context that do not overlap. If there
   /// are more than a nonzero `max_tokens`, takes windows spread evenly over the text.
   Evaluation operator()(std::span<const int32_t> ids, int64_t max_tokens = 0) const;
+  Evaluation operator()(const Tokens& ids, int64_t max_tokens = 0) const;
 
  private:
   Graph capture();

@@ -21,9 +21,21 @@ class Tokenizer {
   /// One token for each distinct character of `text`, in order of code point.
   static Tokenizer from_characters(std::string_view text);
 
+  /// Byte-level BPE with GPT-2's splitting into words, learnt from `texts`. Token 0 is
+  /// "<|endoftext|>". The vocabulary is smaller than asked for if no more pairs occur twice.
+  static Tokenizer learn(std::span<const std::string_view> texts, int64_t vocabulary_size);
+
   /// The ids that Hugging Face's `encode` gives. Text that is not UTF-8, or that has a character
   /// with no token, is an error.
   std::vector<int32_t> encode(std::string_view text) const;
+
+  /// The first offset from `least` onwards where `text` can be cut without changing its ids, or
+  /// else its size.
+  size_t next_cut(std::string_view text, size_t least) const;
+
+  /// The ids of `text` between two cuts, for a text that is too long to encode at once. Those of
+  /// all its parts make up `encode(text)`.
+  std::vector<int32_t> encode_part(std::string_view text, size_t begin, size_t end) const;
 
   /// Bytes that do not form a character become U+FFFD.
   std::string decode(std::span<const int32_t> ids) const;

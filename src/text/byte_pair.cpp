@@ -51,6 +51,14 @@ std::string unspell_bytes(std::string_view token) {
   return bytes;
 }
 
+std::vector<std::string> byte_alphabet() {
+  std::vector<std::string> letters;
+  for (char32_t code_point = 0; code_point < spelled_bytes.size(); ++code_point) {
+    if (spelled_byte(code_point) >= 0) letters.push_back(to_utf8(code_point));
+  }
+  return letters;
+}
+
 BytePairEncoder::BytePairEncoder(const TokenizerDescription& description, const std::string& name)
     : byte_level_(description.byte_level) {
   std::unordered_map<std::string_view, int32_t> ids(description.vocabulary.size());

@@ -14,6 +14,9 @@ namespace ingot {
 /// printable character. A token with any other character stands for itself.
 std::string unspell_bytes(std::string_view token);
 
+/// The spelling of each of the 256 bytes, in order of code point.
+std::vector<std::string> byte_alphabet();
+
 /// Byte-pair encoding: a word starts as one token for each byte or character, and neighbours merge
 /// in the order in which their pairs were learnt.
 class BytePairEncoder {

@@ -3,21 +3,19 @@
 #include <algorithm>
 #include <array>
 #include <optional>
+#include <unordered_map>
 
 #include "core/error.h"
 #include "text/byte_pair.h"
+#include "text/learn_merges.h"
 #include "text/pattern.h"
 #include "text/text_stream.h"
 #include "text/tokenizer_description.h"
 #include "text/utf8.h"
+#include "text/words.h"
 
 namespace ingot {
 namespace {
-
-// GPT-2's. It says \p{WSpace} for \s, which in PCRE2 also matches U+180E.
-constexpr std::string_view word_pattern =
-    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\p{WSpace}\p{L}\p{N}]+)"
-    R"(|\p{WSpace}+(?!\P{WSpace})|\p{WSpace}+)";
 
 /// Finds added tokens in text: the leftmost, and of those the longest.
 class AddedTokenFinder {
@@ -73,6 +71,12 @@ std::vector<std::string> bytes_by_id(const TokenizerDescription& description) {
   return table;
 }
 
+/// The ids of a text so far. Most words recur, and copying their ids is faster than merging again.
+struct Encoding {
+  std::vector<int32_t> ids;
+  std::unordered_map<std::string, std::pair<size_t, size_t>> word_ranges;
+};
+
 }  // namespace
 
 struct Tokenizer::State {
@@ -84,14 +88,39 @@ struct Tokenizer::State {
     if (description.splits_words) words.emplace(word_pattern);
   }
 
-  void encode_ordinary(std::string_view text, std::vector<int32_t>& ids) const {
+  void encode_word(std::string_view word, Encoding& encoding) const {
+    std::vector<int32_t>& ids = encoding.ids;
+    const auto [entry, is_new] = encoding.word_ranges.try_emplace(std::string(word));
+    auto& [begin, end] = entry->second;
+    if (is_new) {
+      begin = ids.size();
+      encoder.encode(word, ids);
+      end = ids.size();
+      return;
+    }
+    for (size_t index = begin; index < end; ++index) ids.push_back(ids[index]);
+  }
+
+  /// `continues` says that the text goes on from other ordinary text, before a cut.
+  void encode_ordinary(std::string_view text, bool continues, Encoding& encoding) const {
     std::string spaced;
-    if (description.add_prefix_space && !text.starts_with(' ')) {
+    if (description.add_prefix_space && !continues && !text.starts_with(' ')) {
       spaced = " " + std::string(text);
       text = spaced;
     }
-    const auto encode_word = [&](std::string_view word) { encoder.encode(word, ids); };
-    words ? words->split(text, encode_word) : encode_word(text);
+    if (!words) return encoder.encode(text, encoding.ids);
+    words->split(text, [&](std::string_view word) { encode_word(word, encoding); });
+  }
+
+  bool can_cut(std::string_view text, size_t offset) const {
+    const bool between_words = words ? white_space_begins(text, offset)
+                                     : description.merges.empty() && !is_continuation(text[offset]);
+    const auto touches_cut = [&](const AddedToken& token) {
+      const size_t before = std::min(offset, token.text.size());
+      return text.substr(offset - before, before + token.text.size()).find(token.text) !=
+             std::string_view::npos;
+    };
+    return between_words && std::ranges::none_of(description.added_tokens, touches_cut);
   }
 
   TokenizerFiles files;
@@ -111,16 +140,39 @@ Tokenizer Tokenizer::from_characters(std::string_view text) {
   return Tokenizer(std::make_shared<State>(character_tokenizer_files(text), "characters"));
 }
 
+Tokenizer Tokenizer::learn(std::span<const std::string_view> texts, int64_t vocabulary_size) {
+  return Tokenizer(std::make_shared<State>(learn_tokenizer_files(texts, vocabulary_size),
+                                           "the learnt vocabulary"));
+}
+
 std::vector<int32_t> Tokenizer::encode(std::string_view text) const {
-  require_utf8(text, "the text");
-  std::vector<int32_t> ids = state_->description.leading_ids;
-  state_->raw_tokens.encode(text, ids, [&](std::string_view stretch) {
-    state_->normalized_tokens.encode(
-        stretch, ids, [&](std::string_view ordinary) { state_->encode_ordinary(ordinary, ids); });
+  return encode_part(text, 0, text.size());
+}
+
+size_t Tokenizer::next_cut(std::string_view text, size_t least) const {
+  for (size_t offset = least; offset < text.size(); ++offset) {
+    if (offset == 0 || state_->can_cut(text, offset)) return offset;
+  }
+  return text.size();
+}
+
+std::vector<int32_t> Tokenizer::encode_part(std::string_view text, size_t begin, size_t end) const {
+  if (begin > end || end > text.size()) {
+    fail("cannot encode bytes {} to {} of a text of {}", begin, end, text.size());
+  }
+  const std::string_view part = text.substr(begin, end - begin);
+  require_utf8(part, "the text", begin);
+  Encoding encoding;
+  std::vector<int32_t>& ids = encoding.ids;
+  if (begin == 0) ids = state_->description.leading_ids;
+  state_->raw_tokens.encode(part, ids, [&](std::string_view stretch) {
+    state_->normalized_tokens.encode(stretch, ids, [&](std::string_view ordinary) {
+      state_->encode_ordinary(ordinary, begin > 0 && ordinary.data() == part.data(), encoding);
+    });
   });
   const std::vector<int32_t>& trailing = state_->description.trailing_ids;
-  ids.insert(ids.end(), trailing.begin(), trailing.end());
-  return ids;
+  if (end == text.size()) ids.insert(ids.end(), trailing.begin(), trailing.end());
+  return std::move(ids);
 }
 
 std::string Tokenizer::decode(std::span<const int32_t> ids) const {

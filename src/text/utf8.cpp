@@ -37,12 +37,12 @@ std::string to_utf8(char32_t code_point) {
   return text;
 }
 
-void require_utf8(std::string_view text, std::string_view name) {
+void require_utf8(std::string_view text, std::string_view name, size_t first_offset) {
   for (size_t offset = 0; offset < text.size();) {
     const Utf8Character character = first_character(text.substr(offset));
     if (character.kind != Utf8Character::Kind::valid) {
       fail("{} is not UTF-8: it has the byte 0x{:02X} at offset {}. Convert it, as with iconv.",
-           name, text[offset] & 0xFF, offset);
+           name, text[offset] & 0xFF, first_offset + offset);
     }
     offset += character.size_bytes;
   }

@@ -20,7 +20,11 @@ Utf8Character first_character(std::string_view text);
 
 std::string to_utf8(char32_t code_point);
 
-/// Throws an error that calls the text `name` and gives the first bad byte's offset.
-void require_utf8(std::string_view text, std::string_view name);
+/// Throws an error that calls the text `name` and gives the first bad byte's offset, counted from
+/// `first_offset`.
+void require_utf8(std::string_view text, std::string_view name, size_t first_offset = 0);
+
+/// Whether a byte is any but the first of a character.
+constexpr bool is_continuation(char byte) { return (byte & 0xC0) == 0x80; }
 
 }  // namespace ingot

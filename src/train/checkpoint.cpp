@@ -27,10 +27,12 @@ Metadata settings_of(const Model& model, const TextData& data, const TrainOption
   const StepOptions& step = options.step;
   const Schedule& schedule = options.schedule;
   const auto text = [](const auto& value) { return fmt::format("{}", value); };
+  const std::vector<int32_t> sample = data.sample();
   constexpr std::array decay_names{"cosine", "linear", "constant"};
   return {
-      {"--data", fmt::format("of {} tokens (hash {:016x})", data.ids().size(),
-                             stable_hash(std::as_bytes(data.ids())))},
+      {"--data",
+       fmt::format("of {} tokens (hash {:016x})", data.training().size() + data.validation().size(),
+                   stable_hash(std::as_bytes(std::span(sample))))},
       {"--layers", text(config.layer_count)},
       {"--heads", text(config.head_count)},
       {"--width", text(config.width)},

@@ -24,10 +24,14 @@ Graph Evaluator::capture() {
 }
 
 Evaluation Evaluator::operator()(std::span<const int32_t> ids, int64_t max_tokens) const {
+  return (*this)(Tokens(std::vector(ids.begin(), ids.end())), max_tokens);
+}
+
+Evaluation Evaluator::operator()(const Tokens& ids, int64_t max_tokens) const {
   if (ids.size() < 2) fail("evaluation needs at least 2 tokens, and the text has {}", ids.size());
   const int64_t row_count = inputs_.size(0);
   const int64_t context = inputs_.size(1);
-  const int64_t target_count = std::ssize(ids) - 1;
+  const int64_t target_count = ids.size() - 1;
   const int64_t window_count = (target_count + context - 1) / context;
   const int64_t taken_count = max_tokens > 0 && max_tokens < target_count
                                   ? std::max<int64_t>(max_tokens / context, 1)
@@ -40,7 +44,7 @@ Evaluation Evaluator::operator()(std::span<const int32_t> ids, int64_t max_token
     batch.targets.assign(row_count * context, ignored_target);
     for (int64_t row = 0; row < std::min(row_count, taken_count - first); ++row) {
       const int64_t start = (first + row) * window_count / taken_count * context;
-      const auto window = ids.subspan(start, std::min(context, target_count - start) + 1);
+      const auto window = ids.read(start, std::min(context, target_count - start) + 1);
       model_.check_ids(window);
       std::copy(window.begin(), window.end() - 1, batch.inputs.begin() + row * context);
       std::copy(window.begin() + 1, window.end(), batch.targets.begin() + row * context);

@@ -68,7 +68,7 @@ class Trainer {
  private:
   Evaluator make_evaluator() const {
     const int64_t context = options_.step.context;
-    const int64_t window_count = (std::ssize(data_.validation()) + context - 1) / context;
+    const int64_t window_count = (data_.validation().size() + context - 1) / context;
     return {model_, std::min(options_.step.batch, window_count), context};
   }
 
@@ -227,7 +227,7 @@ TrainResult train(const Model& model, const Tokenizer& tokenizer, const TextData
                   const std::filesystem::path& folder, const TrainOptions& options) {
   if (options.steps < 1) fail("a run needs at least 1 step, not {}", options.steps);
   data.require_context(options.step.context);
-  model.check_ids(data.ids());
+  model.check_ids(data.sample());
   return Trainer(model, tokenizer, data, folder, options).run();
 }
 

@@ -18,7 +18,7 @@ TEST(TextData, BatchesAreShiftedWindowsOfTheTrainingPartAlone) {
   std::vector<int32_t> ids(100);
   std::iota(ids.begin(), ids.end(), 0);
   const TextData data("counting", ids);
-  EXPECT_EQ(data.validation().front(), 90);
+  EXPECT_EQ(data.validation().read(0, 1).front(), 90);
 
   const Batch batch = data.batch(1, 7, 2000, 8);
   for (size_t index = 0; index < batch.inputs.size(); ++index) {
