@@ -35,7 +35,7 @@ Tokens::Piece map_bin_file(const Path& path) {
   Header header{};
   if (bytes.size() >= sizeof(header)) std::memcpy(&header, bytes.data(), sizeof(header));
 
-  const auto* format = std::ranges::find(llmc_formats, header.magic, &Format::magic);
+  const auto format = std::ranges::find(llmc_formats, header.magic, &Format::magic);
   if (format == llmc_formats.end()) {
     // nanoGPT writes 16-bit ids and nothing else.
     if (bytes.size() % 2 != 0) {
