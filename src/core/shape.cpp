@@ -7,8 +7,8 @@
 namespace ingot {
 
 int64_t element_count(const Shape& shape) {
-  // Leaves room to multiply by an element's size.
-  constexpr int64_t limit = int64_t{1} << 56;
+  // Leaves room to multiply by an element's size, also where size_t has 32 bits.
+  constexpr int64_t limit = sizeof(size_t) == 4 ? int64_t{1} << 29 : int64_t{1} << 56;
   int64_t count = 1;
   for (const int64_t size : shape) {
     if (size < 0) fail("shape {} has a negative size", to_string(shape));
