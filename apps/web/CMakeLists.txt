@@ -23,7 +23,8 @@ endforeach()
 include(Pcre2.cmake)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${library}/*.cpp runtime/*.cpp webgpu/*.cpp)
-foreach(native "_cpu" "/device/(cpu|cuda|vulkan)/[^/]*" "/shared/(gemm|simd|host_memory)"
+foreach(native "_cpu" "/src/c/[^/]*"
+               "/device/(cpu|cuda|vulkan)/[^/]*" "/shared/(gemm|simd|host_memory)"
                "/formats/(http|hub)" "/core/shared_library"
                "/train/(train|checkpoint|metrics|loss_plot|run_folder)")
   list(FILTER sources EXCLUDE REGEX "${native}\\.cpp$")

@@ -17,7 +17,9 @@ COMPILE = """async ({ sources, features }) => {
   const device = await adapter.requestDevice({ requiredFeatures: features });
   const errors = await Promise.all(Object.entries(sources).map(async ([name, code]) => {
     const { messages } = await device.createShaderModule({ code }).getCompilationInfo();
-    return messages.filter(({ type }) => type === "error").map(({ message }) => name + message);
+    if (!messages.some(({ type }) => type === "error")) return [];
+    const lines = code.split("\\n");
+    return messages.map(({ message, lineNum }) => `${name}${message}\\n${lines[lineNum - 1]}`);
   }));
   return errors.flat();
 }"""
@@ -65,4 +67,4 @@ def test_every_kernel_compiles(page: Page, site: str, subgroups: bool, f16: bool
     if errors is None:
         pytest.skip(f"Chromium's adapter lacks one of {features}")
     print(f"{len(sources)} kernels")
-    assert errors == []
+    assert not errors, "\n".join(errors)

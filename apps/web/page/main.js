@@ -22,12 +22,7 @@ function showChosenTab() {
 
 /** @param {DeviceInfo} device */
 function showDevice({ name, isSoftware, hasF16, hasSubgroups }) {
-  const facts = [
-    name,
-    isSoftware && "emulated, so slow",
-    hasF16 && "f16",
-    hasSubgroups && "subgroups",
-  ];
+  const facts = [name, isSoftware && "emulated", hasF16 && "f16", hasSubgroups && "subgroups"];
   setText("adapter", facts.filter(Boolean).join(" · "));
   find("adapter", HTMLElement).classList.add(isSoftware ? "slow" : "ready");
 }

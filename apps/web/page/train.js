@@ -14,7 +14,7 @@ const sizes = {
     heads: 2,
     width: 48,
     batch: 2,
-    learningRate: 1e-2,
+    learningRate: 3e-3,
     evaluationTokens: 512,
     sampleTokens: 64,
   },
@@ -103,8 +103,8 @@ async function train(workbench, file, chart, signal) {
     setFigures("run-facts", {
       Step: step,
       Loss: loss.toFixed(3),
-      "Held-out loss": heldOutLoss,
-      "Tokens a second": compact(tokensPerSecond),
+      "Held out": heldOutLoss,
+      "Tokens/s": compact(tokensPerSecond),
     });
     chart.add(progress);
     if (sample !== undefined)
