@@ -1,5 +1,6 @@
-// The product on cooperative matrices. Each of four subgroups keeps 4 x 4 of them. Slabs pass through
-// two shared buffers in turn, and the next is fetched into registers while this one is used.
+// The product on cooperative matrices. Each of four subgroups keeps 4 x 4 of them. The next slab is
+// fetched into registers while this one is used. A second shared buffer would save a barrier, and cost
+// more by leaving room for fewer groups.
 // A_DEEP and B_DEEP say that the operand is contiguous in depth. Its lines start on whole packs.
 // specializes: matmul
 // targets: spirv
@@ -16,7 +17,7 @@ static const uint packs_per_thread = edge * slab_depth / pack_size / thread_coun
 static const uint slab_room = edge * (slab_depth / pack_size + 1);
 static const uint result_stride = 4 * quads_per_tile + 1;
 
-groupshared uint4 staged[4 * slab_room];
+groupshared uint4 staged[2 * slab_room];
 
 /// One operand's slab. It keeps the orientation that it has in memory, in lines that are padded by a
 /// pack, so that a matrix's rows fall in different banks.
@@ -93,25 +94,24 @@ void matmul_cooperative(uniform Product product, uniform Operand a_layout, unifo
   a_slab.fetch(a, 0);
   b_slab.fetch(b, 0);
   for (uint depth = 0; depth < product.k; depth += slab_depth) {
-    const uint a_room = depth / slab_depth % 2 * 2 * slab_room;
-    const uint b_room = a_room + slab_room;
     if (depth + slab_depth > product.k) {
       a_slab.mask(depth, product.k);
       b_slab.mask(depth, product.k);
     }
-    a_slab.stage(a_room);
-    b_slab.stage(b_room);
+    GroupMemoryBarrierWithGroupSync();
+    a_slab.stage(0);
+    b_slab.stage(slab_room);
+    GroupMemoryBarrierWithGroupSync();
     a_slab.fetch(a, depth + slab_depth);
     b_slab.fetch(b, depth + slab_depth);
-    GroupMemoryBarrierWithGroupSync();
 
     [ForceUnroll] for (uint step = 0; step < slab_depth; step += TILE) {
       Right rights[4];
       [ForceUnroll] for (uint j = 0; j < 4; ++j) {
-        rights[j] = Right.Load<b_order>(staged, b_room + SlabOfB.place_of(corner.y + j * TILE, step), SlabOfB.stride);
+        rights[j] = Right.Load<b_order>(staged, slab_room + SlabOfB.place_of(corner.y + j * TILE, step), SlabOfB.stride);
       }
       [ForceUnroll] for (uint i = 0; i < 4; ++i) {
-        const Left left = Left.Load<a_order>(staged, a_room + SlabOfA.place_of(corner.x + i * TILE, step), SlabOfA.stride);
+        const Left left = Left.Load<a_order>(staged, SlabOfA.place_of(corner.x + i * TILE, step), SlabOfA.stride);
         [ForceUnroll] for (uint j = 0; j < 4; ++j) sums[i][j] = multiply_add(left, rights[j], sums[i][j]);
       }
     }

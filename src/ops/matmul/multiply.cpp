@@ -18,8 +18,12 @@ constexpr int64_t vector_teams_per_group = 8;
 // Up to this many rows, streaming b beats a tile that is mostly empty.
 constexpr int64_t max_vector_rows = 4;
 
-// A share of k shorter than this spends more on its partial sums than on multiplying.
-constexpr int64_t shortest_share = 512;
+// What a tile costs besides its depth, as a depth: filling the pipeline, and writing and adding up
+// its partial sums. Tensor cores get through more in that time.
+constexpr int64_t portable_overhead = 64;
+constexpr int64_t cooperative_overhead = 320;
+// Tiles that a compute unit works on at once.
+constexpr int64_t tiles_per_unit = 2;
 
 bool is_vector_product(const Multiplication& work) {
   return work.m() <= max_vector_rows && is_deep(work.a) && is_deep(work.b);
@@ -86,24 +90,30 @@ void launch(const Multiplication& whole,
                       .b = whole.b.slice(0, batch).slice(1, n).slice(2, k),
                       .bias = k.begin == 0 ? whole.bias.slice(0, n) : View{},
                       .c = whole.c.slice(0, batch).slice(1, m).slice(2, n),
-                      .accumulates = k.begin > 0});
+                      .accumulates = whole.accumulates || k.begin > 0});
   });
 }
 
 /// A weight's gradient has few tiles and a long k. Equal shares of k, as a batch, fill the device.
 int64_t share_count(const Multiplication& work) {
   const DeviceInfo& info = work.c.device.info();
-  if (info.is_host || work.batch_count() != 1 || work.bias.present() ||
+  if (info.is_host || work.batch_count() != 1 || work.bias.present() || work.accumulates ||
       work.c.dtype != DType::f32 || is_vector_product(work)) {
     return 1;
   }
-  const int64_t wanted = 2 * int64_t{info.compute_units} / tile_count(work, portable_edge);
-  int64_t shares = 1;
-  while (2 * shares <= wanted + wanted / 4 && work.k() % (2 * shares * pack_size) == 0 &&
-         work.k() / (2 * shares) >= shortest_share) {
-    shares *= 2;
+  const int64_t overhead =
+      cooperative_tile(info, work.a.dtype) != 0 ? cooperative_overhead : portable_overhead;
+  const auto cost = [&](int64_t shares) {
+    const int64_t waves =
+        divide_up(shares * tile_count(work, portable_edge), tiles_per_unit * info.compute_units);
+    return waves * (work.k() / shares + overhead);
+  };
+  int64_t best = 1;
+  for (int64_t shares = 2; work.k() / shares > overhead && work.k() % (shares * pack_size) == 0;
+       shares *= 2) {
+    if (cost(shares) < cost(best)) best = shares;
   }
-  return shares;
+  return best;
 }
 
 void multiply_in_shares(const Multiplication& whole, int64_t shares) {

@@ -36,4 +36,13 @@ struct Product {
     if (accumulates != 0) result = result + c.load(index, remaining);
     c.store(index, remaining, result);
   }
+
+  void finish_one<E : IElement>(Output<E> c, Input<f32> bias, uint3 at, float sum) {
+    if (at.y >= m || at.z >= n) return;
+    const uint index = at.x * c_batch_stride + at.y * c_stride + at.z;
+    float result = sum;
+    if (has_bias != 0) result += bias.at(at.z);
+    if (accumulates != 0) result += c.at(index);
+    c.set(index, result);
+  }
 }
