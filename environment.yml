@@ -30,6 +30,7 @@ dependencies:
   - mesa-lavapipe=26.2
   - vulkan-validation-layers=1.4.341
   - clang-tools=22.1
+  - clang-22=22.1
   - pytorch-cpu=2.13
   - transformers=5.17
   - pytest=9.1

@@ -20,7 +20,9 @@ def ingot(*arguments: object) -> Any:
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 
-def median_seconds(work: Callable[[], object], device: str, seconds: float = 2) -> float:
+def median_seconds(
+    work: Callable[[], object], device: str, seconds: float = 2, group_count: int = 9
+) -> float:
     """The time of one call, from groups of calls that each end by waiting for the device."""
 
     def time_group(call_count: int) -> float:
@@ -32,7 +34,6 @@ def median_seconds(work: Callable[[], object], device: str, seconds: float = 2) 
         return (time.perf_counter() - start) / call_count
 
     time_group(5)
-    group_count = 9
     call_count = max(1, round(seconds / group_count / time_group(3)))
     return statistics.median(time_group(call_count) for _ in range(group_count))
 

@@ -40,19 +40,10 @@ size_t memory_bytes(const Model& model, const TrainingStep& step) {
   return total;
 }
 
-Json profile(const Graph& graph) {
-  Json kernels = Json::array();
-  for (const KernelTime& kernel : graph.profile()) {
-    kernels.push_back(
-        {{"name", kernel.name}, {"launches", kernel.launch_count}, {"seconds", kernel.seconds}});
-  }
-  return kernels;
-}
-
 std::string describe(const Json& report) {
   const auto number = [&](const char* key) { return report.at(key).get<double>(); };
   const auto word = [&](const char* key) { return report.at(key).get<std::string>(); };
-  std::string text = fmt::format(
+  return fmt::format(
       "{} in {} on {} ({}): {} parameters, {} tokens a step\n"
       "step        {:.3f} ms (median; {:.3f} to {:.3f}), {} launches\n"
       "tokens/s    {:.0f}\n"
@@ -65,17 +56,6 @@ std::string describe(const Json& report) {
       number("launches"), number("tokens_per_second"), number("tflops"),
       100 * number("share_of_matmul"), number("matmul_tflops"),
       format_bytes(report.at("memory_bytes")), number("first_step_seconds"));
-  if (!report.contains("kernels")) return text;
-
-  double total = 0;
-  for (const Json& kernel : report["kernels"]) total += kernel["seconds"].get<double>();
-  text += fmt::format("\n{:>10}{:>8}{:>10}  kernel\n", "ms", "share", "launches");
-  for (const Json& kernel : report["kernels"]) {
-    const double seconds = kernel["seconds"];
-    text += fmt::format("{:10.3f}{:7.1f}%{:10}  {}\n", 1e3 * seconds, 100 * seconds / total,
-                        kernel["launches"].get<int>(), kernel["name"].get<std::string>());
-  }
-  return text;
 }
 
 class BenchTrain final : public Command {
@@ -85,15 +65,17 @@ class BenchTrain final : public Command {
            step_flags(recipe_.training.step) +
            Flags{
                count_flag("--vocabulary", recipe_.model.vocabulary_size, 1, "Different token ids"),
-               count_flag("--steps", step_count_, 1, "Steps to time (default: two seconds' worth)"),
-               switch_flag("--profile", profile_, "Also time each kernel")};
+               count_flag("--steps", step_count_, 1,
+                          "Steps to time (default: two seconds' worth)")};
   }
 
   int run(const CommonOptions& common) override {
     const Stopwatch since_start;
     const Device device = common.open_device();
     const DType dtype = common.dtype_for(device);
-    Json report = measure(make_model(recipe_, device, dtype), since_start);
+    // A profile is of one step, and of nothing else.
+    const KernelObserver observer = device.observe({});
+    Json report = measure(make_model(recipe_, device, dtype), since_start, observer);
 
     const double matmul_tflops = matmul_rate(device, dtype) / 1e12;
     report["matmul_tflops"] = matmul_tflops;
@@ -103,7 +85,8 @@ class BenchTrain final : public Command {
   }
 
  private:
-  Json measure(const Model& model, const Stopwatch& since_start) const {
+  Json measure(const Model& model, const Stopwatch& since_start,
+               const KernelObserver& observer) const {
     const StepOptions& options = recipe_.training.step;
     TrainingStep step(model, options);
     const TextData data =
@@ -119,7 +102,9 @@ class BenchTrain final : public Command {
     model.device().synchronize();
     const double first_step_seconds = since_start.seconds();
 
+    model.device().observe(observer);
     const Timing timing = time_work(model.device(), queue_step, timed_seconds, step_count_);
+    model.device().observe({});
     const StepResult last = step.take_results().back();
     const double rate = static_cast<double>(options.token_count()) / timing.median_seconds;
     Json report = {{"preset", recipe_.name},
@@ -140,13 +125,11 @@ class BenchTrain final : public Command {
                    {"gradient_norm", last.gradient_norm},
                    {"tflops", rate * operations_per_token(model.config()) / 1e12}};
     if (!std::isfinite(last.loss)) fail("the loss is not finite, so the timing would mean nothing");
-    if (profile_) report["kernels"] = profile(step.graph());
     return report;
   }
 
   Preset recipe_ = find_preset("char-tiny");
   int64_t step_count_ = 0;
-  bool profile_ = false;
 };
 
 }  // namespace

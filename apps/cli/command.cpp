@@ -40,8 +40,24 @@ Flags CommonOptions::flags() {
                   "Use no vendor library and no matrix units"),
       switch_flag("--default-limits", device_options.default_limits,
                   "Hold a GPU to WebGPU's default limits, with no optional feature"),
+      switch_flag("--profile", prints_profile,
+                  "Time each kernel, which is slower, and print the totals"),
+      text_flag("--trace", "FILE", trace_path, "Time each kernel, and write a Chrome trace"),
       switch_flag("--json", json, "Print the result as JSON"),
   };
+}
+
+Device CommonOptions::open_device() const {
+  Device device = Device::open(device_name, device_options);
+  if (prints_profile || !trace_path.empty()) {
+    device.observe(std::bind_front(&Profile::add, profile));
+  }
+  return device;
+}
+
+void CommonOptions::report_profile() const {
+  if (prints_profile) fmt::print(stderr, "{}", profile->table());
+  if (!trace_path.empty()) write_file(trace_path, profile->trace());
 }
 
 Model CommonOptions::load_for_inference(const ModelSource& source) const {

@@ -7,6 +7,7 @@
 #include "flag.h"
 #include "ingot/device.h"
 #include "ingot/model.h"
+#include "profile.h"
 
 namespace ingot::cli {
 
@@ -16,10 +17,15 @@ struct CommonOptions {
   DeviceOptions device_options;
   std::optional<DType> dtype;
   bool json = false;
+  bool prints_profile = false;
+  std::string trace_path;
+  std::shared_ptr<Profile> profile = std::make_shared<Profile>();
 
   Flags flags();
 
-  Device open_device() const { return Device::open(device_name, device_options); }
+  Device open_device() const;
+  /// Prints and writes what was asked for, once the command is done.
+  void report_profile() const;
   DType dtype_for(const Device& device) const {
     return dtype.value_or(device.info().fastest_dtype());
   }
@@ -46,6 +52,7 @@ std::unique_ptr<Command> tokenize_command();
 std::unique_ptr<Command> inspect_command();
 std::unique_ptr<Command> bench_train_command();
 std::unique_ptr<Command> bench_matmul_command();
+std::unique_ptr<Command> bench_rows_command();
 
 /// The positional MODEL.
 Flag model_flag(std::string& target);

@@ -27,9 +27,11 @@ double time_group(const Device& device, const std::function<void()>& queue_work,
 
 Timing time_work(const Device& device, const std::function<void()>& queue_work, double seconds,
                  int64_t call_count) {
+  const KernelObserver observer = device.observe({});
   device.synchronize();
   double estimate = 0;
-  for (const Stopwatch warmup; estimate == 0 || warmup.seconds() < warmup_seconds;) {
+  for (const Stopwatch warmup;
+       estimate == 0 || warmup.seconds() < std::min(warmup_seconds, seconds / 2);) {
     estimate = time_group(device, queue_work, 1);
   }
   if (call_count == 0)
@@ -42,6 +44,8 @@ Timing time_work(const Device& device, const std::function<void()>& queue_work, 
   for (int64_t left = call_count; left > 0; left -= group_size) {
     times.push_back(time_group(device, queue_work, std::min(left, group_size)));
   }
+  device.observe(observer);
+  if (observer) queue_work();
   std::ranges::sort(times);
   const double median = (times[times.size() / 2] + times[(times.size() - 1) / 2]) / 2;
   return {median, times.front(), times.back(), call_count};

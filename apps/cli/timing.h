@@ -15,7 +15,8 @@ struct Timing {
 };
 
 /// The time of one call of `queue_work`, from groups of calls that each end by waiting for the
-/// device. Warms up first. Times `call_count` calls or, if that is 0, for about `seconds`.
+/// device. Warms up first. Times `call_count` calls or, if that is 0, for about `seconds`. An
+/// observer of the device sees only one more call, at the end.
 Timing time_work(const Device& device, const std::function<void()>& queue_work, double seconds,
                  int64_t call_count = 0);
 

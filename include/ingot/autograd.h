@@ -27,4 +27,11 @@ using GradientFunction = std::function<Gradients(const Tensor& output_gradient)>
 /// `gradient` may hold `output.detach()` but not `output`, which would then own itself.
 void record(const Tensor& output, const std::vector<Tensor>& inputs, GradientFunction gradient);
 
+/// Whether `record` would carry a gradient back to `input`, which may be absent.
+bool needs_gradient(const Tensor& input);
+
+/// For a gradient function whose kernel can add as it writes: removes and returns what has reached
+/// `input` so far, if anything. The function's own gradient for `input` must then include it.
+Tensor take_gradient(const Tensor& input);
+
 }  // namespace ingot

@@ -2,7 +2,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,6 +29,8 @@ struct DeviceInfo {
   int subgroup_size = 1;  ///< 1 without subgroups; 0 where only a running kernel learns it.
   int compute_units = 1;  ///< Multiprocessors or CPU threads; an estimate where drivers do not say.
 
+  int max_cluster_size = 1;
+  bool has_vector_access = false;  ///< Kernels can read and write 16 bytes of any type at once.
   bool stores_f16 = false;
   bool stores_bf16 = false;
   int f16_matrix_tile = 0;   ///< Edge of the f16 cooperative matrices, or 0 without them.
@@ -53,6 +57,9 @@ struct DeviceStatus {
   std::string unavailable;  ///< Why it cannot be opened; empty when it can.
 };
 
+/// Is told a kernel's name, and its seconds on the device.
+using KernelObserver = std::function<void(std::string_view kernel, double seconds)>;
+
 /// A shared handle to a processor, its memory and its queue. One thread uses it at a time.
 class Device {
  public:
@@ -72,12 +79,30 @@ class Device {
   /// Waits for all queued work. With `check_memory`, throws if a kernel wrote outside a tensor.
   void synchronize() const;
 
+  /// From now on, runs each launch alone and times it, which is much slower; an empty observer ends
+  /// that. Returns the one before.
+  KernelObserver observe(KernelObserver observer) const;
+
   Runtime& runtime() const { return *runtime_; }
 
   bool operator==(const Device&) const = default;
 
  private:
   std::shared_ptr<Runtime> runtime_;
+};
+
+/// While one exists, a CUDA device queues its work on the caller's `cudaStream_t`. Nothing orders
+/// that with the device's own stream, so use only borrowed tensors meanwhile.
+class OnCudaStream {
+ public:
+  OnCudaStream(Device device, void* stream);
+  ~OnCudaStream();
+  OnCudaStream(const OnCudaStream&) = delete;
+  OnCudaStream& operator=(const OnCudaStream&) = delete;
+
+ private:
+  Device device_;
+  std::optional<void*> previous_;
 };
 
 }  // namespace ingot

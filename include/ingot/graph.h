@@ -10,12 +10,6 @@
 
 namespace ingot {
 
-struct KernelTime {
-  std::string name;
-  int launch_count = 0;
-  double seconds = 0;  ///< Of all its launches together.
-};
-
 /// Queued work that was captured once and can be replayed with no allocation and little host time.
 class Graph {
  public:
@@ -28,9 +22,6 @@ class Graph {
 
   /// Queues the work.
   void replay() const;
-
-  /// Replays once with every launch timed, and gives the totals by kernel, slowest first.
-  std::vector<KernelTime> profile() const;
 
   size_t launch_count() const;
   /// The memory of the tensors that were made during capture.

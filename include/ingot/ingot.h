@@ -17,6 +17,7 @@
 #include "ingot/optimizer.h"
 #include "ingot/prepare.h"
 #include "ingot/random.h"
+#include "ingot/rows.h"
 #include "ingot/schedule.h"
 #include "ingot/shape.h"
 #include "ingot/tensor.h"

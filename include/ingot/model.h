@@ -61,7 +61,11 @@ class Model : public Module {
   /// Logits `[batch, time, vocabulary]` for ids `[batch, time]`.
   Tensor operator()(const Tensor& ids, const ForwardOptions& options = {}) const;
 
-  /// The same in two halves, for callers who need the logits of only some positions.
+  /// The cross-entropy of those logits, which are never all held at once.
+  Tensor loss(const Tensor& ids, const Tensor& targets, const ForwardOptions& options = {},
+              const CrossEntropyOptions& scoring = {}) const;
+
+  /// The logits in two halves, for callers who need the logits of only some positions.
   Tensor hidden_states(const Tensor& ids, const ForwardOptions& options = {}) const;
   Tensor logits(const Tensor& hidden_states) const;
 
@@ -81,11 +85,19 @@ class Model : public Module {
   DType dtype() const { return dtype_; }
 
  private:
+  /// The residual stream is `base + branch`. The next norm adds them as it reads them.
+  struct Stream {
+    Tensor base;
+    Tensor branch = {};
+
+    Tensor sum() const { return branch.defined() ? base + branch : base; }
+  };
+
   class Block : public Module {
    public:
     Block(const ModelConfig& config, const ParameterSource& source, uint32_t index);
 
-    Tensor operator()(const Tensor& x, const ForwardOptions& options) const;
+    Stream operator()(const Stream& stream, const ForwardOptions& options) const;
     Tensor attention_maps(const Tensor& x) const;
 
    private:

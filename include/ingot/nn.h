@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "ingot/tensor.h"
+#include "ingot/ops.h"
 
 namespace ingot {
 
@@ -97,6 +97,8 @@ class LayerNorm : public Module {
   LayerNorm(const ParameterSource& source, int64_t width, const LayerNormOptions& options = {});
 
   Tensor operator()(const Tensor& x) const;
+  /// Of `x` plus a residual, which may be absent.
+  NormalisedSum operator()(const Tensor& x, const Tensor& residual) const;
 
  private:
   Tensor weight_;
@@ -109,6 +111,8 @@ class RmsNorm : public Module {
   RmsNorm(const ParameterSource& source, int64_t width, float epsilon = 1e-6F);
 
   Tensor operator()(const Tensor& x) const;
+  /// Of `x` plus a residual, which may be absent.
+  NormalisedSum operator()(const Tensor& x, const Tensor& residual) const;
 
  private:
   Tensor weight_;

@@ -88,18 +88,54 @@ Tensor dropout(const Tensor& x, float probability, const RandomKey& key);
 
 // ---- Over the last dimension ----
 
+/// If the weight is shorter than a row, each run of its length is a head, and is normalised on its
+/// own.
 Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
                   float epsilon = 1e-5F);
 Tensor rms_norm(const Tensor& x, const Tensor& weight, float epsilon = 1e-6F);
 
-/// A row that is all -inf gives zeros (-inf for `log_softmax`) and a zero gradient.
-Tensor softmax(const Tensor& x);
-Tensor log_softmax(const Tensor& x);
+struct NormalisedSum {
+  Tensor sum;
+  Tensor normalised;
+};
+
+/// `x + residual` and its norm, in one pass. They have one shape and type; the residual may be
+/// absent.
+NormalisedSum add_layer_norm(const Tensor& x, const Tensor& residual, const Tensor& weight,
+                             const Tensor& bias = {}, float epsilon = 1e-5F);
+NormalisedSum add_rms_norm(const Tensor& x, const Tensor& residual, const Tensor& weight,
+                           float epsilon = 1e-6F);
+
+/// What is masked, whatever it holds, comes out as exactly 0 (-inf for `log_softmax`) and passes no
+/// gradient. So does a row that is wholly masked or -inf.
+struct SoftmaxOptions {
+  float scale = 1;  ///< Multiplies the input. Above 0.
+  /// Broadcasts to the input. A u8 mask hides where it is 0; any other is added after scaling.
+  Tensor mask = {};
+  /// Row r is query r mod the query count, and sees key j when j <= query + (width - query count).
+  bool causal = false;
+  int64_t query_count = 0;  ///< 0 means the size of the dimension before the last.
+};
+
+Tensor softmax(const Tensor& x, const SoftmaxOptions& options = {});
+Tensor log_softmax(const Tensor& x, const SoftmaxOptions& options = {});
 
 // ---- Losses. All results are f32. ----
 
 /// The target of a position that is not scored.
 constexpr int32_t ignored_target = -100;
+
+enum class LossReduction : uint8_t {
+  mean,  ///< Over the targets that are not ignored, or 0 if all are.
+  sum,
+  none,  ///< A loss for each target.
+};
+
+struct CrossEntropyOptions {
+  LossReduction reduction = LossReduction::mean;
+  int32_t ignore_index = ignored_target;
+  float label_smoothing = 0;  ///< The probability that is spread evenly over the vocabulary.
+};
 
 /// How well logits predict their targets. Each member has the targets' shape.
 struct TokenScores {
@@ -108,10 +144,19 @@ struct TokenScores {
   Tensor counted;  ///< 0 where ignored, else 1.
 };
 
-TokenScores score_tokens(const Tensor& logits, const Tensor& targets);
+/// The options' reduction is not used.
+TokenScores score_tokens(const Tensor& logits, const Tensor& targets,
+                         CrossEntropyOptions options = {});
 
-/// The mean loss of the targets that are not ignored, or 0 if all are.
-Tensor cross_entropy(const Tensor& logits, const Tensor& targets);
+Tensor cross_entropy(const Tensor& logits, const Tensor& targets,
+                     const CrossEntropyOptions& options = {});
+
+/// `cross_entropy(linear(x, weight), targets)`, holding at most `chunk_bytes` of logits at a time,
+/// or one row. Smaller chunks add to the weight's gradient more often. With a gradient to record,
+/// the reduction must be a sum or a mean.
+Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor& targets,
+                            const CrossEntropyOptions& options = {},
+                            size_t chunk_bytes = size_t{512} << 20);
 
 Tensor mean_squared_error(const Tensor& prediction, const Tensor& target);
 

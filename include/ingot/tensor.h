@@ -33,6 +33,11 @@ class Tensor {
   static Tensor from_bytes(const Device& device, Shape shape, DType dtype,
                            std::span<const std::byte> bytes);
 
+  /// The caller's own memory, with no copy: a host pointer on the CPU, a device pointer on CUDA. It
+  /// must outlive the work queued on it. Strides count elements; without them it is contiguous.
+  static Tensor borrow(const Device& device, void* data, Shape shape, DType dtype = DType::f32,
+                       Shape strides = {});
+
   bool defined() const { return state_ != nullptr; }
   const Device& device() const;
   DType dtype() const;

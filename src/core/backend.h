@@ -37,6 +37,16 @@ class Backend {
 
   /// Null when the memory is lacking.
   virtual std::unique_ptr<Buffer> allocate(size_t size_bytes) = 0;
+  /// A buffer that stands for the caller's own memory.
+  virtual std::unique_ptr<Buffer> borrow(void* /*address*/) {
+    throw Error(info().name + " cannot use a caller's memory; only the CPU and CUDA can");
+  }
+
+  /// Queues later work on the caller's stream, or with nothing on its own. Returns the one before.
+  virtual std::optional<void*> swap_stream(std::optional<void*> /*stream*/) {
+    throw Error(info().name + " has no CUDA streams");
+  }
+
   /// `bytes` may be reused as soon as this returns.
   virtual void write(Buffer& buffer, size_t offset_bytes, std::span<const std::byte> bytes) = 0;
   virtual void read(Buffer& buffer, size_t offset_bytes, std::span<std::byte> bytes) = 0;

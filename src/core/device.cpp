@@ -1,5 +1,7 @@
 #include "ingot/device.h"
 
+#include <utility>
+
 #include "core/runtime.h"
 
 namespace ingot {
@@ -19,5 +21,14 @@ DType DeviceInfo::fastest_dtype() const {
 const DeviceInfo& Device::info() const { return runtime_->info(); }
 
 void Device::synchronize() const { runtime_->synchronize(); }
+
+KernelObserver Device::observe(KernelObserver observer) const {
+  return std::exchange(runtime_->observer(), std::move(observer));
+}
+
+OnCudaStream::OnCudaStream(Device device, void* stream)
+    : device_(std::move(device)), previous_(device_.runtime().backend().swap_stream(stream)) {}
+
+OnCudaStream::~OnCudaStream() { device_.runtime().backend().swap_stream(previous_); }
 
 }  // namespace ingot

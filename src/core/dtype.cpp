@@ -9,7 +9,7 @@
 namespace ingot {
 namespace {
 
-constexpr std::array<std::string_view, 4> dtype_names{"f32", "bf16", "f16", "i32"};
+constexpr std::array<std::string_view, 5> dtype_names{"f32", "bf16", "f16", "i32", "u8"};
 
 template <typename From, typename To>
 void convert(const void* source, void* destination, size_t count) {
@@ -29,7 +29,7 @@ DType parse_dtype(std::string_view name) {
   for (size_t i = 0; i < dtype_names.size(); ++i) {
     if (dtype_names[i] == name) return static_cast<DType>(i);
   }
-  fail("unknown type '{}'; the types are f32, bf16, f16 and i32", name);
+  fail("unknown type '{}'; the types are f32, bf16, f16, i32 and u8", name);
 }
 
 void widen(DType dtype, const std::byte* source, float* destination, size_t count) {
@@ -37,7 +37,7 @@ void widen(DType dtype, const std::byte* source, float* destination, size_t coun
     case DType::f32: return convert<float, float>(source, destination, count);
     case DType::bf16: return convert<hwy::bfloat16_t, float>(source, destination, count);
     case DType::f16: return convert<hwy::float16_t, float>(source, destination, count);
-    case DType::i32: fail("expected floating-point values, got i32");
+    default: fail("expected floating-point values, got {}", to_string(dtype));
   }
 }
 
@@ -46,7 +46,7 @@ void narrow(DType dtype, const float* source, std::byte* destination, size_t cou
     case DType::f32: return convert<float, float>(source, destination, count);
     case DType::bf16: return convert<float, hwy::bfloat16_t>(source, destination, count);
     case DType::f16: return convert<float, hwy::float16_t>(source, destination, count);
-    case DType::i32: fail("expected floating-point values, got i32");
+    default: fail("expected floating-point values, got {}", to_string(dtype));
   }
 }
 

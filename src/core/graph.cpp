@@ -1,7 +1,5 @@
 #include "ingot/graph.h"
 
-#include <algorithm>
-
 #include "core/error.h"
 #include "core/runtime.h"
 
@@ -24,24 +22,10 @@ Graph Graph::capture(const Device& device, const std::function<void()>& work) {
 }
 
 void Graph::replay() const {
-  if (state_->device.runtime().is_capturing()) {
-    fail("cannot replay a graph while another is being captured");
-  }
+  Runtime& runtime = state_->device.runtime();
+  if (runtime.is_capturing()) fail("cannot replay a graph while another is being captured");
+  if (runtime.observer()) return runtime.run_observed(state_->capture.launches);
   state_->recording->replay();
-}
-
-std::vector<KernelTime> Graph::profile() const {
-  const std::vector<Launch>& launches = state_->capture.launches;
-  const std::vector<double> seconds = state_->device.runtime().backend().time(launches);
-  std::vector<KernelTime> totals;
-  for (size_t i = 0; i < launches.size(); ++i) {
-    auto total = std::ranges::find(totals, launches[i].name, &KernelTime::name);
-    if (total == totals.end()) total = totals.insert(total, {std::string(launches[i].name)});
-    total->launch_count += 1;
-    total->seconds += seconds[i];
-  }
-  std::ranges::sort(totals, std::greater{}, &KernelTime::seconds);
-  return totals;
 }
 
 size_t Graph::launch_count() const { return state_->capture.launches.size(); }

@@ -43,12 +43,14 @@ struct Launch {
   std::vector<Argument> arguments;
   const Kernel* kernel = nullptr;
   int64_t group_count = 0;
+  uint32_t cluster_size = 1;  ///< Neighbouring groups that run together, and can share memory.
   std::function<void(Backend&)> call;
 };
 
 /// Dispatches are limited to 65,535 groups a side, so longer ones fold into rows of this many.
-/// `group_index` in ops/shared/grid.slang unfolds them.
-constexpr int64_t grid_width = 32768;
+/// Shorter rows waste fewer groups in the last; these allow 2^28 in all. `group_index` in
+/// ops/shared/grid.slang unfolds them.
+constexpr int64_t grid_width = 4096;
 
 struct Grid {
   uint32_t x;
@@ -57,7 +59,7 @@ struct Grid {
 
 /// The last row is whole, so kernels must tolerate groups beyond `group_count`.
 constexpr Grid fold_grid(int64_t group_count) {
-  if (group_count <= grid_width) return {static_cast<uint32_t>(group_count), 1};
+  if (group_count <= 65535) return {static_cast<uint32_t>(group_count), 1};
   return {grid_width, static_cast<uint32_t>((group_count + grid_width - 1) / grid_width)};
 }
 

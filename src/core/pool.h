@@ -15,7 +15,7 @@ class Pool;
 /// One tensor's memory. Each is a whole buffer, because WebGPU refuses a launch that reads one part
 /// of a buffer and writes another.
 struct Block {
-  Pool* pool = nullptr;
+  Pool* pool = nullptr;  ///< Null for a caller's own memory.
   size_t size_bytes = 0;
   std::unique_ptr<Buffer> buffer;  ///< Null in a planning pool until it commits.
   std::weak_ptr<Block> lease;      ///< Expired while the block is idle.

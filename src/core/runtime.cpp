@@ -29,6 +29,7 @@ Runtime::Runtime(std::shared_ptr<Backend> backend, const DeviceOptions& options)
     info_.f16_matrix_tile = 0;
     info_.bf16_matrix_tile = 0;
     info_.cuda_capability = 0;
+    info_.max_cluster_size = 1;
   }
 }
 
@@ -52,7 +53,7 @@ void Runtime::read(const Binding& binding, std::span<std::byte> bytes) {
 }
 
 void Runtime::submit(Launch launch) {
-  if (!is_capturing()) return backend_->launch(launch);
+  if (!is_capturing()) return observer_ ? run_observed({&launch, 1}) : backend_->launch(launch);
 
   for (const Argument& argument : launch.arguments) {
     const Block* block = argument.binding.block;
@@ -61,6 +62,11 @@ void Runtime::submit(Launch launch) {
     }
   }
   capture_->launches.push_back(std::move(launch));
+}
+
+void Runtime::run_observed(std::span<const Launch> launches) {
+  const std::vector<double> seconds = backend_->time(launches);
+  for (size_t i = 0; i < launches.size(); ++i) observer_(launches[i].name, seconds[i]);
 }
 
 Capture Runtime::capture(const std::function<void()>& work) {

@@ -37,6 +37,10 @@ class Runtime {
   /// Queues a launch, or adds it to the capture in progress.
   void submit(Launch launch);
 
+  KernelObserver& observer() { return observer_; }
+  /// Runs the launches one at a time, and tells the observer of each.
+  void run_observed(std::span<const Launch> launches);
+
   Capture capture(const std::function<void()>& work);
   bool is_capturing() const { return capture_ != nullptr; }
 
@@ -59,6 +63,7 @@ class Runtime {
   DeviceInfo info_;
   std::shared_ptr<Pool> pool_;
   Capture* capture_ = nullptr;
+  KernelObserver observer_;
   std::unordered_map<std::type_index, std::shared_ptr<void>> attachments_;
 };
 

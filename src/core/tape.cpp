@@ -42,10 +42,16 @@ NoGrad::NoGrad() : was_recording_(std::exchange(is_recording, false)) {}
 
 NoGrad::~NoGrad() { is_recording = was_recording_; }
 
-void record(const Tensor& output, const std::vector<Tensor>& inputs, GradientFunction gradient) {
-  const auto needs_gradient = [](const Tensor& x) { return x.defined() && x.requires_grad(); };
-  if (!is_recording || std::ranges::none_of(inputs, needs_gradient)) return;
+bool needs_gradient(const Tensor& input) {
+  return is_recording && input.defined() && input.requires_grad();
+}
 
+Tensor take_gradient(const Tensor& input) {
+  return input.requires_grad() ? std::exchange(input.tape_node()->gradient, {}) : Tensor();
+}
+
+void record(const Tensor& output, const std::vector<Tensor>& inputs, GradientFunction gradient) {
+  if (std::ranges::none_of(inputs, needs_gradient)) return;
   auto node = std::make_shared<TapeNode>(TapeNode{.function = std::move(gradient)});
   for (const Tensor& input : inputs) {
     node->inputs.push_back(input.defined() ? input.tape_node() : nullptr);

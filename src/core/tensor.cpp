@@ -71,6 +71,10 @@ Tensor Tensor::from_bytes(const Device& device, Shape shape, DType dtype,
   return tensor;
 }
 
+Tensor Tensor::borrow(const Device& device, void* data, Shape shape, DType dtype, Shape strides) {
+  return Tensor(View::borrow(device, data, std::move(shape), dtype, std::move(strides)));
+}
+
 Tensor::State& Tensor::state() const {
   if (!defined()) fail("a tensor that is needed here is absent");
   return *state_;
@@ -137,7 +141,9 @@ float Tensor::item() const {
 }
 
 const Tensor& Tensor::require_grad(bool required) const {
-  if (required && !is_floating(dtype())) fail("require_grad: i32 tensors have no gradient");
+  if (required && !is_floating(dtype())) {
+    fail("require_grad: {} tensors have no gradient", to_string(dtype()));
+  }
   if (!required) {
     tape_node() = nullptr;
   } else if (!tape_node() || !tape_node()->is_parameter) {

@@ -1,5 +1,8 @@
 #include "core/view.h"
 
+#include <algorithm>
+#include <bit>
+
 #include "core/error.h"
 #include "core/runtime.h"
 
@@ -25,6 +28,27 @@ View View::allocate(const Device& device, Shape shape, DType dtype) {
   auto block = device.runtime().allocate(ingot::element_count(shape) * size_of(dtype));
   Shape strides = contiguous_strides(shape);
   return {device, std::move(block), dtype, 0, std::move(shape), std::move(strides)};
+}
+
+View View::borrow(const Device& device, void* data, Shape shape, DType dtype, Shape strides) {
+  const bool has_elements = ingot::element_count(shape) > 0;
+  if (strides.empty()) strides = contiguous_strides(shape);
+  if (strides.size() != shape.size() ||
+      std::ranges::any_of(strides, [](int64_t it) { return it < 0; })) {
+    fail("borrow: {} cannot have the strides {}", to_string(shape), to_string(strides));
+  }
+  const auto address = std::bit_cast<uintptr_t>(data);
+  if ((address == 0 && has_elements) || address % size_of(dtype) != 0) {
+    fail("borrow: the pointer is null, or not aligned for {}", to_string(dtype));
+  }
+  // Ops learn a view's alignment from its offset, so the block starts where an allocated one would.
+  const size_t lead_bytes = address % binding_alignment;
+  auto block = std::make_shared<Block>();
+  block->buffer = device.runtime().backend().borrow(std::bit_cast<void*>(address - lead_bytes));
+  block->lease = block;
+  return {
+      device,           std::move(block),  dtype, static_cast<int64_t>(lead_bytes / size_of(dtype)),
+      std::move(shape), std::move(strides)};
 }
 
 bool View::is_contiguous() const {

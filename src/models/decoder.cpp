@@ -60,13 +60,6 @@ Tensor count_up(const Device& device, int64_t count) {
   return Tensor::from_ids(device, {count}, numbers);
 }
 
-/// Added to scores `[query, key]`, it hides the keys that come after a query.
-Tensor causal_mask(const Device& device, int64_t time) {
-  std::vector<float> mask(time * time, -INFINITY);
-  for (int64_t query = 0; query < time; ++query) std::fill_n(&mask[query * time], query + 1, 0.0F);
-  return Tensor::from_floats(device, {time, time}, mask);
-}
-
 }  // namespace
 
 Model::Block::Block(const ModelConfig& config, const ParameterSource& source, uint32_t index)
@@ -86,14 +79,16 @@ Model::Block::Block(const ModelConfig& config, const ParameterSource& source, ui
       down_(add(
           Linear(source / "down", config.inner_width(), config.width, residual_options(config)))) {}
 
-Tensor Model::Block::operator()(const Tensor& x, const ForwardOptions& options) const {
+Model::Stream Model::Block::operator()(const Stream& stream, const ForwardOptions& options) const {
   const auto drop = [&](const Tensor& branch, DropoutSite site) {
     return dropout(branch, options.dropout, key_for(options, index_, site));
   };
-  const Tensor attended = reshape(attend(query_key_value_(attention_norm_(x)), options), x.shape());
-  const Tensor y = x + drop(attention_output_(attended), DropoutSite::attention_output);
-  const Tensor inner = activate(activation_, up_(feed_forward_norm_(y)));
-  return y + drop(down_(inner), DropoutSite::feed_forward_output);
+  const auto [x, for_attention] = attention_norm_(stream.base, stream.branch);
+  const Tensor attended = reshape(attend(query_key_value_(for_attention), options), x.shape());
+  const auto [y, for_feed_forward] =
+      feed_forward_norm_(x, drop(attention_output_(attended), DropoutSite::attention_output));
+  const Tensor inner = activate(activation_, up_(for_feed_forward));
+  return {y, drop(down_(inner), DropoutSite::feed_forward_output)};
 }
 
 Tensor Model::Block::attend(const Tensor& projected, const ForwardOptions& options) const {
@@ -130,8 +125,8 @@ Tensor Model::Block::attention_maps(const Tensor& x) const {
     const Tensor rows = slice(projected, 2, part * width, (part + 1) * width);
     return transpose(reshape(rows, {-1, time, head_count_, head_size}), 1, 2);
   };
-  const Tensor scores = matmul(heads(0), transpose(heads(1)));
-  return softmax(scores / std::sqrt(static_cast<float>(head_size)) + causal_mask(x.device(), time));
+  return softmax(matmul(heads(0), transpose(heads(1))),
+                 {.scale = 1 / std::sqrt(static_cast<float>(head_size)), .causal = true});
 }
 
 Model::Model(ModelConfig config, const ParameterSource& source, DType dtype)
@@ -181,13 +176,18 @@ Tensor Model::hidden_states(const Tensor& ids, const ForwardOptions& options) co
   if (!options.cache.empty() && options.cache.size() != blocks_.size()) {
     fail("model: the cache has {} layers and the model {}", options.cache.size(), blocks_.size());
   }
-  Tensor x = embed(ids, options.positions);
+  const Tensor x = embed(ids, options.positions);
   ForwardOptions pass = options;
   if (!pass.positions.defined()) pass.positions = slice(counting_, 0, 0, ids.size(1));
 
-  x = dropout(x, pass.dropout, pass.key.with_stream(0));
-  for (const Block& block : blocks_) x = block(x, pass);
-  return final_norm_(x);
+  Stream stream{dropout(x, pass.dropout, pass.key.with_stream(0))};
+  for (const Block& block : blocks_) stream = block(stream, pass);
+  return final_norm_(stream.base, stream.branch).normalised;
+}
+
+Tensor Model::loss(const Tensor& ids, const Tensor& targets, const ForwardOptions& options,
+                   const CrossEntropyOptions& scoring) const {
+  return linear_cross_entropy(hidden_states(ids, options), output_weight_, targets, scoring);
 }
 
 Tensor Model::logits(const Tensor& hidden_states) const {
@@ -196,7 +196,7 @@ Tensor Model::logits(const Tensor& hidden_states) const {
 
 std::vector<Tensor> Model::layer_states(const Tensor& ids) const {
   std::vector<Tensor> states{embed(ids)};
-  for (const Block& block : blocks_) states.push_back(block(states.back(), {}));
+  for (const Block& block : blocks_) states.push_back(block({states.back()}, {}).sum());
   return states;
 }
 
@@ -205,7 +205,7 @@ Tensor Model::attention_maps(const Tensor& ids, int64_t layer) const {
     fail("there is no layer {}; the model's are 0 to {}", layer, config_.layer_count - 1);
   }
   Tensor x = embed(ids);
-  for (const Block& block : std::span(blocks_).first(layer)) x = block(x, {});
+  for (const Block& block : std::span(blocks_).first(layer)) x = block({x}, {}).sum();
   return blocks_[layer].attention_maps(x);
 }
 

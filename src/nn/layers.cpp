@@ -25,9 +25,17 @@ Tensor LayerNorm::operator()(const Tensor& x) const {
   return layer_norm(x, weight_, bias_, epsilon_);
 }
 
+NormalisedSum LayerNorm::operator()(const Tensor& x, const Tensor& residual) const {
+  return add_layer_norm(x, residual, weight_, bias_, epsilon_);
+}
+
 RmsNorm::RmsNorm(const ParameterSource& source, int64_t width, float epsilon)
     : weight_(add(source.get("weight", {width}, {.mean = 1}))), epsilon_(epsilon) {}
 
 Tensor RmsNorm::operator()(const Tensor& x) const { return rms_norm(x, weight_, epsilon_); }
+
+NormalisedSum RmsNorm::operator()(const Tensor& x, const Tensor& residual) const {
+  return add_rms_norm(x, residual, weight_, epsilon_);
+}
 
 }  // namespace ingot

@@ -77,7 +77,7 @@ void TrainingStep::queue_step() {
   for (int64_t index = 0; index < options_.accumulate; ++index) {
     const ForwardOptions pass{.dropout = options_.dropout,
                               .key = options_.dropout > 0 ? random_.next() : RandomKey()};
-    Tensor loss = cross_entropy(model_(part(inputs_, index), pass), part(targets_, index));
+    Tensor loss = model_.loss(part(inputs_, index), part(targets_, index), pass);
     if (options_.accumulate > 1) loss = loss * part(shares_, index);
     optimizer_->scale_loss(loss).backward();
     step_loss = index == 0 ? loss.detach() : step_loss + loss.detach();

@@ -80,7 +80,15 @@ TEST_P(Devices, AReplayReusesItsMemoryAndSeesNewInputs) {
   graph.replay();
   EXPECT_THAT(state.to_floats(), Each(1200));
   EXPECT_EQ(graph.memory_bytes(), 2 * 4096);
-  EXPECT_EQ(graph.profile().size(), 2);
+
+  std::map<std::string, int> launches;
+  device().observe([&](std::string_view kernel, double seconds) {
+    launches[std::string(kernel)] += seconds >= 0;
+  });
+  graph.replay();
+  device().observe({});
+  EXPECT_EQ(launches, (std::map<std::string, int>{{"arithmetic", 600}, {"copy_flat", 1}}));
+  EXPECT_THAT(state.to_floats(), Each(1800));
 }
 
 TEST_P(Devices, ACaptureCannotTouchTheHost) {
@@ -117,7 +125,8 @@ TEST_P(Devices, MoreLogitsThan2To31) {
   constexpr int64_t row_count = 43008;
   constexpr int64_t width = 50257;
   const DeviceInfo info = device().info();
-  if (info.is_software || device().runtime().backend().free_bytes().value_or(SIZE_MAX) < (size_t{10} << 30)) {
+  if (info.is_software ||
+      device().runtime().backend().free_bytes().value_or(SIZE_MAX) < (size_t{10} << 30)) {
     GTEST_SKIP() << "needs 10 GiB of free memory, and a driver that is not emulated";
   }
   const DType dtype = info.stores_bf16 ? DType::bf16 : DType::f32;
@@ -134,10 +143,13 @@ TEST_P(Devices, MoreLogitsThan2To31) {
   const auto losses = [](const Tensor& x) {
     return score_tokens(x, zeros(device(), {x.size(0)}, DType::i32)).losses;
   };
+  EXPECT_NEAR(last_of(losses(logits))[0], losses(last).item(), 1e-5);
+  // The order of a sum depends on the row's alignment and on whether rows are few. These keep both.
+  const Tensor few = slice(logits, 0, row_count - 1024, row_count) * 1;
   EXPECT_THAT(last_of(losses(logits)),
-              ::testing::Pointwise(::testing::FloatEq(), last_of(losses(last))));
+              ::testing::Pointwise(::testing::FloatEq(), last_of(losses(few))));
   EXPECT_THAT(last_of(softmax(logits)),
-              ::testing::Pointwise(::testing::FloatEq(), last_of(softmax(last))));
+              ::testing::Pointwise(::testing::FloatEq(), last_of(softmax(few))));
 }
 
 TEST_P(Devices, AStrayWriteIsCaughtByTheGuardBytes) {

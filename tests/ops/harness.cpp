@@ -57,12 +57,13 @@ Array download(const Tensor& x) {
   return result;
 }
 
-void expect_close(const Array& actual, const Array& expected, double tolerance,
-                  double least_scale) {
+void expect_close(const Array& actual, const Array& expected, DType dtype, const Case& tested) {
   ASSERT_EQ(actual.shape, expected.shape);
-  const double scale = std::max(typical_size(expected), least_scale);
+  const double scale = std::clamp(typical_size(expected), tested.least_scale, tested.most_scale);
   for (int64_t i = 0; i < expected.size(); ++i) {
-    const double allowed = tolerance * (scale + std::abs(expected.values[i]));
+    // f16 has nothing between multiples of 2^-24, however small the value.
+    const double allowed = std::max(tolerance_of(dtype) * (scale + std::abs(expected.values[i])),
+                                    dtype == DType::f16 ? 0x1p-24 : 0);
     ASSERT_NEAR(actual.values[i], expected.values[i], allowed) << "element " << i;
   }
 }
@@ -87,11 +88,10 @@ class Trial {
 
   void check_on(const Device& device) const {
     const Results actual = run(device, dtype_);
-    expect_close(actual.output, expected_.output, tolerance_of(dtype_), case_.least_scale);
+    expect_close(actual.output, expected_.output, dtype_, case_);
     for (size_t i = 0; i < actual.gradients.size(); ++i) {
       SCOPED_TRACE("the gradient of operand " + std::to_string(i));
-      expect_close(actual.gradients[i], expected_.gradients[i], tolerance_of(dtype_),
-                   case_.least_scale);
+      expect_close(actual.gradients[i], expected_.gradients[i], dtype_, case_);
     }
     device.synchronize();
   }

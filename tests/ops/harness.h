@@ -44,6 +44,8 @@ struct Case {
   bool has_gradient = true;
   /// Errors are measured against the typical size of a result, or this where terms cancel.
   double least_scale = 0;
+  /// Caps that size, where a few large results would otherwise hide errors in the rest.
+  double most_scale = 1e30;
   size_t small_binding_bytes = 80 << 10;
 };
 

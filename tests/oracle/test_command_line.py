@@ -1,6 +1,7 @@
 """The program as a user meets it: output, exit statuses and signals."""
 
 import csv
+import json
 import os
 import pty
 import signal
@@ -170,11 +171,25 @@ def test_a_signalled_run_resumes_exactly(
     assert final_state(stopped) == final_state(straight)
 
 
-def test_bench_train_reports_consistent_figures(device: str) -> None:
+def test_bench_train_reports_consistent_figures(tmp_path: Path, device: str) -> None:
     flags = ["--layers", 1, "--batch", 2, "--dropout", 0.1, "--steps", 3, "--device", device]
-    result = run_json("bench", "train", *flags, "--profile")
+    result = run_json("bench", "train", *flags, "--trace", tmp_path / "trace.json")
     assert result["tokens_per_second"] * result["step_seconds"] == pytest.approx(2 * 64)
     assert result["share_of_matmul"] == pytest.approx(result["tflops"] / result["matmul_tflops"])
     assert result["memory_bytes"] > 12 * result["parameters"]
     assert result["first_step_seconds"] > 0
-    assert sum(kernel["launches"] for kernel in result["kernels"]) == result["launches"]
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert len(events) == result["launches"]
+
+
+def test_any_command_prints_a_profile(character_model: Path, device: str) -> None:
+    arguments = ["run", character_model, "-p", "the ", "-n", 3, "--seed", 1, "--device", device]
+    profiled = run(*arguments, "--profile")
+    assert profiled.stdout == run(*arguments).stdout
+    assert "norm_forward" in profiled.stderr
+
+
+def test_bench_rows_counts_each_matrix_once() -> None:
+    flags = ["--elements", 1000, "--width", 300, "--device", "cpu", "--dtype", "bf16"]
+    cells = run_json("bench", "rows", *flags)["cells"]
+    assert [cell["bytes"] / 1800 for cell in cells] == [2, 3, 2, 3, 1, 2, 2, 2, 3, 2, 3]

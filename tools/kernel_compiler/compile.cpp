@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <fstream>
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
@@ -49,23 +50,22 @@ std::vector<Field> host_fields(const Json& type) {
 
 class Builder {
  public:
-  Builder(const Source& source, const Variant& variant, const Toolchain& toolchain)
+  Builder(const Source& source, size_t index, const Toolchain& toolchain)
       : source_(source),
-        variant_(variant),
+        variant_(source.variants[index]),
+        targets_(source.targets[index]),
         toolchain_(toolchain),
         scratch_((toolchain.output_root / "scratch" / source.path.stem()).string()) {}
 
   CompiledVariant build() const {
     CompiledVariant result{variant_};
     for (const EntryPoint& entry : source_.entry_points) result.entries.push_back(build(entry));
-    if (has_target("cuda") && !toolchain_.nvcc.empty()) result.cuda = build_cuda();
+    if (has_target("cuda") && !toolchain_.nvcc.empty()) result.cuda = build_cuda(result);
     return result;
   }
 
  private:
-  bool has_target(const char* target) const {
-    return std::ranges::count(source_.targets, target) > 0;
-  }
+  bool has_target(const char* target) const { return std::ranges::count(targets_, target) > 0; }
 
   void run_with_settings(Command command) const {
     for (const auto& [name, value] : variant_) command.push_back("-D" + name + "=" + value);
@@ -126,8 +126,25 @@ class Builder {
     return result;
   }
 
+  /// Slang has no way to say `__launch_bounds__`.
+  void add_launch_bounds(const CompiledVariant& compiled) const {
+    std::string code = read_file(scratch_ + ".cu");
+    for (size_t i = 0; i < compiled.entries.size(); ++i) {
+      const EntryPoint& entry = source_.entry_points[i];
+      if (entry.resident_groups.empty()) continue;
+      code.insert(code.find("void " + entry.name + "("),
+                  fmt::format("__launch_bounds__({}, {}) ", compiled.entries[i].thread_count,
+                              entry.resident_groups));
+    }
+    std::ofstream file(scratch_ + ".cu");
+    for (const auto& [name, value] : variant_) {
+      if (std::isdigit(value[0]) != 0) file << "#define " << name << ' ' << value << '\n';
+    }
+    file << code;
+  }
+
   /// Compressed PTX, which the driver compiles for the GPU at hand.
-  std::string build_cuda() const {
+  std::string build_cuda(const CompiledVariant& compiled) const {
     const std::string output = scratch_ + ".fatbin";
     Command nvcc{toolchain_.nvcc,
                  "-fatbin",
@@ -139,12 +156,16 @@ class Builder {
                  "-I" + toolchain_.source_root.string(),
                  "-I" + toolchain_.output_root.string(),
                  "-include",
-                 "ops/shared/conversions.cuh"};
+                 "ops/shared/conversions.cuh",
+                 "-include",
+                 "ops/shared/rows.cuh"};
+    if (has_target("cuda90")) nvcc.emplace_back("-gencode=arch=compute_90,code=compute_90");
     if (source_.is_cuda()) {
       nvcc.insert(nvcc.end(), {"-Werror=all-warnings", source_.path.string()});
       run_with_settings(nvcc);
     } else {
       run_slang("cuda", "-DTARGET_CUDA", {"-o", scratch_ + ".cu"});
+      add_launch_bounds(compiled);
       // Slang's own preamble draws warnings.
       nvcc.insert(nvcc.end(), {"-w", scratch_ + ".cu"});
       run(nvcc);
@@ -154,15 +175,16 @@ class Builder {
 
   const Source& source_;
   const Variant& variant_;
+  const std::vector<std::string>& targets_;
   const Toolchain& toolchain_;
   std::string scratch_;
 };
 
 }  // namespace
 
-CompiledVariant compile(const Source& source, const Variant& variant, const Toolchain& toolchain) {
+CompiledVariant compile(const Source& source, size_t index, const Toolchain& toolchain) {
   std::filesystem::create_directories(toolchain.output_root / "scratch");
-  return Builder(source, variant, toolchain).build();
+  return Builder(source, index, toolchain).build();
 }
 
 }  // namespace ingot::compiler

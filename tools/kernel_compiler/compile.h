@@ -40,6 +40,7 @@ struct CompiledVariant {
   std::string cuda;  ///< Holds every entry point.
 };
 
-CompiledVariant compile(const Source& source, const Variant& variant, const Toolchain& toolchain);
+/// Builds the variant at `index`.
+CompiledVariant compile(const Source& source, size_t index, const Toolchain& toolchain);
 
 }  // namespace ingot::compiler

@@ -34,8 +34,8 @@ int main(int argc, char** argv) {
                               .output_root = argv[3]};
     std::vector<CompiledVariant> variants;
     variants.reserve(source.variants.size());
-    for (const Variant& variant : source.variants) {
-      variants.push_back(compile(source, variant, toolchain));
+    for (size_t index = 0; index < source.variants.size(); ++index) {
+      variants.push_back(compile(source, index, toolchain));
     }
     const std::string stem = (toolchain.output_root / "kernels" / source.path.stem()).string();
     update_file(stem + ".h", emit_header(source, variants.front()));

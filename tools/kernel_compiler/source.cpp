@@ -35,17 +35,21 @@ std::vector<Variant> expand(const std::vector<std::string>& axes) {
 }
 
 void parse_directives(Source& source) {
+  std::vector<std::string> targets{"spirv", "wgsl", "cuda"};
+  if (source.is_cuda()) targets = {"cuda"};
   for (const std::string& line : split(source.text, "\n")) {
     const std::vector<std::string> words = split(line, " ");
     if (words.size() < 3 || words[0] != "//") continue;
     const std::vector<std::string> values(words.begin() + 2, words.end());
-    if (words[1] == "targets:") source.targets = values;
+    if (words[1] == "targets:") targets = values;
     if (words[1] == "specializes:") source.specializes = values[0];
     if (words[1] == "variants:") {
       for (Variant& variant : expand(values)) source.variants.push_back(std::move(variant));
+      source.targets.resize(source.variants.size(), targets);
     }
   }
   if (source.variants.empty()) source.variants.emplace_back();
+  source.targets.resize(source.variants.size(), targets);
 }
 
 /// Reads `void name(parameters)` at or after `position`.
@@ -74,12 +78,17 @@ std::string read_file(const std::filesystem::path& path) {
 }
 
 Source parse_source(const std::filesystem::path& path) {
-  Source source{.path = path, .text = read_file(path), .targets = {"spirv", "wgsl", "cuda"}};
-  if (source.is_cuda()) source.targets = {"cuda"};
+  Source source{.path = path, .text = read_file(path)};
   parse_directives(source);
   const std::string marker = source.is_cuda() ? "__global__" : "[shader(\"compute\")]";
   for (size_t at = 0; (at = source.text.find(marker, at)) != std::string::npos; ++at) {
     source.entry_points.push_back(parse_entry_point(source.text, at));
+    constexpr std::string_view directive = "// groups: ";
+    const size_t line = source.text.rfind('\n', at - 2) + 1;
+    if (source.text.compare(line, directive.size(), directive) == 0) {
+      source.entry_points.back().resident_groups =
+          source.text.substr(line + directive.size(), at - 1 - line - directive.size());
+    }
   }
   return source;
 }

@@ -7,10 +7,13 @@
 // A kernel source is Slang or CUDA C++. Comment lines in it say how it is built:
 //
 //   // variants: ELEMENT=f32|bf16 TILE=8|16   one build for each combination; lines add up
-//   // targets: spirv                         a subset of spirv, wgsl and cuda
+//   // targets: spirv                         for the variants below; by default spirv wgsl cuda
 //   // specializes: matmul                    takes the arguments of that source's kernels
 //
-// A specialist's entry point is named after the kernel that it replaces, plus one `_suffix`.
+// The target cuda90 adds code for compute capability 9.0 to that for 8.0.
+// A line `// groups: N` before an entry point has nvcc leave registers for N groups on a
+// multiprocessor. N may use the settings that are numbers. A specialist's entry point is named
+// after the kernel that it replaces, plus one `_suffix`.
 
 namespace ingot::compiler {
 
@@ -25,6 +28,7 @@ struct Parameter {
 struct EntryPoint {
   std::string name;
   std::vector<Parameter> parameters;
+  std::string resident_groups;
 };
 
 struct Setting {
@@ -39,7 +43,7 @@ struct Source {
   std::string text;
   std::vector<EntryPoint> entry_points;
   std::vector<Variant> variants;
-  std::vector<std::string> targets;
+  std::vector<std::vector<std::string>> targets;  ///< Of each variant.
   std::string specializes;
 
   bool is_cuda() const { return path.extension() == ".cu"; }

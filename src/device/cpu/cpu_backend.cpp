@@ -15,12 +15,11 @@ namespace {
 constexpr size_t checked_allocation_bytes = size_t{16} << 20;
 
 struct CpuBuffer final : Buffer {
-  explicit CpuBuffer(size_t size_bytes) : bytes(hwy::AllocateAligned<std::byte>(size_bytes)) {}
-
-  hwy::AlignedFreeUniquePtr<std::byte[]> bytes;
+  hwy::AlignedFreeUniquePtr<std::byte[]> owned;
+  std::byte* bytes = nullptr;
 };
 
-std::byte* address_of(Buffer& buffer) { return static_cast<CpuBuffer&>(buffer).bytes.get(); }
+std::byte* address_of(Buffer& buffer) { return static_cast<CpuBuffer&>(buffer).bytes; }
 
 class CpuRecording final : public Recording {
  public:
@@ -55,8 +54,16 @@ class CpuBackend final : public Backend {
 
   std::unique_ptr<Buffer> allocate(size_t size_bytes) override {
     if (size_bytes >= checked_allocation_bytes && size_bytes > free_bytes()) return nullptr;
-    auto buffer = std::make_unique<CpuBuffer>(size_bytes);
-    return buffer->bytes ? std::move(buffer) : nullptr;
+    auto buffer = std::make_unique<CpuBuffer>();
+    buffer->owned = hwy::AllocateAligned<std::byte>(size_bytes);
+    buffer->bytes = buffer->owned.get();
+    return buffer->owned ? std::move(buffer) : nullptr;
+  }
+
+  std::unique_ptr<Buffer> borrow(void* address) override {
+    auto buffer = std::make_unique<CpuBuffer>();
+    buffer->bytes = static_cast<std::byte*>(address);
+    return buffer;
   }
 
   void write(Buffer& buffer, size_t offset_bytes, std::span<const std::byte> bytes) override {

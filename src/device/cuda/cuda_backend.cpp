@@ -6,6 +6,7 @@
 #include <bit>
 #include <limits>
 #include <unordered_map>
+#include <utility>
 
 #include "core/error.h"
 #include "device/backends.h"
@@ -35,6 +36,9 @@ DeviceInfo describe(const Driver& driver, CUdevice device, int index) {
   driver.check(driver.cuDeviceGetName(name.data(), name.size(), device), "name the device");
   size_t memory_bytes = 0;
   driver.check(driver.cuDeviceTotalMem(&memory_bytes, device), "measure its memory");
+  const int major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+  // Every GPU with clusters takes 8 blocks. Those for data centres take 16, if the kernel asks.
+  const int max_cluster_size = major == 9 || major == 10 ? 16 : 8;
   return {
       .name = fmt::format("cuda:{}", index),
       .hardware = name.data(),
@@ -44,10 +48,11 @@ DeviceInfo describe(const Driver& driver, CUdevice device, int index) {
           static_cast<size_t>(attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)),
       .subgroup_size = attribute(CU_DEVICE_ATTRIBUTE_WARP_SIZE),
       .compute_units = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+      .max_cluster_size = major >= 9 ? max_cluster_size : 1,
+      .has_vector_access = true,
       .stores_f16 = true,
       .stores_bf16 = true,
-      .cuda_capability = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
-                         attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+      .cuda_capability = 10 * major + attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
   };
 }
 
@@ -91,6 +96,16 @@ class CudaBackend final : public Backend {
     return buffer;
   }
 
+  std::unique_ptr<Buffer> borrow(void* address) override {
+    auto buffer = std::make_unique<CudaBuffer>();
+    buffer->memory = {address, [](void*) {}};
+    return buffer;
+  }
+
+  std::optional<void*> swap_stream(std::optional<void*> stream) override {
+    return std::exchange(borrowed_stream_, stream);
+  }
+
   // The driver has staged pageable memory by the time an asynchronous copy from it returns.
   void write(Buffer& buffer, size_t offset_bytes, std::span<const std::byte> bytes) override {
     driver_.check(driver_.cuMemcpyHtoDAsync(address_of(buffer) + offset_bytes, bytes.data(),
@@ -116,10 +131,13 @@ class CudaBackend final : public Backend {
                                                          : static_cast<void*>(&address));
     }
     const Grid grid = fold_grid(launch.group_count);
-    driver_.check(driver_.cuLaunchKernel(function_of(*launch.kernel), grid.x, grid.y, 1,
-                                         launch.kernel->thread_count, 1, 1, 0, stream,
-                                         parameters.data(), nullptr),
-                  "launch a kernel");
+    CUlaunchAttribute cluster{.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION};
+    cluster.value.clusterDim = {launch.cluster_size, 1, 1};
+    const CUlaunchConfig config{grid.x, grid.y, 1,        launch.kernel->thread_count,      1, 1,
+                                0,      stream, &cluster, launch.cluster_size > 1 ? 1U : 0U};
+    driver_.check(
+        driver_.cuLaunchKernelEx(&config, function_of(*launch.kernel), parameters.data(), nullptr),
+        "launch a kernel");
   }
 
   std::unique_ptr<Recording> record(std::span<const Launch> launches) override {
@@ -163,7 +181,7 @@ class CudaBackend final : public Backend {
 
   CUstream use_stream() {
     make_current();
-    return stream_.get();
+    return static_cast<CUstream>(borrowed_stream_.value_or(stream_.get()));
   }
 
  private:
@@ -204,6 +222,11 @@ class CudaBackend final : public Backend {
     const std::string name(kernel.entry_point);
     driver_.check(driver_.cuModuleGetFunction(&function, module.get(), name.c_str()),
                   "find a kernel");
+    if (info_.max_cluster_size > 8) {
+      driver_.check(driver_.cuFuncSetAttribute(
+                        function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1),
+                    "allow large clusters");
+    }
     return function;
   }
 
@@ -218,7 +241,7 @@ class CudaBackend final : public Backend {
       failure = std::current_exception();
     }
     CUgraph captured = nullptr;
-    const CUresult ended = driver_.cuStreamEndCapture(stream_.get(), &captured);
+    const CUresult ended = driver_.cuStreamEndCapture(use_stream(), &captured);
     const Owned<CUgraph> graph = own(captured, driver_.cuGraphDestroy);
     if (failure) std::rethrow_exception(failure);
     driver_.check(ended, "end a capture");
@@ -227,7 +250,7 @@ class CudaBackend final : public Backend {
     driver_.check(driver_.cuGraphInstantiateWithFlags(&executable, captured, 0), "build a graph");
     auto recording =
         std::make_unique<CudaRecording>(*this, own(executable, driver_.cuGraphExecDestroy));
-    driver_.check(driver_.cuGraphUpload(executable, stream_.get()), "upload a graph");
+    driver_.check(driver_.cuGraphUpload(executable, use_stream()), "upload a graph");
     return recording;
   }
 
@@ -235,6 +258,7 @@ class CudaBackend final : public Backend {
   DeviceInfo info_;
   Owned<CUcontext> context_;
   Owned<CUstream> stream_;
+  std::optional<void*> borrowed_stream_;
   std::unordered_map<const char*, Owned<CUmodule>> modules_;
   std::unordered_map<const Kernel*, CUfunction> functions_;
 };

@@ -35,6 +35,7 @@ struct Driver {
   INGOT_IMPORT(library, cuEventDestroy);
   INGOT_IMPORT(library, cuEventElapsedTime);
   INGOT_IMPORT(library, cuEventRecordWithFlags);
+  INGOT_IMPORT(library, cuFuncSetAttribute);
   INGOT_IMPORT(library, cuGetErrorString);
   INGOT_IMPORT(library, cuGraphDestroy);
   INGOT_IMPORT(library, cuGraphExecDestroy);
@@ -42,7 +43,7 @@ struct Driver {
   INGOT_IMPORT(library, cuGraphLaunch);
   INGOT_IMPORT(library, cuGraphUpload);
   INGOT_IMPORT(library, cuInit);
-  INGOT_IMPORT(library, cuLaunchKernel);
+  INGOT_IMPORT(library, cuLaunchKernelEx);
   INGOT_IMPORT(library, cuMemAlloc);
   INGOT_IMPORT(library, cuMemFree);
   INGOT_IMPORT(library, cuMemGetInfo);

@@ -141,6 +141,7 @@ void read_limits(Context& context, const Extensions& extensions) {
   info.memory_bytes = device_memory_bytes(context);
   info.max_binding_bytes = all.properties.limits.maxStorageBufferRange;
   info.shared_memory_bytes = all.properties.limits.maxComputeSharedMemorySize;
+  info.has_vector_access = true;
   info.compute_units = static_cast<int>(multiprocessors.shaderSMCount);
   info.subgroup_size = static_cast<int>(
       context.pins_subgroup_size

@@ -1,5 +1,7 @@
 #include "device/webgpu/pipelines.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "core/error.h"
@@ -35,6 +37,22 @@ std::string source_of(const Kernel& kernel, bool has_subgroups) {
   return std::string(subgroup_directives).append(kernel.wgsl).append(with_subgroups);
 }
 
+/// Where the name of the variable at `binding` starts, and the name.
+std::pair<size_t, std::string> variable_at(const std::string& text, size_t binding) {
+  const size_t start = text.find("> ", text.find(fmt::format("@binding({})", binding))) + 2;
+  return {start, text.substr(start, text.find(' ', start) - start)};
+}
+
+/// WebGPU will not bind one buffer for reading and for writing. So that a kernel can work in place,
+/// it reads that input through the output's variable.
+void redirect(std::string& text, size_t input, size_t output) {
+  const auto [declared, from] = variable_at(text, input);
+  const std::string to = variable_at(text, output).second;
+  for (size_t at = declared + 1; (at = text.find(from, at)) != std::string::npos; at += to.size()) {
+    text.replace(at, from.size(), to);
+  }
+}
+
 }  // namespace
 
 Pipelines::Pipelines(const Context& context)
@@ -44,16 +62,29 @@ Pipelines::Pipelines(const Context& context)
           context.make_buffer(max_buffers * binding_alignment, WGPUBufferUsage_Storage)) {}
 
 Dispatch Pipelines::prepare(const Launch& launch, WGPUBuffer uniforms, size_t slot) {
-  auto found = pipelines_.find(launch.kernel);
-  if (found == pipelines_.end()) found = pipelines_.emplace(launch.kernel, create(launch)).first;
-  const Pipeline& pipeline = found->second;
-
+  std::vector<Argument> buffers;
+  std::ranges::copy_if(launch.arguments, std::back_inserter(buffers),
+                       [](const Argument& it) { return it.kind != Argument::Kind::value; });
   std::vector<WGPUBindGroupEntry> entries{
       {.binding = 0, .buffer = uniforms, .offset = slot * uniform_bytes, .size = uniform_bytes}};
-  for (const Argument& argument : launch.arguments) {
-    if (argument.kind != Argument::Kind::value)
-      entries.push_back(describe(argument, entries.size()));
+  Aliases aliases;
+  for (Argument& buffer : buffers) {
+    const auto output = std::ranges::find_if(buffers, [&](const Argument& it) {
+      return it.kind == Argument::Kind::output && it.binding.block == buffer.binding.block &&
+             aligned_start(it.binding) == aligned_start(buffer.binding);
+    });
+    if (buffer.kind == Argument::Kind::input && buffer.binding.present() &&
+        output != buffers.end()) {
+      aliases[entries.size()] = output - buffers.begin() + 1;
+      buffer.binding = {};
+    }
+    entries.push_back(describe(buffer, entries.size()));
   }
+
+  const std::pair key{launch.kernel, aliases};
+  auto found = pipelines_.find(key);
+  if (found == pipelines_.end()) found = pipelines_.emplace(key, create(launch, aliases)).first;
+  const Pipeline& pipeline = found->second;
   const WGPUBindGroupDescriptor descriptor{
       .layout = pipeline.layout.get(), .entryCount = entries.size(), .entries = entries.data()};
   const Api& gpu = context_.gpu;
@@ -78,7 +109,7 @@ WGPUBindGroupEntry Pipelines::describe(const Argument& argument, uint32_t index)
   return {nullptr, index, buffer.handle.get(), start, size_bytes / 4 * 4};
 }
 
-Pipelines::Pipeline Pipelines::create(const Launch& launch) const {
+Pipelines::Pipeline Pipelines::create(const Launch& launch, const Aliases& aliases) const {
   const Kernel& kernel = *launch.kernel;
   if (kernel.wgsl.empty()) fail("{} has no WebGPU version", kernel.entry_point);
   const Api& gpu = context_.gpu;
@@ -106,7 +137,8 @@ Pipelines::Pipeline Pipelines::create(const Launch& launch) const {
   const Owned<WGPUPipelineLayout> layout{gpu.wgpuDeviceCreatePipelineLayout(device, &groups),
                                          gpu.wgpuPipelineLayoutRelease};
 
-  const std::string text = source_of(kernel, context_.info.subgroup_size != 1);
+  std::string text = source_of(kernel, context_.info.subgroup_size != 1);
+  for (const auto& [input, output] : aliases) redirect(text, input, output);
   const WGPUShaderSourceWGSL source{{.sType = WGPUSType_ShaderSourceWGSL}, to_view(text)};
   const WGPUShaderModuleDescriptor shader{&source.chain, to_view(kernel.entry_point)};
   const Owned<WGPUShaderModule> module{gpu.wgpuDeviceCreateShaderModule(device, &shader),

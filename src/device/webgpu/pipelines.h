@@ -1,7 +1,7 @@
 #pragma once
 
+#include <map>
 #include <span>
-#include <unordered_map>
 
 #include "core/backend.h"
 #include "device/webgpu/context.h"
@@ -37,14 +37,17 @@ class Pipelines {
     Owned<WGPUComputePipeline> handle;
   };
 
-  Pipeline create(const Launch& launch) const;
+  /// The binding of each input that is also an output, and that output's.
+  using Aliases = std::map<size_t, size_t>;
+
+  Pipeline create(const Launch& launch, const Aliases& aliases) const;
   WGPUBindGroupEntry describe(const Argument& argument, uint32_t index) const;
 
   const Context& context_;
   // Bound where a buffer is absent. One buffer may not be bound for both reading and writing.
   Owned<WGPUBuffer> absent_input_;
   Owned<WGPUBuffer> absent_output_;
-  std::unordered_map<const Kernel*, Pipeline> pipelines_;
+  std::map<std::pair<const Kernel*, Aliases>, Pipeline> pipelines_;
 };
 
 }  // namespace ingot::webgpu

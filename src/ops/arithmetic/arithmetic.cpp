@@ -15,8 +15,10 @@ const char* name_of(Operation operation) {
   return names[static_cast<size_t>(operation)];
 }
 
-/// The operands have the result's shape and type. Without `b`, the second is `scalar`.
-Tensor run(Operation operation, const View& a, const View& b, float scalar) {
+/// The operands have the result's shape and type. Without `b`, the second is the one f32 in
+/// `factor`, or else `scalar`.
+Tensor run(Operation operation, const View& a, const View& b, float scalar,
+           const View& factor = {}) {
   Tensor result = Tensor::empty(a.device, a.shape, a.dtype);
   std::vector<View> views{result.view(), a};
   if (b.present()) views.push_back(b);
@@ -28,9 +30,11 @@ Tensor run(Operation operation, const View& a, const View& b, float scalar) {
                  .y_strides = four(parts[0].strides),
                  .operation = static_cast<uint32_t>(operation),
                  .has_b = b.present(),
+                 .has_factor = factor.present(),
                  .scalar = scalar,
                  .a = parts[1],
                  .b = b.present() ? parts[2] : View{},
+                 .factor = factor,
                  .y = parts[0]},
                 group_count);
   });
@@ -73,6 +77,10 @@ Tensor combine(Operation operation, const Tensor& a, const Tensor& b) {
   const View left = cast(a.detach(), dtype).view().broadcast(shape);
   const View right = cast(b.detach(), dtype).view().broadcast(shape);
   return run(operation, left, right, 0);
+}
+
+Tensor scaled_by(const Tensor& x, const Tensor& factor) {
+  return run(Operation::multiply, x.view(), {}, 0, factor.view());
 }
 
 Tensor operator+(const Tensor& a, const Tensor& b) {

@@ -12,15 +12,16 @@ float apply(Operation operation, float a, float b) {
   return operation == Operation.divide_or_zero && b == 0.0 ? 0.0 : a / b;
 }
 
-/// Without `has_b`, the second operand is `scalar`.
+/// The second operand is `b`, or the one element of `factor`, or else `scalar`.
 [shader("compute")] [numthreads(group_size, 1, 1)]
 void arithmetic(uniform uint4 shape, uniform uint4 a_strides, uniform uint4 b_strides,
                 uniform uint4 y_strides, uniform uint operation, uniform uint has_b,
-                uniform float scalar, uniform Input<ELEMENT> a, uniform Input<ELEMENT> b,
+                uniform uint has_factor, uniform float scalar, uniform Input<ELEMENT> a,
+                uniform Input<ELEMENT> b, uniform Input<f32> factor,
                 uniform Output<ELEMENT> y, uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
   const Place place = Place(shape, group, thread);
   const Pack left = place.load(a, a_strides);
-  Pack right = Pack(scalar);
+  Pack right = Pack(has_factor != 0 ? factor.at(0) : scalar);
   if (has_b != 0) right = place.load(b, b_strides);
 
   Pack result = left + right;

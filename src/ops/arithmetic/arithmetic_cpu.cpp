@@ -15,8 +15,10 @@ void apply_to_runs(const Arithmetic& arguments, ThreadPool& threads, Apply apply
     if (arguments.has_b) {
       std::transform(a, a + run.count, run.load(arguments.b, arguments.b_strides), y, apply);
     } else {
-      std::transform(a, a + run.count, y,
-                     [&, b = arguments.scalar](float x) { return apply(x, b); });
+      std::transform(
+          a, a + run.count, y,
+          [&, b = arguments.has_factor ? *elements<float>(arguments.factor)
+                                       : arguments.scalar](float x) { return apply(x, b); });
     }
     run.store(arguments.y, y, arguments.y_strides);
   });

@@ -23,8 +23,8 @@ void attention_forward_decode(uniform AttentionShape shape, uniform Input<ELEMEN
   if (!head.exists()) return;
   head.read_position(position);
   const uint key_count = head.visible_keys(row);
-  const Rows whole_group = {1, 0, group_size};
-  const Team team = Team(whole_group, uint3(0), thread);
+  const Rows whole_group = {1, 0, group_size, 0};
+  const Team team = Team(whole_group, 0, thread);
 
   float maximum = lowest_float;
   float sum = 0.0;
@@ -40,7 +40,7 @@ void attention_forward_decode(uniform AttentionShape shape, uniform Input<ELEMEN
       }
       score = products.total() * head.score_scale();
     }
-    const float raised = max(maximum, team.maximum(score));
+    const float raised = max(maximum, team.maximum(whole_group, score));
     const float shrink = exp2(maximum - raised);
     maximum = raised;
     weights[thread] = exp2(score - maximum);
@@ -54,7 +54,7 @@ void attention_forward_decode(uniform AttentionShape shape, uniform Input<ELEMEN
     GroupMemoryBarrierWithGroupSync();
   }
 
-  sum = team.sum(sum);
+  sum = team.sum(whole_group, sum);
   weights[thread] = result;
   GroupMemoryBarrierWithGroupSync();
   if (thread >= edge || column >= shape.head_size) return;

@@ -2,15 +2,38 @@
 
 #include "ingot/autograd.h"
 #include "ingot/ops.h"
+#include "kernels/copy_flat.h"
 #include "kernels/copy_ids.h"
 #include "kernels/fill.h"
 #include "ops/shared/checks.h"
+#include "ops/shared/row_strategy.h"
 #include "ops/shared/strided.h"
 
 namespace ingot {
 namespace {
 
+void copy_flat(const View& destination, const View& source) {
+  const Device& device = source.device;
+  launch_in_parts(device, source.shape, [&](const Part& part) {
+    const View x = source.slice(0, part[0]);
+    const View y = destination.slice(0, part[0]);
+    const bool by_vectors = device.info().has_vector_access && has_aligned_rows({x, y});
+    return plan(device, kernels::copy_flat, {u32(x.shape[0]), x, y},
+                groups_for_packs(1, x.shape[0]), {by_vectors, 1});
+  });
+}
+
 void copy_view(const View& destination, const View& source) {
+  if (source.dtype == DType::u8 || destination.dtype == DType::u8) {
+    fail("u8 tensors serve only as masks, and cannot be copied");
+  }
+  const auto is_flat = [](const View& view) {
+    return view.dtype == DType::f32 && view.is_contiguous();
+  };
+  if (is_flat(source) && is_flat(destination)) {
+    const Shape flat{source.element_count()};
+    return copy_flat(destination.reshape(flat), source.reshape(flat));
+  }
   const auto& kernel = is_floating(source.dtype) ? kernels::copy : kernels::copy_ids;
   launch_strided({source, destination}, [&](const std::vector<View>& parts, int64_t group_count) {
     const View& x = parts[0];
@@ -32,7 +55,7 @@ Tensor copy_as(const Tensor& x, DType dtype) {
 Tensor full(const Device& device, Shape shape, float value, DType dtype) {
   Tensor y = Tensor::empty(device, std::move(shape), dtype);
   // Ids have no kernel of their own, but their zero has the bits of f32's.
-  if (value != 0) require_floating("full", y);
+  if (value != 0 || dtype == DType::u8) require_floating("full", y);
   View flat = y.view().reshape({y.element_count()});
   if (dtype == DType::i32) flat.dtype = DType::f32;
   launch_in_parts(device, flat.shape, [&](const Part& part) {

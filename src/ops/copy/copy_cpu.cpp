@@ -1,4 +1,5 @@
 #include "kernels/copy.h"
+#include "kernels/copy_flat.h"
 #include "kernels/fill.h"
 #include "ops/shared/host_memory.h"
 
@@ -19,6 +20,11 @@ void run_on_host(const Fill& arguments, ThreadPool& threads) {
   values.fill(arguments.value);
   for_each_flat_run(threads, arguments.count,
                     [&](const Run& run) { run.store(arguments.y, values.data()); });
+}
+
+void run_on_host(const CopyFlat& arguments, ThreadPool& threads) {
+  for_each_flat_run(threads, arguments.count,
+                    [&](const Run& run) { run.store(arguments.y, run.load(arguments.x)); });
 }
 
 }  // namespace ingot::kernels

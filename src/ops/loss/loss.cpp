@@ -1,5 +1,7 @@
+#include "ops/loss/loss.h"
+
+#include "core/error.h"
 #include "ingot/autograd.h"
-#include "kernels/cross_entropy.h"
 #include "ops/arithmetic/arithmetic.h"
 #include "ops/shared/checks.h"
 #include "ops/shared/rows.h"
@@ -7,72 +9,68 @@
 namespace ingot {
 namespace {
 
-/// Logits are the largest tensor of a step, so padded rows are read where they are.
-View logit_rows(const Tensor& logits) {
-  const std::optional<View> rows = logits.view().try_reshape(row_shape(logits.shape()));
-  return rows && rows->strides[1] == 1 ? *rows : as_rows(logits);
+Tensor column(const Tensor& scores, int index, const Shape& shape) {
+  return Tensor(scores.view().select(scores.rank() - 1, index).reshape(shape));
 }
 
-View logit_gradients(const View& logits, const View& targets, const View& scores,
-                     const View& loss_gradients) {
-  const View gradients = allocate_aligned_rows(logits.device, logits.shape, logits.dtype);
-  launch_rows(logits, kernels::score_logits_backward, [&](RowTeams teams, Range rows) {
-    return kernels::ScoreLogitsBackward{.rows = teams,
-                                        .stride = u32(logits.strides[0]),
-                                        .gradient_stride = u32(gradients.strides[0]),
-                                        .ignored = ignored_target,
-                                        .logits = logits.slice(0, rows),
-                                        .targets = targets.slice(0, rows),
-                                        .scores = scores.slice(0, rows),
-                                        .loss_gradients = loss_gradients.slice(0, rows),
-                                        .gradients = gradients.slice(0, rows)};
-  });
-  return gradients;
-}
+/// The loss, on the tape, and the scores that it was made from.
+std::pair<Tensor, Tensor> score(const char* op, const Tensor& logits, const Tensor& targets,
+                                const CrossEntropyOptions& options) {
+  require_targets(op, logits, targets);
+  const Tensor x = with_even_rows(logits);
+  const Tensor ids = contiguous(targets);
+  const Tensor scores = Tensor::empty(x.device(), {ids.element_count(), 4});
+  rows::cross_entropy(x, ids, scores, options);
 
-TokenScores score(const char* op, const Tensor& logits, const Tensor& targets) {
-  require_floating(op, logits);
-  require_ids(op, targets);
-  require_same_device(op, logits, {targets});
-  require_rank_at_least(op, logits, 1);
-  if (Shape(logits.shape().begin(), logits.shape().end() - 1) != targets.shape() ||
-      logits.size(-1) == 0) {
-    fail("{}: needs a row of logits for each target, got logits of {} and targets of {}", op,
-         to_string(logits.shape()), to_string(targets.shape()));
-  }
-
-  const View x = logit_rows(logits);
-  const View ids = as_flat(targets);
-  const View scores = View::allocate(x.device, {x.shape[0], 4}, DType::f32);
-  launch_rows(x, kernels::score_logits, [&](RowTeams teams, Range rows) {
-    return kernels::ScoreLogits{.rows = teams,
-                                .stride = u32(x.strides[0]),
-                                .ignored = ignored_target,
-                                .logits = x.slice(0, rows),
-                                .targets = ids.slice(0, rows),
-                                .scores = scores.slice(0, rows)};
+  const ReducedLoss reduced(scores, options.reduction, targets.shape());
+  const Tensor loss = reduced.value();
+  record(loss, {logits}, [=](const Tensor& dy) {
+    const Tensor dx = empty_like(x);
+    rows::cross_entropy_backward(x, ids, scores, reduced.row_gradients(dy), dx, options);
+    return Gradients{dx};
   });
-
-  const auto column = [&](int index) {
-    return Tensor(scores.select(1, index).reshape(targets.shape()));
-  };
-  TokenScores result{.losses = column(0), .correct = column(1), .counted = column(2)};
-  record(result.losses, {logits}, [x, ids, scores, shape = logits.shape()](const Tensor& dy) {
-    return Gradients{Tensor(logit_gradients(x, ids, scores, as_flat(dy)).reshape(shape))};
-  });
-  return result;
+  return {loss, scores};
 }
 
 }  // namespace
 
-TokenScores score_tokens(const Tensor& logits, const Tensor& targets) {
-  return score("score_tokens", logits, targets);
+void require_targets(const char* op, const Tensor& x, const Tensor& targets) {
+  require_floating(op, x);
+  require_ids(op, targets);
+  require_same_device(op, x, {targets});
+  require_rank_at_least(op, x, 1);
+  if (Shape(x.shape().begin(), x.shape().end() - 1) != targets.shape()) {
+    fail("{}: needs a target for each row, got {} and targets of {}", op, to_string(x.shape()),
+         to_string(targets.shape()));
+  }
 }
 
-Tensor cross_entropy(const Tensor& logits, const Tensor& targets) {
-  const TokenScores scores = score("cross_entropy", logits, targets);
-  const Tensor one = full(logits.device(), {}, 1);
-  return sum(scores.losses) * combine(Operation::divide_or_zero, one, sum(scores.counted));
+ReducedLoss::ReducedLoss(const Tensor& scores, LossReduction reduction, const Shape& target_shape) {
+  if (reduction == LossReduction::none) {
+    value_ = column(scores, rows::loss, target_shape);
+    return;
+  }
+  const Tensor totals = Tensor::empty(scores.device(), {4});
+  rows::total_scores(scores, totals);
+  value_ = column(totals, reduction == LossReduction::sum ? rows::loss : 3, {});
+  if (reduction == LossReduction::mean) count_ = column(totals, rows::counted, {});
+}
+
+Tensor ReducedLoss::row_gradients(const Tensor& upstream) const {
+  return count_.defined() ? combine(Operation::divide_or_zero, upstream, count_)
+                          : contiguous(upstream);
+}
+
+TokenScores score_tokens(const Tensor& logits, const Tensor& targets, CrossEntropyOptions options) {
+  options.reduction = LossReduction::none;
+  const auto [losses, scores] = score("score_tokens", logits, targets, options);
+  return {losses, column(scores, rows::correct, targets.shape()),
+          column(scores, rows::counted, targets.shape())};
+}
+
+Tensor cross_entropy(const Tensor& logits, const Tensor& targets,
+                     const CrossEntropyOptions& options) {
+  return score("cross_entropy", logits, targets, options).first;
 }
 
 Tensor mean_squared_error(const Tensor& prediction, const Tensor& target) {

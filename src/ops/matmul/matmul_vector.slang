@@ -14,8 +14,8 @@ static const uint team_size = 32;
 void matmul_vector(uniform Product product, uniform Operand a_layout, uniform Operand b_layout,
                    uniform Input<ELEMENT> a, uniform Input<ELEMENT> b, uniform Input<f32> bias,
                    uniform Output<RESULT> c, uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
-  const Rows results = {product.batch_count * product.n * product.m, product.k, team_size};
-  const Team team = Team(results, group, thread);
+  const Rows results = {product.batch_count * product.n * product.m, product.k, team_size, 0};
+  const Team team = Team(results, group_index(group), thread);
   // Teams that share a row of b are neighbours, and find it in the cache.
   const uint3 at = uint3(team.row / product.m / product.n, team.row % product.m,
                          team.row / product.m % product.n);
@@ -27,6 +27,6 @@ void matmul_vector(uniform Product product, uniform Operand a_layout, uniform Op
     const int remaining = team.remaining(depth);
     sums = sums + a.load(a_row + depth, remaining) * b.load(b_row + depth, remaining);
   }
-  const float total = team.sum(sums.total());
-  if (team.is_leader) product.finish(c, bias, at, 1, Pack(total));
+  const float total = team.sum(results, sums.total());
+  if (team.is_leader) product.finish_one(c, bias, at, total);
 }

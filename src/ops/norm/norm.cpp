@@ -1,108 +1,93 @@
-#include "kernels/norm.h"
-
+#include "core/error.h"
 #include "ingot/autograd.h"
+#include "ingot/rows.h"
 #include "ops/shared/checks.h"
 #include "ops/shared/rows.h"
 
 namespace ingot {
 namespace {
 
-// Rows to a partial sum of the parameters' gradients. Fewer fill the device better, and leave more
-// partial sums to add.
-constexpr int64_t max_chunk_rows = 128;
-
-/// What the backward pass needs of the forward pass.
-struct Saved {
-  bool centered;
-  View x;
-  View weight;
-  View statistics;
-};
-
-View input_gradient(const Saved& saved, const View& dy) {
-  const View dx = View::allocate(dy.device, dy.shape, dy.dtype);
-  launch_rows(dy, kernels::norm_backward, [&](RowTeams teams, Range rows) {
-    return kernels::NormBackward{.rows = teams,
-                                 .centered = saved.centered,
-                                 .x = saved.x.slice(0, rows),
-                                 .weight = saved.weight,
-                                 .statistics = saved.statistics.slice(0, rows),
-                                 .dy = dy.slice(0, rows),
-                                 .dx = dx.slice(0, rows)};
-  });
-  return dx;
+Tensor as_weights(const Tensor& vector) {
+  return vector.defined() ? Tensor(as_f32_vector(vector)) : Tensor();
 }
 
-/// `[2, width]`: the weight's gradient, and the bias's.
-View parameter_gradients(const Saved& saved, const View& dy) {
-  const Device& device = dy.device;
-  const int64_t row_count = dy.shape[0];
-  const int64_t width = dy.shape[1];
-  const int64_t chunk_rows = std::min(rows_per_binding(device, width), max_chunk_rows);
-  const View partials =
-      View::allocate(device, {divide_up(row_count, chunk_rows), 2, width}, DType::f32);
-  launch_in_parts(device, {partials.shape[0]}, [&](const Part& chunks) {
-    const Range rows = elements_of(chunks[0], chunk_rows, row_count);
-    return plan(device, kernels::norm_parameter_gradients,
-                {.row_count = u32(rows.size()),
-                 .width = u32(width),
-                 .chunk_rows = u32(chunk_rows),
-                 .x = saved.x.slice(0, rows),
-                 .statistics = saved.statistics.slice(0, rows),
-                 .dy = dy.slice(0, rows),
-                 .partials = partials.slice(0, chunks[0])},
-                chunks[0].size() * divide_up(width, group_columns));
-  });
-  return sum(Tensor(partials), 0).view();
+Tensor room_for_gradient(const Tensor& vector) {
+  const bool is_needed = vector.defined() && vector.requires_grad();
+  return is_needed ? Tensor::empty(vector.device(), vector.shape()) : Tensor();
 }
 
-Tensor normalise(const char* op, bool centered, const Tensor& x, const Tensor& weight,
-                 const Tensor& bias, float epsilon) {
+/// `saved` has what the forward pass made of `input`, `weight` and `bias`.
+Gradients differentiate(bool centered, const rows::Norm& saved, const Tensor& input,
+                        const Tensor& weight, const Tensor& bias, const Tensor& dy) {
+  // The residual stream's gradient has arrived by now, and is added here without a pass of its own.
+  const Tensor carried = take_gradient(input);
+  rows::NormGradient pass{.x = saved.x,
+                          .weight = saved.weight,
+                          .statistics = saved.statistics,
+                          .dy = with_even_rows(dy),
+                          .dsum = carried.defined() ? with_even_rows(carried) : Tensor(),
+                          .dx = Tensor::empty(dy.device(), dy.shape(), dy.dtype()),
+                          .dweight = room_for_gradient(weight),
+                          .dbias = room_for_gradient(bias)};
+  if (pass.dweight.defined() || pass.dbias.defined()) {
+    pass.workspace =
+        Tensor::empty(dy.device(), {rows::norm_workspace_size(dy.device(), weight.size(0))});
+  }
+  centered ? rows::layer_norm_backward(pass) : rows::rms_norm_backward(pass);
+  return {pass.dx, pass.dweight.defined() ? cast(pass.dweight, weight.dtype()) : Tensor(),
+          pass.dbias.defined() ? cast(pass.dbias, bias.dtype()) : Tensor()};
+}
+
+NormalisedSum normalise(bool centered, const Tensor& x, const Tensor& residual,
+                        const Tensor& weight, const Tensor& bias, float epsilon) {
+  const char* op = centered ? "layer_norm" : "rms_norm";
   require_floating(op, x);
   require_rank_at_least(op, x, 1);
   if (!weight.defined()) fail("{}: needs a weight", op);
-  require_vector(op, "weight", weight, x, x.size(-1));
-  require_vector(op, "bias", bias, x, x.size(-1));
+  const int64_t size = std::max<int64_t>(weight.element_count(), 1);
+  require_vector(op, "weight", weight, x, x.size(-1) % size == 0 ? size : x.size(-1));
+  require_vector(op, "bias", bias, x, size);
 
-  Saved saved{centered, as_rows(x), as_f32_vector(weight)};
-  saved.statistics = View::allocate(x.device(), {saved.x.shape[0], 2}, DType::f32);
-  const View shift = as_f32_vector(bias);
-  const View y = View::allocate(x.device(), saved.x.shape, x.dtype());
-  launch_rows(y, kernels::norm_forward, [&](RowTeams teams, Range rows) {
-    return kernels::NormForward{.rows = teams,
-                                .centered = centered,
-                                .has_bias = shift.present(),
-                                .epsilon = epsilon,
-                                .x = saved.x.slice(0, rows),
-                                .weight = saved.weight,
-                                .bias = shift,
-                                .y = y.slice(0, rows),
-                                .statistics = saved.statistics.slice(0, rows)};
-  });
+  const auto make_result = [&] { return Tensor::empty(x.device(), x.shape(), x.dtype()); };
+  const rows::Norm pass{.x = with_even_rows(x),
+                        .residual = residual.defined() ? with_even_rows(residual) : Tensor(),
+                        .weight = as_weights(weight),
+                        .bias = as_weights(bias),
+                        .epsilon = epsilon,
+                        .y = make_result(),
+                        .sum = residual.defined() ? make_result() : Tensor(),
+                        .statistics = Tensor::empty(x.device(), {x.element_count() / size, 2})};
+  centered ? rows::layer_norm(pass) : rows::rms_norm(pass);
 
-  Tensor output(y.reshape(x.shape()));
-  record(output, {x, weight, bias}, [saved, weight, bias](const Tensor& output_gradient) {
-    const View dy = as_rows(output_gradient);
-    Gradients gradients(3);
-    gradients[0] = Tensor(input_gradient(saved, dy).reshape(output_gradient.shape()));
-    if (weight.requires_grad() || (bias.defined() && bias.requires_grad())) {
-      const View both = parameter_gradients(saved, dy);
-      gradients[1] = cast(Tensor(both.select(0, 0)), weight.dtype());
-      if (bias.defined()) gradients[2] = cast(Tensor(both.select(0, 1)), bias.dtype());
-    }
-    return gradients;
-  });
-  return output;
+  const Tensor input = residual.defined() ? pass.sum : x;
+  if (residual.defined())
+    record(input, {x, residual}, [](const Tensor& dy) { return Gradients{dy, dy}; });
+  const rows::Norm saved{.x = residual.defined() ? pass.sum.detach() : pass.x,
+                         .weight = pass.weight,
+                         .statistics = pass.statistics};
+  record(pass.y, {input, weight, bias},
+         [=](const Tensor& dy) { return differentiate(centered, saved, input, weight, bias, dy); });
+  return {input, pass.y};
 }
 
 }  // namespace
 
 Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, float epsilon) {
-  return normalise("layer_norm", true, x, weight, bias, epsilon);
+  return normalise(true, x, {}, weight, bias, epsilon).normalised;
 }
 
 Tensor rms_norm(const Tensor& x, const Tensor& weight, float epsilon) {
-  return normalise("rms_norm", false, x, weight, {}, epsilon);
+  return normalise(false, x, {}, weight, {}, epsilon).normalised;
+}
+
+NormalisedSum add_layer_norm(const Tensor& x, const Tensor& residual, const Tensor& weight,
+                             const Tensor& bias, float epsilon) {
+  return normalise(true, x, residual, weight, bias, epsilon);
+}
+
+NormalisedSum add_rms_norm(const Tensor& x, const Tensor& residual, const Tensor& weight,
+                           float epsilon) {
+  return normalise(false, x, residual, weight, {}, epsilon);
 }
 
 }  // namespace ingot

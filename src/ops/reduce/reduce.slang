@@ -38,7 +38,7 @@ struct Chunks {
 [shader("compute")] [numthreads(group_size, 1, 1)]
 void reduce_rows(uniform Chunks chunks, uniform Rows rows, uniform Input<ELEMENT> x,
                  uniform Output<f32> y, uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
-  const Team team = Team(rows, group, thread);
+  const Team team = Team(rows, group_index(group), thread);
   const uint outer = team.row / chunks.chunk_count;
   const uint chunk = team.row % chunks.chunk_count;
   const uint first = outer * chunks.x_outer_stride + chunk * chunks.chunk_length;
@@ -53,9 +53,9 @@ void reduce_rows(uniform Chunks chunks, uniform Rows rows, uniform Input<ELEMENT
   if (chunks.is_maximum()) {
     result = results[0];
     [ForceUnroll] for (uint i = 1; i < pack_size; ++i) result = Maximum.combine(result, results[i]);
-    result = team.maximum(result);
+    result = team.maximum(rows, result);
   } else {
-    result = team.sum(results.total()) * chunks.scale;
+    result = team.sum(rows, results.total()) * chunks.scale;
   }
   if (team.is_leader) y.set(outer * chunks.y_outer_stride + chunk * chunks.y_stride, result);
 }

@@ -21,6 +21,11 @@ struct Input<E : IElement> : IReadable {
   E.Stored stored(uint index) { return data[index]; }
   bool is_aligned(uint index) { return is_aligned_address(uint64_t(data + index)); }
   uint4 words(uint index) { return *(uint4*)(data + index); }
+  uint elements_to_alignment(uint index) { return (0 - uint(uint64_t(data + index))) % 16 / E.size_bytes; }
+}
+
+extension Input<u8> {
+  uint byte(uint index) { return data[index]; }
 }
 
 struct Output<E : IElement> : IReadable {
@@ -45,6 +50,11 @@ struct Input<E : IElement> : IReadable {
   E.Stored stored(uint index) { return data.Load<E.Stored>(address(index)); }
   bool is_aligned(uint index) { return address(index) % 16 == 0; }
   uint4 words(uint index) { return data.LoadAligned<uint4>(address(index)); }
+  uint elements_to_alignment(uint index) { return (0 - address(index)) % 16 / E.size_bytes; }
+}
+
+extension Input<u8> {
+  uint byte(uint index) { return data.Load<uint>(address(index) & ~3u) >> (address(index) % 4 * 8) & 0xFF; }
 }
 
 struct Output<E : IElement> : IReadable {
@@ -76,6 +86,10 @@ struct Input<E : IElement> : IReadable {
     [ForceUnroll] for (uint i = 0; i < 4; ++i) result[i] = asuint(E.widen(stored(index + i)));
     return result;
   }
+}
+
+extension Input<u8> {
+  uint byte(uint index) { return data[(offset + index) / 4] >> ((offset + index) % 4 * 8) & 0xFF; }
 }
 
 struct Output<E : IElement> : IReadable {

@@ -1,9 +1,13 @@
 #include "ops/shared/checks.h"
 
+#include "ops/shared/rows.h"
+
 namespace ingot {
 
 void require_floating(const char* op, const Tensor& x) {
-  if (!is_floating(x.dtype())) fail("{}: expected floating-point values, got i32", op);
+  if (!is_floating(x.dtype())) {
+    fail("{}: expected floating-point values, got {}", op, to_string(x.dtype()));
+  }
 }
 
 void require_ids(const char* op, const Tensor& ids) {
@@ -33,6 +37,32 @@ void require_vector(const char* op, const char* role, const Tensor& vector, cons
   if (vector.shape() != Shape{size}) {
     fail("{}: the {} must be [{}], got {}", op, role, size, to_string(vector.shape()));
   }
+}
+
+View require_rows(const char* op, const char* role, const Tensor& matrix, const Tensor& like) {
+  if (!matrix.defined()) fail("{}: needs {}", op, role);
+  require_floating(op, like);
+  require_rank_at_least(op, like, 1);
+  require_same_device(op, like, {matrix});
+  if (matrix.shape() != like.shape() || matrix.dtype() != like.dtype()) {
+    fail("{}: {} must be {} {}, got {} {}", op, role, to_string(like.dtype()),
+         to_string(like.shape()), to_string(matrix.dtype()), to_string(matrix.shape()));
+  }
+  const std::optional<View> rows = try_rows(matrix.view());
+  if (!rows) fail("{}: the rows of {} must each be contiguous, and evenly spaced", op, role);
+  return *rows;
+}
+
+View require_array(const char* op, const char* role, const Tensor& array, const Tensor& like,
+                   DType dtype, const Shape& shape) {
+  if (!array.defined()) fail("{}: needs {}", op, role);
+  require_same_device(op, like, {array});
+  if (array.dtype() != dtype || array.element_count() != element_count(shape) ||
+      !array.is_contiguous()) {
+    fail("{}: {} must be contiguous {} {}, got {} {}", op, role, to_string(dtype), to_string(shape),
+         to_string(array.dtype()), to_string(array.shape()));
+  }
+  return array.view().reshape(shape);
 }
 
 Shape broadcast_shapes(const char* op, const Shape& a, const Shape& b) {

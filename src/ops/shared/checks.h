@@ -20,6 +20,13 @@ void require_same_device(const char* op, const Tensor& x, std::initializer_list<
 void require_vector(const char* op, const char* role, const Tensor& vector, const Tensor& x,
                     int64_t size);
 
+/// `matrix` as rows, for a kernel that may not copy it. It has the shape and type of `like`.
+View require_rows(const char* op, const char* role, const Tensor& matrix, const Tensor& like);
+
+/// `array`, contiguous and on the device of `like`, in a shape with as many elements.
+View require_array(const char* op, const char* role, const Tensor& array, const Tensor& like,
+                   DType dtype, const Shape& shape);
+
 /// The shape that both broadcast to.
 Shape broadcast_shapes(const char* op, const Shape& a, const Shape& b);
 

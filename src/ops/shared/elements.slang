@@ -28,6 +28,18 @@ struct i32 : IElement {
   static int narrow(float value) { return int(value); }
 }
 
+/// Read with `byte`. Only CUDA can address one, so the others store whole words.
+struct u8 : IElement {
+#ifdef TARGET_CUDA
+  typealias Stored = uint8_t;
+#else
+  typealias Stored = uint;
+#endif
+  static const uint size_bytes = 1;
+  static float widen(Stored stored) { return float(stored); }
+  static Stored narrow(float value) { return Stored(value); }
+}
+
 #ifdef TARGET_CUDA
 
 uint pack_bf16_pair(float low, float high) { __intrinsic_asm "pack_bf16_pair($0, $1)"; }

@@ -1,6 +1,6 @@
 // The kernels' side of `fold_grid` in core/launch.h.
 
-static const uint grid_width = 32768;
+static const uint grid_width = 4096;
 static const uint group_size = 256;
 
 /// May be beyond the number of groups that was asked for.

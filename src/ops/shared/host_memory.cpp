@@ -28,10 +28,16 @@ const float* load_floats(const Binding& source, size_t index, size_t count, Scra
   return values;
 }
 
+float* room_for(const Binding& destination, size_t index, size_t count, Scratch& scratch) {
+  return destination.dtype == DType::f32 ? elements<float>(destination) + index
+                                         : scratch.floats(count);
+}
+
 void store_floats(const Binding& destination, size_t index, size_t count, const float* values,
                   size_t stride) {
   const size_t element_bytes = size_of(destination.dtype);
   std::byte* first = host_address(destination) + index * element_bytes;
+  if (first == reinterpret_cast<const std::byte*>(values)) return;
   if (stride == 1) return simd::narrow(destination.dtype, values, first, count);
   for (size_t i = 0; i < count; ++i) {
     narrow(destination.dtype, values + i, first + i * stride * element_bytes, 1);

@@ -31,6 +31,9 @@ void copy_floats(const Binding& source, size_t index, size_t count, float* desti
 const float* load_floats(const Binding& source, size_t index, size_t count, Scratch& scratch,
                          size_t stride = 1);
 
+/// Where to compute what `store_floats` is then given: the tensor's own memory where that is f32.
+float* room_for(const Binding& destination, size_t index, size_t count, Scratch& scratch);
+
 void store_floats(const Binding& destination, size_t index, size_t count, const float* values,
                   size_t stride = 1);
 

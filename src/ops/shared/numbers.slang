@@ -14,6 +14,7 @@ float not_a_number() { return asfloat(0x7FC00000u); }
 #endif
 
 bool is_nan(float x) { return (asuint(x) & 0x7FFFFFFFu) > 0x7F800000u; }
+bool is_minus_infinity(float x) { return asuint(x) == 0xFF800000u; }
 bool is_finite(float x) { return (asuint(x) & 0x7FFFFFFFu) < 0x7F800000u; }
 
 /// 0 for 0, which is what an empty or wholly masked row sums to.

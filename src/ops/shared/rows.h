@@ -19,17 +19,22 @@ constexpr uint32_t team_size_for(int64_t width) {
   return std::bit_ceil(u32(std::min(divide_up(width, pack_size * packs_per_thread), group_size)));
 }
 
+/// As Stage in rows.slang.
+enum class RowStage : uint8_t { whole, gather, finish };
+
 /// The `Rows` parameter of a kernel, and its number of groups.
 struct RowTeams {
   int64_t count;
   int64_t width;
+  int64_t team_size = team_size_for(width);
+  RowStage stage = RowStage::whole;
 
-  int64_t group_count() const { return divide_up(count, group_size / team_size_for(width)); }
+  int64_t group_count() const { return divide_up(count * team_size, group_size); }
 
   /// A template, as the struct is generated with each kernel that takes it.
   template <typename Rows>
   operator Rows() const {
-    return {.count = u32(count), .width = u32(width), .team_size = team_size_for(width)};
+    return {u32(count), u32(width), u32(team_size), static_cast<uint32_t>(stage)};
   }
 };
 
@@ -53,6 +58,17 @@ inline View as_rows(const Tensor& x) {
   return contiguous(x.detach()).view().reshape(row_shape(x.shape()));
 }
 
+/// `x` as a matrix with contiguous rows at any stride, if that takes no copy.
+inline std::optional<View> try_rows(const View& x) {
+  const std::optional<View> rows = x.try_reshape(row_shape(x.shape));
+  return rows && (rows->strides[1] == 1 || rows->shape[1] <= 1) ? rows : std::nullopt;
+}
+
+/// `x` off the tape, copied only if it is no such matrix.
+inline Tensor with_even_rows(const Tensor& x) {
+  return try_rows(x.view()) ? x.detach() : contiguous(x.detach());
+}
+
 /// `x` as a contiguous vector, copied if need be.
 inline View as_flat(const Tensor& x) {
   return contiguous(x.detach()).view().reshape({x.element_count()});
@@ -69,6 +85,12 @@ inline View allocate_aligned_rows(const Device& device, Shape shape, DType dtype
   const int64_t width = shape.back();
   if (size_of(dtype) == 2) shape.back() = divide_up(width, pack_size) * pack_size;
   return View::allocate(device, shape, dtype).slice(static_cast<int>(shape.size()) - 1, {0, width});
+}
+
+/// Of the same shape and type, with aligned rows if `x`, which has even ones, pads its own.
+inline Tensor empty_like(const Tensor& x) {
+  if (x.is_contiguous()) return Tensor::empty(x.device(), x.shape(), x.dtype());
+  return Tensor(allocate_aligned_rows(x.device(), x.shape(), x.dtype()));
 }
 
 }  // namespace ingot

@@ -1,20 +1,58 @@
-// Reductions along rows. A team of threads shares a row, and a group holds as many teams as fit.
-
+// Reductions along rows. A team of threads shares a row. A group holds as many teams as fit, or is one
+// part of a team that is larger. row_strategy.h chooses.
 __exported import combine;
 __exported import memory;
+
+/// A team of several groups is a cluster, or else takes two launches: the first leaves each group's
+/// summary in a buffer, and the second starts from those.
+enum Stage : uint { whole, gather, finish }
 
 struct Rows {
   uint count;
   uint width;
-  uint team_size;  ///< A power of two, up to the group's size.
+  uint team_size;  ///< A power of two.
+  uint stage;
 }
 
-groupshared float partial_results[group_size];
+/// What a row is reduced to: up to four floats, and how two of them join.
+interface ISummary {
+  static const uint size;
+  static float4 merge(float4 a, float4 b);
+}
+
+struct Scalar<How : ICombine> : ISummary {
+  static const uint size = 1;
+  static float4 merge(float4 a, float4 b) { return float4(How.combine(a.x, b.x), 0.0, 0.0, 0.0); }
+}
+
+/// A maximum, and the sum of exp(x - maximum). A row of -inf sums to 0.
+struct Exponentials : ISummary {
+  static const uint size = 2;
+
+  static float4 none() { return float4(lowest_float, 0.0, 0.0, 0.0); }
+
+  static float4 merge(float4 a, float4 b) {
+    const float maximum = max(a.x, b.x);
+    return float4(maximum, a.y * exp(a.x - maximum) + b.y * exp(b.x - maximum), 0.0, 0.0);
+  }
+
+  static float2 add(float2 summary, Pack pack) {
+    const float maximum = max(summary.x, pack.largest());
+    return float2(maximum, summary.y * exp(summary.x - maximum) + exp(pack - maximum).total());
+  }
+
+  /// 0 for a row of -inf, which then stays -inf when this is subtracted.
+  static float log_sum(float4 summary) { return summary.y < 0.5 ? 0.0 : log(summary.y); }
+}
+
+groupshared float partial_results[4][group_size];
 
 #if defined(TARGET_CUDA)
 // Slang's wave functions would track the active lanes, which here are always all of them.
 uint subgroup_size() { return 32; }
 float swap_lanes(float value, uint mask) { __intrinsic_asm "__shfl_xor_sync(~0u, $0, $1)"; }
+void join_cluster() { __intrinsic_asm "join_cluster()"; }
+float4* gather_from_cluster(float4 value) { __intrinsic_asm "gather_from_cluster($0)"; }
 #elif defined(TARGET_SPIRV)
 uint subgroup_size() { return WaveGetLaneCount(); }
 float swap_lanes(float value, uint mask) { return WaveShuffle(value, WaveGetLaneIndex() ^ mask); }
@@ -25,86 +63,106 @@ uint subgroup_size() { __intrinsic_asm "subgroup_size()"; }
 float swap_lanes(float value, uint mask) { __intrinsic_asm "swap_lanes($0, $1)"; }
 #endif
 
+/// Not members of Team, which differs between threads: WGSL allows no barrier that depends on such a
+/// struct, nor on a variable of the module. So each reduction takes the kernel's own `rows`.
+uint part_count(Rows rows) { return divide_up(rows.team_size, group_size); }
+bool is_at(Rows rows, Stage stage) { return Stage(rows.stage) == stage; }
+
 /// Every thread of a group must reach each reduction. One beyond the last row has a `width` of 0.
 struct Team {
-  uint thread;
+  uint group;
+  uint thread;  ///< In the group.
   uint size;
+  uint member;  ///< This thread's number in the team.
   uint row;
   uint width;
   bool is_leader;
 
-  __init(Rows rows, uint3 group, uint thread_in_group) {
+  __init(Rows rows, uint group_number, uint thread_in_group) {
+    group = group_number;
     thread = thread_in_group;
     size = rows.team_size;
-    const uint shift = firstbithigh(size);
-    row = group_index(group) * (group_size >> shift) + (thread >> shift);
+    member = (group * group_size + thread) & (size - 1);
+    row = (group * group_size + thread) >> firstbithigh(size);
     width = row < rows.count ? rows.width : 0;
-    is_leader = row < rows.count && (thread & (size - 1)) == 0;
+    is_leader = row < rows.count && member == 0;
   }
 
   /// A thread visits the packs at `first_column`, and from there in steps of `column_step`.
-  uint first_column() { return (thread & (size - 1)) * pack_size; }
+  uint first_column() { return member * pack_size; }
   uint column_step() { return size * pack_size; }
   int remaining(uint column) { return int(width - column); }
 
-  /// From and to a contiguous tensor.
+  /// From a contiguous tensor.
   Pack load<E : IElement>(Input<E> x, uint column) {
     return x.load(row * width + column, remaining(column));
   }
-  void store<E : IElement>(Output<E> y, uint column, Pack pack) {
-    y.store(row * width + column, remaining(column), pack);
-  }
 
-  /// Each thread gets the whole team's result.
-  float reduce<How : ICombine>(float value) {
-    float result = value;
+  float sum(Rows rows, float value) { return reduce<Scalar<Sum>>(rows, value).x; }
+  float maximum(Rows rows, float value) { return reduce<Scalar<Maximum>>(rows, value).x; }
+
+  /// Each thread gets the result of the team's threads in its group.
+  float4 reduce<S : ISummary>(Rows rows, float4 summary) {
+    const uint span = min(rows.team_size, group_size);
+    float4 result = summary;
 #ifdef TARGET_WGSL
-    if (!has_subgroups()) return exchange<How>(exchange<How>(result, min(size, 16), 1), size, 16);
+    if (!has_subgroups()) return exchange<S>(exchange<S>(result, min(span, 16), 1), span, 16);
 #endif
-    const uint lanes = min(size, subgroup_size());
+    const uint lanes = min(span, subgroup_size());
     for (uint mask = 1; mask < lanes; mask *= 2) {
-      result = How.combine(result, swap_lanes(result, mask));
+      float4 other = 0.0;
+      [ForceUnroll] for (uint i = 0; i < S.size; ++i) other[i] = swap_lanes(result[i], mask);
+      result = S.merge(result, other);
     }
 #ifdef TARGET_WGSL
-    // WGSL allows no barrier that depends on the subgroup's size, nor on any member of a struct
-    // that also holds the thread's index.
-    return exchange<How>(result, size, lanes);
+    // Nor may a barrier depend on the subgroup's size, which is at least 4.
+    return span > 4 ? exchange<S>(result, span, lanes) : result;
 #else
-    return size > lanes ? exchange<How>(result, size, lanes) : result;
+    return span > lanes ? exchange<S>(result, span, lanes) : result;
 #endif
   }
 
-  float sum(float value) { return reduce<Sum>(value); }
-  float maximum(float value) { return reduce<Maximum>(value); }
+  /// A kernel that calls `reduce_parts` calls this first, before it reads anything.
+  void assemble(Rows rows) {
+#ifdef TARGET_CUDA
+    if (part_count(rows) > 1 && is_at(rows, Stage.whole)) join_cluster();
+#endif
+  }
+
+  /// The same over all of the team's groups, once in a kernel. When gathering, the result only goes to
+  /// `partials`. When finishing, `summary` must be that of nothing.
+  float4 reduce_parts<S : ISummary>(Rows rows, float4 summary, Output<f32> partials) {
+    float4 result = summary;
+    if (is_at(rows, Stage.finish) && thread < part_count(rows) && row < rows.count) {
+      result = asfloat(partials.words(4 * (row * part_count(rows) + thread)));
+    }
+    result = reduce<S>(rows, result);
+    if (is_at(rows, Stage.gather) && thread == 0 && row < rows.count) {
+      partials.set_words(4 * group, asuint(result));
+    }
+#ifdef TARGET_CUDA
+    if (part_count(rows) > 1 && is_at(rows, Stage.whole)) {
+      float4* gathered = gather_from_cluster(result);
+      result = gathered[thread & (part_count(rows) - 1)];
+      result = reduce<S>({0, 0, part_count(rows), 0}, result);
+    }
+#endif
+    return result;
+  }
 
   /// Joins the values of every `step`-th thread among this thread's `span`, in shared memory.
-  float exchange<How : ICombine>(float value, uint span, uint step) {
-    partial_results[thread] = value;
+  float4 exchange<S : ISummary>(float4 summary, uint span, uint step) {
+    [ForceUnroll] for (uint i = 0; i < S.size; ++i) partial_results[i][thread] = summary[i];
     GroupMemoryBarrierWithGroupSync();
-    const uint first = thread & ~(span - 1);
-    float result = partial_results[first];
-    for (uint i = step; i < span; i += step) result = How.combine(result, partial_results[first + i]);
+    float4 result = 0.0;
+    for (uint offset = 0; offset < span; offset += step) {
+      float4 other = 0.0;
+      [ForceUnroll] for (uint i = 0; i < S.size; ++i) {
+        other[i] = partial_results[i][(thread & ~(span - 1)) + offset];
+      }
+      result = offset == 0 ? other : S.merge(result, other);
+    }
     GroupMemoryBarrierWithGroupSync();
     return result;
   }
-}
-
-/// A row's maximum and the sum of exp(x - maximum), gathered in one pass. A row of -inf sums to 0.
-struct Exponentials {
-  float maximum = lowest_float;
-  float sum = 0.0;
-
-  [mutating] void add(Pack pack) {
-    const float raised = max(maximum, pack.largest());
-    sum = sum * exp(maximum - raised) + exp(pack - raised).total();
-    maximum = raised;
-  }
-
-  Exponentials across(Team team) {
-    const float overall = team.maximum(maximum);
-    return {overall, team.sum(sum * exp(maximum - overall))};
-  }
-
-  /// 0 for a row of -inf, which then stays -inf when this is subtracted.
-  float log_sum() { return sum < 0.5 ? 0.0 : log(sum); }
 }

@@ -99,6 +99,21 @@ HWY_EXPORT(dot_of);
 HWY_EXPORT(finite_maximum_of);
 HWY_EXPORT(exp_shifted_of);
 
+namespace {
+
+/// Adds `sum_of_block(first, count)` in f64, so that a long row's rounding errors do not pile up.
+template <typename SumOfBlock>
+float sum_blocks(size_t count, const SumOfBlock& sum_of_block) {
+  constexpr size_t block_length = 1024;
+  double total = 0;
+  for (size_t first = 0; first < count; first += block_length) {
+    total += sum_of_block(first, std::min(block_length, count - first));
+  }
+  return static_cast<float>(total);
+}
+
+}  // namespace
+
 void simd::widen(DType dtype, const std::byte* source, float* destination, size_t count) {
   if (size_of(dtype) == 2) return HWY_DYNAMIC_DISPATCH(widen_16)(dtype, source, destination, count);
   std::memcpy(destination, source, count * sizeof(float));
@@ -110,7 +125,11 @@ void simd::narrow(DType dtype, const float* source, std::byte* destination, size
   std::memmove(destination, source, count * sizeof(float));
 }
 
-float simd::sum(const float* x, size_t count) { return HWY_DYNAMIC_DISPATCH(sum_of)(x, count); }
+float simd::sum(const float* x, size_t count) {
+  return sum_blocks(count, [&](size_t first, size_t length) {
+    return HWY_DYNAMIC_DISPATCH(sum_of)(x + first, length);
+  });
+}
 
 float simd::dot(const float* a, const float* b, size_t count) {
   return HWY_DYNAMIC_DISPATCH(dot_of)(a, b, count);
@@ -121,7 +140,9 @@ float simd::finite_maximum(const float* x, size_t count) {
 }
 
 float simd::exp_shifted(const float* x, float shift, float* y, size_t count) {
-  return HWY_DYNAMIC_DISPATCH(exp_shifted_of)(x, shift, y, count);
+  return sum_blocks(count, [&](size_t first, size_t length) {
+    return HWY_DYNAMIC_DISPATCH(exp_shifted_of)(x + first, shift, y + first, length);
+  });
 }
 
 }  // namespace ingot

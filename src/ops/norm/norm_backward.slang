@@ -1,0 +1,126 @@
+// One pass gives the gradients of the input, the weight and the bias. A few groups take all the rows in
+// turn, keeping the sums for their columns in registers, and each leaves one row of `partials`,
+// [group, 2, width]: the weight's and the bias's.
+// variants: ELEMENT=f32 ACCESS=0 PACKS=2|4
+// variants: ELEMENT=bf16|f16 ACCESS=0 PACKS=4
+// targets: spirv cuda
+// variants: ELEMENT=f32|bf16|f16 ACCESS=1 PACKS=2|4
+import heads;
+
+struct NormGradientStrides {
+  uint x;
+  uint dy;
+  uint dsum;
+  uint dx;
+}
+
+/// What to do with `partials`, as in norm.h.
+enum Partials : uint { none, overwrite, add }
+
+struct TwoSums : ISummary {
+  static const uint size = 2;
+  static float4 merge(float4 a, float4 b) { return a + b; }
+}
+
+/// A thread's sums for the columns of its stretch.
+struct ColumnSums {
+  float2 sums[PACKS * pack_size];
+
+  __init() {
+    [ForceUnroll] for (uint i = 0; i < PACKS * pack_size; ++i) sums[i] = 0.0;
+  }
+
+  [mutating] void add(uint pack, Pack for_weight, Pack for_bias) {
+    [ForceUnroll] for (uint i = 0; i < pack_size; ++i) sums[pack * pack_size + i] += float2(for_weight[i], for_bias[i]);
+  }
+
+  /// Joins those of the group's teams, writes them, and starts again from 0. Sums move up in turn, so
+  /// that the code for two of them is compiled once.
+  [mutating] void flush(Rows rows, uint group, uint thread, Stretch stretch, Output<f32> partials, bool adds) {
+    [loop] for (uint first = 0; first < PACKS * pack_size; first += 2) {
+      [ForceUnroll] for (uint i = 0; i < 4; ++i) partial_results[i][thread] = sums[i / 2][i % 2];
+      GroupMemoryBarrierWithGroupSync();
+      [loop] for (uint i = 0; i < 4 && thread < rows.team_size; ++i) {
+        const uint column = stretch.column(first / pack_size, first % pack_size + i / 2);
+        if (column >= rows.width) continue;
+        const uint index = (2 * group + i % 2) * rows.width + column;
+        float total = adds ? partials.at(index) : 0.0;
+        for (uint other = thread; other < group_size; other += rows.team_size) total += partial_results[i][other];
+        partials.set(index, total);
+      }
+      GroupMemoryBarrierWithGroupSync();
+      [ForceUnroll] for (uint i = 0; i < PACKS * pack_size; ++i) {
+        sums[i] = i + 2 < PACKS * pack_size ? sums[(i + 2) % (PACKS * pack_size)] : 0.0;
+      }
+    }
+  }
+}
+
+// groups: PACKS == 2 ? 2 : 1
+[shader("compute")] [numthreads(group_size, 1, 1)]
+void norm_backward(uniform Rows rows, uniform Heads heads, uniform NormGradientStrides strides,
+                   uniform uint group_count, uniform uint has_dsum, uniform uint partials_use,
+                   uniform Input<ELEMENT> x, uniform Input<f32> weight, uniform Input<f32> statistics,
+                   uniform Input<ELEMENT> dy, uniform Input<ELEMENT> dsum, uniform Output<ELEMENT> dx,
+                   uniform Output<f32> partials, uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
+  const uint round_count = max(divide_up(rows.count, group_count * (group_size / rows.team_size)), 1);
+  // Only the larger variant is given rows that it cannot hold. Knowing that spares many registers.
+  const uint stretches = PACKS == 2 ? 1 : stretch_count(rows);
+  const Partials use = Partials(partials_use);
+  ColumnSums columns = ColumnSums();
+  for (uint round = 0; round < round_count; ++round) {
+    const Team team = Team(rows, round * group_count + group.x, thread);
+    const uint x_start = heads.start(team, strides.x);
+    const float mean = team.width > 0 ? statistics.at(2 * team.row) : 0.0;
+    const float scale = team.width > 0 ? statistics.at(2 * team.row + 1) : 0.0;
+
+    Held inputs;
+    Held upstream;
+    float4 sums = 0.0;
+    for (uint left = stretches; left > 0; --left) {
+      const Stretch stretch = Stretch(team, left - 1, team.width, x, x_start);
+      inputs = Held(x, x_start, stretch, 0.0);
+      upstream = Held(dy, heads.start(team, strides.dy), stretch, 0.0);
+      [ForceUnroll] for (uint pack = 0; pack < PACKS; ++pack) {
+        if (!stretch.has(pack)) continue;
+        const Pack weighted = upstream.get(pack) * stretch.load_weights(weight, pack);
+        sums.xy += float2(weighted.total(), (weighted * (inputs.get(pack) - mean)).total());
+      }
+    }
+    const Team next = Team(rows, (round + 1) * group_count + group.x, thread);
+    const Stretch ahead = Stretch(next, 0, next.width, x, 0);
+    ahead.prefetch(x, heads.start(next, strides.x));
+    ahead.prefetch(dy, heads.start(next, strides.dy));
+    if (has_dsum != 0) ahead.prefetch(dsum, heads.start(next, strides.dsum));
+    sums = team.reduce<TwoSums>(rows, sums) / rows.width;
+    const float shift = heads.centered != 0 ? sums.x : 0.0;
+    const float slope = sums.y * scale;
+
+    for (uint number = 0; number < stretches; ++number) {
+      const Stretch stretch = Stretch(team, number, team.width, x, x_start);
+      if (number > 0) {
+        inputs = Held(x, x_start, stretch, 0.0);
+        upstream = Held(dy, heads.start(team, strides.dy), stretch, 0.0);
+      }
+      Held carried = upstream;
+      if (has_dsum != 0) carried = Held(dsum, heads.start(team, strides.dsum), stretch, 0.0);
+      [ForceUnroll] for (uint pack = 0; pack < PACKS; ++pack) {
+        if (!stretch.has(pack)) continue;
+        const Pack unit = (inputs.get(pack) - mean) * scale;
+        const Pack gradient = upstream.get(pack);
+        Pack result = (gradient * stretch.load_weights(weight, pack) - shift - unit * slope) * scale;
+        if (has_dsum != 0) result = result + carried.get(pack);
+        stretch.store(dx, heads.start(team, strides.dx), pack, result);
+        columns.add(pack, gradient * unit, gradient);
+      }
+      // A row that is too long to hold leaves no room for its sums either.
+      if (stretches > 1 && use != Partials.none) {
+        columns.flush(rows, group.x, thread, stretch, partials, use == Partials.add || round > 0);
+      }
+    }
+  }
+  if (stretches == 1 && use != Partials.none) {
+    const Stretch stretch = Stretch(Team(rows, 0, thread), 0, rows.width, x, 0);
+    columns.flush(rows, group.x, thread, stretch, partials, use == Partials.add);
+  }
+}
