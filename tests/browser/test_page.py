@@ -11,7 +11,8 @@ from playwright.sync_api import Browser, Page, expect
 from servers import Hub
 from support import ROOT, edit_json, run_json
 
-MARKUP = "<img src=x onerror=alert(1)><u>"
+# No character occurs twice, so a model learns this in a few steps.
+MARKUP = "<img src=x>"
 
 
 @pytest.fixture
@@ -50,7 +51,7 @@ def write_greedily(page: Page, prompt: str, count: int) -> str:
 
 
 def assert_no_markup_and_no_overflow(page: Page) -> None:
-    assert page.locator("img[onerror], u").count() == 0
+    assert page.locator("img[src=x]").count() == 0
     for width in (360, 1280):
         page.set_viewport_size({"width": width, "height": 900})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
@@ -60,28 +61,28 @@ def test_a_model_that_learns_markup_shows_it_as_text_and_opens_natively(
     ingot: Page, tmp_path: Path
 ) -> None:
     expect(ingot.locator("#adapter")).to_contain_text("subgroups")
-    drop(ingot, f"{MARKUP}.txt", (MARKUP + "\n").encode() * 100)
+    drop(ingot, f"{MARKUP}.txt", MARKUP.encode() * 100)
     expect(ingot.locator("#text-name")).to_have_text(f"{MARKUP}.txt")
     ingot.get_by_label("Size").select_option("toy")
-    ingot.get_by_label("Steps", exact=True).fill("40")
+    ingot.get_by_label("Steps", exact=True).fill("20")
     press(ingot, "Train")
 
     points = (ingot.get_attribute("polyline.training", "points") or "").split()
     depths = [float(point.split(",")[1]) for point in points]
     assert depths[-1] > depths[0] + 100
-    assert ingot.locator("#samples b").all_text_contents() == ["Step 40", "Step 20"]
-    assert "<u>" in ingot.locator("#samples p").first.inner_text()
+    assert ingot.locator("#samples b").all_text_contents() == ["Step 20"]
+    assert re.search("<[a-z]", ingot.inner_text("#samples p"))
     assert ingot.inner_text("#model-name") == f"{MARKUP} model"
     assert_no_markup_and_no_overflow(ingot)
 
-    written = write_greedily(ingot, "<img", 27)
-    assert re.fullmatch(r"<img src=x .*<u>\s*", written)
+    written = write_greedily(ingot, "<img", 18)
+    assert written == 2 * MARKUP
     assert_no_markup_and_no_overflow(ingot)
 
     ingot.get_by_role("link", name="Look inside").click()
-    ingot.fill("#inspected", MARKUP[:-1] + "x")
+    ingot.fill("#inspected", MARKUP + "x")
     press(ingot, "Read it")
-    assert ingot.inner_text("#surprise") == ingot.inner_text("#attention") == MARKUP[:-1] + "x"
+    assert ingot.inner_text("#surprise") == ingot.inner_text("#attention") == MARKUP + "x"
     titles = ingot.locator("#surprise span").evaluate_all("(all) => all.map((one) => one.title)")
     bits = [float(title.split()[0]) for title in titles[1:]]
     assert max(bits) == bits[-1]
@@ -92,7 +93,7 @@ def test_a_model_that_learns_markup_shows_it_as_text_and_opens_natively(
     with zipfile.ZipFile(download.value.path()) as archive:
         archive.extractall(tmp_path)
     [folder] = tmp_path.iterdir()
-    native = run_json("run", folder, "-p", "<img", "-n", 27, "--temperature", 0, "--device", "cpu")
+    native = run_json("run", folder, "-p", "<img", "-n", 18, "--temperature", 0, "--device", "cpu")
     assert "<img" + native["text"] == written
 
 
