@@ -133,8 +133,10 @@ struct Team {
   /// `partials`. When finishing, `summary` must be that of nothing.
   float4 reduce_parts<S : ISummary>(Rows rows, float4 summary, Output<f32> partials) {
     float4 result = summary;
-    if (is_at(rows, Stage.finish) && thread < part_count(rows) && row < rows.count) {
-      result = asfloat(partials.words(4 * (row * part_count(rows) + thread)));
+    // Read up front: Chromium takes `rows` as not uniform once only some threads have passed it on.
+    const uint parts = part_count(rows);
+    if (is_at(rows, Stage.finish) && thread < parts && row < rows.count) {
+      result = asfloat(partials.words(4 * (row * parts + thread)));
     }
     result = reduce<S>(rows, result);
     if (is_at(rows, Stage.gather) && thread == 0 && row < rows.count) {

@@ -42,7 +42,12 @@ struct Masking {
     if (MaskKind(kind) == MaskKind.none || stretch.end == 0) return held;
     [ForceUnroll] for (uint pack = 0; pack < PACKS; ++pack) {
       Pack values = held.get(pack) * scale;
-      [ForceUnroll] for (uint i = 0; i < pack_size; ++i) {
+#ifdef TARGET_WGSL
+      [loop]  // Unrolled, this takes SwiftShader minutes to compile.
+#else
+      [ForceUnroll]
+#endif
+      for (uint i = 0; i < pack_size; ++i) {
         const uint index = start(team) + min(stretch.column(pack, i), stretch.end - 1) * column_stride;
         float addend = minus_infinity();
         if (MaskKind(kind) == MaskKind.additive) {
