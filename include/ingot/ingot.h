@@ -12,6 +12,7 @@
 #include "ingot/graph.h"
 #include "ingot/model.h"
 #include "ingot/model_source.h"
+#include "ingot/muon.h"
 #include "ingot/nn.h"
 #include "ingot/ops.h"
 #include "ingot/optimizer.h"

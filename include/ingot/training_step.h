@@ -11,7 +11,7 @@
 
 namespace ingot {
 
-enum class OptimizerKind { adamw, sgd };
+enum class OptimizerKind { adamw, sgd, muon };
 
 struct StepOptions {
   int64_t batch = 12;  ///< Rows that go through the model together.

@@ -28,6 +28,7 @@ Metadata settings_of(const Model& model, const TextData& data, const TrainOption
   const Schedule& schedule = options.schedule;
   const auto text = [](const auto& value) { return fmt::format("{}", value); };
   const std::vector<int32_t> sample = data.sample();
+  constexpr std::array optimizer_names{"adamw", "sgd", "muon"};
   constexpr std::array decay_names{"cosine", "linear", "constant"};
   return {
       {"--data",
@@ -44,7 +45,7 @@ Metadata settings_of(const Model& model, const TextData& data, const TrainOption
       {"--accumulate", text(step.accumulate)},
       {"--dropout", text(step.dropout)},
       {"--seed", text(step.seed)},
-      {"--optimizer", step.optimizer == OptimizerKind::sgd ? "sgd" : "adamw"},
+      {"--optimizer", optimizer_names.at(static_cast<size_t>(step.optimizer))},
       {"--beta1", text(step.beta1)},
       {"--beta2", text(step.beta2)},
       {"--weight-decay", text(step.weight_decay)},

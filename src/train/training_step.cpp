@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/error.h"
+#include "ingot/muon.h"
 #include "ingot/ops.h"
 #include "train/memory_hint.h"
 
@@ -25,6 +26,16 @@ StepOptions validated(const StepOptions& options, const Model& model) {
   return options;
 }
 
+std::unique_ptr<Optimizer> make_muon(const Model& model, const AdamWOptions& adamw) {
+  std::vector<Tensor> matrices;
+  std::vector<Tensor> others;
+  for (const auto& [name, tensor] : model.named_parameters()) {
+    (name.starts_with("blocks.") && tensor.rank() == 2 ? matrices : others).push_back(tensor);
+  }
+  return std::make_unique<Muon>(matrices, others,
+                                MuonOptions{.adamw = adamw, .dtype = model.dtype()});
+}
+
 std::unique_ptr<Optimizer> make_optimizer(const Model& model, const StepOptions& options) {
   const bool loss_scaling = model.dtype() == DType::f16;
   if (options.optimizer == OptimizerKind::sgd) {
@@ -34,12 +45,13 @@ std::unique_ptr<Optimizer> make_optimizer(const Model& model, const StepOptions&
                                             .max_gradient_norm = options.max_gradient_norm,
                                             .loss_scaling = loss_scaling});
   }
-  return std::make_unique<AdamW>(model.parameters(),
-                                 AdamWOptions{.beta1 = options.beta1,
-                                              .beta2 = options.beta2,
-                                              .weight_decay = options.weight_decay,
-                                              .max_gradient_norm = options.max_gradient_norm,
-                                              .loss_scaling = loss_scaling});
+  const AdamWOptions adamw{.beta1 = options.beta1,
+                           .beta2 = options.beta2,
+                           .weight_decay = options.weight_decay,
+                           .max_gradient_norm = options.max_gradient_norm,
+                           .loss_scaling = loss_scaling};
+  if (options.optimizer == OptimizerKind::muon) return make_muon(model, adamw);
+  return std::make_unique<AdamW>(model.parameters(), adamw);
 }
 
 Tensor make_ids(const Device& device, const StepOptions& options) {

@@ -47,8 +47,9 @@ void replace_weights_by_gradients(const Model& model, const Batch& batch, const 
   graph.replay();
 }
 
-void run(const std::filesystem::path& folder, const Device& device, DType dtype) {
-  StepOptions options;
+void run(const std::filesystem::path& folder, const Device& device, DType dtype,
+         OptimizerKind optimizer) {
+  StepOptions options{.optimizer = optimizer};
   const std::vector<Step> steps = read_steps(folder / "batches.txt", options);
 
   const Model gradients = load_model(folder / "model", device, {.dtype = dtype});
@@ -65,12 +66,13 @@ void run(const std::filesystem::path& folder, const Device& device, DType dtype)
 }  // namespace
 
 int main(int argument_count, char** arguments) {
-  if (argument_count != 4) {
-    std::cerr << "usage: oracle_steps FOLDER DEVICE DTYPE\n";
+  if (argument_count != 5) {
+    std::cerr << "usage: oracle_steps FOLDER DEVICE DTYPE adamw|muon\n";
     return 2;
   }
   try {
-    run(arguments[1], Device::open(arguments[2]), parse_dtype(arguments[3]));
+    run(arguments[1], Device::open(arguments[2]), parse_dtype(arguments[3]),
+        std::string_view(arguments[4]) == "muon" ? OptimizerKind::muon : OptimizerKind::adamw);
     return 0;
   } catch (const Error& error) {
     std::cerr << error.what() << '\n';

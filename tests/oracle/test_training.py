@@ -6,6 +6,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import pytest
 import torch
@@ -43,19 +44,25 @@ def batches() -> list[tuple[Any, Any]]:
 
 
 @functools.cache
-def train_with_torch(tied: bool) -> Training:
+def train_with_torch(tied: bool, optimizer: str = "adamw") -> Training:
     """In f64, with the settings that StepOptions defaults to."""
     model = random_gpt2(tie_word_embeddings=tied).double()
     parameters = dict(model.named_parameters())
-    groups = [
-        {"params": [p for p in parameters.values() if p.dim() > 1], "weight_decay": 0.1},
-        {"params": [p for p in parameters.values() if p.dim() == 1], "weight_decay": 0.0},
+    for_muon = [
+        p for name, p in parameters.items() if optimizer == "muon" and ".h." in name and p.dim() > 1
     ]
-    optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.99))
+    others = [p for p in parameters.values() if not any(p is matrix for matrix in for_muon)]
+    groups = [
+        {"params": [p for p in others if p.dim() > 1], "weight_decay": 0.1},
+        {"params": [p for p in others if p.dim() == 1], "weight_decay": 0.0},
+    ]
+    optimizers = [torch.optim.AdamW(groups, betas=(0.9, 0.99))]
+    if for_muon:
+        optimizers.append(torch.optim.Muon(for_muon, adjust_lr_fn="match_rms_adamw"))
     gradients: dict[str, Any] = {}
     results = []
     for rate, (inputs, targets) in zip(LEARNING_RATES, batches(), strict=True):
-        optimizer.zero_grad()
+        model.zero_grad()
         loss = torch.nn.functional.cross_entropy(
             model(inputs).logits.flatten(0, 1), targets.flatten()
         )
@@ -64,21 +71,26 @@ def train_with_torch(tied: bool) -> Training:
         results.append(
             [loss.item(), torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0).item()]
         )
-        for group in optimizer.param_groups:
-            group["lr"] = rate
-        optimizer.step()
+        for each in optimizers:
+            for group in each.param_groups:
+                group["lr"] = rate
+            # Muon would round to bf16, whatever the parameters' type.
+            with mock.patch.object(torch.Tensor, "bfloat16", torch.Tensor.clone):
+                each.step()
     weights = {name: p.detach() for name, p in parameters.items()}
     return Training(gradients, weights, *torch.tensor(results, dtype=torch.float64).T)
 
 
-def train_with_ingot(folder: Path, tied: bool, device: str, dtype: str) -> Training:
+def train_with_ingot(
+    folder: Path, tied: bool, device: str, dtype: str, optimizer: str = "adamw"
+) -> Training:
     random_gpt2(tie_word_embeddings=tied).save_pretrained(folder / "model")
     numbers: list[float] = [ROWS, CONTEXT]
     for rate, (inputs, targets) in zip(LEARNING_RATES, batches(), strict=True):
         numbers += [rate, *inputs.flatten().tolist(), *targets.flatten().tolist()]
     (folder / "batches.txt").write_text(" ".join(map(str, numbers)))
 
-    program = [str(BIN_DIR / "oracle_steps"), str(folder), device, dtype]
+    program = [str(BIN_DIR / "oracle_steps"), str(folder), device, dtype, optimizer]
     result = subprocess.run(program, capture_output=True, text=True)
     if dtype != "f32" and "cannot compute in" in result.stderr:
         pytest.skip(result.stderr.strip())
@@ -121,6 +133,13 @@ def worst_errors(actual: Training, expected: Training) -> dict[str, float]:
 @pytest.mark.parametrize("tied", [True, False], ids=["tied", "untied"])
 def test_every_gradient_and_ten_adamw_steps(tmp_path: Path, tied: bool, device: str) -> None:
     errors = worst_errors(train_with_ingot(tmp_path, tied, device, "f32"), train_with_torch(tied))
+    print(device, errors)
+    assert max(errors.values()) <= 1e-4, errors
+
+
+def test_ten_muon_steps(tmp_path: Path, device: str) -> None:
+    ours = train_with_ingot(tmp_path, True, device, "f32", "muon")
+    errors = worst_errors(ours, train_with_torch(True, "muon"))
     print(device, errors)
     assert max(errors.values()) <= 1e-4, errors
 

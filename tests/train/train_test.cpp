@@ -44,7 +44,8 @@ INSTANTIATE_ON_DEVICES(Resume);
 TEST_P(Resume, FiveStepsAndFiveMoreGiveTheBitsOfTen) {
   for (const auto& [dtype, optimizer] : {std::pair{DType::bf16, OptimizerKind::adamw},
                                          {DType::f16, OptimizerKind::adamw},
-                                         {DType::f32, OptimizerKind::sgd}}) {
+                                         {DType::f32, OptimizerKind::sgd},
+                                         {DType::f32, OptimizerKind::muon}}) {
     if (!device().info().supports(dtype)) continue;
     SCOPED_TRACE(to_string(dtype));
     const auto new_model = [&] { return small_model(device(), small_config(), dtype); };
