@@ -26,6 +26,7 @@ find_package(nlohmann_json REQUIRED)
 
 add_subdirectory(src)
 add_subdirectory(apps/cli)
+add_subdirectory(plugins/mpi)
 if(INGOT_TESTS)
   enable_testing()
   add_subdirectory(tests)

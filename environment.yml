@@ -29,6 +29,7 @@ dependencies:
   - gmock=1.17
   - mesa-lavapipe=26.2
   - vulkan-validation-layers=1.4.341
+  - openmpi=4.1
   - clang-tools=22.1
   - clang-22=22.1
   - pytorch-cpu=2.13

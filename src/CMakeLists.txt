@@ -9,7 +9,7 @@ if(INGOT_CUDA AND CUDAToolkit_NVCC_EXECUTABLE AND CUDAToolkit_FOUND)
   list(FILTER sources EXCLUDE REGEX "_absent\\.cpp$")
 else()
   message(NOTICE "Building without the CUDA device")
-  list(FILTER sources EXCLUDE REGEX "/(cuda_backend|cuda_driver|cublas)\\.cpp$")
+  list(FILTER sources EXCLUDE REGEX "/(cuda_backend|cuda_driver|nccl|cublas)\\.cpp$")
 endif()
 
 # Only headers: the drivers and NVIDIA's libraries are loaded at run time.

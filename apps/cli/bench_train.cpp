@@ -31,15 +31,6 @@ double operations_per_token(const ModelConfig& config) {
          static_cast<double>(config.layer_count * layer + config.width * config.vocabulary_size);
 }
 
-size_t memory_bytes(const Model& model, const TrainingStep& step) {
-  size_t total = step.graph().memory_bytes();
-  for (const auto& tensors : {model.named_parameters(), step.state()}) {
-    for (const auto& [name, tensor] : tensors)
-      total += tensor.element_count() * size_of(tensor.dtype());
-  }
-  return total;
-}
-
 std::string describe(const Json& report) {
   const auto number = [&](const char* key) { return report.at(key).get<double>(); };
   const auto word = [&](const char* key) { return report.at(key).get<std::string>(); };
@@ -119,7 +110,7 @@ class BenchTrain final : public Command {
                    {"slowest_step_seconds", timing.slowest_seconds},
                    {"timed_steps", timing.call_count},
                    {"first_step_seconds", first_step_seconds},
-                   {"memory_bytes", memory_bytes(model, step)},
+                   {"memory_bytes", step.memory_bytes()},
                    {"launches", step.graph().launch_count()},
                    {"loss", last.loss},
                    {"gradient_norm", last.gradient_norm},

@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <csignal>
 
 #include "command.h"
+#include "core/error.h"
 #include "interrupt.h"
 #include "output.h"
 #include "progress.h"
@@ -50,7 +52,8 @@ class Display {
     const double step_seconds =
         record.step > *first_step_
             ? since_first_.seconds() / static_cast<double>(record.step - *first_step_)
-            : static_cast<double>(options_.step.token_count()) / record.tokens_per_second;
+            : static_cast<double>(options_.step.token_count() * options_.step.share().count) /
+                  record.tokens_per_second;
     const double left = step_seconds * static_cast<double>(options_.steps - record.step);
     if (options_.max_seconds == 0) return left;
     return std::min(left, options_.max_seconds - since_start_.seconds());
@@ -92,22 +95,28 @@ class Train final : public Command {
                                  : StartMode::fresh;
     options.max_seconds = 60 * minutes_;
 
+    options.step.group = ProcessGroup::join();
+    options.step.bucket_bytes = bucket_kib_ << 10;
+    const bool reports = options.step.share().index == 0;
+
     tokenizer_.pretrained = pretrained_;
     tokenizer_.of_preset = recipe_.tokenizer;
     const auto [tokenizer, data] = open_training_data(data_path_, tokenizer_);
     data.require_context(options.step.context);
     const Model model = make_or_load_model(common, tokenizer);
-    fmt::print(stderr, "Training {} parameters on {} tokens, in {} on {} ({})\n",
-               format_count(static_cast<double>(model.parameter_count())),
-               format_count(static_cast<double>(data.training().size())), to_string(model.dtype()),
-               model.device().name(), model.device().info().hardware);
 
     const Stopwatch stopwatch;
-    const TrainResult result = train_with_display(model, tokenizer, data);
-    common.json ? print_json(to_json(result, model, stopwatch.seconds()))
-                : print_text(summarize(result, stopwatch.seconds()));
-    // As the shell reports a program that a signal ended.
-    return result.end == TrainEnd::interrupted ? 128 + caught_interrupt() : 0;
+    options.should_stop = [](int64_t) { return caught_interrupt() != 0; };
+    catch_interrupts();
+    const TrainResult result = reports ? train_with_display(model, tokenizer, data)
+                                       : train(model, tokenizer, data, folder_, options);
+    if (reports) {
+      common.json ? print_json(to_json(result, model, stopwatch.seconds()))
+                  : print_text(summarize(result, stopwatch.seconds()));
+    }
+    if (result.end != TrainEnd::interrupted) return 0;
+    // As the shell reports a program that a signal ended. It may have gone to another process.
+    return 128 + (caught_interrupt() != 0 ? caught_interrupt() : SIGTERM);
   }
 
  private:
@@ -147,13 +156,17 @@ class Train final : public Command {
         number_flag("--minutes", minutes_, unbounded, "Stop after this long"),
         count_flag("--save-every", options.save_every, 0,
                    "Steps between checkpoints (default: about once a minute)"),
+        count_flag("--bucket-kib", bucket_kib_, 1,
+                   "Under mpirun, how much of the gradients is summed at a time"),
         switch_flag("--resume", resume_, "Continue the run in DIR; repeat its other flags"),
         switch_flag("--overwrite", overwrite_, "Replace the run or model in DIR"),
     };
   }
 
   Model make_or_load_model(const CommonOptions& common, const Tokenizer& tokenizer) {
-    const Device device = common.open_device();
+    const std::shared_ptr<ProcessGroup>& group = recipe_.training.step.group;
+    const Device device = group ? group->open_device(common.device_name, common.device_options)
+                                : common.open_device();
     const DType dtype = common.dtype_for(device);
     if (pretrained_) return load_model(*pretrained_, device, {.dtype = dtype});
 
@@ -168,12 +181,21 @@ class Train final : public Command {
   }
 
   TrainResult train_with_display(const Model& model, const Tokenizer& tokenizer,
-                                 const TextData& data) const {
+                                 const TextData& data) {
+    const int process_count = recipe_.training.step.share().count;
+    fmt::print(stderr, "Training {} parameters on {} tokens, in {} on {} ({}){}\n",
+               format_count(static_cast<double>(model.parameter_count())),
+               format_count(static_cast<double>(data.training().size())), to_string(model.dtype()),
+               model.device().name(), model.device().info().hardware,
+               process_count > 1 ? fmt::format(", in {} processes", process_count) : "");
     TrainOptions options = recipe_.training;
+    options.on_start = [&](size_t memory_bytes) {
+      memory_bytes_ = memory_bytes;
+      fmt::print(stderr, "The run takes about {} of memory on {}\n", format_bytes(memory_bytes),
+                 model.device().name());
+    };
     Display display(options);
     options.on_progress = [&](const TrainRecord& record) { display.show(record); };
-    options.should_stop = [](int64_t) { return caught_interrupt() != 0; };
-    catch_interrupts();
     return train(model, tokenizer, data, folder_, options);
   }
 
@@ -189,6 +211,8 @@ class Train final : public Command {
             {"skipped_steps", result.last.skipped_steps},
             {"stop_reason", name_of(result.end)},
             {"parameters", model.parameter_count()},
+            {"memory_bytes", memory_bytes_},
+            {"processes", recipe_.training.step.share().count},
             {"device", model.device().name()},
             {"dtype", to_string(model.dtype())},
             {"out", folder_}};
@@ -219,6 +243,8 @@ class Train final : public Command {
   std::string data_path_;
   std::string folder_;
   double minutes_ = 0;
+  size_t bucket_kib_ = StepOptions().bucket_bytes >> 10;
+  size_t memory_bytes_ = 0;
   bool resume_ = false;
   bool overwrite_ = false;
 };

@@ -5,6 +5,7 @@
 
 #include "ingot/graph.h"
 #include "ingot/model.h"
+#include "ingot/process_group.h"
 #include "ingot/tokens.h"
 
 namespace ingot {
@@ -18,17 +19,22 @@ struct Evaluation {
 /// Scores a model, as its parameters are at each call, by replaying one captured forward pass.
 class Evaluator {
  public:
-  Evaluator(Model model, int64_t batch, int64_t context);
+  /// The processes of a `group` share out the windows, and all get the whole result.
+  Evaluator(Model model, int64_t batch, int64_t context,
+            std::shared_ptr<ProcessGroup> group = nullptr);
 
   /// Predicts every token but the first, in windows of the context that do not overlap. If there
   /// are more than a nonzero `max_tokens`, takes windows spread evenly over the text.
   Evaluation operator()(std::span<const int32_t> ids, int64_t max_tokens = 0) const;
   Evaluation operator()(const Tokens& ids, int64_t max_tokens = 0) const;
 
+  size_t memory_bytes() const { return graph_.memory_bytes(); }
+
  private:
   Graph capture();
 
   Model model_;
+  std::shared_ptr<ProcessGroup> group_;
   Tensor inputs_;
   Tensor targets_;
   Tensor sums_;  // Of the losses, and of the correct predictions.

@@ -17,6 +17,7 @@
 #include "ingot/ops.h"
 #include "ingot/optimizer.h"
 #include "ingot/prepare.h"
+#include "ingot/process_group.h"
 #include "ingot/random.h"
 #include "ingot/rows.h"
 #include "ingot/schedule.h"

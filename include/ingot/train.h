@@ -47,6 +47,8 @@ struct TrainOptions {
   int64_t save_every = 0;  ///< Steps between checkpoints; 0 means about once a minute.
   StartMode start = StartMode::fresh;
 
+  /// Called before the first step, with an estimate of the device memory that the run takes.
+  std::function<void(size_t memory_bytes)> on_start;
   /// Called a few times a second, and after each evaluation.
   std::function<void(const TrainRecord&)> on_progress;
   /// Asked after each step. Returning true saves a checkpoint and ends the run.
@@ -64,6 +66,9 @@ struct TrainResult {
 
 /// Trains `model` in place. `folder` becomes a Hugging Face folder with the model that scored best,
 /// and also gets checkpoint.ingot, metrics.csv and loss.svg.
+///
+/// Every process of `options.step.group` makes this call. Only rank 0 uses the folder, all start
+/// from its weights, and all stop when any is asked to.
 TrainResult train(const Model& model, const Tokenizer& tokenizer, const TextData& data,
                   const std::filesystem::path& folder, const TrainOptions& options);
 

@@ -8,6 +8,7 @@
 #include "ingot/graph.h"
 #include "ingot/model.h"
 #include "ingot/optimizer.h"
+#include "ingot/process_group.h"
 
 namespace ingot {
 
@@ -26,6 +27,13 @@ struct StepOptions {
   float weight_decay = 0.1F;
   float max_gradient_norm = 1;  ///< 0 turns clipping off.
 
+  /// The processes that take each step together, if any. Each brings `row_count` rows of its own.
+  std::shared_ptr<ProcessGroup> group;
+  /// Gradients are summed over them this much at a time. Less starts sooner in the backward pass;
+  /// more has less overhead for each byte.
+  size_t bucket_bytes = size_t{32} << 20;
+
+  Share share() const { return group ? Share{group->place().rank, group->place().size} : Share{}; }
   int64_t row_count() const { return accumulate * batch; }
   int64_t token_count() const { return row_count() * context; }
 };
@@ -56,8 +64,12 @@ class TrainingStep {
 
   const Graph& graph() const { return graph_; }
 
+  /// The device memory of the parameters, the optimizer's state and all that a step makes.
+  size_t memory_bytes() const;
+
  private:
   void queue_step();
+  std::vector<RandomKey> draw_keys() const;
   void write_shares(const Batch& batch);
 
   Model model_;
@@ -66,7 +78,7 @@ class TrainingStep {
   Random random_;
   Tensor inputs_;  // Both are [accumulate, batch, context].
   Tensor targets_;
-  Tensor shares_;   // Each batch's share of the step's counted targets.
+  Tensor shares_;   // Each batch's share of the counted targets of all the processes.
   Tensor results_;  // [result_capacity, 2], the newest last.
   Graph graph_;
 

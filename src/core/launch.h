@@ -45,6 +45,8 @@ struct Launch {
   int64_t group_count = 0;
   uint32_t cluster_size = 1;  ///< Neighbouring groups that run together, and can share memory.
   std::function<void(Backend&)> call;
+  /// The call reads or writes buffers from the host, so a graph makes it between two recordings.
+  bool is_interlude = false;
 };
 
 /// Dispatches are limited to 65,535 groups a side, so longer ones fold into rows of this many.

@@ -86,6 +86,11 @@ Capture Runtime::capture(const std::function<void()>& work) {
   return capture;
 }
 
+std::vector<Launch>& Runtime::captured_launches() {
+  if (!is_capturing()) fail("no graph is being captured");
+  return capture_->launches;
+}
+
 void Runtime::synchronize() {
   require_not_capturing("wait for the device");
   backend_->synchronize();

@@ -43,6 +43,8 @@ class Runtime {
 
   Capture capture(const std::function<void()>& work);
   bool is_capturing() const { return capture_ != nullptr; }
+  /// Those of the capture in progress, for work that has to go among them.
+  std::vector<Launch>& captured_launches();
 
   void synchronize();
 

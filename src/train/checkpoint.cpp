@@ -42,7 +42,8 @@ Metadata settings_of(const Model& model, const TextData& data, const TrainOption
       {"--dtype", text(to_string(model.dtype()))},
       {"--batch", text(step.batch)},
       {"--context", text(step.context)},
-      {"--accumulate", text(step.accumulate)},
+      // Either may be traded for the other.
+      {"--accumulate times the processes", text(step.accumulate * step.share().count)},
       {"--dropout", text(step.dropout)},
       {"--seed", text(step.seed)},
       {"--optimizer", optimizer_names.at(static_cast<size_t>(step.optimizer))},

@@ -1,6 +1,7 @@
 #include "ingot/evaluate.h"
 
 #include <algorithm>
+#include <array>
 
 #include "core/error.h"
 #include "ingot/autograd.h"
@@ -9,8 +10,10 @@
 
 namespace ingot {
 
-Evaluator::Evaluator(Model model, int64_t batch, int64_t context)
+Evaluator::Evaluator(Model model, int64_t batch, int64_t context,
+                     std::shared_ptr<ProcessGroup> group)
     : model_(std::move(model)),
+      group_(group ? std::move(group) : ProcessGroup::alone()),
       inputs_(Tensor::empty(model_.device(), {batch, context}, DType::i32)),
       targets_(Tensor::empty(model_.device(), {batch, context}, DType::i32)),
       graph_(capture()) {}
@@ -37,9 +40,12 @@ Evaluation Evaluator::operator()(const Tokens& ids, int64_t max_tokens) const {
                                   ? std::max<int64_t>(max_tokens / context, 1)
                                   : window_count;
 
-  Evaluation total;
+  const ProcessGroup::Place place = group_->place();
+  std::array<double, 3> totals{};
+  auto& [loss, correct, tokens] = totals;
   Batch batch;
-  for (int64_t first = 0; first < taken_count; first += row_count) {
+  for (int64_t first = place.rank * row_count; first < taken_count;
+       first += place.size * row_count) {
     batch.inputs.assign(row_count * context, 0);
     batch.targets.assign(row_count * context, ignored_target);
     for (int64_t row = 0; row < std::min(row_count, taken_count - first); ++row) {
@@ -48,18 +54,17 @@ Evaluation Evaluator::operator()(const Tokens& ids, int64_t max_tokens) const {
       model_.check_ids(window);
       std::copy(window.begin(), window.end() - 1, batch.inputs.begin() + row * context);
       std::copy(window.begin() + 1, window.end(), batch.targets.begin() + row * context);
-      total.tokens += std::ssize(window) - 1;
+      tokens += static_cast<double>(window.size() - 1);
     }
     inputs_.write_ids(batch.inputs);
     targets_.write_ids(batch.targets);
     graph_.replay();
     const std::vector<float> sums = sums_.to_floats();
-    total.loss += sums[0];
-    total.accuracy += sums[1];
+    loss += sums[0];
+    correct += sums[1];
   }
-  total.loss /= static_cast<double>(total.tokens);
-  total.accuracy /= static_cast<double>(total.tokens);
-  return total;
+  group_->sum(totals);
+  return {loss / tokens, correct / tokens, static_cast<int64_t>(tokens)};
 }
 
 }  // namespace ingot

@@ -1,12 +1,16 @@
 #include "ingot/train.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "core/error.h"
+#include "core/runtime.h"
 #include "core/stopwatch.h"
 #include "train/checkpoint.h"
 #include "train/memory_hint.h"
+#include "train/metrics.h"
+#include "train/parallel/broadcast.h"
 #include "train/run_folder.h"
 
 namespace ingot {
@@ -30,27 +34,42 @@ struct Tally {
   double mean(double total) const { return steps > 0 ? total / static_cast<double>(steps) : 0; }
 };
 
+/// Processes that differ in these would wait for each other for ever, or drift apart.
+void require_agreement(ProcessGroup& group, Metadata settings, const Device& device,
+                       const TrainOptions& options) {
+  settings.insert({{"--device", device.name().substr(0, device.name().find(':'))},
+                   {"--portable", device.runtime().options().portable_only ? "yes" : "no"},
+                   {"--resume", options.start == StartMode::resume ? "yes" : "no"},
+                   {"--steps", std::to_string(options.steps)},
+                   {"--eval-every", std::to_string(options.evaluate_every)},
+                   {"--patience", std::to_string(options.patience)},
+                   {"--bucket-kib", std::to_string(options.step.bucket_bytes >> 10)}});
+  for (const auto& [name, value] : settings) {
+    const std::string first = broadcast_text(group, value);
+    if (first == value) continue;
+    fail("rank {} has {} {} and rank 0 has {}. All processes need the same data and settings.",
+         group.place().rank, name, value, first);
+  }
+}
+
 class Trainer {
  public:
-  Trainer(const Model& model, const Tokenizer& tokenizer, const TextData& data, const Path& folder,
-          const TrainOptions& options)
+  /// Only rank 0 has a folder.
+  Trainer(const Model& model, const TextData& data, const TrainOptions& options,
+          ProcessGroup& group, Metadata settings, std::unique_ptr<RunFolder> folder)
       : model_(model),
         data_(data),
         options_(options),
-        settings_(settings_of(model, data, options)),
-        folder_(folder, options.start, model.config(), tokenizer),
+        group_(group),
+        settings_(std::move(settings)),
+        folder_(std::move(folder)),
         step_(model, options.step),
         evaluator_(with_memory_hint(options.step, [&] { return make_evaluator(); })) {
-    if (options.start != StartMode::resume) {
-      folder_.start_afresh();
-      return;
-    }
-    records_ = restore_checkpoint(folder_.checkpoint_path(), settings_, state());
-    current_ = records_.back();
-    for (const TrainRecord& record : records_) note_evaluation(record);
+    options.start == StartMode::resume ? resume() : start_afresh();
   }
 
   TrainResult run() {
+    if (options_.on_start) options_.on_start(step_.memory_bytes() + evaluator_.memory_bytes());
     std::optional<TrainEnd> end = end_by_progress();
     // A resumed run may have no step left to take, yet lack the evaluation that ends a run.
     if (end && !current_.validation) {
@@ -61,15 +80,28 @@ class Trainer {
       queue_step();
       end = after_step(end_by_request());
     }
-    folder_.wait();
+    wait_for_folder();
     return {*end, records_.back(), best_, tokens_per_second(whole_run_)};
   }
 
  private:
+  void start_afresh() {
+    if (folder_) folder_->start_afresh();
+    broadcast_tensors(group_, model_.named_parameters());
+  }
+
+  void resume() {
+    if (folder_) records_ = restore_checkpoint(folder_->checkpoint_path(), settings_, state());
+    records_ = parse_csv(broadcast_text(group_, to_csv(records_)), "rank 0's metrics");
+    broadcast_tensors(group_, state());
+    current_ = records_.back();
+    for (const TrainRecord& record : records_) note_evaluation(record);
+  }
+
   Evaluator make_evaluator() const {
     const int64_t context = options_.step.context;
     const int64_t window_count = (data_.validation().size() + context - 1) / context;
-    return {model_, std::min(options_.step.batch, window_count), context};
+    return {model_, std::min(options_.step.batch, window_count), context, options_.step.group};
   }
 
   std::vector<NamedTensor> state() const {
@@ -84,7 +116,9 @@ class Trainer {
     const StepOptions& step = options_.step;
     const float learning_rate = options_.schedule.at(current_.step, options_.steps);
     if (unread_steps_++ == 0) since_queueing_.restart();
-    step_.run(data_.batch(step.seed, current_.step, step.row_count(), step.context), learning_rate);
+    const int64_t row_count = step.row_count() * step.share().count;
+    step_.run(data_.batch(step.seed, current_.step, row_count, step.context, step.share()),
+              learning_rate);
     ++current_.step;
     current_.learning_rate = learning_rate;
     current_.validation.reset();
@@ -100,10 +134,12 @@ class Trainer {
 
   std::optional<TrainEnd> end_by_request() const {
     if (const auto end = end_by_progress()) return end;
-    if (options_.should_stop && options_.should_stop(current_.step)) return TrainEnd::interrupted;
-    if (options_.max_seconds > 0 && since_start_.seconds() >= options_.max_seconds) {
-      return TrainEnd::out_of_time;
-    }
+    const bool is_asked = options_.should_stop && options_.should_stop(current_.step);
+    const bool is_late = options_.max_seconds > 0 && since_start_.seconds() >= options_.max_seconds;
+    std::array votes{is_asked ? 1.0 : 0.0, is_late ? 1.0 : 0.0};
+    group_.sum(votes);
+    if (votes[0] > 0) return TrainEnd::interrupted;
+    if (votes[1] > 0) return TrainEnd::out_of_time;
     return std::nullopt;
   }
 
@@ -125,7 +161,7 @@ class Trainer {
     if (!end) end = end_by_progress();
     const bool checkpointing = end || every(options_.save_every) || checkpoint_is_due(evaluating);
     // Until there is a best model, the folder gets the latest.
-    if (evaluating || checkpointing) save(improved || !best_, checkpointing);
+    if (folder_ && (evaluating || checkpointing)) save(improved || !best_, checkpointing);
     return end;
   }
 
@@ -161,13 +197,14 @@ class Trainer {
   }
 
   double tokens_per_second(const Tally& tally) const {
-    const auto tokens = static_cast<double>(tally.steps * options_.step.token_count());
+    const auto tokens =
+        static_cast<double>(tally.steps * options_.step.token_count() * group_.place().size);
     return tally.seconds > 0 ? tokens / tally.seconds : 0;
   }
 
   void require_finite(std::string_view name, double loss, int64_t step) {
     if (std::isfinite(loss)) return;
-    folder_.wait();
+    wait_for_folder();
     fail("the {} is {} at step {}, so training stopped and saved nothing more. Try a lower --lr{}.",
          name, std::isnan(loss) ? "NaN" : "infinite", step,
          model_.dtype() == DType::f16 ? " or --dtype f32" : "");
@@ -196,15 +233,20 @@ class Trainer {
       has_checkpoint_ = true;
       since_checkpoint_.restart();
     }
-    folder_.save(std::move(snapshot));
+    folder_->save(std::move(snapshot));
+  }
+
+  void wait_for_folder() {
+    if (folder_) folder_->wait();
   }
 
   const Model& model_;
   const TextData& data_;
   const TrainOptions& options_;
+  ProcessGroup& group_;
   Stopwatch since_start_;
   Metadata settings_;
-  RunFolder folder_;
+  std::unique_ptr<RunFolder> folder_;
   TrainingStep step_;
   Evaluator evaluator_;
 
@@ -228,7 +270,14 @@ TrainResult train(const Model& model, const Tokenizer& tokenizer, const TextData
   if (options.steps < 1) fail("a run needs at least 1 step, not {}", options.steps);
   data.require_context(options.step.context);
   model.check_ids(data.sample());
-  return Trainer(model, tokenizer, data, folder, options).run();
+
+  const auto group = options.step.group ? options.step.group : ProcessGroup::alone();
+  const Metadata settings = settings_of(model, data, options);
+  require_agreement(*group, settings, model.device(), options);
+  auto own_folder = group->place().rank == 0 ? std::make_unique<RunFolder>(
+                                                   folder, options.start, model.config(), tokenizer)
+                                             : nullptr;
+  return Trainer(model, data, options, *group, settings, std::move(own_folder)).run();
 }
 
 }  // namespace ingot

@@ -7,6 +7,7 @@
 #include "ingot/muon.h"
 #include "ingot/ops.h"
 #include "train/memory_hint.h"
+#include "train/parallel/sum_gradients.h"
 
 namespace ingot {
 namespace {
@@ -84,15 +85,33 @@ TrainingStep::TrainingStep(Model model, const StepOptions& options)
         }
       })) {}
 
+/// Every process draws the keys of all, so that their generators stay alike and several processes
+/// drop what one would with as many times the accumulation.
+std::vector<RandomKey> TrainingStep::draw_keys() const {
+  std::vector<RandomKey> keys(options_.accumulate);
+  if (options_.dropout == 0) return keys;
+  const Share share = options_.share();
+  for (int rank = 0; rank < share.count; ++rank) {
+    for (RandomKey& key : keys) {
+      const RandomKey drawn = random_.next();
+      if (rank == share.index) key = drawn;
+    }
+  }
+  return keys;
+}
+
 void TrainingStep::queue_step() {
+  const std::vector<RandomKey> keys = draw_keys();
   Tensor step_loss;
   for (int64_t index = 0; index < options_.accumulate; ++index) {
-    const ForwardOptions pass{.dropout = options_.dropout,
-                              .key = options_.dropout > 0 ? random_.next() : RandomKey()};
+    const ForwardOptions pass{.dropout = options_.dropout, .key = keys[index]};
     Tensor loss = model_.loss(part(inputs_, index), part(targets_, index), pass);
-    if (options_.accumulate > 1) loss = loss * part(shares_, index);
+    if (options_.accumulate > 1 || options_.group) loss = loss * part(shares_, index);
     optimizer_->scale_loss(loss).backward();
     step_loss = index == 0 ? loss.detach() : step_loss + loss.detach();
+  }
+  if (options_.group) {
+    sum_gradients(options_.group, step_loss, model_.parameters(), options_.bucket_bytes);
   }
   optimizer_->step();
 
@@ -108,8 +127,9 @@ void TrainingStep::write_shares(const Batch& batch) {
     const auto targets = std::span(batch.targets).subspan(index * batch_tokens, batch_tokens);
     shares[index] = static_cast<float>(batch_tokens - std::ranges::count(targets, ignored_target));
   }
-  const double total = std::max(std::accumulate(shares.begin(), shares.end(), 0.0), 1.0);
-  for (float& share : shares) share = static_cast<float>(share / total);
+  double total = std::accumulate(shares.begin(), shares.end(), 0.0);
+  if (options_.group) options_.group->sum(std::span(&total, 1));
+  for (float& share : shares) share = static_cast<float>(share / std::max(total, 1.0));
 
   if (shares == written_shares_) return;
   shares_.write_floats(shares);
@@ -151,6 +171,16 @@ std::vector<NamedTensor> TrainingStep::state() const {
   for (NamedTensor& tensor : tensors) tensor.name.insert(0, "optimizer.");
   tensors.push_back({"random", random_.state()});
   return tensors;
+}
+
+size_t TrainingStep::memory_bytes() const {
+  size_t total = graph_.memory_bytes();
+  for (const auto& tensors : {model_.named_parameters(), state()}) {
+    for (const auto& [name, tensor] : tensors) {
+      total += tensor.element_count() * size_of(tensor.dtype());
+    }
+  }
+  return total;
 }
 
 }  // namespace ingot

@@ -57,6 +57,7 @@ struct Driver {
   INGOT_IMPORT(library, cuStreamDestroy);
   INGOT_IMPORT(library, cuStreamEndCapture);
   INGOT_IMPORT(library, cuStreamSynchronize);
+  INGOT_IMPORT(library, cuStreamWaitEvent);
 };
 
 }  // namespace ingot::cuda

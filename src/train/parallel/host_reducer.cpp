@@ -1,0 +1,76 @@
+#include <deque>
+#include <future>
+
+#include "core/backend.h"
+#include "train/parallel/reducer.h"
+
+namespace ingot {
+namespace {
+
+/// MPI advances a sum only while it is being called, so the sums have a thread of their own.
+class HostReducer final : public Reducer {
+ public:
+  HostReducer(Backend& backend, std::shared_ptr<ProcessGroup> group)
+      : backend_(backend), group_(std::move(group)) {}
+
+  void start(const Bucket& bucket) override {
+    if (started_count_ == copies_.size()) copies_.emplace_back(bucket);
+    Copy& copy = copies_[started_count_++];
+    copy.for_each_tensor([&](const Binding& tensor, std::span<std::byte> bytes) {
+      backend_.read(tensor.buffer(), tensor.offset_bytes, bytes);
+    });
+    latest_ =
+        std::async(std::launch::async, [this, &copy, previous = std::move(latest_)]() mutable {
+          if (previous.valid()) previous.get();
+          group_->sum(copy.values);
+        });
+  }
+
+  void finish() override {
+    started_count_ = 0;
+    latest_.get();
+    for (Copy& copy : copies_) {
+      copy.for_each_tensor([&](const Binding& tensor, std::span<std::byte> bytes) {
+        backend_.write(tensor.buffer(), tensor.offset_bytes, bytes);
+      });
+    }
+  }
+
+  bool is_recordable() const override { return false; }
+
+ private:
+  /// A bucket's tensors side by side. Every replay has the same buckets, so each is made once.
+  struct Copy {
+    explicit Copy(Bucket tensors) : bucket(std::move(tensors)) {
+      size_t size_bytes = 0;
+      for (const Binding& tensor : bucket) size_bytes += tensor.size_bytes;
+      values.resize(size_bytes / sizeof(float));
+    }
+
+    template <typename Visit>
+    void for_each_tensor(const Visit& visit) {
+      std::span<std::byte> rest = std::as_writable_bytes(std::span(values));
+      for (const Binding& tensor : bucket) {
+        visit(tensor, rest.first(tensor.size_bytes));
+        rest = rest.subspan(tensor.size_bytes);
+      }
+    }
+
+    Bucket bucket;
+    std::vector<float> values;
+  };
+
+  Backend& backend_;
+  std::shared_ptr<ProcessGroup> group_;
+  std::deque<Copy> copies_;
+  size_t started_count_ = 0;
+  std::future<void> latest_;  // Last, so that the thread ends before what it uses.
+};
+
+}  // namespace
+
+std::unique_ptr<Reducer> make_host_reducer(Backend& backend, std::shared_ptr<ProcessGroup> group) {
+  return std::make_unique<HostReducer>(backend, std::move(group));
+}
+
+}  // namespace ingot

@@ -1,0 +1,12 @@
+// Stands in for NCCL in a build without nvcc.
+
+#include "core/error.h"
+#include "train/parallel/reducer.h"
+
+namespace ingot {
+
+std::unique_ptr<Reducer> make_nccl_reducer(Backend& /*backend*/, ProcessGroup& /*group*/) {
+  fail("this build has no NCCL; build again with nvcc on PATH");
+}
+
+}  // namespace ingot

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "core/launch.h"
+#include "ingot/process_group.h"
+
+namespace ingot {
+
+/// Contiguous f32 tensors that are summed over the processes together, each in place.
+using Bucket = std::vector<Binding>;
+
+/// Sums buckets while the device goes on with other work.
+class Reducer {
+ public:
+  virtual ~Reducer() = default;
+
+  /// Starts on a bucket once the work that is queued so far is done.
+  virtual void start(const Bucket& bucket) = 0;
+  /// Work that is queued after this sees the sums of all the buckets.
+  virtual void finish() = 0;
+
+  /// Whether the device can record the two calls among its launches.
+  virtual bool is_recordable() const = 0;
+};
+
+/// Copies buckets to the host, where the group sums them.
+std::unique_ptr<Reducer> make_host_reducer(Backend& backend, std::shared_ptr<ProcessGroup> group);
+
+/// For a CUDA device. The group only introduces the processes to each other.
+std::unique_ptr<Reducer> make_nccl_reducer(Backend& backend, ProcessGroup& group);
+
+}  // namespace ingot
