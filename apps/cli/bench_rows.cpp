@@ -137,8 +137,8 @@ class BenchRows final : public Command {
     for (const int64_t width : widths_) {
       for (const Pass& pass : passes_for(arrays, width)) {
         const double seconds = median_seconds(device, pass.run);
-        const auto bytes = static_cast<double>(element_count_ / width * width * size_of(dtype) *
-                                               pass.matrix_count);
+        const int64_t whole_rows = element_count_ - element_count_ % width;
+        const auto bytes = static_cast<double>(whole_rows * size_of(dtype) * pass.matrix_count);
         cells.push_back({{"op", pass.op},
                          {"direction", pass.direction},
                          {"width", width},

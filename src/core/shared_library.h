@@ -30,6 +30,7 @@ class SharedLibrary {
 // Declares a member that points to the library's function `name`, typed by that function's header.
 // The indirection lets headers rename a function to its current version, as CUDA's do.
 #define INGOT_IMPORT(library, name) INGOT_IMPORT_EXPANDED(library, name)
-// NOLINTNEXTLINE(bugprone-macro-parentheses): `name` is declared here.
+// NOLINTBEGIN(bugprone-macro-parentheses): `name` is declared here.
 #define INGOT_IMPORT_EXPANDED(library, name) \
   decltype(::name)* name = (library).find<decltype(::name)>(#name)
+// NOLINTEND(bugprone-macro-parentheses)

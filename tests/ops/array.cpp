@@ -20,7 +20,10 @@ Array tabulate(const Shape& shape, const std::function<double(const Shape&)>& va
   Shape index(shape.size(), 0);
   for (double& value : result.values) {
     value = value_at(index);
-    for (size_t i = shape.size(); i-- > 0 && ++index[i] == shape[i];) index[i] = 0;
+    for (size_t i = shape.size(); i-- > 0;) {
+      index[i] = (index[i] + 1) % shape[i];
+      if (index[i] != 0) break;
+    }
   }
   return result;
 }

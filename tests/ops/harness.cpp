@@ -148,7 +148,7 @@ class Trial {
 
   const Case& case_;
   DType dtype_;
-  std::mt19937 random_{1};  // NOLINT(bugprone-random-generator-seed): failures must repeat.
+  std::mt19937 random_{1};
   Arrays inputs_;
   Array upstream_{{0}};
   Results expected_;

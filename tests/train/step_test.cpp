@@ -58,9 +58,9 @@ TEST_P(Step, ReplayingEqualsRunningEagerly) {
     const Batch batch = data.batch(0, index, 3, 24);
     const float rate = 0.01F / static_cast<float>(index + 1);
     step.run(batch, rate);
-    const Tensor logits = eager(Tensor::from_ids(device(), {3, 24}, batch.inputs),
-                                {.dropout = 0.2F, .key = random.next()});
-    const Tensor loss = cross_entropy(logits, Tensor::from_ids(device(), {3, 24}, batch.targets));
+    const Tensor loss = eager.loss(Tensor::from_ids(device(), {3, 24}, batch.inputs),
+                                   Tensor::from_ids(device(), {3, 24}, batch.targets),
+                                   {.dropout = 0.2F, .key = random.next()});
     loss.backward();
     optimizer.set_learning_rate(rate);
     optimizer.step();

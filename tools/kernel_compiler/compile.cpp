@@ -68,7 +68,9 @@ class Builder {
   bool has_target(const char* target) const { return std::ranges::count(targets_, target) > 0; }
 
   void run_with_settings(Command command) const {
-    for (const auto& [name, value] : variant_) command.push_back("-D" + name + "=" + value);
+    for (const auto& [name, value] : variant_) {
+      command.push_back(fmt::format("-D{}={}", name, value));
+    }
     run(command);
   }
 

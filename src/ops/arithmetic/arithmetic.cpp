@@ -112,7 +112,7 @@ Tensor operator/(const Tensor& a, const Tensor& b) {
   Tensor y = combine(Operation::divide, a, b);
   record(y, {a, b}, [left = Operand(a), b, y = y.detach()](const Tensor& dy) {
     const Tensor quotient = dy / b;
-    return Gradients{left.gradient([&] { return quotient; }),
+    return Gradients{left.gradient([&]() -> const Tensor& { return quotient; }),
                      Operand(b).gradient([&] { return -(quotient * y); })};
   });
   return y;
