@@ -66,12 +66,13 @@ void run(const std::filesystem::path& folder, const Device& device, DType dtype,
 }  // namespace
 
 int main(int argument_count, char** arguments) {
-  if (argument_count != 5) {
-    std::cerr << "usage: oracle_steps FOLDER DEVICE DTYPE adamw|muon\n";
+  if (argument_count != 6) {
+    std::cerr << "usage: oracle_steps FOLDER DEVICE DTYPE adamw|muon own|default\n";
     return 2;
   }
   try {
-    run(arguments[1], Device::open(arguments[2]), parse_dtype(arguments[3]),
+    const DeviceOptions limits{.default_limits = std::string_view(arguments[5]) == "default"};
+    run(arguments[1], Device::open(arguments[2], limits), parse_dtype(arguments[3]),
         std::string_view(arguments[4]) == "muon" ? OptimizerKind::muon : OptimizerKind::adamw);
     return 0;
   } catch (const Error& error) {

@@ -82,7 +82,7 @@ def train_with_torch(tied: bool, optimizer: str = "adamw") -> Training:
 
 
 def train_with_ingot(
-    folder: Path, tied: bool, device: str, dtype: str, optimizer: str = "adamw"
+    folder: Path, tied: bool, device: str, dtype: str, optimizer: str = "adamw", limits: str = "own"
 ) -> Training:
     random_gpt2(tie_word_embeddings=tied).save_pretrained(folder / "model")
     numbers: list[float] = [ROWS, CONTEXT]
@@ -90,7 +90,7 @@ def train_with_ingot(
         numbers += [rate, *inputs.flatten().tolist(), *targets.flatten().tolist()]
     (folder / "batches.txt").write_text(" ".join(map(str, numbers)))
 
-    program = [str(BIN_DIR / "oracle_steps"), str(folder), device, dtype, optimizer]
+    program = [str(BIN_DIR / "oracle_steps"), str(folder), device, dtype, optimizer, limits]
     result = subprocess.run(program, capture_output=True, text=True)
     if dtype != "f32" and "cannot compute in" in result.stderr:
         pytest.skip(result.stderr.strip())
@@ -134,6 +134,13 @@ def worst_errors(actual: Training, expected: Training) -> dict[str, float]:
 def test_every_gradient_and_ten_adamw_steps(tmp_path: Path, tied: bool, device: str) -> None:
     errors = worst_errors(train_with_ingot(tmp_path, tied, device, "f32"), train_with_torch(tied))
     print(device, errors)
+    assert max(errors.values()) <= 1e-4, errors
+
+
+def test_the_same_under_webgpus_default_limits(tmp_path: Path, device: str) -> None:
+    training = train_with_ingot(tmp_path, True, device, "f32", limits="default")
+    errors = worst_errors(training, train_with_torch(True))
+    print(device, "default limits", errors)
     assert max(errors.values()) <= 1e-4, errors
 
 

@@ -63,7 +63,8 @@ void activation(uniform uint count, uniform uint curve, uniform float slope, uni
   const Pack values = x.load(index, remaining);
   if (has_dy != 0) {
     const Pack upstream = dy.load(index, remaining);
-    result.store(index, remaining, upstream * choose_and_evaluate(Curve(curve), slope, values, true));
+    result.store(index, remaining,
+                 upstream * choose_and_evaluate(Curve(curve), slope, values, true));
   } else {
     result.store(index, remaining, choose_and_evaluate(Curve(curve), slope, values, false));
   }

@@ -17,8 +17,8 @@ float apply(Operation operation, float a, float b) {
 void arithmetic(uniform uint4 shape, uniform uint4 a_strides, uniform uint4 b_strides,
                 uniform uint4 y_strides, uniform uint operation, uniform uint has_b,
                 uniform uint has_factor, uniform float scalar, uniform Input<ELEMENT> a,
-                uniform Input<ELEMENT> b, uniform Input<f32> factor,
-                uniform Output<ELEMENT> y, uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
+                uniform Input<ELEMENT> b, uniform Input<f32> factor, uniform Output<ELEMENT> y,
+                uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
   const Place place = Place(shape, group, thread);
   const Pack left = place.load(a, a_strides);
   Pack right = Pack(has_factor != 0 ? factor.at(0) : scalar);

@@ -19,8 +19,8 @@ uint place_of(uint depth, uint quad) { return quad ^ (depth / 4); }
 /// whose bound comes from such a struct.
 static uint thread;
 
-/// A group's place. A thread's blocks have a row for each of 4 others (or columns of the result), and in
-/// each row a component for each of 4 own rows.
+/// A group's place. A thread's blocks have a row for each of 4 others (or columns of the result),
+/// and in each row a component for each of 4 own rows.
 struct Tile {
   Head head;
   uint first_own;
@@ -52,13 +52,17 @@ struct Tile {
     return result;
   }
 
-  void stage_transposed(uint side, Input<ELEMENT> matrix, HeadRows rows, uint first_row, uint first_depth) {
+  void stage_transposed(uint side, Input<ELEMENT> matrix, HeadRows rows, uint first_row,
+                        uint first_depth) {
     const uint quad = thread % 128 / 8;
     const uint depth = thread % 8 * 4;
     const uint2 at = uint2(first_row + quad * 4, first_depth + depth);
-    const Block block = load_block(matrix, rows.index(at.x, at.y), rows.stride, int(rows.count - at.x),
-                                   int(head.shape.head_size - at.y)).transposed();
-    [ForceUnroll] for (uint i = 0; i < 4; ++i) slabs[side][depth + i][place_of(depth, quad)] = block.rows[i];
+    const Block block =
+        load_block(matrix, rows.index(at.x, at.y), rows.stride, int(rows.count - at.x),
+                   int(head.shape.head_size - at.y)).transposed();
+    [ForceUnroll] for (uint i = 0; i < 4; ++i) {
+      slabs[side][depth + i][place_of(depth, quad)] = block.rows[i];
+    }
   }
 
   /// The dot products of the own rows of one tensor with 64 rows of another.
@@ -77,19 +81,23 @@ struct Tile {
   }
 
   /// Adds to `sums` 64 rows of a tensor, weighted for each own row.
-  Block weigh_rows(Block sums, Block weights, Input<ELEMENT> others, HeadRows rows, uint first_other) {
+  Block weigh_rows(Block sums, Block weights, Input<ELEMENT> others, HeadRows rows,
+                   uint first_other) {
     Block result = sums;
     [loop] for (uint first = 0; first < edge; first += slab_depth) {
       const uint depth = other_quad() * 4 - first;
       if (depth < slab_depth) {
-        [ForceUnroll] for (uint i = 0; i < 4; ++i) slabs[0][depth + i][place_of(depth, own_quad())] = weights.rows[i];
+        [ForceUnroll] for (uint i = 0; i < 4; ++i) {
+          slabs[0][depth + i][place_of(depth, own_quad())] = weights.rows[i];
+        }
       }
       const uint column = first_column + own_quad() * 4;
       [ForceUnroll] for (uint i = 0; i < 2; ++i) {
         const uint line = other_quad() + 16 * i;
         const uint row = first_other + first + line;
         slabs[1][line][place_of(line, own_quad())] =
-            others.load_quad(rows.index(row, column), row < rows.count ? int(head.shape.head_size - column) : 0);
+            others.load_quad(rows.index(row, column),
+                             row < rows.count ? int(head.shape.head_size - column) : 0);
       }
       result = multiply_slabs(result);
     }
@@ -113,7 +121,8 @@ struct Tile {
     const Block result = sums.transposed();
     const uint column = first_column + other_quad() * 4;
     [ForceUnroll] for (uint i = 0; i < 4; ++i) {
-      matrix.store_quad(rows.index(own(i), column), own(i) < rows.count ? int(head.shape.head_size - column) : 0,
+      matrix.store_quad(rows.index(own(i), column),
+                        own(i) < rows.count ? int(head.shape.head_size - column) : 0,
                         result.rows[i] * factors[i]);
     }
   }
@@ -126,7 +135,8 @@ struct Tile {
   }
 
   /// One query's scores for four keys become its weights, and their gradients those of the scores.
-  void differentiate(inout float4 scores, inout float4 gradients, uint query, uint key, Input<f32> statistics) {
+  void differentiate(inout float4 scores, inout float4 gradients, uint query, uint key,
+                     Input<f32> statistics) {
     const float2 row = head.statistics_of(statistics, query);
     const bool4 visible = key + uint4(0, 1, 2, 3) < head.visible_keys(query);
     const float4 probabilities = exp2(scores * head.score_scale() - row.x);
@@ -159,7 +169,8 @@ void attention_forward(uniform AttentionShape shape, uniform Input<ELEMENT> quer
     Block weights = tile.dot_rows(query, head.queries(), key, head.keys(), first);
     float4 raised = maximum;
     [ForceUnroll] for (uint i = 0; i < 4; ++i) {
-      weights.rows[i] = select(first_key + i < visible, weights.rows[i] * head.score_scale(), float4(minus_infinity()));
+      weights.rows[i] = select(first_key + i < visible, weights.rows[i] * head.score_scale(),
+                               float4(minus_infinity()));
       raised = max(raised, weights.rows[i]);
     }
     raised = tile.reduce(raised, true);
@@ -167,7 +178,9 @@ void attention_forward(uniform AttentionShape shape, uniform Input<ELEMENT> quer
     maximum = raised;
     sum *= shrink;
     Block factors;
-    [ForceUnroll] for (uint i = 0; i < 4; ++i) factors.rows[i] = tile.dropout_factors(tile.own(i), first_key);
+    [ForceUnroll] for (uint i = 0; i < 4; ++i) {
+      factors.rows[i] = tile.dropout_factors(tile.own(i), first_key);
+    }
     factors = factors.transposed();
     [ForceUnroll] for (uint i = 0; i < 4; ++i) {
       const float4 exponentials = exp2(weights.rows[i] - maximum);
@@ -205,9 +218,11 @@ void attention_query_gradient(uniform AttentionShape shape, uniform uint gradien
   Block result = Block(0.0);
   for (uint first = 0; first < head.visible_keys(tile.first_own, edge); first += edge) {
     Block scores = tile.dot_rows(query, head.queries(), key, head.keys(), first).transposed();
-    Block gradients = tile.dot_rows(upstream, head.outputs(), value, head.values(), first).transposed();
+    Block gradients =
+        tile.dot_rows(upstream, head.outputs(), value, head.values(), first).transposed();
     [ForceUnroll] for (uint i = 0; i < 4; ++i) {
-      tile.differentiate(scores.rows[i], gradients.rows[i], tile.own(i), first + tile.other_quad() * 4, statistics);
+      tile.differentiate(scores.rows[i], gradients.rows[i], tile.own(i),
+                         first + tile.other_quad() * 4, statistics);
     }
     result = tile.weigh_rows(result, gradients.transposed(), key, head.keys(), first);
   }
@@ -230,11 +245,13 @@ void attention_key_gradient(uniform AttentionShape shape, uniform uint gradient_
 
   Block for_keys = Block(0.0);
   Block for_values = Block(0.0);
-  for (uint first = head.first_query_seeing(tile.first_own); first < shape.query_count; first += edge) {
+  const uint first_query = head.first_query_seeing(tile.first_own);
+  for (uint first = first_query; first < shape.query_count; first += edge) {
     Block weights = tile.dot_rows(key, head.keys(), query, head.queries(), first);
     Block gradients = tile.dot_rows(value, head.values(), upstream, head.outputs(), first);
     [ForceUnroll] for (uint i = 0; i < 4; ++i) {
-      tile.differentiate(weights.rows[i], gradients.rows[i], first + tile.other_quad() * 4 + i, tile.own(0), statistics);
+      tile.differentiate(weights.rows[i], gradients.rows[i], first + tile.other_quad() * 4 + i,
+                         tile.own(0), statistics);
     }
     for_keys = tile.weigh_rows(for_keys, gradients, query, head.queries(), first);
     for_values = tile.weigh_rows(for_values, weights, upstream, head.outputs(), first);

@@ -1,6 +1,6 @@
-// Flash attention on cooperative matrices. Each of four subgroups owns TILE queries (or keys), and the
-// group walks over the others 2 * TILE at a time. A matrix's layout among lanes is unspecified, so
-// scores pass through shared memory as [query, key], where each lane takes two packs of keys.
+// Flash attention on cooperative matrices. Each of four subgroups owns TILE queries (or keys), and
+// the group walks over the others 2 * TILE at a time. A matrix's layout among lanes is unspecified,
+// so scores pass through shared memory as [query, key], where each lane takes two packs of keys.
 // specializes: attention
 // targets: spirv
 // variants: ELEMENT=bf16|f16 TILE=16 LANES=32 HEAD_SIZE=64|128
@@ -17,7 +17,8 @@ static const uint row_stride = row_packs + 1;
 static const uint second_rows = other_count * row_stride;
 static const uint exchange_room = other_count * (quads_per_tile + 1);
 
-/// The others' rows of two tensors, the second from `second_rows`; at the start, the own rows of one.
+/// The others' rows of two tensors, the second from `second_rows`; at the start, the own rows of
+/// one.
 groupshared uint4 staged[own_count * row_stride];
 /// Two rooms for each subgroup. Each holds f32 scores, and then the 16-bit weights made from them.
 groupshared uint4 exchange[subgroup_count * 2 * exchange_room];
@@ -63,9 +64,12 @@ struct Tile<let owns_keys : bool> {
 
   void stage(uint start, Input<ELEMENT> matrix, HeadRows rows, uint first_row) {
     [ForceUnroll] for (uint i = 0; i < other_count * row_packs / thread_count; ++i) {
-      const uint2 at = uint2(i * thread_count + thread) / uint2(row_packs, 1) % uint2(other_count, row_packs);
+      const uint2 at =
+          uint2(i * thread_count + thread) / uint2(row_packs, 1) % uint2(other_count, row_packs);
       uint4 words = 0;
-      if (first_row + at.x < rows.count) words = matrix.words(rows.index(first_row + at.x, at.y * pack_size));
+      if (first_row + at.x < rows.count) {
+        words = matrix.words(rows.index(first_row + at.x, at.y * pack_size));
+      }
       staged[start + at.x * row_stride + at.y] = words;
     }
   }
@@ -82,7 +86,8 @@ struct Tile<let owns_keys : bool> {
     stage_both(matrix, rows, first_of_group, matrix, rows, first_of_group + other_count);
     OwnRows own;
     [ForceUnroll] for (uint d = 0; d < depth_tiles; ++d) {
-      own[d] = Left.Load<Order.RowMajor>(staged, subgroup() * TILE * row_stride + d * packs_per_tile, row_stride);
+      const uint from = subgroup() * TILE * row_stride + d * packs_per_tile;
+      own[d] = Left.Load<Order.RowMajor>(staged, from, row_stride);
     }
     return own;
   }
@@ -95,7 +100,8 @@ struct Tile<let owns_keys : bool> {
         const uint from = start + j * TILE * row_stride + d * packs_per_tile;
         sums = multiply_add(own[d], Right.Load<Order.ColumnMajor>(staged, from, row_stride), sums);
       }
-      sums.Store<order>(exchange, room(which) + j * (owns_keys ? TILE * score_stride : quads_per_tile), score_stride);
+      const uint to = room(which) + j * (owns_keys ? TILE * score_stride : quads_per_tile);
+      sums.Store<order>(exchange, to, score_stride);
     }
   }
 
@@ -105,7 +111,8 @@ struct Tile<let owns_keys : bool> {
   }
 
   void write(uint which, uint i, Pack weights) {
-    exchange[room(which) + place(i).x * weight_stride + place(i).y] = narrow_to_words<ELEMENT>(weights);
+    exchange[room(which) + place(i).x * weight_stride + place(i).y] =
+        narrow_to_words<ELEMENT>(weights);
   }
 
   /// Adds the rows staged at `start`, weighted by what was written to a room.
@@ -115,7 +122,8 @@ struct Tile<let owns_keys : bool> {
       const Left weights = Left.Load<order>(exchange, from, weight_stride);
       [ForceUnroll] for (uint d = 0; d < depth_tiles; ++d) {
         const uint rows = start + j * TILE * row_stride + d * packs_per_tile;
-        result[d] = multiply_add(weights, Right.Load<Order.RowMajor>(staged, rows, row_stride), result[d]);
+        result[d] =
+            multiply_add(weights, Right.Load<Order.RowMajor>(staged, rows, row_stride), result[d]);
       }
     }
   }
@@ -153,7 +161,8 @@ struct Tile<let owns_keys : bool> {
         const uint index = room(0) + row * stride + 2 * pack;
         const Pack values = Pack(asfloat(exchange[index]), asfloat(exchange[index + 1])) * factor;
         if (first_own() + row < rows.count) {
-          matrix.set_words(rows.index(first_own() + row, d * TILE + pack * pack_size), narrow_to_words<ELEMENT>(values));
+          matrix.set_words(rows.index(first_own() + row, d * TILE + pack * pack_size),
+                           narrow_to_words<ELEMENT>(values));
         }
       }
     }
@@ -189,7 +198,8 @@ void attention_forward_cooperative(uniform AttentionShape shape, uniform Input<E
   float maximum = lowest_float;
   float sum = 0.0;
   ResultRows result = zero_rows();
-  for (uint first = 0; first < head.visible_keys(tile.first_of_group, own_count); first += other_count) {
+  const uint end = head.visible_keys(tile.first_of_group, own_count);
+  for (uint first = 0; first < end; first += other_count) {
     tile.stage_both(key, head.keys(), first, value, head.values(), first);
     tile.dot_rows(0, queries, 0);
     GroupMemoryBarrierWithWaveSync();
@@ -208,7 +218,9 @@ void attention_forward_cooperative(uniform AttentionShape shape, uniform Input<E
     [ForceUnroll] for (uint i = 0; i < 2; ++i) {
       Pack weights = exp2(scores[i] - maximum);
       sum += weights.total();
-      if (head.has_dropout()) weights = weights * head.dropout_factors(row, tile.position(i, first).y);
+      if (head.has_dropout()) {
+        weights = weights * head.dropout_factors(row, tile.position(i, first).y);
+      }
       tile.write(1, i, weights);
     }
     GroupMemoryBarrierWithWaveSync();
@@ -220,7 +232,9 @@ void attention_forward_cooperative(uniform AttentionShape shape, uniform Input<E
   }
 
   sum += partner_or(sum, 0.0);
-  if (leads_row && row < shape.query_count) log_sums.set(head.statistic_index(row), log_sum_of(maximum, sum));
+  if (leads_row && row < shape.query_count) {
+    log_sums.set(head.statistic_index(row), log_sum_of(maximum, sum));
+  }
   tile.store(output, head.outputs(), result, reciprocal_or_zero(sum));
 }
 
@@ -238,7 +252,8 @@ void attention_query_gradient_cooperative(
   const OwnRows upstreams = tile.load_own(upstream, head.outputs());
 
   ResultRows result = zero_rows();
-  for (uint first = 0; first < head.visible_keys(tile.first_of_group, own_count); first += other_count) {
+  const uint end = head.visible_keys(tile.first_of_group, own_count);
+  for (uint first = 0; first < end; first += other_count) {
     tile.stage_both(key, head.keys(), first, value, head.values(), first);
     tile.dot_rows(0, queries, 0);
     tile.dot_rows(1, upstreams, second_rows);
@@ -263,7 +278,8 @@ void attention_key_gradient_cooperative(
 
   ResultRows for_keys = zero_rows();
   ResultRows for_values = zero_rows();
-  for (uint first = head.first_query_seeing(tile.first_of_group); first < shape.query_count; first += other_count) {
+  const uint first_query = head.first_query_seeing(tile.first_of_group);
+  for (uint first = first_query; first < shape.query_count; first += other_count) {
     tile.stage_both(query, head.queries(), first, upstream, head.outputs(), first);
     tile.dot_rows(0, keys, 0);
     tile.dot_rows(1, values, second_rows);

@@ -67,18 +67,23 @@ struct Head {
   HeadRows rows(uint batch_stride, uint stride, uint count) {
     return {batch * batch_stride + head * shape.head_size, stride, count};
   }
-  HeadRows queries() { return rows(shape.query_batch_stride, shape.query_stride, shape.query_count); }
+  HeadRows queries() {
+    return rows(shape.query_batch_stride, shape.query_stride, shape.query_count);
+  }
   HeadRows keys() { return rows(shape.key_batch_stride, shape.key_stride, key_count); }
   HeadRows values() { return rows(shape.value_batch_stride, shape.value_stride, key_count); }
   HeadRows dense(uint stride, uint count) { return rows(count * stride, stride, count); }
   HeadRows outputs() { return dense(width(), shape.query_count); }
   uint width() { return shape.head_count * shape.head_size; }
 
-  uint statistic_index(uint query) { return (batch * shape.query_count + query) * shape.head_count + head; }
+  uint statistic_index(uint query) {
+    return (batch * shape.query_count + query) * shape.head_count + head;
+  }
 
   float2 statistics_of(Input<f32> statistics, uint query) {
     if (query >= shape.query_count) return 0.0;
-    return float2(statistics.at(2 * statistic_index(query)), statistics.at(2 * statistic_index(query) + 1));
+    return float2(statistics.at(2 * statistic_index(query)),
+                  statistics.at(2 * statistic_index(query) + 1));
   }
 
   float score_scale() { return shape.scale * log2_e; }
@@ -86,7 +91,8 @@ struct Head {
   /// The query sees the keys below this.
   uint visible_keys(uint query) {
     if (query >= shape.query_count) return 0;
-    return shape.causal != 0 ? uint(clamp(first_position + int(query) + 1, 0, int(key_count))) : key_count;
+    return shape.causal != 0 ? uint(clamp(first_position + int(query) + 1, 0, int(key_count)))
+        : key_count;
   }
 
   /// The same for the last of `count` queries.
@@ -94,13 +100,16 @@ struct Head {
     return visible_keys(min(first_query + count, shape.query_count) - 1);
   }
 
-  uint first_query_seeing(uint key) { return shape.causal != 0 ? uint(max(int(key) - first_position, 0)) : 0; }
+  uint first_query_seeing(uint key) {
+    return shape.causal != 0 ? uint(max(int(key) - first_position, 0)) : 0;
+  }
 
   bool has_dropout() { return shape.dropout_threshold != 0; }
 
   /// For the pack of keys that holds `key`.
   Pack dropout_factors(uint query, uint key) {
-    const uint row = ((shape.first_batch + batch) * shape.head_count + head) * shape.query_count + query;
+    const uint row =
+        ((shape.first_batch + batch) * shape.head_count + head) * shape.query_count + query;
     return random.dropout_factors(key / pack_size, row, shape.dropout_threshold);
   }
 }

@@ -25,7 +25,8 @@ void look_up(uniform TablePart part, uniform uint token_count, uniform Input<i32
   if (id >= part.vocabulary_size) {
     y.store(token * part.width + column, remaining, Pack(not_a_number()));
   } else if (row < part.row_count) {
-    y.store(token * part.width + column, remaining, table.load(row * part.width + column, remaining));
+    y.store(token * part.width + column, remaining,
+            table.load(row * part.width + column, remaining));
   }
 }
 
@@ -34,8 +35,9 @@ static const uint search_threads = 128;
 groupshared uint matches[search_threads];
 groupshared Atomic<uint> match_count;
 
-/// A group owns a strip of one row of one segment's table, [segment, vocabulary, width]. It searches
-/// the segment's tokens for its row and adds their gradients in a fixed order, with no float atomics.
+/// A group owns a strip of one row of one segment's table, [segment, vocabulary, width]. It
+/// searches the segment's tokens for its row and adds their gradients in a fixed order, with no
+/// float atomics.
 [shader("compute")] [numthreads(search_threads, 1, 1)]
 void look_up_backward(uniform TablePart part, uniform uint token_count, uniform uint segment_length,
                       uniform Input<i32> ids, uniform Input<ELEMENT> dy, uniform Output<f32> tables,

@@ -13,10 +13,13 @@ struct Scoring {
   uint gradient_stride;
 }
 
-/// The exponentials; the logits' mean under the smoothed target; and whether any outranks the target.
+/// The exponentials; the logits' mean under the smoothed target; and whether any outranks the
+/// target.
 struct Score : ISummary {
   static const uint size = 4;
-  static float4 merge(float4 a, float4 b) { return float4(Exponentials.merge(a, b).xy, a.zw + b.zw); }
+  static float4 merge(float4 a, float4 b) {
+    return float4(Exponentials.merge(a, b).xy, a.zw + b.zw);
+  }
 }
 
 /// One row's target, and what follows from it.
@@ -54,7 +57,8 @@ struct Target {
 void score_logits(uniform Rows rows, uniform Scoring scoring, uniform uint has_gradients,
                   uniform float scale, uniform Input<ELEMENT> logits, uniform Input<i32> targets,
                   uniform Output<f32> scores, uniform Output<ELEMENT> gradients,
-                  uniform Output<f32> partials, uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
+                  uniform Output<f32> partials,
+                  uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
   const Team team = Team(rows, group_index(group), thread);
   team.assemble(rows);
   const uint start = team.row * scoring.stride;
@@ -74,7 +78,9 @@ void score_logits(uniform Rows rows, uniform Scoring scoring, uniform uint has_g
       if (!stretch.has(pack)) continue;
       const Pack values = held.get(pack);
       summary.xy = Exponentials.add(summary.xy, values);
-      if (scoring.smoothing > 0.0) summary.z += target.spread * stretch.keep(pack, values, 0.0).total();
+      if (scoring.smoothing > 0.0) {
+        summary.z += target.spread * stretch.keep(pack, values, 0.0).total();
+      }
       if (values.largest() > chosen) summary.w = 1.0;
       if (values.largest() != chosen) continue;
       [ForceUnroll] for (uint i = 0; i < pack_size; ++i) {
@@ -87,14 +93,17 @@ void score_logits(uniform Rows rows, uniform Scoring scoring, uniform uint has_g
 
   const float log_denominator = summary.x + Exponentials.log_sum(summary);
   if (team.is_leader) {
-    const float loss = target.is_valid ? Exponentials.log_sum(summary) + (summary.x - summary.z) : not_a_number();
+    const float loss =
+        target.is_valid ? Exponentials.log_sum(summary) + (summary.x - summary.z) : not_a_number();
     const float correct = target.is_valid && summary.w == 0.0 ? 1.0 : 0.0;
-    scores.store_quad(4 * team.row, 4, target.is_counted ? float4(loss, correct, 1.0, log_denominator) : float4(0.0));
+    scores.store_quad(4 * team.row, 4,
+                      target.is_counted ? float4(loss, correct, 1.0, log_denominator) : float4(0));
   }
   for (uint number = 0; has_gradients != 0 && number < stretch_count(rows); ++number) {
     const Stretch stretch = Stretch(team, number, team.width, logits, start);
     if (number > 0 || is_at(rows, Stage.finish)) held = Held(logits, start, stretch, 0.0);
-    target.write_gradient(gradients, team.row * scoring.gradient_stride, stretch, held, log_denominator, scale);
+    target.write_gradient(gradients, team.row * scoring.gradient_stride, stretch, held,
+                          log_denominator, scale);
   }
 }
 

@@ -2,7 +2,8 @@
 // read from shared memory is used eight times. The next slab is fetched while this one is used.
 //
 // A thread's eight rows, and its eight columns, lie 16 apart. Neighbouring threads then touch
-// neighbouring elements whichever way an operand lies, with no need of vector accesses or alignment.
+// neighbouring elements whichever way an operand lies, with no need of vector accesses or
+// alignment.
 // variants: ELEMENT=f32 RESULT=f32
 // variants: ELEMENT=bf16 RESULT=bf16|f32
 // variants: ELEMENT=f16 RESULT=f16|f32
@@ -38,7 +39,8 @@ struct Fetcher {
     values = Pack(0.0);
   }
 
-  /// Beyond the matrix it reads whatever is there. Those results are dropped, and that depth is masked.
+  /// Beyond the matrix it reads whatever is there. Those results are dropped, and that depth is
+  /// masked.
   [mutating] void fetch(Input<ELEMENT> matrix) {
     [ForceUnroll] for (uint i = 0; i < pack_size; ++i) {
       values[i] = matrix.at(min(index + i * spacing * layout.outer_stride, last_index));
@@ -79,9 +81,13 @@ void matmul(uniform Product product, uniform Operand a_layout, uniform Operand b
     for (uint first = 0; first < slab_depth; first += 8) {
       [ForceUnroll] for (uint step = 0; step < 8; ++step) {
         const uint i = first + step;
-        const float4 down[2] = {slabs[0][i][0][place_of(i, own.x)], slabs[0][i][1][place_of(i, own.x)]};
-        const float4 across[2] = {slabs[1][i][0][place_of(i, own.y)], slabs[1][i][1][place_of(i, own.y)]};
-        [ForceUnroll] for (uint j = 0; j < 4; ++j) sums[j / 2][j % 2].accumulate(down[j / 2], across[j % 2]);
+        const float4 down[2] =
+            {slabs[0][i][0][place_of(i, own.x)], slabs[0][i][1][place_of(i, own.x)]};
+        const float4 across[2] =
+            {slabs[1][i][0][place_of(i, own.y)], slabs[1][i][1][place_of(i, own.y)]};
+        [ForceUnroll] for (uint j = 0; j < 4; ++j) {
+          sums[j / 2][j % 2].accumulate(down[j / 2], across[j % 2]);
+        }
       }
     }
     GroupMemoryBarrierWithGroupSync();
@@ -90,7 +96,8 @@ void matmul(uniform Product product, uniform Operand a_layout, uniform Operand b
   // Rows move up in turn, so that the code which writes one is compiled once.
   [loop] for (uint row = 0; row < 8; ++row) {
     [ForceUnroll] for (uint i = 0; i < 8; ++i) {
-      product.finish_one(c, bias, tile + uint3(0, own + uint2(row, i) * spacing), sums[0][i / 4].rows[0][i % 4]);
+      product.finish_one(c, bias, tile + uint3(0, own + uint2(row, i) * spacing),
+                         sums[0][i / 4].rows[0][i % 4]);
     }
     [ForceUnroll] for (uint i = 0; i < 14; ++i) {
       const uint from = i / 2 + 1;

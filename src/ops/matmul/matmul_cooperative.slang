@@ -1,6 +1,6 @@
 // The product on cooperative matrices. Each of four subgroups keeps 4 x 4 of them. The next slab is
-// fetched into registers while this one is used. A second shared buffer would save a barrier, and cost
-// more by leaving room for fewer groups.
+// fetched into registers while this one is used. A second shared buffer would save a barrier, and
+// cost more by leaving room for fewer groups.
 // A_DEEP and B_DEEP say that the operand is contiguous in depth. Its lines start on whole packs.
 // specializes: matmul
 // targets: spirv
@@ -19,8 +19,8 @@ static const uint result_stride = 4 * quads_per_tile + 1;
 
 groupshared uint4 staged[2 * slab_room];
 
-/// One operand's slab. It keeps the orientation that it has in memory, in lines that are padded by a
-/// pack, so that a matrix's rows fall in different banks.
+/// One operand's slab. It keeps the orientation that it has in memory, in lines that are padded by
+/// a pack, so that a matrix's rows fall in different banks.
 struct Slab<let deep : int> {
   static const uint line_packs = (deep != 0 ? slab_depth : edge) / pack_size;
   static const uint stride = line_packs + 1;
@@ -41,9 +41,12 @@ struct Slab<let deep : int> {
 
   /// From an outer position and a depth to a line and a place along it, or back.
   static uint2 oriented(uint2 at) { return deep != 0 ? at : at.yx; }
-  uint2 position(uint i, uint depth) { return own + uint2(i * line_step, 0) + oriented(uint2(0, depth)); }
+  uint2 position(uint i, uint depth) {
+    return own + uint2(i * line_step, 0) + oriented(uint2(0, depth));
+  }
 
-  /// Beyond the matrix it reads the edge again. Those results are dropped, and that depth is masked.
+  /// Beyond the matrix it reads the edge again. Those results are dropped, and that depth is
+  /// masked.
   [mutating] void fetch(Input<ELEMENT> matrix, uint depth) {
     [ForceUnroll] for (uint i = 0; i < packs_per_thread; ++i) {
       const uint2 at = min(position(i, depth), last);
@@ -108,11 +111,15 @@ void matmul_cooperative(uniform Product product, uniform Operand a_layout, unifo
     [ForceUnroll] for (uint step = 0; step < slab_depth; step += TILE) {
       Right rights[4];
       [ForceUnroll] for (uint j = 0; j < 4; ++j) {
-        rights[j] = Right.Load<b_order>(staged, slab_room + SlabOfB.place_of(corner.y + j * TILE, step), SlabOfB.stride);
+        const uint from = slab_room + SlabOfB.place_of(corner.y + j * TILE, step);
+        rights[j] = Right.Load<b_order>(staged, from, SlabOfB.stride);
       }
       [ForceUnroll] for (uint i = 0; i < 4; ++i) {
-        const Left left = Left.Load<a_order>(staged, SlabOfA.place_of(corner.x + i * TILE, step), SlabOfA.stride);
-        [ForceUnroll] for (uint j = 0; j < 4; ++j) sums[i][j] = multiply_add(left, rights[j], sums[i][j]);
+        const Left left =
+            Left.Load<a_order>(staged, SlabOfA.place_of(corner.x + i * TILE, step), SlabOfA.stride);
+        [ForceUnroll] for (uint j = 0; j < 4; ++j) {
+          sums[i][j] = multiply_add(left, rights[j], sums[i][j]);
+        }
       }
     }
   }
@@ -129,7 +136,8 @@ void matmul_cooperative(uniform Product product, uniform Operand a_layout, unifo
     for (uint pack = thread % LANES; pack < TILE * 4 * packs_per_tile; pack += LANES) {
       const uint2 at = uint2(pack / (4 * packs_per_tile), pack % (4 * packs_per_tile));
       const uint place = room + at.x * result_stride + at.y * 2;
-      product.finish(c, bias, tile + uint3(0, corner + uint2(i * TILE + at.x, at.y * pack_size)), pack_size,
+      product.finish(c, bias, tile + uint3(0, corner + uint2(i * TILE + at.x, at.y * pack_size)),
+                     pack_size,
                      Pack(asfloat(staged[place]), asfloat(staged[place + 1])));
     }
     GroupMemoryBarrierWithWaveSync();

@@ -13,7 +13,8 @@ static const uint team_size = 32;
 [shader("compute")] [numthreads(group_size, 1, 1)]
 void matmul_vector(uniform Product product, uniform Operand a_layout, uniform Operand b_layout,
                    uniform Input<ELEMENT> a, uniform Input<ELEMENT> b, uniform Input<f32> bias,
-                   uniform Output<RESULT> c, uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
+                   uniform Output<RESULT> c,
+                   uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
   const Rows results = {product.batch_count * product.n * product.m, product.k, team_size, 0};
   const Team team = Team(results, group_index(group), thread);
   // Teams that share a row of b are neighbours, and find it in the cache.

@@ -7,6 +7,7 @@ struct Heads {
   uint centered;
 
   uint start(Team team, uint stride) {
-    return count == 1 ? team.row * stride : team.row / count * stride + team.row % count * team.width;
+    if (count == 1) return team.row * stride;
+    return team.row / count * stride + team.row % count * team.width;
   }
 }

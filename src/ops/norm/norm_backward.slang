@@ -1,6 +1,6 @@
-// One pass gives the gradients of the input, the weight and the bias. A few groups take all the rows in
-// turn, keeping the sums for their columns in registers, and each leaves one row of `partials`,
-// [group, 2, width]: the weight's and the bias's.
+// One pass gives the gradients of the input, the weight and the bias. A few groups take all the
+// rows in turn, keeping the sums for their columns in registers, and each leaves one row of
+// `partials`, [group, 2, width]: the weight's and the bias's.
 // variants: ELEMENT=f32 ACCESS=0 PACKS=2|4
 // variants: ELEMENT=bf16|f16 ACCESS=0 PACKS=4
 // targets: spirv cuda
@@ -31,12 +31,15 @@ struct ColumnSums {
   }
 
   [mutating] void add(uint pack, Pack for_weight, Pack for_bias) {
-    [ForceUnroll] for (uint i = 0; i < pack_size; ++i) sums[pack * pack_size + i] += float2(for_weight[i], for_bias[i]);
+    [ForceUnroll] for (uint i = 0; i < pack_size; ++i) {
+      sums[pack * pack_size + i] += float2(for_weight[i], for_bias[i]);
+    }
   }
 
-  /// Joins those of the group's teams, writes them, and starts again from 0. Sums move up in turn, so
-  /// that the code for two of them is compiled once.
-  [mutating] void flush(Rows rows, uint group, uint thread, Stretch stretch, Output<f32> partials, bool adds) {
+  /// Joins those of the group's teams, writes them, and starts again from 0. Sums move up in turn,
+  /// so that the code for two of them is compiled once.
+  [mutating] void flush(Rows rows, uint group, uint thread, Stretch stretch, Output<f32> partials,
+                        bool adds) {
     [loop] for (uint first = 0; first < PACKS * pack_size; first += 2) {
       [ForceUnroll] for (uint i = 0; i < 4; ++i) partial_results[i][thread] = sums[i / 2][i % 2];
       GroupMemoryBarrierWithGroupSync();
@@ -45,7 +48,9 @@ struct ColumnSums {
         if (column >= rows.width) continue;
         const uint index = (2 * group + i % 2) * rows.width + column;
         float total = adds ? partials.at(index) : 0.0;
-        for (uint other = thread; other < group_size; other += rows.team_size) total += partial_results[i][other];
+        for (uint other = thread; other < group_size; other += rows.team_size) {
+          total += partial_results[i][other];
+        }
         partials.set(index, total);
       }
       GroupMemoryBarrierWithGroupSync();
@@ -60,10 +65,13 @@ struct ColumnSums {
 [shader("compute")] [numthreads(group_size, 1, 1)]
 void norm_backward(uniform Rows rows, uniform Heads heads, uniform NormGradientStrides strides,
                    uniform uint group_count, uniform uint has_dsum, uniform uint partials_use,
-                   uniform Input<ELEMENT> x, uniform Input<f32> weight, uniform Input<f32> statistics,
-                   uniform Input<ELEMENT> dy, uniform Input<ELEMENT> dsum, uniform Output<ELEMENT> dx,
-                   uniform Output<f32> partials, uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
-  const uint round_count = max(divide_up(rows.count, group_count * (group_size / rows.team_size)), 1);
+                   uniform Input<ELEMENT> x, uniform Input<f32> weight,
+                   uniform Input<f32> statistics, uniform Input<ELEMENT> dy,
+                   uniform Input<ELEMENT> dsum, uniform Output<ELEMENT> dx,
+                   uniform Output<f32> partials,
+                   uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
+  const uint round_count =
+      max(divide_up(rows.count, group_count * (group_size / rows.team_size)), 1);
   // Only the larger variant is given rows that it cannot hold. Knowing that spares many registers.
   const uint stretches = PACKS == 2 ? 1 : stretch_count(rows);
   const Partials use = Partials(partials_use);
@@ -108,7 +116,8 @@ void norm_backward(uniform Rows rows, uniform Heads heads, uniform NormGradientS
         if (!stretch.has(pack)) continue;
         const Pack unit = (inputs.get(pack) - mean) * scale;
         const Pack gradient = upstream.get(pack);
-        Pack result = (gradient * stretch.load_weights(weight, pack) - shift - unit * slope) * scale;
+        Pack result =
+            (gradient * stretch.load_weights(weight, pack) - shift - unit * slope) * scale;
         if (has_dsum != 0) result = result + carried.get(pack);
         stretch.store(dx, heads.start(team, strides.dx), pack, result);
         columns.add(pack, gradient * unit, gradient);

@@ -18,7 +18,8 @@ struct Moments : ISummary {
   static float4 merge(float4 a, float4 b) {
     const float share = b.x / max(a.x + b.x, 1.0);
     const float distance = b.y - a.y;
-    return float4(a.x + b.x, a.y + distance * share, a.z + b.z + distance * distance * a.x * share, 0.0);
+    return float4(a.x + b.x, a.y + distance * share, a.z + b.z + distance * distance * a.x * share,
+                  0.0);
   }
 
   static float4 of(Held held, Stretch stretch, bool centered) {
@@ -38,14 +39,17 @@ struct Moments : ISummary {
 }
 
 /// Rounds the sum as it will be stored, since that is what the backward pass sees.
-Held hold_sum(Input<ELEMENT> x, Input<ELEMENT> residual, uint2 starts, bool has_residual, Stretch stretch) {
+Held hold_sum(Input<ELEMENT> x, Input<ELEMENT> residual, uint2 starts, bool has_residual,
+              Stretch stretch) {
   Held held = Held(x, starts.x, stretch, 0.0);
   if (!has_residual) return held;
   const Held other = Held(residual, starts.y, stretch, 0.0);
   [ForceUnroll] for (uint pack = 0; pack < PACKS; ++pack) {
     Pack sum = held.get(pack) + other.get(pack);
     if (ACCESS == 0) {
-      [ForceUnroll] for (uint i = 0; i < pack_size; ++i) sum[i] = ELEMENT.widen(ELEMENT.narrow(sum[i]));
+      [ForceUnroll] for (uint i = 0; i < pack_size; ++i) {
+        sum[i] = ELEMENT.widen(ELEMENT.narrow(sum[i]));
+      }
     }
     held.set(pack, sum);
   }
@@ -80,7 +84,9 @@ void norm_forward(uniform Rows rows, uniform Heads heads, uniform NormStrides st
       Pack result = (held.get(pack) - moments.y) * scale * stretch.load_weights(weight, pack);
       if (has_bias != 0) result = result + stretch.load_weights(bias, pack);
       stretch.store(y, heads.start(team, strides.y), pack, result);
-      if (has_residual != 0) stretch.store(sum, heads.start(team, strides.sum), pack, held.get(pack));
+      if (has_residual != 0) {
+        stretch.store(sum, heads.start(team, strides.sum), pack, held.get(pack));
+      }
     }
   }
   if (team.is_leader && has_statistics != 0) {

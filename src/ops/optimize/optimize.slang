@@ -46,7 +46,8 @@ void adamw_update(uniform uint count, uniform float mean_rate, uniform float var
 
   const float4 gradient = gradients.load_quad(index, remaining) * control.at(gradient_factor);
   const float4 mean = lerp(means.load_quad(index, remaining), gradient, mean_rate);
-  const float4 variance = lerp(variances.load_quad(index, remaining), gradient * gradient, variance_rate);
+  const float4 variance =
+      lerp(variances.load_quad(index, remaining), gradient * gradient, variance_rate);
   const float4 direction = mean / control.at(mean_correction) /
                            (sqrt(variance / control.at(variance_correction)) + epsilon);
   const float4 weight = weights.load_quad(index, remaining);
@@ -66,7 +67,8 @@ void sgd_update(uniform uint count, uniform float momentum, uniform float decay,
   const int remaining = int(count - index);
 
   const float4 weight = weights.load_quad(index, remaining);
-  float4 direction = gradients.load_quad(index, remaining) * control.at(gradient_factor) + decay * weight;
+  float4 direction =
+      gradients.load_quad(index, remaining) * control.at(gradient_factor) + decay * weight;
   if (momentum != 0.0) {
     direction += momentum * velocities.load_quad(index, remaining);
     velocities.store_quad(index, remaining, direction);

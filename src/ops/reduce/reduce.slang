@@ -47,7 +47,8 @@ void reduce_rows(uniform Chunks chunks, uniform Rows rows, uniform Input<ELEMENT
   Pack results = Pack(chunks.identity());
   for (uint column = team.first_column(); column < width; column += team.column_step()) {
     const int count = int(width - column);
-    results = chunks.include(results, x.load(first + column, count).keep_first(count, chunks.identity()));
+    results =
+        chunks.include(results, x.load(first + column, count).keep_first(count, chunks.identity()));
   }
   float result;
   if (chunks.is_maximum()) {
@@ -73,7 +74,8 @@ void reduce_columns(uniform Chunks chunks, uniform Input<ELEMENT> x, uniform Out
   const uint end = min(chunks.length, (chunk + 1) * chunks.chunk_length);
   Pack results = Pack(chunks.identity());
   for (uint row = chunk * chunks.chunk_length + first_row(thread); row < end; row += row_lanes) {
-    results = chunks.include(results, x.load(outer * chunks.x_outer_stride + row * chunks.x_stride + column,
+    results = chunks.include(results,
+                             x.load(outer * chunks.x_outer_stride + row * chunks.x_stride + column,
                                              int(chunks.inner_count - column)));
   }
   float result;

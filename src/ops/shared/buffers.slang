@@ -21,7 +21,9 @@ struct Input<E : IElement> : IReadable {
   E.Stored stored(uint index) { return data[index]; }
   bool is_aligned(uint index) { return is_aligned_address(uint64_t(data + index)); }
   uint4 words(uint index) { return *(uint4*)(data + index); }
-  uint elements_to_alignment(uint index) { return (0 - uint(uint64_t(data + index))) % 16 / E.size_bytes; }
+  uint elements_to_alignment(uint index) {
+    return (0 - uint(uint64_t(data + index))) % 16 / E.size_bytes;
+  }
 }
 
 extension Input<u8> {
@@ -54,7 +56,9 @@ struct Input<E : IElement> : IReadable {
 }
 
 extension Input<u8> {
-  uint byte(uint index) { return data.Load<uint>(address(index) & ~3u) >> (address(index) % 4 * 8) & 0xFF; }
+  uint byte(uint index) {
+    return data.Load<uint>(address(index) & ~3u) >> (address(index) % 4 * 8) & 0xFF;
+  }
 }
 
 struct Output<E : IElement> : IReadable {

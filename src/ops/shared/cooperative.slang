@@ -10,8 +10,10 @@ __exported import memory;
 
 typealias Use = linalg.CoopMatMatrixUse;
 typealias Order = linalg.CoopMatMatrixLayout;
-typealias Left = linalg.CoopMat<MATRIX_ELEMENT(ELEMENT), MemoryScope.Subgroup, TILE, TILE, Use.MatrixA>;
-typealias Right = linalg.CoopMat<MATRIX_ELEMENT(ELEMENT), MemoryScope.Subgroup, TILE, TILE, Use.MatrixB>;
+typealias Left =
+    linalg.CoopMat<MATRIX_ELEMENT(ELEMENT), MemoryScope.Subgroup, TILE, TILE, Use.MatrixA>;
+typealias Right =
+    linalg.CoopMat<MATRIX_ELEMENT(ELEMENT), MemoryScope.Subgroup, TILE, TILE, Use.MatrixB>;
 typealias Sums = linalg.CoopMat<float, MemoryScope.Subgroup, TILE, TILE, Use.MatrixAccumulator>;
 
 static const uint subgroup_count = 4;

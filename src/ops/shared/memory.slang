@@ -38,7 +38,9 @@ extension<Buffer : IReadable> Buffer {
   }
 
   float4 load_quad(uint index, int count) {
-    if (E.size_bytes == 4 && count >= 4 && this.is_aligned(index)) return asfloat(this.words(index));
+    if (E.size_bytes == 4 && count >= 4 && this.is_aligned(index)) {
+      return asfloat(this.words(index));
+    }
     float4 quad = 0.0;
     [loop] for (int i = min(count, 4) - 1; i >= 0; --i) quad = float4(at(index + i), quad.xyz);
     return quad;

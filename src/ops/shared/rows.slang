@@ -1,5 +1,5 @@
-// Reductions along rows. A team of threads shares a row. A group holds as many teams as fit, or is one
-// part of a team that is larger. row_strategy.h chooses.
+// Reductions along rows. A team of threads shares a row. A group holds as many teams as fit, or is
+// one part of a team that is larger. row_strategy.h chooses.
 __exported import combine;
 __exported import memory;
 
@@ -63,8 +63,8 @@ uint subgroup_size() { __intrinsic_asm "subgroup_size()"; }
 float swap_lanes(float value, uint mask) { __intrinsic_asm "swap_lanes($0, $1)"; }
 #endif
 
-/// Not members of Team, which differs between threads: WGSL allows no barrier that depends on such a
-/// struct, nor on a variable of the module. So each reduction takes the kernel's own `rows`.
+/// Not members of Team, which differs between threads: WGSL allows no barrier that depends on such
+/// a struct, nor on a variable of the module. So each reduction takes the kernel's own `rows`.
 uint part_count(Rows rows) { return divide_up(rows.team_size, group_size); }
 bool is_at(Rows rows, Stage stage) { return Stage(rows.stage) == stage; }
 
@@ -129,8 +129,8 @@ struct Team {
 #endif
   }
 
-  /// The same over all of the team's groups, once in a kernel. When gathering, the result only goes to
-  /// `partials`. When finishing, `summary` must be that of nothing.
+  /// The same over all of the team's groups, once in a kernel. When gathering, the result only goes
+  /// to `partials`. When finishing, `summary` must be that of nothing.
   float4 reduce_parts<S : ISummary>(Rows rows, float4 summary, Output<f32> partials) {
     float4 result = summary;
     // Read up front: Chromium takes `rows` as not uniform once only some threads have passed it on.

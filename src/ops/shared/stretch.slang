@@ -5,7 +5,7 @@
 //   0  a vector is one element, which suits any addresses, and WGSL
 //   1  a vector is 16 bytes, and rows start and end on one
 //   2  the same, but the elements before a row's first whole vector and after its last are "loose":
-//      each goes to one thread as a pack of its own. All operands must be equally far from alignment.
+//      each goes to one thread as a pack of its own. All operands must be equally misaligned.
 __exported import rows;
 
 static const uint vector_size = ACCESS == 0 ? 1 : 16 / ELEMENT.size_bytes;
@@ -13,7 +13,9 @@ static const uint vectors_per_pack = pack_size / vector_size;
 static const uint pack_count = PACKS + (ACCESS == 2 ? 1 : 0);
 static const uint no_column = ~0u;
 
-uint stretch_count(Rows rows) { return max(divide_up(rows.width, rows.team_size * PACKS * pack_size), 1); }
+uint stretch_count(Rows rows) {
+  return max(divide_up(rows.width, rows.team_size * PACKS * pack_size), 1);
+}
 
 #ifdef TARGET_CUDA
 void prefetch_address(ELEMENT.Stored* address) { __intrinsic_asm "prefetch_address($0)"; }
@@ -63,7 +65,9 @@ struct Stretch {
   void prefetch(Input<ELEMENT> x, uint start) {
 #if defined(TARGET_CUDA) && ACCESS != 0
     [ForceUnroll] for (uint i = 0; i < PACKS * pack_size; i += vector_size) {
-      if (has(i / pack_size, i % pack_size)) prefetch_address(x.data + start + column(i / pack_size, i % pack_size));
+      if (has(i / pack_size, i % pack_size)) {
+        prefetch_address(x.data + start + column(i / pack_size, i % pack_size));
+      }
     }
 #endif
   }
@@ -72,7 +76,9 @@ struct Stretch {
   Pack load_weights(Input<f32> weights, uint pack) {
     Pack result = Pack(0.0);
 #if ACCESS == 0
-    [ForceUnroll] for (uint i = 0; i < pack_size; ++i) result[i] = weights.at(min(column(pack, i), end - 1));
+    [ForceUnroll] for (uint i = 0; i < pack_size; ++i) {
+      result[i] = weights.at(min(column(pack, i), end - 1));
+    }
 #else
     result = Pack(asfloat(weights.words(column(pack, 0))),
                   asfloat(weights.words(column(pack, has(pack, 4) ? 4 : 0))));
@@ -115,7 +121,9 @@ struct Held {
       words[w] = vector_size == 8 ? 0 : asuint(otherwise);
 #if ACCESS == 0
       [ForceUnroll] for (uint i = 0; i < 4; ++i) {
-        if (stretch.has(pack, first + i)) words[w][i] = asuint(x.at(start + stretch.column(pack, first + i)));
+        if (stretch.has(pack, first + i)) {
+          words[w][i] = asuint(x.at(start + stretch.column(pack, first + i)));
+        }
       }
 #else
       if (stretch.has(pack, first)) words[w] = x.words(start + stretch.column(pack, first));
@@ -134,6 +142,7 @@ struct Held {
 
   [mutating] void set(uint pack, Pack values) {
     words[pack * words_per_pack + words_per_pack - 1] = asuint(values.high());
-    words[pack * words_per_pack] = vector_size == 8 ? narrow_to_words<ELEMENT>(values) : asuint(values.low());
+    words[pack * words_per_pack] =
+        vector_size == 8 ? narrow_to_words<ELEMENT>(values) : asuint(values.low());
   }
 }

@@ -29,14 +29,16 @@ struct Masking {
 
   uint start(Team team) {
     const uint row = first_row + team.row;
-    return row / inner_count / middle_count * outer_stride + row / inner_count % middle_count * middle_stride +
+    return row / inner_count / middle_count * outer_stride +
+           row / inner_count % middle_count * middle_stride +
            row % inner_count * inner_stride - first_index;
   }
 
   /// What is left to apply to the values that `hold` gives.
   float remaining_scale() { return MaskKind(kind) == MaskKind.none ? scale : 1.0; }
 
-  Held hold(Input<ELEMENT> x, uint x_start, Stretch stretch, Team team, Input<ELEMENT> addends, Input<u8> flags) {
+  Held hold(Input<ELEMENT> x, uint x_start, Stretch stretch, Team team, Input<ELEMENT> addends,
+            Input<u8> flags) {
     Held held = Held(x, x_start, stretch, minus_infinity());
 #if ACCESS == 0
     if (MaskKind(kind) == MaskKind.none || stretch.end == 0) return held;
@@ -48,14 +50,16 @@ struct Masking {
       [ForceUnroll]
 #endif
       for (uint i = 0; i < pack_size; ++i) {
-        const uint index = start(team) + min(stretch.column(pack, i), stretch.end - 1) * column_stride;
+        const uint index =
+            start(team) + min(stretch.column(pack, i), stretch.end - 1) * column_stride;
         float addend = minus_infinity();
         if (MaskKind(kind) == MaskKind.additive) {
           addend = addends.at(index);
         } else if (flags.byte(index) != 0) {
           addend = 0.0;
         }
-        values[i] = is_minus_infinity(addend) || !stretch.has(pack, i) ? minus_infinity() : values[i] + addend;
+        values[i] = is_minus_infinity(addend) || !stretch.has(pack, i) ? minus_infinity()
+            : values[i] + addend;
       }
       held.set(pack, values);
     }
@@ -68,10 +72,10 @@ struct Masking {
 // find the others in the cache.
 
 [shader("compute")] [numthreads(group_size, 1, 1)]
-void softmax(uniform Rows rows, uniform uint logarithmic, uniform uint x_stride, uniform uint y_stride,
-             uniform Masking masking, uniform Input<ELEMENT> x, uniform Input<ELEMENT> addends,
-             uniform Input<u8> flags, uniform Output<ELEMENT> y, uniform Output<f32> partials,
-             uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
+void softmax(uniform Rows rows, uniform uint logarithmic, uniform uint x_stride,
+             uniform uint y_stride, uniform Masking masking, uniform Input<ELEMENT> x,
+             uniform Input<ELEMENT> addends, uniform Input<u8> flags, uniform Output<ELEMENT> y,
+             uniform Output<f32> partials, uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
   const Team team = Team(rows, group_index(group), thread);
   team.assemble(rows);
   const uint x_start = team.row * x_stride;
@@ -92,10 +96,13 @@ void softmax(uniform Rows rows, uniform uint logarithmic, uniform uint x_stride,
   summary = team.reduce_parts<Exponentials>(rows, summary, partials);
   if (is_at(rows, Stage.gather)) return;
 
-  const float finish = logarithmic != 0 ? Exponentials.log_sum(summary) : reciprocal_or_zero(summary.y);
+  const float finish =
+      logarithmic != 0 ? Exponentials.log_sum(summary) : reciprocal_or_zero(summary.y);
   for (uint number = 0; number < stretch_count(rows); ++number) {
     const Stretch stretch = Stretch(team, number, visible, x, x_start);
-    if (number > 0 || is_at(rows, Stage.finish)) held = masking.hold(x, x_start, stretch, team, addends, flags);
+    if (number > 0 || is_at(rows, Stage.finish)) {
+      held = masking.hold(x, x_start, stretch, team, addends, flags);
+    }
     [ForceUnroll] for (uint pack = 0; pack < pack_count; ++pack) {
       if (!stretch.has(pack)) continue;
       const Pack shifted = held.get(pack) * scale - summary.x;
@@ -110,15 +117,18 @@ void softmax(uniform Rows rows, uniform uint logarithmic, uniform uint x_stride,
 /// The upstream gradients of the outputs that were not masked; the others may be anything.
 Pack unmasked(Pack dy, Pack y, float masked) {
   Pack result;
-  [ForceUnroll] for (uint i = 0; i < pack_size; ++i) result[i] = asuint(y[i]) == asuint(masked) ? 0.0 : dy[i];
+  [ForceUnroll] for (uint i = 0; i < pack_size; ++i) {
+    result[i] = asuint(y[i]) == asuint(masked) ? 0.0 : dy[i];
+  }
   return result;
 }
 
 [shader("compute")] [numthreads(group_size, 1, 1)]
 void softmax_backward(uniform Rows rows, uniform uint logarithmic, uniform float scale,
                       uniform uint y_stride, uniform uint dy_stride, uniform uint dx_stride,
-                      uniform Input<ELEMENT> y, uniform Input<ELEMENT> dy, uniform Output<ELEMENT> dx,
-                      uniform Output<f32> partials, uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
+                      uniform Input<ELEMENT> y, uniform Input<ELEMENT> dy,
+                      uniform Output<ELEMENT> dx, uniform Output<f32> partials,
+                      uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
   const Team team = Team(rows, group_index(group), thread);
   team.assemble(rows);
   const uint y_start = team.row * y_stride;
