@@ -13,6 +13,9 @@ import torch
 
 BIN_DIR = Path(os.environ.get("INGOT_BIN_DIR", Path(__file__).resolve().parents[1] / "build/bin"))
 
+# As many as Ingot takes.
+torch.set_num_threads(len(os.sched_getaffinity(0)))
+
 
 def ingot(*arguments: object) -> Any:
     """The JSON report of one command."""
