@@ -45,15 +45,17 @@ def passes(case: Case, op: Any, device: str, elements: int) -> dict[str, Callabl
     }
 
 
-def time_cases(cases: list[Case], device: str, elements: int, ready: Any, turn: Any) -> list[Cell]:
+def time_cases(
+    cases: list[Case], modes: list[str], device: str, elements: int, ready: Any, turn: Any
+) -> list[Cell]:
     """Compiles beside the other workers, and then times alone."""
     torch._dynamo.config.recompile_limit = 1000
     torch._functorch.config.donated_buffer = False
     torch._inductor.config.compile_threads = 1
-    compiled = {name: torch.compile(op, dynamic=False) for name, op in OPS.items()}
+    ops = {"eager": OPS, "compiled": {it: torch.compile(OPS[it], dynamic=False) for it in OPS}}
     try:
-        for case in cases:
-            passes(case, compiled[case[0]], device, elements)["backward"]()
+        for case in cases if "compiled" in modes else []:
+            passes(case, ops["compiled"][case[0]], device, elements)["backward"]()
             torch.cuda.empty_cache()
     except BaseException:
         ready.abort()
@@ -62,8 +64,8 @@ def time_cases(cases: list[Case], device: str, elements: int, ready: Any, turn: 
     cells = []
     with turn:
         for case in cases:
-            for mode, op in [("eager", OPS[case[0]]), ("compiled", compiled[case[0]])]:
-                for direction, work in passes(case, op, device, elements).items():
+            for mode in modes:
+                for direction, work in passes(case, ops[mode][case[0]], device, elements).items():
                     seconds = median_seconds(work, device, 0.05, group_count=3)
                     cells.append({"key": [*case, direction], "mode": mode, "seconds": seconds})
                 del work
@@ -71,10 +73,12 @@ def time_cases(cases: list[Case], device: str, elements: int, ready: Any, turn: 
     return cells
 
 
-def time_torch(cases: list[Case], device: str, elements: int, jobs: int) -> list[Cell]:
+def time_torch(
+    cases: list[Case], modes: list[str], device: str, elements: int, jobs: int
+) -> list[Cell]:
     context = multiprocessing.get_context("spawn")
     with context.Manager() as manager, context.Pool(jobs) as pool:
-        shared = (device, elements, manager.Barrier(jobs), manager.Lock())
+        shared = (modes, device, elements, manager.Barrier(jobs), manager.Lock())
         shares = pool.starmap(time_cases, [(cases[i::jobs], *shared) for i in range(jobs)], 1)
     return [cell for share in shares for cell in share]
 
@@ -103,7 +107,7 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
             cells.setdefault(key, {"key": key, "bytes": cell["bytes"], "shares": {}})
             cells[key]["shares"][device] = cell["bytes"] / cell["seconds"] / limit
     cases = sorted({key[:3] for key in cells})
-    for timed in time_torch(cases, peer_device, elements, options.jobs):
+    for timed in time_torch(cases, options.modes.split(","), peer_device, elements, options.jobs):
         cell = cells[tuple(timed["key"])]
         cell["shares"][timed["mode"]] = cell["bytes"] / timed["seconds"] / limit
     return {"hardware": reports[0][1]["hardware"], "limit": limit, "cells": list(cells.values())}
@@ -120,7 +124,9 @@ def summarise(results: dict[str, Any], devices: list[str]) -> None:
                 if cell["key"][3] == direction and device in cell["shares"]
             ]
             shares = [cell[device] for cell in cells]
-            ratios = [cell[device] / max(cell["eager"], cell["compiled"]) for cell in cells]
+            ratios = [
+                cell[device] / max(cell.get("eager", 0), cell.get("compiled", 0)) for cell in cells
+            ]
             of_copy = [f"{statistics.geometric_mean(shares):.0%}", f"{min(shares):.0%}"]
             of_torch = [f"{statistics.geometric_mean(ratios):.2f}", f"{min(ratios):.2f}"]
             rows.append([f"{device}, {direction}", *of_copy, *of_torch])
@@ -130,6 +136,7 @@ def summarise(results: dict[str, Any], devices: list[str]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--devices", default="cuda,vulkan,webgpu", help="or cpu alone")
+    parser.add_argument("--modes", default="eager,compiled", help="PyTorch's")
     parser.add_argument("--jobs", type=int, default=min(os.cpu_count() or 1, 12), help="to compile")
     parser.add_argument("--json", type=Path, help="write every cell here")
     parser.add_argument("--chart", type=Path, help="write an SVG chart here")

@@ -20,4 +20,7 @@ foreach(folder IN LISTS folders)
   set_tests_properties(${folder} PROPERTIES FAIL_REGULAR_EXPRESSION "Validation Error")
 endforeach()
 
+# The longest starts first.
+set_tests_properties(ops PROPERTIES COST 1000)
+
 add_subdirectory(oracle)

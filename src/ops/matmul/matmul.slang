@@ -33,9 +33,8 @@ struct Fetcher {
     layout = operand;
     first = layout.depth_stride == 1 ? thread / spacing : thread % spacing;
     depth = layout.depth_stride == 1 ? thread % spacing : thread / spacing;
-    const uint2 strides = uint2(layout.outer_stride, layout.depth_stride);
-    index = batch * layout.batch_stride + dot(uint2(outer + first, depth), strides);
-    last_index = batch * layout.batch_stride + dot(size - 1, strides);
+    index = layout.index(batch, uint2(outer + first, depth));
+    last_index = layout.index(batch, size - 1);
     values = Pack(0.0);
   }
 

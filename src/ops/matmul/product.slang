@@ -7,6 +7,10 @@ struct Operand {
   uint batch_stride;
   uint outer_stride;
   uint depth_stride;
+
+  uint index(uint batch, uint2 at) {
+    return batch * batch_stride + at.x * outer_stride + at.y * depth_stride;
+  }
 }
 
 struct Product {
