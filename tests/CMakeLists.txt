@@ -16,11 +16,15 @@ foreach(folder IN LISTS folders)
   target_link_libraries(test_${folder} PRIVATE ingot_test_support)
   # Tests spend their time in the library, and compile much faster with less optimisation.
   target_compile_options(test_${folder} PRIVATE -O1)
-  add_test(NAME ${folder} COMMAND test_${folder})
+  add_test(NAME ${folder} COMMAND test_${folder} --gtest_filter=-*/webgpu*)
   set_tests_properties(${folder} PROPERTIES FAIL_REGULAR_EXPRESSION "Validation Error")
+  # Vulkan's validation layer would judge the SPIR-V that wgpu-native generates, and finds faults in
+  # it that are not ours to mend. WebGPU validates our use of it by itself.
+  add_test(NAME ${folder}_webgpu COMMAND test_${folder} --gtest_filter=*/webgpu*)
+  set_tests_properties(${folder}_webgpu PROPERTIES ENVIRONMENT_MODIFICATION VK_INSTANCE_LAYERS=unset:)
 endforeach()
 
-# The longest starts first.
-set_tests_properties(ops PROPERTIES COST 1000)
+# The longest start first.
+set_tests_properties(ops ops_webgpu PROPERTIES COST 1000)
 
 add_subdirectory(oracle)
