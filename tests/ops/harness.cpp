@@ -171,12 +171,20 @@ void OpTest::check(const Case& tested) {
       {"default limits", {.default_limits = true, .check_memory = true}},
       {"small bindings", {.max_binding_bytes = tested.small_binding_bytes, .check_memory = true}}};
 
+  const DeviceInfo info = checked_device().info();
+  const auto changes_anything = [&](const DeviceOptions& options, DType dtype) {
+    if (options.default_limits) return !info.is_host;
+    const bool has_matrix_units =
+        size_of(dtype) == 2 && info.f16_matrix_tile + info.bf16_matrix_tile > 0;
+    return !options.portable_only || has_matrix_units || info.cuda_capability > 0;
+  };
+
   for (const DType dtype : dtypes()) {
     SCOPED_TRACE(shapes + " in " + std::string(to_string(dtype)));
     const Trial trial(tested, dtype);
     for (const auto& [name, options] : settings) {
       SCOPED_TRACE(name);
-      if (!device(options).info().supports(dtype)) continue;
+      if (!changes_anything(options, dtype) || !device(options).info().supports(dtype)) continue;
       trial.check_on(device(options));
       if (HasFailure()) return;
     }
