@@ -24,6 +24,10 @@ find_package(fmt REQUIRED)
 find_package(hwy REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
+# Most sources spend longer on these than on themselves.
+set(INGOT_COMMON_HEADERS <algorithm> <array> <chrono> <cmath> <filesystem> <functional> <map> <memory>
+    <optional> <span> <string> <unordered_map> <unordered_set> <vector> <fmt/format.h>)
+
 add_subdirectory(src)
 add_subdirectory(apps/cli)
 add_subdirectory(plugins/mpi)

@@ -24,6 +24,7 @@ dependencies:
   - pcre2=10.47
   - libutf8proc=2.11
   - libcurl=8.23
+  - cpp-httplib=0.43
   # For tests and checks only.
   - gtest=1.17
   - gmock=1.17
@@ -34,6 +35,11 @@ dependencies:
   - clang-22=22.1
   - pytorch-cpu=2.13
   - transformers=5.17
+  - peft=0.18
+  - gguf=0.17
+  - llama.cpp=9222=cpu_*
+  - openai=2.29
+  - jsonschema=4.26
   - pytest=9.1
   - ruff=0.16
   - mypy=1.20

@@ -9,7 +9,7 @@ if(INGOT_CUDA AND CUDAToolkit_NVCC_EXECUTABLE AND CUDAToolkit_FOUND)
   list(FILTER sources EXCLUDE REGEX "_absent\\.cpp$")
 else()
   message(NOTICE "Building without the CUDA device")
-  list(FILTER sources EXCLUDE REGEX "/(cuda_backend|cuda_driver|nccl|cublas)\\.cpp$")
+  list(FILTER sources EXCLUDE REGEX "/(cuda_backend|cuda_driver|nccl|cublas|cudnn)\\.cpp$")
 endif()
 
 # Only headers: the drivers and NVIDIA's libraries are loaded at run time.
@@ -25,6 +25,7 @@ target_link_libraries(ingot PRIVATE fmt::fmt hwy::hwy nlohmann_json::nlohmann_js
                                     ${CMAKE_DL_LIBS})
 target_include_directories(ingot SYSTEM PRIVATE ${INGOT_VULKAN_HEADERS} ${INGOT_VMA_HEADERS}
                                                 ${INGOT_WEBGPU_HEADERS} ${CUDAToolkit_INCLUDE_DIRS})
+target_precompile_headers(ingot PRIVATE ${INGOT_COMMON_HEADERS})
 # Neither changes a result, and without them loops with a square root or a choice stay scalar.
 target_compile_options(ingot PRIVATE -fno-math-errno -fno-trapping-math)
 # Each instruction set that Highway builds for costs compile time; these add nothing for f32, or

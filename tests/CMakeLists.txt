@@ -7,6 +7,9 @@ file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(ingot_test_support STATIC ${support_sources})
 target_include_directories(ingot_test_support PUBLIC .)
 target_link_libraries(ingot_test_support PUBLIC ingot_internal GTest::gmock GTest::gtest_main)
+# Tests spend their time in the library, and compile much faster with less optimisation.
+target_compile_options(ingot_test_support PUBLIC -O1)
+target_precompile_headers(ingot_test_support PRIVATE ${INGOT_COMMON_HEADERS} <gmock/gmock.h>)
 
 list(TRANSFORM test_sources REPLACE "/.*" "" OUTPUT_VARIABLE folders)
 list(REMOVE_DUPLICATES folders)
@@ -14,8 +17,7 @@ foreach(folder IN LISTS folders)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   add_executable(test_${folder} ${sources})
   target_link_libraries(test_${folder} PRIVATE ingot_test_support)
-  # Tests spend their time in the library, and compile much faster with less optimisation.
-  target_compile_options(test_${folder} PRIVATE -O1)
+  target_precompile_headers(test_${folder} REUSE_FROM ingot_test_support)
   add_test(NAME ${folder} COMMAND test_${folder} --gtest_filter=-*/webgpu*)
   set_tests_properties(${folder} PROPERTIES FAIL_REGULAR_EXPRESSION "Validation Error")
   # Vulkan's validation layer would judge the SPIR-V that wgpu-native generates, and finds faults in

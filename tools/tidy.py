@@ -1,9 +1,13 @@
-"""Runs clang-tidy on every source of the build, skipping those that passed with this content."""
+"""Runs clang-tidy on every source of the build, skipping those that passed with this content.
+
+With arguments, only on the sources whose paths contain one of them.
+"""
 
 import functools
 import hashlib
 import json
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +15,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
+DATABASE = BUILD / "tidy"
 PASSED = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "ingot", "tidy")
 
 
@@ -38,7 +43,7 @@ def check(source: Path, inputs: list[Path]) -> bool:
     if stamp.exists():
         return True
     result = subprocess.run(
-        ["clang-tidy", "--quiet", "-p", BUILD, "--extra-arg=-w", source],
+        ["clang-tidy", "--quiet", "-p", DATABASE, "--extra-arg=-w", source],
         capture_output=True,
         text=True,
     )
@@ -49,15 +54,23 @@ def check(source: Path, inputs: list[Path]) -> bool:
     return True
 
 
+def is_chosen(source: str) -> bool:
+    return len(sys.argv) == 1 or any(part in source for part in sys.argv[1:])
+
+
 def main() -> int:
     PASSED.mkdir(parents=True, exist_ok=True)
     inputs = inputs_by_object()
-    commands = json.loads((BUILD / "compile_commands.json").read_text())
+    # Clang cannot read GCC's precompiled headers, and each source must stand without them.
+    listing = re.sub(r"-include \S+cmake_pch.hxx", "", (BUILD / "compile_commands.json").read_text())
+    DATABASE.mkdir(exist_ok=True)
+    (DATABASE / "compile_commands.json").write_text(listing)
+    commands = json.loads(listing)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         checks = [
             pool.submit(check, Path(command["file"]), inputs[BUILD / command["output"]])
             for command in commands
-            if not Path(command["file"]).is_relative_to(BUILD)
+            if not Path(command["file"]).is_relative_to(BUILD) and is_chosen(command["file"])
         ]
     return 0 if all(each.result() for each in checks) else 1
 

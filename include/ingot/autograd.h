@@ -34,4 +34,8 @@ bool needs_gradient(const Tensor& input);
 /// `input` so far, if anything. The function's own gradient for `input` must then include it.
 Tensor take_gradient(const Tensor& input);
 
+/// `stage(input)`, keeping only the input for the backward pass, which runs the stage again.
+/// It must give the same results both times.
+Tensor recompute(const std::function<Tensor(const Tensor&)>& stage, const Tensor& input);
+
 }  // namespace ingot

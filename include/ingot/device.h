@@ -48,6 +48,7 @@ struct DeviceOptions {
   size_t max_binding_bytes = 0;  ///< Lowers the device's own limit when not 0.
   bool portable_only = false;    ///< Uses no vendor library and no matrix units.
   bool default_limits = false;   ///< Holds a GPU to WebGPU's default limits, with no option.
+  bool deterministic = false;    ///< Passes over kernels whose last bits vary between runs.
   bool check_memory = false;     ///< Fills new tensors with NaN and puts guard bytes after them.
 };
 

@@ -2,6 +2,7 @@
 
 // The whole public API.
 
+#include "ingot/attention.h"
 #include "ingot/autograd.h"
 #include "ingot/data.h"
 #include "ingot/device.h"

@@ -14,8 +14,6 @@
 
 namespace ingot {
 
-enum class Activation { gelu, gelu_tanh, relu, leaky_relu, silu };
-
 /// Describes a decoder. The defaults are those of the smallest GPT-2.
 struct ModelConfig {
   std::string family = "gpt2";  ///< Hugging Face's `model_type`: decides how it is saved.

@@ -68,6 +68,10 @@ class Linear : public Module {
          const LinearOptions& options = {});
 
   Tensor operator()(const Tensor& x) const;
+  Tensor operator()(const Tensor& x, Activation activation) const;
+
+  const Tensor& weight() const { return weight_; }
+  const Tensor& bias() const { return bias_; }
 
  private:
   Tensor weight_;

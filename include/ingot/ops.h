@@ -82,6 +82,13 @@ Tensor relu(const Tensor& x);
 Tensor leaky_relu(const Tensor& x, float negative_slope = 0.01F);
 Tensor silu(const Tensor& x);
 
+enum class Activation : uint8_t { gelu, gelu_tanh, relu, leaky_relu, silu };
+
+Tensor activate(Activation activation, const Tensor& x);
+
+/// `activate(activation, linear(x, weight, bias))`, with fewer passes over memory.
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, Activation activation);
+
 /// Zeroes each element with `probability` (in steps of 2^-16) and scales the rest to keep the mean.
 /// Returns `x` itself for 0, when the key may be absent.
 Tensor dropout(const Tensor& x, float probability, const RandomKey& key);
@@ -159,26 +166,5 @@ Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor&
                             size_t chunk_bytes = size_t{512} << 20);
 
 Tensor mean_squared_error(const Tensor& prediction, const Tensor& target);
-
-// ---- Attention ----
-
-struct AttentionOptions {
-  /// Query i sees key j when j <= i + (key count - query count). A query that sees none gives 0.
-  bool causal = false;
-  /// For a KV cache: an i32 tensor whose first element is the first query's position. Keys from
-  /// that position plus the query count onwards do not exist, whatever they hold.
-  Tensor position = {};
-  float scale = 0;  ///< 0 means 1 / sqrt(head size).
-  float dropout = 0;
-  RandomKey key = {};  ///< Needed for dropout.
-};
-
-/// Flash attention on `[batch, time, heads, head size]`. The scores are never stored.
-Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
-                 const AttentionOptions& options = {});
-
-/// The same on one projection's output, `[batch, time, 3, heads, head size]`, whose gradient is
-/// then written in one piece.
-Tensor packed_attention(const Tensor& query_key_value, const AttentionOptions& options = {});
 
 }  // namespace ingot

@@ -1,5 +1,6 @@
 #include "core/dtype.h"
 
+#include <fmt/ranges.h>
 #include <hwy/base.h>
 
 #include <array>
@@ -9,7 +10,9 @@
 namespace ingot {
 namespace {
 
-constexpr std::array<std::string_view, 5> dtype_names{"f32", "bf16", "f16", "i32", "u8"};
+constexpr std::array<std::string_view, 13> dtype_names{"f32",  "bf16", "f16",  "i32",  "u8",
+                                                       "q8_0", "q4_0", "q4_1", "q5_0", "q5_1",
+                                                       "q4_k", "q5_k", "q6_k"};
 
 template <typename From, typename To>
 void convert(const void* source, void* destination, size_t count) {
@@ -29,7 +32,7 @@ DType parse_dtype(std::string_view name) {
   for (size_t i = 0; i < dtype_names.size(); ++i) {
     if (dtype_names[i] == name) return static_cast<DType>(i);
   }
-  fail("unknown type '{}'; the types are f32, bf16, f16, i32 and u8", name);
+  fail("unknown type '{}'; the types are {}", name, fmt::join(dtype_names, ", "));
 }
 
 void widen(DType dtype, const std::byte* source, float* destination, size_t count) {

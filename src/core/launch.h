@@ -44,6 +44,9 @@ struct Launch {
   const Kernel* kernel = nullptr;
   int64_t group_count = 0;
   uint32_t cluster_size = 1;  ///< Neighbouring groups that run together, and can share memory.
+  /// The kernel calls `wait_for_earlier` of overlap.slang before it touches anything that changes,
+  /// so it may start while the one before it still runs.
+  bool starts_early = false;
   std::function<void(Backend&)> call;
   /// The call reads or writes buffers from the host, so a graph makes it between two recordings.
   bool is_interlude = false;

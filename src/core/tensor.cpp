@@ -14,15 +14,14 @@ namespace {
 /// Packs the elements of `view` from `dimension` inwards, and returns the end of what it wrote.
 std::byte* gather(const View& view, int dimension, const std::byte* source,
                   std::byte* destination) {
-  const size_t element_bytes = size_of(view.dtype);
   const bool is_dense_row = dimension == view.rank() - 1 && view.strides[dimension] == 1;
   if (is_dense_row || dimension == view.rank()) {
-    const size_t size_bytes = (is_dense_row ? view.shape[dimension] : 1) * element_bytes;
+    const size_t size_bytes = size_of(view.dtype, is_dense_row ? view.shape[dimension] : 1);
     std::memcpy(destination, source, size_bytes);
     return destination + size_bytes;
   }
   for (int64_t i = 0; i < view.shape[dimension]; ++i) {
-    const std::byte* part = source + i * view.strides[dimension] * element_bytes;
+    const std::byte* part = source + size_of(view.dtype, i * view.strides[dimension]);
     destination = gather(view, dimension + 1, part, destination);
   }
   return destination;
@@ -93,7 +92,7 @@ int64_t Tensor::size(int dimension) const {
 
 void Tensor::write_floats(std::span<const float> values) const {
   if (dtype() == DType::f32) return write_bytes(std::as_bytes(values));
-  std::vector<std::byte> bytes(values.size() * size_of(dtype()));
+  std::vector<std::byte> bytes(size_of(dtype(), std::ssize(values)));
   narrow(dtype(), values.data(), bytes.data(), values.size());
   write_bytes(bytes);
 }
@@ -105,9 +104,9 @@ void Tensor::write_ids(std::span<const int32_t> ids) const {
 
 void Tensor::write_bytes(std::span<const std::byte> bytes) const {
   if (!is_contiguous()) fail("only a contiguous tensor can be written from the host");
-  if (bytes.size() != element_count() * size_of(dtype())) {
+  if (bytes.size() != size_of(dtype(), element_count())) {
     fail("a tensor of {} takes {} values, got {}", to_string(shape()), element_count(),
-         bytes.size() / size_of(dtype()));
+         bytes.size() / size_of(dtype()) * block_length(dtype()));
   }
   device().runtime().write(view().binding(), bytes);
 }
@@ -130,7 +129,7 @@ std::vector<int32_t> Tensor::to_ids() const {
 }
 
 std::vector<std::byte> Tensor::to_bytes() const {
-  std::vector<std::byte> bytes(element_count() * size_of(dtype()));
+  std::vector<std::byte> bytes(size_of(dtype(), element_count()));
   read_into(view(), bytes);
   return bytes;
 }

@@ -9,6 +9,9 @@
 namespace ingot {
 namespace {
 
+// Kernels read blocks 16 bytes at a time.
+constexpr size_t quantized_alignment = 16;
+
 Shape contiguous_strides(const Shape& shape) {
   Shape strides(shape.size());
   int64_t stride = 1;
@@ -19,13 +22,21 @@ Shape contiguous_strides(const Shape& shape) {
   return strides;
 }
 
+void require_whole_blocks(const Shape& shape, DType dtype) {
+  if (is_quantized(dtype) && (shape.empty() || shape.back() % block_length(dtype) != 0)) {
+    fail("the rows of a {} tensor must be whole blocks of {}, unlike those of {}", to_string(dtype),
+         block_length(dtype), to_string(shape));
+  }
+}
+
 }  // namespace
 
 View View::allocate(const Device& device, Shape shape, DType dtype) {
   if (!device.info().supports(dtype)) {
     fail("{} cannot store {}. Try --dtype f32.", device.name(), to_string(dtype));
   }
-  auto block = device.runtime().allocate(ingot::element_count(shape) * size_of(dtype));
+  require_whole_blocks(shape, dtype);
+  auto block = device.runtime().allocate(size_of(dtype, ingot::element_count(shape)));
   Shape strides = contiguous_strides(shape);
   return {device, std::move(block), dtype, 0, std::move(shape), std::move(strides)};
 }
@@ -37,12 +48,14 @@ View View::borrow(const Device& device, void* data, Shape shape, DType dtype, Sh
       std::ranges::any_of(strides, [](int64_t it) { return it < 0; })) {
     fail("borrow: {} cannot have the strides {}", to_string(shape), to_string(strides));
   }
+  require_whole_blocks(shape, dtype);
   const auto address = std::bit_cast<uintptr_t>(data);
-  if ((address == 0 && has_elements) || address % size_of(dtype) != 0) {
+  const size_t alignment = is_quantized(dtype) ? quantized_alignment : size_of(dtype);
+  if ((address == 0 && has_elements) || address % alignment != 0) {
     fail("borrow: the pointer is null, or not aligned for {}", to_string(dtype));
   }
   // Ops learn a view's alignment from its offset, so the block starts where an allocated one would.
-  const size_t lead_bytes = address % binding_alignment;
+  const size_t lead_bytes = is_quantized(dtype) ? 0 : address % binding_alignment;
   auto block = std::make_shared<Block>();
   block->buffer = device.runtime().backend().borrow(std::bit_cast<void*>(address - lead_bytes));
   block->lease = block;
@@ -65,8 +78,7 @@ Binding View::binding() const {
   if (element_count() == 0) return {block.get(), 0, 0, dtype};
   int64_t span = 1;
   for (int i = 0; i < rank(); ++i) span += (shape[i] - 1) * strides[i];
-  return {block.get(), static_cast<size_t>(offset) * size_of(dtype),
-          static_cast<size_t>(span) * size_of(dtype), dtype};
+  return {block.get(), size_of(dtype, offset), size_of(dtype, span), dtype};
 }
 
 View View::slice(int dimension, Range range) const {

@@ -13,8 +13,10 @@ void pack_uniforms(const Launch& launch, uint16_t KernelParameter::* offset,
     if (kind == Argument::Kind::value) {
       std::ranges::copy(value, place);
     } else {
-      const auto first_element = static_cast<uint32_t>(
-          (binding.offset_bytes - aligned_start(binding)) / size_of(binding.dtype));
+      // Kernels take quantized blocks as bytes.
+      const size_t unit = is_quantized(binding.dtype) ? 1 : size_of(binding.dtype);
+      const auto first_element =
+          static_cast<uint32_t>((binding.offset_bytes - aligned_start(binding)) / unit);
       std::memcpy(place, &first_element, sizeof first_element);
     }
   }

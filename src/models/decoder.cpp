@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "core/error.h"
+#include "ingot/attention.h"
 #include "ingot/model.h"
 #include "ingot/ops.h"
 
@@ -43,17 +44,6 @@ LinearOptions residual_options(const ModelConfig& config) {
   return {config.biases, initial_deviation / std::sqrt(2 * static_cast<float>(config.layer_count))};
 }
 
-Tensor activate(Activation activation, const Tensor& x) {
-  switch (activation) {
-    case Activation::gelu: return gelu(x);
-    case Activation::gelu_tanh: return gelu_tanh(x);
-    case Activation::relu: return relu(x);
-    case Activation::leaky_relu: return leaky_relu(x);
-    case Activation::silu: return silu(x);
-  }
-  fail("unknown activation");
-}
-
 Tensor count_up(const Device& device, int64_t count) {
   std::vector<int32_t> numbers(count);
   std::iota(numbers.begin(), numbers.end(), 0);
@@ -87,7 +77,7 @@ Model::Stream Model::Block::operator()(const Stream& stream, const ForwardOption
   const Tensor attended = reshape(attend(query_key_value_(for_attention), options), x.shape());
   const auto [y, for_feed_forward] =
       feed_forward_norm_(x, drop(attention_output_(attended), DropoutSite::attention_output));
-  const Tensor inner = activate(activation_, up_(for_feed_forward));
+  const Tensor inner = up_(for_feed_forward, activation_);
   return {y, drop(down_(inner), DropoutSite::feed_forward_output)};
 }
 

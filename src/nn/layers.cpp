@@ -10,6 +10,10 @@ Linear::Linear(const ParameterSource& source, int64_t inputs, int64_t outputs,
 
 Tensor Linear::operator()(const Tensor& x) const { return linear(x, weight_, bias_); }
 
+Tensor Linear::operator()(const Tensor& x, Activation activation) const {
+  return linear(x, weight_, bias_, activation);
+}
+
 Embedding::Embedding(const ParameterSource& source, int64_t count, int64_t width,
                      float standard_deviation)
     : weight_(add(source.get("weight", {count, width}, {0, standard_deviation}))) {}

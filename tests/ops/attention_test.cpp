@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "harness.h"
+#include "ingot/attention.h"
 
 namespace ingot::testing {
 namespace {

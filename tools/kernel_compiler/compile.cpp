@@ -160,6 +160,8 @@ class Builder {
                  "-include",
                  "ops/shared/conversions.cuh",
                  "-include",
+                 "ops/shared/overlap.cuh",
+                 "-include",
                  "ops/shared/rows.cuh"};
     if (has_target("cuda90")) nvcc.emplace_back("-gencode=arch=compute_90,code=compute_90");
     if (source_.is_cuda()) {

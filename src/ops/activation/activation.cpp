@@ -25,7 +25,7 @@ Tensor run(Curve curve, float slope, const View& x, const View& dy, const Shape&
   return Tensor(result.reshape(shape));
 }
 
-Tensor activate(const char* op, Curve curve, const Tensor& x, float slope = 0) {
+Tensor apply_curve(const char* op, Curve curve, const Tensor& x, float slope = 0) {
   require_floating(op, x);
   const View flat = as_flat(x);
   Tensor y = run(curve, slope, flat, {}, x.shape());
@@ -37,13 +37,24 @@ Tensor activate(const char* op, Curve curve, const Tensor& x, float slope = 0) {
 
 }  // namespace
 
-Tensor gelu(const Tensor& x) { return activate("gelu", Curve::gelu, x); }
-Tensor gelu_tanh(const Tensor& x) { return activate("gelu_tanh", Curve::gelu_tanh, x); }
-Tensor silu(const Tensor& x) { return activate("silu", Curve::silu, x); }
-Tensor relu(const Tensor& x) { return activate("relu", Curve::leaky_relu, x); }
+Tensor gelu(const Tensor& x) { return apply_curve("gelu", Curve::gelu, x); }
+Tensor gelu_tanh(const Tensor& x) { return apply_curve("gelu_tanh", Curve::gelu_tanh, x); }
+Tensor silu(const Tensor& x) { return apply_curve("silu", Curve::silu, x); }
+Tensor relu(const Tensor& x) { return apply_curve("relu", Curve::leaky_relu, x); }
 
 Tensor leaky_relu(const Tensor& x, float negative_slope) {
-  return activate("leaky_relu", Curve::leaky_relu, x, negative_slope);
+  return apply_curve("leaky_relu", Curve::leaky_relu, x, negative_slope);
+}
+
+Tensor activate(Activation activation, const Tensor& x) {
+  switch (activation) {
+    case Activation::gelu: return gelu(x);
+    case Activation::gelu_tanh: return gelu_tanh(x);
+    case Activation::relu: return relu(x);
+    case Activation::leaky_relu: return leaky_relu(x);
+    case Activation::silu: return silu(x);
+  }
+  fail("unknown activation");
 }
 
 }  // namespace ingot

@@ -1,3 +1,5 @@
+#include "ingot/attention.h"
+
 #include <cmath>
 
 #include "ingot/autograd.h"

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "ingot/ops.h"
+#include "ingot/random.h"
+#include "ingot/tensor.h"
+
+namespace ingot {
+
+struct AttentionOptions {
+  /// Query i sees key j when j <= i + (key count - query count). A query that sees none gives 0.
+  bool causal = false;
+  /// For a KV cache: an i32 tensor whose first element is the first query's position. Keys from
+  /// that position plus the query count onwards do not exist, whatever they hold.
+  Tensor position = {};
+  float scale = 0;  ///< 0 means 1 / sqrt(head size).
+  float dropout = 0;
+  RandomKey key = {};  ///< Needed for dropout.
+};
+
+/// Flash attention on `[batch, time, heads, head size]`. The scores are never stored.
+Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                 const AttentionOptions& options = {});
+
+/// The same on one projection's output, `[batch, time, 3, heads, head size]`, whose gradient is
+/// then written in one piece.
+Tensor packed_attention(const Tensor& query_key_value, const AttentionOptions& options = {});
+
+}  // namespace ingot
