@@ -6,10 +6,20 @@ if(INGOT_CUDA)
 endif()
 if(INGOT_CUDA AND CUDAToolkit_NVCC_EXECUTABLE AND CUDAToolkit_FOUND)
   set(INGOT_NVCC ${CUDAToolkit_NVCC_EXECUTABLE})
-  list(FILTER sources EXCLUDE REGEX "_absent\\.cpp$")
+  find_path(INGOT_CUDNN_HEADERS cudnn.h PATH_SUFFIXES cudnn/include)
+  find_path(INGOT_CUDNN_FRONTEND cudnn_frontend.h PATH_SUFFIXES cudnn/include)
+  list(FILTER sources EXCLUDE REGEX "/(cuda|nccl|cublas)_absent\\.cpp$")
 else()
   message(NOTICE "Building without the CUDA device")
-  list(FILTER sources EXCLUDE REGEX "/(cuda_backend|cuda_driver|nccl|cublas|cudnn)\\.cpp$")
+  list(FILTER sources EXCLUDE REGEX "/(cuda_backend|cuda_driver|nccl|cublas)\\.cpp$")
+endif()
+if(INGOT_NVCC AND INGOT_CUDNN_HEADERS AND INGOT_CUDNN_FRONTEND)
+  list(FILTER sources EXCLUDE REGEX "/cudnn_absent\\.cpp$")
+  set_source_files_properties(
+    ops/attention/cudnn_graph.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+    COMPILE_OPTIONS "-O0;-isystem${INGOT_CUDNN_HEADERS};-isystem${INGOT_CUDNN_FRONTEND}")
+else()
+  list(FILTER sources EXCLUDE REGEX "/cudnn(_graph)?\\.cpp$")
 endif()
 
 # Only headers: the drivers and NVIDIA's libraries are loaded at run time.

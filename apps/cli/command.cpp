@@ -38,6 +38,8 @@ Flags CommonOptions::flags() {
       count_flag("--threads", device_options.threads, 0, "CPU threads (default: one per core)"),
       switch_flag("--portable", device_options.portable_only,
                   "Use no vendor library and no matrix units"),
+      switch_flag("--deterministic", device_options.deterministic,
+                  "Use only kernels that give the same bits in every run"),
       switch_flag("--default-limits", device_options.default_limits,
                   "Hold a GPU to WebGPU's default limits, with no optional feature"),
       switch_flag("--profile", prints_profile,

@@ -25,7 +25,7 @@ include(Pcre2.cmake)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${library}/*.cpp runtime/*.cpp webgpu/*.cpp)
 foreach(native "_cpu" "/src/c/[^/]*"
                "/device/(cpu|cuda|vulkan)/[^/]*" "/shared/(gemm|simd|host_memory)"
-               "/formats/(http|hub)" "/core/shared_library"
+               "/formats/(http|hub)" "/core/shared_library" "/attention/cudnn_graph"
                "/train/(train|checkpoint|metrics|loss_plot|run_folder)")
   list(FILTER sources EXCLUDE REGEX "${native}\\.cpp$")
 endforeach()

@@ -28,7 +28,7 @@ class Muon final : public Optimizer {
   std::vector<NamedTensor> state() const override;
 
  private:
-  void update(size_t index, const Tensor& gradient) override;
+  void update(const std::vector<Tensor>& gradients) override;
   void update_matrix(const Tensor& weights, const Tensor& gradient, const Tensor& velocities) const;
   Tensor normalize(const Tensor& matrix) const;
 

@@ -43,7 +43,8 @@ class Optimizer {
  protected:
   Optimizer(std::vector<Tensor> parameters, const Settings& settings);
 
-  virtual void update(size_t index, const Tensor& gradient) = 0;
+  /// There is a gradient for each parameter, absent where it has none.
+  virtual void update(const std::vector<Tensor>& gradients) = 0;
 
   const std::vector<Tensor>& parameters() const { return parameters_; }
   const Tensor& control() const { return control_; }
@@ -73,7 +74,7 @@ class AdamW final : public Optimizer {
   std::vector<NamedTensor> state() const override;
 
  private:
-  void update(size_t index, const Tensor& gradient) override;
+  void update(const std::vector<Tensor>& gradients) override;
 
   AdamWOptions options_;
   std::vector<Tensor> means_;
@@ -95,7 +96,7 @@ class Sgd final : public Optimizer {
   std::vector<NamedTensor> state() const override;
 
  private:
-  void update(size_t index, const Tensor& gradient) override;
+  void update(const std::vector<Tensor>& gradients) override;
 
   SgdOptions options_;
   std::vector<Tensor> velocities_;

@@ -16,6 +16,9 @@ namespace ingot {
 class Buffer {
  public:
   virtual ~Buffer() = default;
+
+  /// Null on a device whose kernels take no pointers.
+  virtual void* address() { return nullptr; }
 };
 
 /// Launches in the form that a backend replays fastest. Its owner waits for the device before

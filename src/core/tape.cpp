@@ -42,6 +42,12 @@ NoGrad::NoGrad() : was_recording_(std::exchange(is_recording, false)) {}
 
 NoGrad::~NoGrad() { is_recording = was_recording_; }
 
+void with_recording(const std::function<void()>& work) {
+  const NoGrad restores_it;
+  is_recording = true;
+  work();
+}
+
 bool needs_gradient(const Tensor& input) {
   return is_recording && input.defined() && input.requires_grad();
 }

@@ -15,6 +15,9 @@ struct TapeNode {
   Tensor gradient;                                ///< The sum of what has arrived so far.
 };
 
+/// Calls `work` with the tape recording, from within a backward pass.
+void with_recording(const std::function<void()>& work);
+
 /// Carries `seed` back from `root` to the parameters. Addition is an op, so the caller brings it.
 void propagate(const Tensor& root, const Tensor& seed, Tensor (*add)(const Tensor&, const Tensor&));
 

@@ -68,10 +68,17 @@ Muon::Muon(const std::vector<Tensor>& matrices, const std::vector<Tensor>& other
   measurements_ = Tensor::from_floats(control().device(), {optimize::control_size}, unscaled);
 }
 
-void Muon::update(size_t index, const Tensor& gradient) {
-  if (index < matrix_count_) return update_matrix(parameters()[index], gradient, means_[index]);
-  optimize::adamw_update(control(), parameters()[index], gradient, means_[index],
-                         variances_[index - matrix_count_], options_.adamw);
+void Muon::update(const std::vector<Tensor>& gradients) {
+  std::vector<optimize::AdamWTensors> others;
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    if (!gradients[i].defined()) continue;
+    if (i < matrix_count_) {
+      update_matrix(parameters()[i], gradients[i], means_[i]);
+    } else {
+      others.push_back({parameters()[i], gradients[i], means_[i], variances_[i - matrix_count_]});
+    }
+  }
+  optimize::adamw_update(control(), others, options_.adamw);
 }
 
 // Both writes go through SGD's kernel, which changes nothing in a step that is skipped, whatever

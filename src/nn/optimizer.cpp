@@ -70,17 +70,16 @@ Tensor Optimizer::gradient_norm() const { return entry(control_, optimize::gradi
 
 void Optimizer::step() {
   const NoGrad no_grad;
-  std::vector<size_t> indices;
   std::vector<Tensor> gradients;
-  for (size_t i = 0; i < parameters_.size(); ++i) {
-    if (!parameters_[i].grad().defined()) continue;
-    indices.push_back(i);
-    gradients.push_back(contiguous(parameters_[i].grad()));
-    parameters_[i].clear_grad();
+  std::vector<Tensor> present;
+  for (const Tensor& parameter : parameters_) {
+    if (parameter.grad().defined()) present.push_back(contiguous(parameter.grad()));
+    gradients.push_back(parameter.grad().defined() ? present.back() : Tensor());
+    parameter.clear_grad();
   }
-  if (gradients.empty()) fail("step: no parameter has a gradient. Call backward first.");
-  optimize::prepare_step(control_, gradients, settings_);
-  for (size_t i = 0; i < indices.size(); ++i) update(indices[i], gradients[i]);
+  if (present.empty()) fail("step: no parameter has a gradient. Call backward first.");
+  optimize::prepare_step(control_, present, settings_);
+  update(gradients);
 }
 
 std::vector<NamedTensor> Optimizer::state() const { return {{"control", control_}}; }
@@ -104,9 +103,13 @@ AdamW::AdamW(std::vector<Tensor> parameters, const AdamWOptions& options)
       means_(make_moments()),
       variances_(make_moments()) {}
 
-void AdamW::update(size_t index, const Tensor& gradient) {
-  optimize::adamw_update(control(), parameters()[index], gradient, means_[index], variances_[index],
-                         options_);
+void AdamW::update(const std::vector<Tensor>& gradients) {
+  std::vector<optimize::AdamWTensors> tensors;
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    if (!gradients[i].defined()) continue;
+    tensors.push_back({parameters()[i], gradients[i], means_[i], variances_[i]});
+  }
+  optimize::adamw_update(control(), tensors, options_);
 }
 
 std::vector<NamedTensor> AdamW::state() const {
@@ -123,9 +126,12 @@ Sgd::Sgd(std::vector<Tensor> parameters, const SgdOptions& options)
       options_(options),
       velocities_(options.momentum != 0 ? make_moments() : std::vector<Tensor>{}) {}
 
-void Sgd::update(size_t index, const Tensor& gradient) {
-  optimize::sgd_update(control(), parameters()[index], gradient,
-                       velocities_.empty() ? Tensor() : velocities_[index], options_);
+void Sgd::update(const std::vector<Tensor>& gradients) {
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    if (!gradients[i].defined()) continue;
+    optimize::sgd_update(control(), parameters()[i], gradients[i],
+                         velocities_.empty() ? Tensor() : velocities_[i], options_);
+  }
 }
 
 std::vector<NamedTensor> Sgd::state() const {

@@ -1,6 +1,9 @@
 #include <gmock/gmock.h>
 
+#include <cmath>
+
 #include "harness.h"
+#include "ingot/autograd.h"
 #include "support/errors.h"
 
 namespace ingot::testing {
@@ -27,6 +30,28 @@ Array product_of(const Arrays& x, Sizes sizes, bool a_transposed, bool b_transpo
 
 class Matmul : public OpTest {};
 INSTANTIATE_ON_DEVICES(Matmul);
+
+TEST_P(Matmul, LinearWithAnActivation) {
+  for (const Sizes sizes : {Sizes{3, 5, 7}, {300, 136, 16}}) {
+    check({.operands = {{{sizes.m, sizes.k}}, {{sizes.n, sizes.k}}, weight({sizes.n})},
+           .op = [](const Tensors& x) { return linear(x[0], x[1], x[2], Activation::silu); },
+           .reference =
+               [&](const Arrays& x) {
+                 return map(product_of(x, sizes, false, true),
+                            [](double value) { return value / (1 + std::exp(-value)); });
+               }});
+  }
+}
+
+TEST_P(Matmul, Recomputed) {
+  const Sizes sizes{5, 7, 3};
+  check({.operands = {{{sizes.m, sizes.k}}, {{sizes.n, sizes.k}}},
+         .op =
+             [](const Tensors& x) {
+               return recompute([w = x[1]](const Tensor& in) { return linear(in, w); }, x[0]);
+             },
+         .reference = [&](const Arrays& x) { return product_of(x, sizes, false, true); }});
+}
 
 TEST_P(Matmul, EveryOrientation) {
   for (const Sizes sizes : {Sizes{1, 1, 1}, {5, 7, 3}, {128, 128, 64}, {131, 137, 70}, {3, 4, 0}}) {

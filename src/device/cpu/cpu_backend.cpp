@@ -1,9 +1,9 @@
 #include "device/cpu/cpu_backend.h"
 
 #include <algorithm>
-#include <chrono>
 #include <limits>
 
+#include "core/stopwatch.h"
 #include "device/backends.h"
 #include "device/cpu/host.h"
 
@@ -87,10 +87,9 @@ class CpuBackend final : public Backend {
   std::vector<double> time(std::span<const Launch> launches) override {
     std::vector<double> seconds;
     for (const Launch& timed : launches) {
-      const auto start = std::chrono::steady_clock::now();
+      const Stopwatch stopwatch;
       launch(timed);
-      const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-      seconds.push_back(elapsed.count());
+      seconds.push_back(stopwatch.seconds());
     }
     return seconds;
   }

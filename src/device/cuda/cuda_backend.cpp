@@ -4,6 +4,7 @@
 
 #include <array>
 #include <bit>
+#include <cstdlib>
 #include <limits>
 #include <unordered_map>
 #include <utility>
@@ -19,12 +20,12 @@ namespace {
 constexpr int oldest_capability = 80;
 
 struct CudaBuffer final : Buffer {
+  void* address() override { return memory.get(); }
+
   Owned<void*> memory;
 };
 
-CUdeviceptr address_of(Buffer& buffer) {
-  return std::bit_cast<CUdeviceptr>(static_cast<CudaBuffer&>(buffer).memory.get());
-}
+CUdeviceptr address_of(Buffer& buffer) { return std::bit_cast<CUdeviceptr>(buffer.address()); }
 
 DeviceInfo describe(const Driver& driver, CUdevice device, int index) {
   const auto attribute = [&](CUdevice_attribute which) {
@@ -131,10 +132,24 @@ class CudaBackend final : public Backend {
                                                          : static_cast<void*>(&address));
     }
     const Grid grid = fold_grid(launch.group_count);
-    CUlaunchAttribute cluster{.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION};
-    cluster.value.clusterDim = {launch.cluster_size, 1, 1};
-    const CUlaunchConfig config{grid.x, grid.y, 1,        launch.kernel->thread_count,      1, 1,
-                                0,      stream, &cluster, launch.cluster_size > 1 ? 1U : 0U};
+    std::vector<CUlaunchAttribute> attributes;
+    if (launch.cluster_size > 1) {
+      attributes.push_back({.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION});
+      attributes.back().value.clusterDim = {launch.cluster_size, 1, 1};
+    }
+    if (launch.starts_early && info_.cuda_capability >= 90) {
+      attributes.push_back({.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION});
+      attributes.back().value.programmaticStreamSerializationAllowed = 1;
+    }
+    const CUlaunchConfig config{.gridDimX = grid.x,
+                                .gridDimY = grid.y,
+                                .gridDimZ = 1,
+                                .blockDimX = launch.kernel->thread_count,
+                                .blockDimY = 1,
+                                .blockDimZ = 1,
+                                .hStream = stream,
+                                .attrs = attributes.data(),
+                                .numAttrs = static_cast<unsigned>(attributes.size())};
     driver_.check(
         driver_.cuLaunchKernelEx(&config, function_of(*launch.kernel), parameters.data(), nullptr),
         "launch a kernel");
@@ -270,9 +285,12 @@ void* device_address(const Binding& binding) {
   return std::bit_cast<void*>(address_of(binding.buffer()) + binding.offset_bytes);
 }
 
-void* device_address(Buffer& buffer) { return std::bit_cast<void*>(address_of(buffer)); }
-
 CUstream use_stream(Backend& backend) { return static_cast<CudaBackend&>(backend).use_stream(); }
+
+std::vector<std::string> library_candidates(const std::string& name) {
+  const char* home = std::getenv("CUDA_HOME");
+  return {name, fmt::format("{}/lib64/{}", home != nullptr ? home : "/usr/local/cuda", name)};
+}
 
 }  // namespace ingot::cuda
 

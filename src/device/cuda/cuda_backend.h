@@ -10,9 +10,27 @@ namespace ingot::cuda {
 
 /// The first element of a binding on a CUDA device; null if it is absent.
 void* device_address(const Binding& binding);
-void* device_address(Buffer& buffer);
 
 /// Makes the device current on this thread, and returns the stream that all its work is on.
 CUstream use_stream(Backend& backend);
+
+/// A library's name as the loader looks for it, and its path in the CUDA toolkit.
+std::vector<std::string> library_candidates(const std::string& name);
+
+/// A device's attachment for a library that may be missing, so that it is looked for once.
+template <typename Library>
+struct IfInstalled {
+  explicit IfInstalled(Backend& backend) {
+    try {
+      library = std::make_unique<Library>(backend);
+    } catch (const OutOfMemory&) {
+      throw;
+    } catch (const Error&) {
+      library = nullptr;
+    }
+  }
+
+  std::unique_ptr<Library> library;
+};
 
 }  // namespace ingot::cuda

@@ -4,15 +4,11 @@
 
 #include <functional>
 #include <memory>
-#include <type_traits>
 
+#include "core/owned.h"
 #include "core/shared_library.h"
 
 namespace ingot::cuda {
-
-/// Owns a handle of the driver or of one of its libraries.
-template <typename Handle>
-using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, std::function<void(Handle)>>;
 
 /// The functions of the CUDA driver that Ingot calls. Making one loads and initialises the driver.
 struct Driver {

@@ -5,15 +5,12 @@
 
 #include <functional>
 #include <memory>
-#include <type_traits>
 #include <vector>
 
+#include "core/owned.h"
 #include "core/shared_library.h"
 
 namespace ingot::vulkan {
-
-template <typename Handle>
-using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, std::function<void(Handle)>>;
 
 /// Throws unless `result` is success. `action` completes "Vulkan could not ...".
 void check(VkResult result, const char* action);

@@ -2,23 +2,20 @@
 
 #include <fmt/ranges.h>
 
-#include <cstdlib>
 #include <fstream>
 #include <random>
 #include <sstream>
+
+#include "core/cache_folder.h"
 
 namespace ingot::vulkan {
 namespace {
 
 std::filesystem::path cache_path(const VkPhysicalDeviceProperties& device) {
-  const char* cache_home = std::getenv("XDG_CACHE_HOME");
-  const char* home = std::getenv("HOME");
-  const bool has_cache_home = cache_home != nullptr && *cache_home != '\0';
-  if (!has_cache_home && home == nullptr) return {};
-  const auto folder = has_cache_home ? cache_home : std::filesystem::path(home) / ".cache";
-  return folder / "ingot" /
-         fmt::format("vulkan-{:x}-{:02x}.bin", device.deviceID,
-                     fmt::join(device.pipelineCacheUUID, ""));
+  const std::filesystem::path folder = cache_folder();
+  if (folder.empty()) return {};
+  return folder / fmt::format("vulkan-{:x}-{:02x}.bin", device.deviceID,
+                              fmt::join(device.pipelineCacheUUID, ""));
 }
 
 /// The file's first line: its format version and a checksum, as drivers may trust what follows.

@@ -7,14 +7,11 @@
 #include <memory>
 #include <string>
 #include <string_view>
-#include <type_traits>
 
+#include "core/owned.h"
 #include "core/shared_library.h"
 
 namespace ingot::webgpu {
-
-template <typename Handle>
-using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, std::function<void(Handle)>>;
 
 inline WGPUStringView to_view(std::string_view text) { return {text.data(), text.size()}; }
 

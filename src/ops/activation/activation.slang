@@ -1,6 +1,6 @@
 // variants: ELEMENT=f32|bf16|f16
 
-import memory;
+import columns;
 
 /// As in activation.h.
 enum Curve : uint { gelu, gelu_tanh, silu, leaky_relu }
@@ -67,5 +67,42 @@ void activation(uniform uint count, uniform uint curve, uniform float slope, uni
                  upstream * choose_and_evaluate(Curve(curve), slope, values, true));
   } else {
     result.store(index, remaining, choose_and_evaluate(Curve(curve), slope, values, false));
+  }
+}
+
+/// The gradient of a matrix `x`, and its column sums over each chunk of rows, for a bias before it.
+[shader("compute")] [numthreads(group_size, 1, 1)]
+void biased_activation_gradient(uniform uint row_count, uniform uint width,
+                                uniform uint chunk_length, uniform uint curve, uniform float slope,
+                                uniform Input<ELEMENT> x, uniform Input<ELEMENT> dy,
+                                uniform Output<ELEMENT> dx, uniform Output<f32> sums,
+                                uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
+  const uint strip_count = divide_up(width, group_columns);
+  const uint first_column = group_index(group) % strip_count * group_columns;
+  const uint chunk = group_index(group) / strip_count;
+  if (chunk * chunk_length >= row_count) return;
+
+  const uint column = first_column + column_in_group(thread);
+  const int remaining = int(width - column);
+  const uint end = min(row_count, (chunk + 1) * chunk_length);
+  Pack totals = Pack(0.0);
+  for (uint row = chunk * chunk_length + first_row(thread); row < end; row += row_lanes) {
+    const uint index = row * width + column;
+    Pack values;
+    Pack upstream;
+    if (remaining >= int(pack_size) && x.is_aligned(index) && dy.is_aligned(index)) {
+      values = load_aligned(x, index);
+      upstream = load_aligned(dy, index);
+    } else {
+      values = x.load(index, remaining);
+      upstream = dy.load(index, remaining);
+    }
+    const Pack gradient = upstream * choose_and_evaluate(Curve(curve), slope, values, true);
+    dx.store(index, remaining, gradient);
+    totals = totals + gradient;
+  }
+  const float total = reduce_columns_of_group<Sum>(totals, thread);
+  if (thread < group_columns && first_column + thread < width) {
+    sums.set(chunk * width + first_column + thread, total);
   }
 }

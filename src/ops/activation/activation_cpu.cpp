@@ -79,5 +79,27 @@ void kernels::run_on_host(const Activation& arguments, ThreadPool& threads) {
   });
 }
 
+void kernels::run_on_host(const BiasedActivationGradient& arguments, ThreadPool& threads) {
+  const uint32_t length = arguments.chunk_length;
+  const Run::Four shape{1, 1, (arguments.row_count + length - 1) / length, arguments.width};
+  for_each_run(threads, shape, [&](const Run& run) {
+    float* sums = run.scratch.floats(run.count);
+    std::fill_n(sums, run.count, 0);
+    const uint32_t first = run.position[2] * length;
+    for (uint32_t row = first; row < std::min(first + length, arguments.row_count); ++row) {
+      const Scratch::Scope scope(run.scratch);
+      const size_t index = size_t{row} * arguments.width + run.position[3];
+      float* dx = room_for(arguments.dx, index, run.count, run.scratch);
+      HWY_DYNAMIC_DISPATCH(activate)(static_cast<Curve>(arguments.curve), arguments.slope,
+                                     load_floats(arguments.x, index, run.count, run.scratch),
+                                     load_floats(arguments.dy, index, run.count, run.scratch), dx,
+                                     run.count);
+      for (size_t i = 0; i < run.count; ++i) sums[i] += dx[i];
+      store_floats(arguments.dx, index, run.count, dx);
+    }
+    run.store(arguments.sums, sums, {0, 0, arguments.width, 1});
+  });
+}
+
 }  // namespace ingot
 #endif

@@ -25,13 +25,14 @@ View as_upstream(const Flash& flash, const Tensor& dy) {
 }
 
 Flash run_forward(const View& query, const View& key, const View& value,
-                  const AttentionOptions& options) {
+                  const AttentionOptions& options, bool is_trained) {
   Flash flash{.query = with_contiguous_heads(query),
               .key = with_contiguous_heads(key),
               .value = with_contiguous_heads(value),
               .scale = options.scale != 0 ? options.scale
                                           : 1 / std::sqrt(static_cast<float>(query.shape[3])),
               .causal = options.causal,
+              .is_trained = is_trained,
               .dropout_threshold = dropout_threshold("attention", options.dropout),
               .dropout_stream = options.key.stream};
   require_same_device("attention", Tensor(query), {options.position, options.key.words});
@@ -67,7 +68,8 @@ Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
          to_string(value.dtype()));
   }
 
-  const Flash flash = run_forward(query.view(), key.view(), value.view(), options);
+  const Flash flash = run_forward(query.view(), key.view(), value.view(), options,
+                                  needs_gradient(query) || needs_gradient(value));
   Tensor output(flash.output);
   record(output, {query, key, value}, [flash](const Tensor& dy) {
     Shape both = flash.key.shape;
@@ -89,8 +91,8 @@ Tensor packed_attention(const Tensor& query_key_value, const AttentionOptions& o
          to_string(packed.shape));
   }
 
-  const Flash flash =
-      run_forward(packed.select(2, 0), packed.select(2, 1), packed.select(2, 2), options);
+  const Flash flash = run_forward(packed.select(2, 0), packed.select(2, 1), packed.select(2, 2),
+                                  options, needs_gradient(query_key_value));
   Tensor output(flash.output);
   record(output, {query_key_value}, [flash, shape = packed.shape](const Tensor& dy) {
     const View gradient = View::allocate(dy.device(), shape, dy.dtype());

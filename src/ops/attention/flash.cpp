@@ -2,12 +2,14 @@
 
 #include "ops/attention/flash.h"
 
+#include "core/runtime.h"
 #include "kernels/attention.h"
 #include "kernels/attention_cooperative.h"
 #include "kernels/attention_decode.h"
 #include "kernels/attention_mma.h"
 #include "kernels/attention_statistics.h"
-#include "ops/shared/cooperative.h"
+#include "ops/attention/cudnn.h"
+#include "ops/matmul/matrix_units.h"
 #include "ops/shared/rows.h"
 
 namespace ingot {
@@ -18,6 +20,9 @@ constexpr int64_t edge = 64;
 
 // Up to this many queries, a group for each beats a tile that is mostly empty.
 constexpr int64_t max_decode_queries = 4;
+
+// cuDNN compiles a kernel for each shape, which only training on long rows repays.
+constexpr int64_t least_cudnn_queries = 512;
 
 /// One pass of attention, in each implementation.
 template <typename Arguments>
@@ -38,6 +43,16 @@ bool suits_tensor_cores(const Flash& flash) {
          is_in_whole_packs(flash.value);
 }
 
+/// Its backward pass adds with atomics, in an order that varies, and its dropout is not ours.
+bool suits_cudnn(const Flash& flash) {
+  const Device& device = flash.query.device;
+  return flash.is_trained && device.info().cuda_capability > 0 &&
+         !device.runtime().options().deterministic && suits_tensor_cores(flash) &&
+         flash.query.shape[1] >= least_cudnn_queries &&
+         flash.key.shape[1] == flash.query.shape[1] && flash.dropout_threshold == 0 &&
+         !flash.position.present();
+}
+
 /// `own_count` is the number of queries, or of keys, that the pass's groups divide among them.
 template <typename Arguments>
 Launch plan_pass(const Flash& flash, const Pass<Arguments>& pass, const Arguments& arguments,
@@ -49,7 +64,7 @@ Launch plan_pass(const Flash& flash, const Pass<Arguments>& pass, const Argument
     if (device.info().cuda_capability > 0) {
       return plan(device, pass.mma, arguments, heads * divide_up(own_count, edge), {head_size});
     }
-    if (const int tile = cooperative_tile(device.info(), flash.query.dtype)) {
+    if (const int tile = cooperative_tile(device, flash.query.dtype)) {
       return plan(device, pass.cooperative, arguments, heads * divide_up(own_count, 4 * tile),
                   {tile, device.info().subgroup_size, head_size});
     }
@@ -118,6 +133,8 @@ void Flash::forward() {
   const Shape& shape = query.shape;
   output = View::allocate(device, shape, query.dtype);
   log_sums = View::allocate(device, {shape[0], shape[1], shape[2]}, DType::f32);
+  is_on_cudnn = suits_cudnn(*this) && forward_with_cudnn(*this);
+  if (is_on_cudnn) return;
   launch_in_parts(device, {shape[0]}, [&](const Part& part) {
     const Range batch = part[0];
     const kernels::AttentionForward arguments{.shape = shape_of(*this, batch),
@@ -140,6 +157,10 @@ void Flash::forward() {
 
 void Flash::backward(const View& upstream, const View& query_gradient,
                      const View& key_value_gradient) const {
+  if (is_on_cudnn) {
+    return backward_with_cudnn(*this, upstream, query_gradient, key_value_gradient.select(2, 0),
+                               key_value_gradient.select(2, 1));
+  }
   const View statistics = statistics_of(*this, upstream);
   const Pass for_queries{kernels::attention_query_gradient,
                          kernels::attention_query_gradient_cooperative,

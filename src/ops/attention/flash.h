@@ -16,11 +16,14 @@ struct Flash {
   View random_key;
   float scale = 1;
   bool causal = false;
+  bool is_trained = false;
   uint32_t dropout_threshold = 0;
   uint32_t dropout_stream = 0;
 
-  View output;    ///< Set by `forward`.
-  View log_sums;  ///< Set by `forward`.
+  // Set by `forward`.
+  View output;
+  View log_sums;
+  bool is_on_cudnn = false;
 
   void forward();
 

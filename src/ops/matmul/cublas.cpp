@@ -5,27 +5,30 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <map>
 
+#include "core/cache_folder.h"
 #include "core/error.h"
 #include "core/runtime.h"
 #include "device/cuda/cuda_backend.h"
 #include "device/cuda/cuda_driver.h"
+#include "ops/matmul/choices.h"
 #include "ops/shared/launch.h"
 
 namespace ingot {
 namespace {
 
-using cuda::Owned;
-
 // What NVIDIA recommends for Hopper, whose kernels split k through it.
 constexpr size_t workspace_bytes = size_t{32} << 20;
 
+// How many of the library's suggestions are timed, and how often each. More find little better.
+constexpr int candidate_count = 8;
+constexpr int timed_rounds = 4;
+// Below this many multiplications, a product takes about as long as its launch, however it is done.
+constexpr int64_t least_measured_work = int64_t{1} << 28;
+
 std::vector<std::string> library_candidates() {
-  const std::string name = fmt::format("libcublasLt.so.{}", CUBLAS_VER_MAJOR);
-  const char* home = std::getenv("CUDA_HOME");
-  return {name, fmt::format("{}/lib64/{}", home != nullptr ? home : "/usr/local/cuda", name)};
+  return cuda::library_candidates(fmt::format("libcublasLt.so.{}", CUBLAS_VER_MAJOR));
 }
 
 /// A matrix as cuBLAS sees it, column by column.
@@ -44,6 +47,11 @@ struct Matrix {
 
   auto operator<=>(const Matrix&) const = default;
 
+  std::string text() const {
+    return fmt::format("{}:{}x{}:{}:{}:{}", to_string(dtype), rows, columns, stride, batch_stride,
+                       alignment);
+  }
+
   DType dtype;
   int64_t rows;
   int64_t columns;
@@ -56,14 +64,24 @@ struct Matrix {
 struct Problem {
   auto operator<=>(const Problem&) const = default;
 
+  std::string text() const {
+    return fmt::format("{},{},{},{:d}{:d}{:d}{:d},{}", first.text(), second.text(), result.text(),
+                       transposes_first, transposes_second, has_bias, accumulates, batch_count);
+  }
+
   Matrix first;
   Matrix second;
   Matrix result;
   bool transposes_first;
   bool transposes_second;
   bool has_bias;
+  bool accumulates;
+  bool is_measured;
   int32_t batch_count;
 };
+
+/// The first, second, bias and result.
+using Addresses = std::array<void*, 4>;
 
 cudaDataType_t type_of(DType dtype) {
   if (dtype == DType::f32) return CUDA_R_32F;
@@ -81,20 +99,27 @@ class Cublas {
   }
   ~Cublas() { backend_.try_synchronize(); }
 
-  void run(const Problem& problem, const std::array<Binding, 4>& bindings, bool accumulates) {
-    CUstream stream = cuda::use_stream(backend_);
-    const auto [first, second, bias, result] = bindings;
-    auto found = plans_.find(problem);
-    if (found == plans_.end()) found = plans_.emplace(problem, make_plan(problem, bias)).first;
-    const Plan& plan = found->second;
-    if (problem.has_bias) set(plan, CUBLASLT_MATMUL_DESC_BIAS_POINTER, cuda::device_address(bias));
-    const float alpha = 1;
-    const float beta = accumulates ? 1 : 0;
-    void* c = cuda::device_address(result);
-    check(cublasLtMatmul(handle_.get(), plan.operation.get(), &alpha, cuda::device_address(first),
-                         plan.first.get(), cuda::device_address(second), plan.second.get(), &beta,
-                         c, plan.result.get(), c, plan.result.get(), &plan.algorithm,
-                         cuda::device_address(*workspace_), workspace_bytes, stream));
+  /// Chooses the algorithm, which cannot be done while a stream is being captured.
+  void prepare(const Problem& problem, const std::array<Binding, 4>& bindings) {
+    if (plans_.contains(problem)) return;
+    cuda::use_stream(backend_);
+    Plan plan = make_plan(problem);
+    const std::vector<cublasLtMatmulAlgo_t> candidates = suggest(plan, problem);
+    std::optional<size_t> choice;
+    if (problem.is_measured) {
+      choice = choices_.find(problem.text());
+      if (!choice) choice = measure(plan, problem, candidates, bindings);
+    }
+    plan.algorithm = candidates[std::min(choice.value_or(0), candidates.size() - 1)];
+    plans_.emplace(problem, std::move(plan));
+  }
+
+  void run(const Problem& problem, const std::array<Binding, 4>& bindings) {
+    Addresses addresses{};
+    std::ranges::transform(bindings, addresses.begin(),
+                           [](const Binding& binding) { return cuda::device_address(binding); });
+    const Plan& plan = plans_.at(problem);
+    run(plan, plan.algorithm, problem, addresses);
   }
 
  private:
@@ -109,6 +134,49 @@ class Cublas {
   void check(cublasStatus_t status) const {
     if (status != CUBLAS_STATUS_SUCCESS)
       fail("matmul: cuBLASLt: {}", cublasLtGetStatusString(status));
+  }
+
+  void run(const Plan& plan, const cublasLtMatmulAlgo_t& algorithm, const Problem& problem,
+           const Addresses& addresses) {
+    const auto [first, second, bias, result] = addresses;
+    if (problem.has_bias) set(plan, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
+    const float alpha = 1;
+    const float beta = problem.accumulates ? 1 : 0;
+    check(cublasLtMatmul(handle_.get(), plan.operation.get(), &alpha, first, plan.first.get(),
+                         second, plan.second.get(), &beta, result, plan.result.get(), result,
+                         plan.result.get(), &algorithm, workspace_->address(), workspace_bytes,
+                         cuda::use_stream(backend_)));
+  }
+
+  /// On stand-ins, as the operands of a capture have no memory yet. Nothing if those do not fit.
+  std::optional<size_t> measure(const Plan& plan, const Problem& problem,
+                                std::span<const cublasLtMatmulAlgo_t> candidates,
+                                const std::array<Binding, 4>& bindings) {
+    std::array<std::unique_ptr<Buffer>, 4> buffers;
+    Addresses addresses{};
+    for (size_t i = 0; i < buffers.size(); ++i) {
+      buffers[i] = backend_.allocate(bindings[i].size_bytes + binding_alignment);
+      if (!buffers[i]) return std::nullopt;
+      addresses[i] = buffers[i]->address();
+    }
+    std::vector<Launch> launches;
+    for (size_t i = 0; i < timed_rounds * candidates.size(); ++i) {
+      launches.push_back({.call = [&, i](Backend&) {
+        run(plan, candidates[i % candidates.size()], problem, addresses);
+      }});
+    }
+    std::vector<double> seconds = backend_.time(launches);
+    // Only a clear gain displaces the first suggestion.
+    for (size_t i = 0; i < seconds.size(); i += candidates.size()) seconds[i] *= 0.98;
+    const size_t fastest = std::ranges::min_element(seconds) - seconds.begin();
+    return choices_.add(problem.text(), fastest % candidates.size());
+  }
+
+  std::filesystem::path choices_path() const {
+    const std::filesystem::path folder = cache_folder();
+    if (folder.empty()) return {};
+    const size_t gpu = std::hash<std::string>{}(backend_.info().hardware);
+    return folder / fmt::format("cublas-{}-{:x}.txt", cublasLtGetVersion(), gpu);
   }
 
   template <typename Value>
@@ -129,7 +197,7 @@ class Cublas {
     return owned;
   }
 
-  Plan make_plan(const Problem& problem, const Binding& bias) const {
+  Plan make_plan(const Problem& problem) const {
     cublasLtMatmulDesc_t operation = nullptr;
     check(cublasLtMatmulDescCreate(&operation, CUBLAS_COMPUTE_32F, CUDA_R_32F));
     Plan plan{.operation = {operation, cublasLtMatmulDescDestroy},
@@ -140,14 +208,14 @@ class Cublas {
     set(plan, CUBLASLT_MATMUL_DESC_TRANSB, problem.transposes_second ? CUBLAS_OP_T : CUBLAS_OP_N);
     if (problem.has_bias) {
       set(plan, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
-      set(plan, CUBLASLT_MATMUL_DESC_BIAS_POINTER, cuda::device_address(bias));
+      // Only its alignment matters for now.
+      set(plan, CUBLASLT_MATMUL_DESC_BIAS_POINTER, workspace_->address());
     }
-    plan.algorithm = choose_algorithm(plan, problem);
     return plan;
   }
 
-  /// The library's first suggestion. It depends only on the problem, so runs repeat bit for bit.
-  cublasLtMatmulAlgo_t choose_algorithm(const Plan& plan, const Problem& problem) const {
+  /// They depend only on the problem. None adds with atomics, so each repeats bit for bit.
+  std::vector<cublasLtMatmulAlgo_t> suggest(const Plan& plan, const Problem& problem) const {
     cublasLtMatmulPreference_t preference = nullptr;
     check(cublasLtMatmulPreferenceCreate(&preference));
     const Owned<cublasLtMatmulPreference_t> owned{preference, cublasLtMatmulPreferenceDestroy};
@@ -162,13 +230,16 @@ class Cublas {
     prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, problem.result.alignment);
     prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, problem.result.alignment);
 
-    cublasLtMatmulHeuristicResult_t suggestion{};
+    std::array<cublasLtMatmulHeuristicResult_t, candidate_count> suggestions{};
     int count = 0;
     check(cublasLtMatmulAlgoGetHeuristic(handle_.get(), plan.operation.get(), plan.first.get(),
                                          plan.second.get(), plan.result.get(), plan.result.get(),
-                                         preference, 1, &suggestion, &count));
+                                         preference, problem.is_measured ? candidate_count : 1,
+                                         suggestions.data(), &count));
     if (count == 0) check(CUBLAS_STATUS_NOT_SUPPORTED);
-    return suggestion.algo;
+    std::vector<cublasLtMatmulAlgo_t> algorithms(count);
+    for (int i = 0; i < count; ++i) algorithms[i] = suggestions[i].algo;
+    return algorithms;
   }
 
   // NOLINTBEGIN(readability-identifier-naming): the library's names.
@@ -176,6 +247,7 @@ class Cublas {
   INGOT_IMPORT(library_, cublasLtCreate);
   INGOT_IMPORT(library_, cublasLtDestroy);
   INGOT_IMPORT(library_, cublasLtGetStatusString);
+  INGOT_IMPORT(library_, cublasLtGetVersion);
   INGOT_IMPORT(library_, cublasLtMatmul);
   INGOT_IMPORT(library_, cublasLtMatmulAlgoGetHeuristic);
   INGOT_IMPORT(library_, cublasLtMatmulDescCreate);
@@ -193,19 +265,7 @@ class Cublas {
   std::unique_ptr<Buffer> workspace_;
   Owned<cublasLtHandle_t> handle_;
   std::map<Problem, Plan> plans_;
-};
-
-/// Remembers whether the library loads, so that a machine without it searches once.
-struct LibraryCheck {
-  explicit LibraryCheck(Backend& /*backend*/) {
-    try {
-      const SharedLibrary library(library_candidates());
-    } catch (const Error&) {
-      loads = false;
-    }
-  }
-
-  bool loads = true;
+  Choices choices_{choices_path()};
 };
 
 Matrix matrix_of(const View& operand) {
@@ -215,26 +275,32 @@ Matrix matrix_of(const View& operand) {
 }  // namespace
 
 bool has_cublas(const Device& device) {
-  return device.info().cuda_capability > 0 && device.runtime().attachment<LibraryCheck>().loads;
+  return device.info().cuda_capability > 0 &&
+         device.runtime().attachment<cuda::IfInstalled<Cublas>>().library;
 }
 
 Launch plan_cublas(const Multiplication& work) {
+  Runtime& runtime = work.c.device.runtime();
+  // What is captured runs many times, which repays the measuring.
+  const bool is_measured = runtime.is_capturing() && !runtime.options().deterministic &&
+                           work.c.element_count() * work.k() >= least_measured_work;
   const Problem problem{.first = matrix_of(work.b),
                         .second = matrix_of(work.a),
                         .result = Matrix(work.c),
                         .transposes_first = is_deep(work.b),
                         .transposes_second = !is_deep(work.a),
                         .has_bias = work.bias.present(),
+                        .accumulates = work.accumulates,
+                        .is_measured = is_measured,
                         .batch_count = static_cast<int32_t>(work.batch_count())};
   const kernels::Input a(work.a), b(work.b), bias(work.bias);
   const kernels::Output c(work.c);
-  Cublas& cublas = work.c.device.runtime().attachment<Cublas>();
+  Cublas& cublas = *runtime.attachment<cuda::IfInstalled<Cublas>>().library;
+  cublas.prepare(problem, {b, a, bias, c});
   return {.name = "matmul_cublas",
           .arguments = {to_argument(a), to_argument(b), to_argument(bias), to_argument(c)},
           .group_count = 1,
-          .call = [=, &cublas, accumulates = work.accumulates](Backend&) {
-            cublas.run(problem, {b, a, bias, c}, accumulates);
-          }};
+          .call = [=, &cublas](Backend&) { cublas.run(problem, {b, a, bias, c}); }};
 }
 
 }  // namespace ingot

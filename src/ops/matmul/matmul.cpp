@@ -115,8 +115,4 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   return multiply_rows(x, transpose(weight), bias);
 }
 
-Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, Activation activation) {
-  return activate(activation, linear(x, weight, bias));
-}
-
 }  // namespace ingot

@@ -4,8 +4,8 @@
 #include "kernels/matmul_cooperative.h"
 #include "kernels/matmul_vector.h"
 #include "ops/matmul/cublas.h"
+#include "ops/matmul/matrix_units.h"
 #include "ops/reduce/reduce.h"
-#include "ops/shared/cooperative.h"
 #include "ops/shared/rows.h"
 
 namespace ingot {
@@ -53,32 +53,34 @@ kernels::Operand layout_of(const View& operand) {
   return {u32(operand.strides[0]), u32(operand.strides[1]), u32(operand.strides[2])};
 }
 
+kernels::Matmul arguments_of(const Multiplication& work) {
+  return {.product = {.batch_count = u32(work.batch_count()),
+                      .m = u32(work.m()),
+                      .n = u32(work.n()),
+                      .k = u32(work.k()),
+                      .c_batch_stride = u32(work.c.strides[0]),
+                      .c_stride = u32(work.c.strides[1]),
+                      .has_bias = work.bias.present(),
+                      .accumulates = work.accumulates},
+          .a_layout = layout_of(work.a),
+          .b_layout = layout_of(work.b),
+          .a = work.a,
+          .b = work.b,
+          .bias = work.bias,
+          .c = work.c};
+}
+
 Launch plan_kernel(const Multiplication& work) {
   const Device& device = work.c.device;
-  const kernels::Matmul arguments{.product = {.batch_count = u32(work.batch_count()),
-                                              .m = u32(work.m()),
-                                              .n = u32(work.n()),
-                                              .k = u32(work.k()),
-                                              .c_batch_stride = u32(work.c.strides[0]),
-                                              .c_stride = u32(work.c.strides[1]),
-                                              .has_bias = work.bias.present(),
-                                              .accumulates = work.accumulates},
-                                  .a_layout = layout_of(work.a),
-                                  .b_layout = layout_of(work.b),
-                                  .a = work.a,
-                                  .b = work.b,
-                                  .bias = work.bias,
-                                  .c = work.c};
   if (is_vector_product(work)) {
-    return plan(device, kernels::matmul_vector, arguments,
+    return plan(device, kernels::matmul_vector, arguments_of(work),
                 divide_up(work.c.element_count(), vector_teams_per_group));
   }
-  const int tile = cooperative_tile(device.info(), work.a.dtype);
+  const int tile = cooperative_tile(device, work.a.dtype);
   if (tile != 0 && work.k() > 0 && is_in_whole_packs(work.a) && is_in_whole_packs(work.b)) {
-    return plan(device, kernels::matmul_cooperative, arguments, tile_count(work, 8 * tile),
-                {tile, device.info().subgroup_size, is_deep(work.a), is_deep(work.b)});
+    return plan_cooperative(work, tile);
   }
-  return plan(device, kernels::matmul, arguments, tile_count(work, portable_edge));
+  return plan(device, kernels::matmul, arguments_of(work), tile_count(work, portable_edge));
 }
 
 void launch(const Multiplication& whole,
@@ -102,7 +104,7 @@ int64_t share_count(const Multiplication& work) {
     return 1;
   }
   const int64_t overhead =
-      cooperative_tile(info, work.a.dtype) != 0 ? cooperative_overhead : portable_overhead;
+      cooperative_tile(work.c.device, work.a.dtype) != 0 ? cooperative_overhead : portable_overhead;
   const auto cost = [&](int64_t shares) {
     const int64_t waves =
         divide_up(shares * tile_count(work, portable_edge), tiles_per_unit * info.compute_units);
@@ -132,6 +134,12 @@ void multiply_in_shares(const Multiplication& whole, int64_t shares) {
 
 }  // namespace
 
+Launch plan_cooperative(const Multiplication& work, int tile) {
+  const Device& device = work.c.device;
+  return plan(device, kernels::matmul_cooperative, arguments_of(work), tile_count(work, 8 * tile),
+              {tile, device.info().subgroup_size, is_deep(work.a), is_deep(work.b)});
+}
+
 void multiply(Multiplication whole) {
   const Device device = whole.c.device;
   if (whole.c.element_count() == 0) return;
@@ -139,7 +147,7 @@ void multiply(Multiplication whole) {
   if (whole.bias.present()) {
     whole.bias = as_flat(cast(Tensor(whole.bias), on_cublas ? whole.c.dtype : DType::f32));
   }
-  if (!is_vector_product(whole) && cooperative_tile(device.info(), whole.a.dtype) != 0) {
+  if (!is_vector_product(whole) && cooperative_tile(device, whole.a.dtype) != 0) {
     whole.a = aligned(whole.a);
     whole.b = aligned(whole.b);
   }

@@ -22,6 +22,9 @@ struct Multiplication {
 /// Whether an operand is contiguous along k.
 inline bool is_deep(const View& operand) { return operand.strides[2] == 1; }
 
+/// For operands whose lines start on whole packs.
+Launch plan_cooperative(const Multiplication& work, int tile);
+
 /// Chooses a kernel and queues it.
 void multiply(Multiplication whole);
 

@@ -24,8 +24,15 @@ enum Control : uint8_t {
 void prepare_step(const Tensor& control, const std::vector<Tensor>& gradients,
                   const Optimizer::Settings& settings);
 
-void adamw_update(const Tensor& control, const Tensor& weights, const Tensor& gradient,
-                  const Tensor& means, const Tensor& variances, const AdamWOptions& options);
+struct AdamWTensors {
+  Tensor weights;
+  Tensor gradient;
+  Tensor means;
+  Tensor variances;
+};
+
+void adamw_update(const Tensor& control, std::span<const AdamWTensors> parameters,
+                  const AdamWOptions& options);
 
 /// `velocities` is absent without momentum.
 void sgd_update(const Tensor& control, const Tensor& weights, const Tensor& gradient,

@@ -11,7 +11,7 @@ namespace {
 
 // Shorter chunks make more groups to fill the device, and more levels to launch.
 constexpr int64_t row_chunk_length = 16384;
-constexpr int64_t column_chunk_length = 128;
+constexpr int64_t column_chunk_length = 256;
 
 /// Reduces the dimensions in `range` to a size of 1, in f32.
 Tensor reduce(Reduction reduction, const Tensor& x, Range range, float scale = 1) {

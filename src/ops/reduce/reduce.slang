@@ -73,10 +73,23 @@ void reduce_columns(uniform Chunks chunks, uniform Input<ELEMENT> x, uniform Out
   const uint column = first_column + column_in_group(thread);
   const uint end = min(chunks.length, (chunk + 1) * chunks.chunk_length);
   Pack results = Pack(chunks.identity());
-  for (uint row = chunk * chunks.chunk_length + first_row(thread); row < end; row += row_lanes) {
-    results = chunks.include(results,
-                             x.load(outer * chunks.x_outer_stride + row * chunks.x_stride + column,
-                                             int(chunks.inner_count - column)));
+  const uint first = outer * chunks.x_outer_stride + column;
+  const int remaining = int(chunks.inner_count - column);
+  uint row = chunk * chunks.chunk_length + first_row(thread);
+  // Without a branch among them, these loads are all in flight at once.
+  if (remaining >= int(pack_size) && x.is_aligned(first) && chunks.x_stride % pack_size == 0) {
+    for (; row + (batched_rows - 1) * row_lanes < end; row += batched_rows * row_lanes) {
+      Pack packs[batched_rows];
+      [ForceUnroll] for (uint i = 0; i < batched_rows; ++i) {
+        packs[i] = load_aligned(x, first + (row + i * row_lanes) * chunks.x_stride);
+      }
+      [ForceUnroll] for (uint i = 0; i < batched_rows; ++i) {
+        results = chunks.include(results, packs[i]);
+      }
+    }
+  }
+  for (; row < end; row += row_lanes) {
+    results = chunks.include(results, x.load(first + row * chunks.x_stride, remaining));
   }
   float result;
   if (chunks.is_maximum()) {

@@ -14,4 +14,21 @@ void Tensor::backward() const {
   propagate(*this, full(device(), shape(), 1, dtype()), operator+);
 }
 
+Tensor recompute(const std::function<Tensor(const Tensor&)>& stage, const Tensor& input) {
+  Tensor output;
+  {
+    const NoGrad no_grad;
+    output = stage(input).detach();
+  }
+  // The stage's own parameters may need gradients even if its input does not.
+  const Tensor leaf = input.detach().require_grad();
+  record(output, {input, leaf}, [=](const Tensor& dy) {
+    Tensor again;
+    with_recording([&] { again = stage(leaf); });
+    propagate(again, dy, operator+);
+    return Gradients{take_gradient(leaf), {}};
+  });
+  return output;
+}
+
 }  // namespace ingot

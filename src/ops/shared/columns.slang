@@ -6,6 +6,14 @@ __exported import memory;
 static const uint row_lanes = 16;
 static const uint group_columns = group_size / row_lanes * pack_size;
 
+static const uint batched_rows = 4;
+
+/// A whole pack, where `is_aligned`.
+Pack load_aligned<E : IElement>(Input<E> x, uint index) {
+  if (E.size_bytes == 2) return widen_words<E>(x.words(index));
+  return Pack(asfloat(x.words(index)), asfloat(x.words(index + 4)));
+}
+
 groupshared float partial_columns[row_lanes][group_columns];
 
 uint first_row(uint thread) { return thread / (group_size / row_lanes); }

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "core/view.h"
+#include "ops/shared/tensor_table.h"
 
 // What the generated headers under kernels/ are made of.
 

@@ -9,8 +9,6 @@
 namespace ingot {
 namespace {
 
-using cuda::Owned;
-
 /// The part of NCCL 2's interface that is needed, as in nccl.h, which not every toolkit has.
 struct Nccl {
   using Communicator = struct OpaqueCommunicator*;

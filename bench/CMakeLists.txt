@@ -1,0 +1,2 @@
+add_executable(bench_losses losses.cpp)
+target_link_libraries(bench_losses PRIVATE Ingot::ingot)

@@ -1,0 +1,78 @@
+#include "ops/matmul/matrix_units.h"
+
+#include <fmt/format.h>
+
+#include <map>
+
+#include "core/runtime.h"
+#include "ingot/tensor.h"
+#include "ops/matmul/multiply.h"
+#include "ops/shared/launch.h"
+
+namespace ingot {
+namespace {
+
+int advertised_tile(const DeviceInfo& info, DType dtype) {
+  if (size_of(dtype) != 2) return 0;
+  const int tile = dtype == DType::bf16 ? info.bf16_matrix_tile : info.f16_matrix_tile;
+  const bool is_gpu_shape =
+      tile == 16 && info.subgroup_size == 32 && info.shared_memory_bytes >= 48 << 10;
+  // Lavapipe's, with which these kernels are tested where there is no GPU.
+  const bool is_test_shape = tile == 8 && info.subgroup_size == 8 && dtype == DType::f16;
+  return is_gpu_shape || is_test_shape ? tile : 0;
+}
+
+/// Of small whole numbers, so that every sum is exact.
+bool multiplies_rightly(const Device& device, DType dtype, int tile) {
+  constexpr int64_t edge = 128;
+  std::vector<float> values(2 * edge * edge);
+  for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<float>(i * i % 251) - 125;
+  const View operands = Tensor::from_floats(device, {2, edge, edge}, values, dtype).view();
+  const Tensor product =
+      Tensor::from_floats(device, {1, edge, edge}, std::vector<float>(edge * edge));
+  launch_whole(device, plan_cooperative({.a = operands.slice(0, {0, 1}),
+                                         .b = operands.slice(0, {1, 2}),
+                                         .c = product.view()},
+                                        tile));
+
+  std::vector<float> expected(edge * edge);
+  for (int64_t i = 0; i < edge * edge; ++i) {
+    for (int64_t depth = 0; depth < edge; ++depth) {
+      expected[i] += values[i / edge * edge + depth] * values[(edge + i % edge) * edge + depth];
+    }
+  }
+  return product.to_floats() == expected;
+}
+
+class SelfCheck {
+ public:
+  explicit SelfCheck(Backend& backend) : backend_(backend) {}
+
+  bool passes(DType dtype, int tile) {
+    if (const auto known = results_.find(dtype); known != results_.end()) return known->second;
+    // A runtime of its own, as the device's may be in the middle of a capture.
+    const std::shared_ptr<Backend> borrowed(std::shared_ptr<void>(), &backend_);
+    const Device device(std::make_shared<Runtime>(borrowed, DeviceOptions{}));
+    const bool is_right = results_[dtype] = multiplies_rightly(device, dtype, tile);
+    if (!is_right) {
+      fmt::print(stderr,
+                 "warning: the driver of {} multiplies {} cooperative matrices wrongly, so slower "
+                 "kernels are used. A newer driver may mend that.\n",
+                 device.info().hardware, to_string(dtype));
+    }
+    return is_right;
+  }
+
+ private:
+  Backend& backend_;
+  std::map<DType, bool> results_;
+};
+
+}  // namespace
+
+int cooperative_tile(const Device& device, DType dtype) {
+  const int tile = advertised_tile(device.info(), dtype);
+  return tile != 0 && device.runtime().attachment<SelfCheck>().passes(dtype, tile) ? tile : 0;
+}
+
+}  // namespace ingot
