@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "command.h"
 #include "core/error.h"
 #include "formats/safetensors.h"
@@ -17,6 +19,8 @@ Json describe(const ModelConfig& config) {
           {"width", config.width},
           {"layers", config.layer_count},
           {"heads", config.head_count},
+          {"key_value_heads", config.key_value_heads()},
+          {"head_size", config.head_width()},
           {"feed_forward_width", config.inner_width()},
           {"activation", to_string(config.activation)},
           {"biases", config.biases},
@@ -32,7 +36,10 @@ struct MemoryNeed {
 
 MemoryNeed memory_need(const ModelOutline& model, DType dtype) {
   const ModelConfig& config = model.config;
-  MemoryNeed need{.cache = 2 * config.layer_count * config.context * config.width * size_of(dtype)};
+  const int64_t cached_layers =
+      config.layer_count - std::ranges::count(config.layer_kinds, LayerKind::convolution);
+  MemoryNeed need{.cache = 2 * cached_layers * config.context * config.key_value_width() *
+                           size_of(dtype)};
   for (const Shape& shape : model.parameter_shapes) {
     need.weights += element_count(shape) * size_of(inference_dtype(shape, dtype));
     // The weight, its gradient and AdamW's two moments.

@@ -12,12 +12,18 @@ struct AttentionOptions {
   /// For a KV cache: an i32 tensor whose first element is the first query's position. Keys from
   /// that position plus the query count onwards do not exist, whatever they hold.
   Tensor position = {};
+  /// Under a causal mask, a query sees at most this many keys, ending with its own. 0 means all.
+  int64_t window = 0;
+  /// For packed examples under a causal mask: each token's i32 position within its example,
+  /// `[batch, time]`, so 0 or one more than the token before. Query i sees keys from i minus that.
+  Tensor example_positions = {};
   float scale = 0;  ///< 0 means 1 / sqrt(head size).
   float dropout = 0;
   RandomKey key = {};  ///< Needed for dropout.
 };
 
-/// Flash attention on `[batch, time, heads, head size]`. The scores are never stored.
+/// Flash attention on `[batch, time, heads, head size]`. The scores are never stored. Keys and
+/// values may have fewer heads, each of which then serves a run of neighbouring query heads.
 Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
                  const AttentionOptions& options = {});
 

@@ -2,11 +2,13 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "ingot/model_config.h"
 #include "ingot/model_source.h"
 #include "ingot/nn.h"
 #include "ingot/random.h"
@@ -14,27 +16,10 @@
 
 namespace ingot {
 
-/// Describes a decoder. The defaults are those of the smallest GPT-2.
-struct ModelConfig {
-  std::string family = "gpt2";  ///< Hugging Face's `model_type`: decides how it is saved.
-  int64_t vocabulary_size = 50257;
-  int64_t context = 1024;
-  int64_t width = 768;
-  int64_t layer_count = 12;
-  int64_t head_count = 12;
-  int64_t feed_forward_width = 0;  ///< 0 means four times the width.
-  Activation activation = Activation::gelu_tanh;
-  float norm_epsilon = 1e-5F;
-  bool biases = true;
-  bool tied_embeddings = true;  ///< The token embedding is also the output projection.
+class DecoderBlock;
+class StreamNorm;
 
-  std::optional<int32_t> begin_token;
-  std::vector<int32_t> end_tokens;
-
-  int64_t inner_width() const { return feed_forward_width > 0 ? feed_forward_width : 4 * width; }
-};
-
-/// One layer's keys and values, each `[batch, capacity, width]` in the model's type.
+/// One layer's keys and values, each `[batch, capacity, key and value width]` in the model's type.
 struct LayerCache {
   Tensor keys;
   Tensor values;
@@ -46,6 +31,9 @@ struct ForwardOptions {
 
   /// Consecutive i32 positions, `[time]`. Absent means that they count from 0.
   Tensor positions = {};
+  /// For packed examples, which do not see each other: each token's i32 position within its
+  /// example, `[batch, time]`. They then serve as the positions too.
+  Tensor example_positions = {};
   /// One for each layer. The pass adds its own keys and values, and attends to all up to them.
   std::span<const LayerCache> cache = {};
 };
@@ -79,48 +67,24 @@ class Model : public Module {
   void check_ids(std::span<const int32_t> ids) const;
 
   const ModelConfig& config() const { return config_; }
-  const Device& device() const { return output_weight_.device(); }
+  const Device& device() const { return tokens_.weight().device(); }
   DType dtype() const { return dtype_; }
 
  private:
-  /// The residual stream is `base + branch`. The next norm adds them as it reads them.
-  struct Stream {
-    Tensor base;
-    Tensor branch = {};
+  using Blocks = std::vector<std::shared_ptr<const DecoderBlock>>;
 
-    Tensor sum() const { return branch.defined() ? base + branch : base; }
-  };
-
-  class Block : public Module {
-   public:
-    Block(const ModelConfig& config, const ParameterSource& source, uint32_t index);
-
-    Stream operator()(const Stream& stream, const ForwardOptions& options) const;
-    Tensor attention_maps(const Tensor& x) const;
-
-   private:
-    Tensor attend(const Tensor& projected, const ForwardOptions& options) const;
-
-    uint32_t index_;
-    int64_t head_count_;
-    Activation activation_;
-    LayerNorm attention_norm_;
-    Linear query_key_value_;
-    Linear attention_output_;
-    LayerNorm feed_forward_norm_;
-    Linear up_;
-    Linear down_;
-  };
-
-  std::vector<Block> add_blocks(const ParameterSource& source);
-  Tensor embed(const Tensor& ids, const Tensor& positions = {}) const;
+  Blocks add_blocks(const ParameterSource& source);
+  /// Checks a pass's arguments, and gives it positions.
+  ForwardOptions completed(const Tensor& ids, ForwardOptions options) const;
+  Tensor embed(const Tensor& ids, const Tensor& positions) const;
+  Tensor for_output(const Tensor& hidden_states) const;
 
   ModelConfig config_;
   DType dtype_;
   Embedding tokens_;
-  Embedding positions_;
-  std::vector<Block> blocks_;
-  LayerNorm final_norm_;
+  std::optional<Embedding> positions_;
+  Blocks blocks_;
+  std::shared_ptr<const StreamNorm> final_norm_;
   Tensor output_weight_;
   Tensor counting_;  // 0, 1, 2 and so on, made once because a graph cannot write from the host.
 };
@@ -134,7 +98,7 @@ struct LoadOptions {
 /// From a Hugging Face folder or a hub name.
 Model load_model(const ModelSource& source, const Device& device, const LoadOptions& options = {});
 
-/// Reads config.json and nothing else.
+/// Reads config.json and generation_config.json, and no weights.
 ModelConfig load_config(const ModelSource& source);
 
 /// Writes config.json and model.safetensors, each atomically, as transformers reads them.

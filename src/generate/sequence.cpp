@@ -25,7 +25,7 @@ Sequence::Sequence(Model model, int64_t capacity)
          config.context);
   }
   const auto make_rows = [&] {
-    return Tensor::empty(model_.device(), {1, capacity, config.width}, model_.dtype());
+    return Tensor::empty(model_.device(), {1, capacity, config.key_value_width()}, model_.dtype());
   };
   cache_.resize(config.layer_count);
   for (LayerCache& layer : cache_) layer = {make_rows(), make_rows()};

@@ -16,17 +16,19 @@ class Weights {
   Weights(const ModelSource& source, const Family& family)
       : name_(source.name()), family_(family), file_(Safetensors::open_model(source)) {
     for (const auto& [name, tensor] : file_.tensors()) {
-      if (!family.is_constant(name)) unused_[std::string(without_prefix(name))] = tensor;
+      if (!Family::is_constant(name)) unused_[std::string(without_prefix(name))] = tensor;
     }
   }
 
   /// Another program may have trained what the config calls absent or shared. The weights win.
   void reconcile(ModelConfig& config) {
     const auto is_bias = [](const auto& entry) { return entry.first.ends_with(".bias"); };
-    config.biases = config.biases || std::ranges::any_of(unused_, [&](const auto& entry) {
-                      return is_bias(entry) && !is_zero(entry.second.bytes);
-                    });
-    if (!config.biases) std::erase_if(unused_, is_bias);
+    if (family_.always_stores_biases && !config.biases) {
+      config.biases = std::ranges::any_of(unused_, [&](const auto& entry) {
+        return is_bias(entry) && !is_zero(entry.second.bytes);
+      });
+      if (!config.biases) std::erase_if(unused_, is_bias);
+    }
 
     const auto output = unused_.find(key("output.weight"));
     if (!config.tied_embeddings || output == unused_.end()) return;

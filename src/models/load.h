@@ -17,7 +17,7 @@ ModelOutline load_outline(const ModelSource& source);
 
 /// The type in which a model that computes in `dtype`, and is not trained, holds a parameter.
 inline DType inference_dtype(const Shape& shape, DType dtype) {
-  return shape.size() > 1 ? dtype : DType::f32;
+  return shape.size() == 2 ? dtype : DType::f32;
 }
 
 }  // namespace ingot

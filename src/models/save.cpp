@@ -28,7 +28,7 @@ void write_model(const ModelConfig& config, const HostTensors& parameters, const
     const StoredName place = family.stored_name(name);
     stored[place.name] =
         place.transposed ? keep(convert(tensor.stored(), tensor.dtype, true)) : tensor.stored();
-    if (const auto bias = bias_of(name); bias && !config.biases) {
+    if (const auto bias = bias_of(name); bias && !config.biases && family.always_stores_biases) {
       const int64_t size = tensor.shape[0];
       stored[family.stored_name(*bias).name] =
           keep({DType::f32, {size}, std::vector<std::byte>(size * sizeof(float))});
@@ -37,6 +37,10 @@ void write_model(const ModelConfig& config, const HostTensors& parameters, const
   make_folders(folder);
   write_safetensors(folder / "model.safetensors", stored, {{"format", "pt"}});
   write_file(folder / "config.json", config_text(config));
+  const Path generation = folder / "generation_config.json";
+  if (config.sampling != SamplingDefaults{} || is_file(generation)) {
+    write_file(generation, generation_config_text(config));
+  }
 }
 
 void save_model(const Model& model, const Path& folder) {

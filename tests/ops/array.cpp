@@ -51,6 +51,17 @@ double log_sum_exp(std::span<const double> row) {
   return largest + std::log(sum);
 }
 
+std::vector<int32_t> packed_positions(const std::vector<int32_t>& lengths, int64_t count) {
+  std::vector<int32_t> positions;
+  for (size_t example = 0; !lengths.empty() && std::ssize(positions) < count; ++example) {
+    for (int32_t i = 0; i < lengths[example % lengths.size()] && std::ssize(positions) < count;
+         ++i) {
+      positions.push_back(i);
+    }
+  }
+  return positions;
+}
+
 double dropout_factor(uint64_t seed, uint32_t stream, double probability, int64_t row,
                       int64_t index) {
   if (probability == 0) return 1;

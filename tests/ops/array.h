@@ -32,6 +32,10 @@ Array map_rows(const Array& x,
 /// A row of -inf gives -inf.
 double log_sum_exp(std::span<const double> row);
 
+/// Each token's position within its example, for examples that take `lengths` in turn. Empty
+/// without any.
+std::vector<int32_t> packed_positions(const std::vector<int32_t>& lengths, int64_t count);
+
 /// What dropout multiplies element `index` of row `row` by, for the first key of `Random(seed)`.
 double dropout_factor(uint64_t seed, uint32_t stream, double probability, int64_t row,
                       int64_t index);

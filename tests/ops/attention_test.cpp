@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <limits>
 #include <numeric>
 
 #include "harness.h"
@@ -21,26 +22,41 @@ struct Problem {
   float dropout = 0;
   int64_t batch = 2;
   int64_t head_count = 2;
+  int64_t sharing = 1;  ///< Query heads to each key head.
+  int64_t window = 0;
+  /// Of packed examples, repeated through the batch. One may go on from a sequence into the next.
+  std::vector<int32_t> example_lengths = {};
 
+  std::vector<int32_t> example_positions() const {
+    return packed_positions(example_lengths, batch * query_count);
+  }
+  Shape key_shape() const { return {batch, key_count, head_count / sharing, head_size}; }
   Shape shape(int64_t time) const { return {batch, time, head_count, head_size}; }
   /// Attention is split only between sequences. This holds the largest tensor of one.
   size_t binding_bytes() const {
     return 3 * sizeof(float) * std::max(query_count, key_count) * head_count * head_size + 1024;
   }
   AttentionOptions options(const Device& device) const {
-    return {
-        .causal = causal, .dropout = dropout, .key = Random(device, seed).next().with_stream(3)};
+    const Tensor examples = example_lengths.empty() ? Tensor()
+                                                    : Tensor::from_ids(device, {batch, query_count},
+                                                                       example_positions());
+    return {.causal = causal,
+            .window = window,
+            .example_positions = examples,
+            .dropout = dropout,
+            .key = Random(device, seed).next().with_stream(3)};
   }
 };
 
 Array attend(const Problem& problem, const Array& query, const Array& key, const Array& value) {
   const int64_t size = problem.head_size;
+  const std::vector<int32_t> positions = problem.example_positions();
   return map_rows(query, [&](std::span<double> row, int64_t index) {
     const int64_t head = index % problem.head_count;
     const int64_t time = index / problem.head_count % problem.query_count;
     const int64_t batch = index / problem.head_count / problem.query_count;
     const auto start = [&](int64_t j) {
-      return ((batch * key.shape[1] + j) * problem.head_count + head) * size;
+      return ((batch * key.shape[1] + j) * key.shape[2] + head / problem.sharing) * size;
     };
 
     const int64_t hidden = problem.causal ? problem.query_count - 1 - time : 0;
@@ -48,6 +64,11 @@ Array attend(const Problem& problem, const Array& query, const Array& key, const
     for (int64_t j = 0; j < std::ssize(scores); ++j) {
       scores[j] =
           std::inner_product(row.begin(), row.end(), &key.values[start(j)], 0.0) / std::sqrt(size);
+      const int64_t distance = std::ssize(scores) - 1 - j;
+      if ((problem.window > 0 && distance >= problem.window) ||
+          (!positions.empty() && distance > positions[index / problem.head_count])) {
+        scores[j] = -std::numeric_limits<double>::infinity();
+      }
     }
     std::ranges::fill(row, 0);
     const double shift = scores.empty() ? 0 : log_sum_exp(scores);
@@ -68,7 +89,7 @@ constexpr double least_scale = 0.5 * 0.58 * 2;
 class Attention : public OpTest {
  protected:
   static void check_problem(const Problem& problem) {
-    const Shape keys = problem.shape(problem.key_count);
+    const Shape keys = problem.key_shape();
     check({.operands = {{problem.shape(problem.query_count), -2, 2}, {keys, -2, 2}, {keys}},
            .op =
                [&](const Tensors& x) {
@@ -113,6 +134,36 @@ TEST_P(Attention, DropoutDrawsTheSameMaskInEveryKernel) {
                                  {133, 133, 64, true, 0.25F},
                                  {40, 75, 128, true, 0.25F},
                                  {2, 70, 64, false, 0.5F}}) {
+    check_problem(problem);
+  }
+}
+
+TEST_P(Attention, FewerKeyHeads) {
+  for (const Problem& problem :
+       {Problem{.query_count = 9, .key_count = 9, .head_size = 6, .head_count = 6, .sharing = 3},
+        {70, 70, 64, true, 0.25F, 2, 4, 2},
+        {40, 67, 128, true, 0, 1, 3, 3},
+        {2, 70, 64, false, 0, 2, 4, 2}}) {
+    check_problem(problem);
+  }
+}
+
+TEST_P(Attention, SlidingWindow) {
+  for (const auto& [problem, window] : {std::pair{Problem{75, 75, 8, true, 0.25F, 1}, 1},
+                                        {{200, 200, 64, true, 0, 1, 1}, 70},
+                                        {{70, 135, 128, true, 0.25F, 1, 1}, 19},
+                                        {{3, 300, 16}, 290}}) {
+    Problem sliding = problem;
+    sliding.window = window;
+    check_problem(sliding);
+  }
+}
+
+TEST_P(Attention, PackedExamples) {
+  for (const Problem& problem : {Problem{4, 4, 8, true, 0, 2, 2, 1, 0, {2, 3}},
+                                 {70, 70, 12, true, 0.25F, 2, 2, 2, 9, {5, 1, 30}},
+                                 {170, 170, 64, true, 0, 2, 2, 2, 0, {64, 1, 90, 7}},
+                                 {130, 130, 128, true, 0.25F, 1, 2, 2, 50, {17, 80}}}) {
     check_problem(problem);
   }
 }

@@ -24,6 +24,24 @@ View as_upstream(const Flash& flash, const Tensor& dy) {
   return copy.view();
 }
 
+void limit_reach(Flash& flash, const AttentionOptions& options) {
+  const Tensor& examples = options.example_positions;
+  if (options.window < 0) fail("attention: the window is {}", options.window);
+  if (!options.causal && (options.window > 0 || examples.defined())) {
+    fail("attention: a window and packed examples need a causal mask");
+  }
+  flash.window = options.window < flash.key.shape[1] ? options.window : 0;
+  if (!examples.defined()) return;
+  require_ids("attention", examples);
+  if (options.position.defined()) fail("attention: a KV cache cannot hold packed examples");
+  const Shape expected{flash.query.shape[0], flash.query.shape[1]};
+  if (examples.shape() != expected) {
+    fail("attention: the example positions must be {}, got {}", to_string(expected),
+         to_string(examples.shape()));
+  }
+  flash.example_positions = contiguous(examples).view();
+}
+
 Flash run_forward(const View& query, const View& key, const View& value,
                   const AttentionOptions& options) {
   Flash flash{.query = with_contiguous_heads(query),
@@ -34,7 +52,8 @@ Flash run_forward(const View& query, const View& key, const View& value,
               .causal = options.causal,
               .dropout_threshold = dropout_threshold("attention", options.dropout),
               .dropout_stream = options.key.stream};
-  require_same_device("attention", Tensor(query), {options.position, options.key.words});
+  require_same_device("attention", Tensor(query),
+                      {options.position, options.example_positions, options.key.words});
   if (query.shape[3] == 0) fail("attention: the head size is 0");
   if (flash.dropout_threshold != 0) {
     require_key("attention", options.key.words);
@@ -45,6 +64,7 @@ Flash run_forward(const View& query, const View& key, const View& value,
     if (options.position.element_count() == 0) fail("attention: the position is empty");
     flash.position = as_flat(options.position).slice(0, {0, 1});
   }
+  limit_reach(flash, options);
   flash.forward();
   return flash;
 }
@@ -56,10 +76,11 @@ Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
   require_floating("attention", query);
   require_same_device("attention", query, {key, value});
   if (query.rank() != 4 || key.rank() != 4 || value.shape() != key.shape() ||
-      key.shape() != Shape{query.size(0), key.size(1), query.size(2), query.size(3)}) {
+      key.size(0) != query.size(0) || key.size(3) != query.size(3) || key.size(2) == 0 ||
+      query.size(2) % key.size(2) != 0) {
     fail(
-        "attention: expected [batch, time, heads, head size] with only the query's time free, got "
-        "{}, {} and {}",
+        "attention: expected [batch, time, heads, head size] where the query has any time, and a "
+        "multiple of the others' heads, got {}, {} and {}",
         to_string(query.shape()), to_string(key.shape()), to_string(value.shape()));
   }
   if (key.dtype() != query.dtype() || value.dtype() != query.dtype()) {

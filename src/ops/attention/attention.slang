@@ -15,6 +15,9 @@ groupshared float4 slabs[2][slab_depth][edge / 4];
 /// Shuffles quads, so that a transposing write meets different banks.
 uint place_of(uint depth, uint quad) { return quad ^ (depth / 4); }
 
+/// Unsigned differences make one comparison of two.
+bool4 is_between(uint4 x, uint4 begin, uint4 end) { return x - begin < max(end, begin) - begin; }
+
 /// Not a member of Tile, which would then differ between threads: WGSL allows no barrier in a loop
 /// whose bound comes from such a struct.
 static uint thread;
@@ -26,11 +29,11 @@ struct Tile {
   uint first_own;
   uint first_column;
 
-  __init(AttentionShape shape, uint own_count, uint3 group) {
+  __init(AttentionShape shape, bool owns_keys, uint3 group) {
     const uint column_blocks = divide_up(shape.head_size, edge);
-    const uint tile_count = divide_up(own_count, edge);
+    const uint tile_count = divide_up(owns_keys ? shape.key_count : shape.query_count, edge);
     const uint index = group_index(group);
-    head = Head(shape, index / column_blocks / tile_count);
+    head = Head(shape, index / column_blocks / tile_count, owns_keys);
     first_own = index / column_blocks % tile_count * edge;
     first_column = index % column_blocks * edge;
   }
@@ -38,6 +41,11 @@ struct Tile {
   uint own_quad() { return thread % 16; }
   uint other_quad() { return thread / 16; }
   uint own(uint i) { return first_own + own_quad() * 4 + i; }
+
+  /// Where a walk over the keys starts.
+  uint first_key_tile(Input<i32> examples) {
+    return head.first_key(examples, first_own) / edge * edge;
+  }
 
   Block multiply_slabs(Block sums) {
     Block result = sums;
@@ -136,9 +144,10 @@ struct Tile {
 
   /// One query's scores for four keys become its weights, and their gradients those of the scores.
   void differentiate(inout float4 scores, inout float4 gradients, uint query, uint key,
-                     Input<f32> statistics) {
+                     Input<f32> statistics, Input<i32> examples) {
     const float2 row = head.statistics_of(statistics, query);
-    const bool4 visible = key + uint4(0, 1, 2, 3) < head.visible_keys(query);
+    const uint begin = head.first_key(examples, query);
+    const bool4 visible = is_between(key + uint4(0, 1, 2, 3), begin, head.visible_keys(query));
     const float4 probabilities = exp2(scores * head.score_scale() - row.x);
     const float4 factors = dropout_factors(query, key);
     scores = select(visible, probabilities * factors, float4(0.0));
@@ -149,28 +158,34 @@ struct Tile {
 [shader("compute")] [numthreads(group_size, 1, 1)]
 void attention_forward(uniform AttentionShape shape, uniform Input<ELEMENT> query,
                        uniform Input<ELEMENT> key, uniform Input<ELEMENT> value,
-                       uniform Input<i32> position, uniform Input<i32> random_key,
+                       uniform Input<i32> position, uniform Input<i32> examples,
+                       uniform Input<i32> random_key,
                        uniform Output<ELEMENT> output, uniform Output<f32> log_sums,
                        uint3 group : SV_GroupID, uint thread_in_group : SV_GroupIndex) {
   thread = thread_in_group;
-  Tile tile = Tile(shape, shape.query_count, group);
+  Tile tile = Tile(shape, false, group);
   if (!tile.head.exists()) return;
   tile.head.read_position(position);
   tile.head.read_key(random_key);
   const Head head = tile.head;
-  const uint4 visible = uint4(head.visible_keys(tile.own(0)), head.visible_keys(tile.own(1)),
-                              head.visible_keys(tile.own(2)), head.visible_keys(tile.own(3)));
+  uint4 begins;
+  uint4 ends;
+  [ForceUnroll] for (uint i = 0; i < 4; ++i) {
+    begins[i] = head.first_key(examples, tile.own(i));
+    ends[i] = head.visible_keys(tile.own(i));
+  }
 
   float4 maximum = lowest_float;
   float4 sum = 0.0;
   Block result = Block(0.0);
-  for (uint first = 0; first < head.visible_keys(tile.first_own, edge); first += edge) {
+  const uint end = head.visible_keys(tile.first_own, edge);
+  for (uint first = tile.first_key_tile(examples); first < end; first += edge) {
     const uint first_key = first + tile.other_quad() * 4;
     Block weights = tile.dot_rows(query, head.queries(), key, head.keys(), first);
     float4 raised = maximum;
     [ForceUnroll] for (uint i = 0; i < 4; ++i) {
-      weights.rows[i] = select(first_key + i < visible, weights.rows[i] * head.score_scale(),
-                               float4(minus_infinity()));
+      weights.rows[i] = select(is_between(first_key + i, begins, ends),
+                               weights.rows[i] * head.score_scale(), float4(minus_infinity()));
       raised = max(raised, weights.rows[i]);
     }
     raised = tile.reduce(raised, true);
@@ -206,39 +221,41 @@ void attention_forward(uniform AttentionShape shape, uniform Input<ELEMENT> quer
 void attention_query_gradient(uniform AttentionShape shape, uniform uint gradient_stride,
                               uniform Input<ELEMENT> query, uniform Input<ELEMENT> key,
                               uniform Input<ELEMENT> value, uniform Input<ELEMENT> upstream,
-                              uniform Input<f32> statistics, uniform Input<i32> random_key,
-                              uniform Output<ELEMENT> gradient,
+                              uniform Input<f32> statistics, uniform Input<i32> examples,
+                              uniform Input<i32> random_key, uniform Output<ELEMENT> gradient,
                               uint3 group : SV_GroupID, uint thread_in_group : SV_GroupIndex) {
   thread = thread_in_group;
-  Tile tile = Tile(shape, shape.query_count, group);
+  Tile tile = Tile(shape, false, group);
   if (!tile.head.exists()) return;
   tile.head.read_key(random_key);
   const Head head = tile.head;
 
   Block result = Block(0.0);
-  for (uint first = 0; first < head.visible_keys(tile.first_own, edge); first += edge) {
+  const uint end = head.visible_keys(tile.first_own, edge);
+  for (uint first = tile.first_key_tile(examples); first < end; first += edge) {
     Block scores = tile.dot_rows(query, head.queries(), key, head.keys(), first).transposed();
     Block gradients =
         tile.dot_rows(upstream, head.outputs(), value, head.values(), first).transposed();
     [ForceUnroll] for (uint i = 0; i < 4; ++i) {
       tile.differentiate(scores.rows[i], gradients.rows[i], tile.own(i),
-                         first + tile.other_quad() * 4, statistics);
+                         first + tile.other_quad() * 4, statistics, examples);
     }
     result = tile.weigh_rows(result, gradients.transposed(), key, head.keys(), first);
   }
-  tile.store(gradient, head.dense(gradient_stride, shape.query_count), result, shape.scale);
+  tile.store(gradient, head.dense_queries(gradient_stride), result, shape.scale);
 }
 
-/// In each row of `gradient`, the values' heads follow the keys'.
+/// In each row of `gradient`, the values' heads follow the keys'. A group sums over all the query
+/// heads that share its keys.
 [shader("compute")] [numthreads(group_size, 1, 1)]
 void attention_key_gradient(uniform AttentionShape shape, uniform uint gradient_stride,
                             uniform Input<ELEMENT> query, uniform Input<ELEMENT> key,
                             uniform Input<ELEMENT> value, uniform Input<ELEMENT> upstream,
-                            uniform Input<f32> statistics, uniform Input<i32> random_key,
-                            uniform Output<ELEMENT> gradient,
+                            uniform Input<f32> statistics, uniform Input<i32> examples,
+                            uniform Input<i32> random_key, uniform Output<ELEMENT> gradient,
                             uint3 group : SV_GroupID, uint thread_in_group : SV_GroupIndex) {
   thread = thread_in_group;
-  Tile tile = Tile(shape, shape.key_count, group);
+  Tile tile = Tile(shape, true, group);
   if (!tile.head.exists()) return;
   tile.head.read_key(random_key);
   const Head head = tile.head;
@@ -246,18 +263,24 @@ void attention_key_gradient(uniform AttentionShape shape, uniform uint gradient_
   Block for_keys = Block(0.0);
   Block for_values = Block(0.0);
   const uint first_query = head.first_query_seeing(tile.first_own);
-  for (uint first = first_query; first < shape.query_count; first += edge) {
-    Block weights = tile.dot_rows(key, head.keys(), query, head.queries(), first);
-    Block gradients = tile.dot_rows(value, head.values(), upstream, head.outputs(), first);
-    [ForceUnroll] for (uint i = 0; i < 4; ++i) {
-      tile.differentiate(weights.rows[i], gradients.rows[i], first + tile.other_quad() * 4 + i,
-                         tile.own(0), statistics);
+  const uint end = head.first_query_past(examples, tile.first_own + edge);
+  for (uint member = 0; member < head.heads_per_key(); ++member) {
+    tile.head.head = head.head + member;
+    const HeadRows queries = tile.head.queries();
+    const HeadRows outputs = tile.head.outputs();
+    for (uint first = first_query; first < end; first += edge) {
+      Block weights = tile.dot_rows(key, head.keys(), query, queries, first);
+      Block gradients = tile.dot_rows(value, head.values(), upstream, outputs, first);
+      [ForceUnroll] for (uint i = 0; i < 4; ++i) {
+        tile.differentiate(weights.rows[i], gradients.rows[i], first + tile.other_quad() * 4 + i,
+                           tile.own(0), statistics, examples);
+      }
+      for_keys = tile.weigh_rows(for_keys, gradients, query, queries, first);
+      for_values = tile.weigh_rows(for_values, weights, upstream, outputs, first);
     }
-    for_keys = tile.weigh_rows(for_keys, gradients, query, head.queries(), first);
-    for_values = tile.weigh_rows(for_values, weights, upstream, head.outputs(), first);
   }
-  HeadRows rows = head.dense(gradient_stride, shape.key_count);
+  HeadRows rows = head.dense_keys(gradient_stride);
   tile.store(gradient, rows, for_keys, shape.scale);
-  rows.first += head.width();
+  rows.first += head.key_width();
   tile.store(gradient, rows, for_values, 1.0);
 }

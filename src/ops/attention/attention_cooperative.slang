@@ -40,7 +40,7 @@ struct Tile<let owns_keys : bool> {
   __init(AttentionShape shape, uint3 group, uint thread_in_group) {
     const uint tile_count = divide_up(owns_keys ? shape.key_count : shape.query_count, own_count);
     const uint tile = group_index(group) % tile_count;
-    head = Head(shape, group_index(group) / tile_count);
+    head = Head(shape, group_index(group) / tile_count, owns_keys);
     thread = thread_in_group;
     // Under a causal mask the last queries have the most work, so they start first.
     first_of_group = (owns_keys ? tile : tile_count - 1 - tile) * own_count;
@@ -49,6 +49,11 @@ struct Tile<let owns_keys : bool> {
   uint subgroup() { return thread / LANES; }
   uint first_own() { return first_of_group + subgroup() * TILE; }
   uint room(uint which) { return (subgroup() * 2 + which) * exchange_room; }
+
+  /// Where a walk over the keys starts.
+  uint first_key_tile(Input<i32> examples) {
+    return head.first_key(examples, first_of_group) / other_count * other_count;
+  }
 
   /// The row and pack, in the subgroup's scores, of this lane's pack `i`.
   uint2 place(uint i) {
@@ -129,7 +134,7 @@ struct Tile<let owns_keys : bool> {
   }
 
   /// Scores in room 0 become weights, and their gradients in room 1 those of the scores.
-  void differentiate(uint first_other, Input<f32> statistics) {
+  void differentiate(uint first_other, Input<f32> statistics, Input<i32> examples) {
     GroupMemoryBarrierWithWaveSync();
     const Pack scores[2] = {read(0, 0), read(0, 1)};
     const Pack gradients[2] = {read(1, 0), read(1, 1)};
@@ -137,12 +142,13 @@ struct Tile<let owns_keys : bool> {
     [ForceUnroll] for (uint i = 0; i < 2; ++i) {
       const uint2 at = position(i, first_other);
       const float2 row = head.statistics_of(statistics, at.x);
-      const int visible = int(head.visible_keys(at.x) - at.y);
+      const int begin = int(head.first_key(examples, at.x) - at.y);
+      const int end = int(head.visible_keys(at.x) - at.y);
       const Pack probabilities = exp2(scores[i] * head.score_scale() - row.x);
       Pack factors = Pack(1.0);
       if (head.has_dropout()) factors = head.dropout_factors(at.x, at.y);
-      if (owns_keys) write(0, i, (probabilities * factors).keep_first(visible, 0.0));
-      write(1, i, (probabilities * (gradients[i] * factors - row.y)).keep_first(visible, 0.0));
+      if (owns_keys) write(0, i, keep_between(probabilities * factors, begin, end, 0.0));
+      write(1, i, keep_between(probabilities * (gradients[i] * factors - row.y), begin, end, 0.0));
     }
     GroupMemoryBarrierWithWaveSync();
   }
@@ -183,7 +189,8 @@ float partner_or(float value, float otherwise) {
 [shader("compute")] [numthreads(thread_count, 1, 1)]
 void attention_forward_cooperative(uniform AttentionShape shape, uniform Input<ELEMENT> query,
                                    uniform Input<ELEMENT> key, uniform Input<ELEMENT> value,
-                                   uniform Input<i32> position, uniform Input<i32> random_key,
+                                   uniform Input<i32> position, uniform Input<i32> examples,
+                                   uniform Input<i32> random_key,
                                    uniform Output<ELEMENT> output, uniform Output<f32> log_sums,
                                    uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
   Tile<false> tile = Tile<false>(shape, group, thread);
@@ -192,6 +199,7 @@ void attention_forward_cooperative(uniform AttentionShape shape, uniform Input<E
   tile.head.read_key(random_key);
   const Head head = tile.head;
   const uint row = tile.position(0, 0).x;
+  const uint first_key = head.first_key(examples, row);
   const bool leads_row = tile.place(0).y == 0;
   const OwnRows queries = tile.load_own(query, head.queries());
 
@@ -199,15 +207,16 @@ void attention_forward_cooperative(uniform AttentionShape shape, uniform Input<E
   float sum = 0.0;
   ResultRows result = zero_rows();
   const uint end = head.visible_keys(tile.first_of_group, own_count);
-  for (uint first = 0; first < end; first += other_count) {
+  for (uint first = tile.first_key_tile(examples); first < end; first += other_count) {
     tile.stage_both(key, head.keys(), first, value, head.values(), first);
     tile.dot_rows(0, queries, 0);
     GroupMemoryBarrierWithWaveSync();
 
     Pack scores[2];
     [ForceUnroll] for (uint i = 0; i < 2; ++i) {
-      const int visible = int(head.visible_keys(row) - tile.position(i, first).y);
-      scores[i] = (tile.read(0, i) * head.score_scale()).keep_first(visible, minus_infinity());
+      const uint at = tile.position(i, first).y;
+      scores[i] = keep_between(tile.read(0, i) * head.score_scale(), int(first_key - at),
+                               int(head.visible_keys(row) - at), minus_infinity());
     }
     float raised = max(maximum, max(scores[0].largest(), scores[1].largest()));
     raised = max(raised, partner_or(raised, raised));
@@ -242,8 +251,8 @@ void attention_forward_cooperative(uniform AttentionShape shape, uniform Input<E
 void attention_query_gradient_cooperative(
     uniform AttentionShape shape, uniform uint gradient_stride, uniform Input<ELEMENT> query,
     uniform Input<ELEMENT> key, uniform Input<ELEMENT> value, uniform Input<ELEMENT> upstream,
-    uniform Input<f32> statistics, uniform Input<i32> random_key, uniform Output<ELEMENT> gradient,
-    uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
+    uniform Input<f32> statistics, uniform Input<i32> examples, uniform Input<i32> random_key,
+    uniform Output<ELEMENT> gradient, uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
   Tile<false> tile = Tile<false>(shape, group, thread);
   if (!tile.head.exists()) return;
   tile.head.read_key(random_key);
@@ -253,22 +262,22 @@ void attention_query_gradient_cooperative(
 
   ResultRows result = zero_rows();
   const uint end = head.visible_keys(tile.first_of_group, own_count);
-  for (uint first = 0; first < end; first += other_count) {
+  for (uint first = tile.first_key_tile(examples); first < end; first += other_count) {
     tile.stage_both(key, head.keys(), first, value, head.values(), first);
     tile.dot_rows(0, queries, 0);
     tile.dot_rows(1, upstreams, second_rows);
-    tile.differentiate(first, statistics);
+    tile.differentiate(first, statistics, examples);
     tile.weigh_rows(result, 1, 0);
   }
-  tile.store(gradient, head.dense(gradient_stride, shape.query_count), result, shape.scale);
+  tile.store(gradient, head.dense_queries(gradient_stride), result, shape.scale);
 }
 
 [shader("compute")] [numthreads(thread_count, 1, 1)]
 void attention_key_gradient_cooperative(
     uniform AttentionShape shape, uniform uint gradient_stride, uniform Input<ELEMENT> query,
     uniform Input<ELEMENT> key, uniform Input<ELEMENT> value, uniform Input<ELEMENT> upstream,
-    uniform Input<f32> statistics, uniform Input<i32> random_key, uniform Output<ELEMENT> gradient,
-    uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
+    uniform Input<f32> statistics, uniform Input<i32> examples, uniform Input<i32> random_key,
+    uniform Output<ELEMENT> gradient, uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
   Tile<true> tile = Tile<true>(shape, group, thread);
   if (!tile.head.exists()) return;
   tile.head.read_key(random_key);
@@ -279,16 +288,20 @@ void attention_key_gradient_cooperative(
   ResultRows for_keys = zero_rows();
   ResultRows for_values = zero_rows();
   const uint first_query = head.first_query_seeing(tile.first_of_group);
-  for (uint first = first_query; first < shape.query_count; first += other_count) {
-    tile.stage_both(query, head.queries(), first, upstream, head.outputs(), first);
-    tile.dot_rows(0, keys, 0);
-    tile.dot_rows(1, values, second_rows);
-    tile.differentiate(first, statistics);
-    tile.weigh_rows(for_keys, 1, 0);
-    tile.weigh_rows(for_values, 0, second_rows);
+  const uint end = head.first_query_past(examples, tile.first_of_group + own_count);
+  for (uint member = 0; member < head.heads_per_key(); ++member) {
+    tile.head.head = head.head + member;
+    for (uint first = first_query; first < end; first += other_count) {
+      tile.stage_both(query, tile.head.queries(), first, upstream, tile.head.outputs(), first);
+      tile.dot_rows(0, keys, 0);
+      tile.dot_rows(1, values, second_rows);
+      tile.differentiate(first, statistics, examples);
+      tile.weigh_rows(for_keys, 1, 0);
+      tile.weigh_rows(for_values, 0, second_rows);
+    }
   }
-  HeadRows rows = head.dense(gradient_stride, shape.key_count);
+  HeadRows rows = head.dense_keys(gradient_stride);
   tile.store(gradient, rows, for_keys, shape.scale);
-  rows.first += head.width();
+  rows.first += head.key_width();
   tile.store(gradient, rows, for_values, 1.0);
 }

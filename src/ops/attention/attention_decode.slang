@@ -13,7 +13,8 @@ groupshared float weights[group_size];
 [shader("compute")] [numthreads(group_size, 1, 1)]
 void attention_forward_decode(uniform AttentionShape shape, uniform Input<ELEMENT> query,
                               uniform Input<ELEMENT> key, uniform Input<ELEMENT> value,
-                              uniform Input<i32> position, uniform Input<i32> random_key,
+                              uniform Input<i32> position, uniform Input<i32> examples,
+                              uniform Input<i32> random_key,
                               uniform Output<ELEMENT> output, uniform Output<f32> log_sums,
                               uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
   const uint column_blocks = divide_up(shape.head_size, edge);
@@ -29,7 +30,7 @@ void attention_forward_decode(uniform AttentionShape shape, uniform Input<ELEMEN
   float maximum = lowest_float;
   float sum = 0.0;
   float result = 0.0;
-  for (uint first = 0; first < key_count; first += group_size) {
+  for (uint first = head.first_key(examples, row); first < key_count; first += group_size) {
     float score = minus_infinity();
     if (first + thread < key_count) {
       Pack products = Pack(0.0);

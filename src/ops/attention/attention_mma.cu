@@ -18,8 +18,10 @@ __device__ void for_each_key_tile(const Head& head, Input<ELEMENT> key, Input<EL
     start_staging(tiles[first / other_count % 2][0], head.keys(key), first);
     start_staging(tiles[first / other_count % 2][1], head.values(value), first);
   };
-  start(0);
-  for (uint first = 0; first < end; first += other_count) {
+  const uint begin =
+      head.hides_early_keys() ? head.first_key(head.first_of_block) / other_count * other_count : 0;
+  start(begin);
+  for (uint first = begin; first < end; first += other_count) {
     finish_copies();
     start(first + other_count);
     use(first, tiles[first / other_count % 2][0], tiles[first / other_count % 2][1]);
@@ -28,6 +30,12 @@ __device__ void for_each_key_tile(const Head& head, Input<ELEMENT> key, Input<EL
 
 /// Most tiles are wholly visible, and skip this.
 __device__ void mask_keys(Scores& scores, const Head& head, uint first_key, float masked) {
+  if (head.hides_early_keys() && first_key < head.first_key(head.first_of_warp() + 15)) {
+    const uint begins[2] = {head.first_key(head.own(0)), head.first_key(head.own(2))};
+    for_each_score([&](uint j, uint i) {
+      if (first_key + other_of(j, i) < begins[i / 2]) scores[j][i] = masked;
+    });
+  }
   if (first_key + other_count <= head.visible_keys(head.first_of_warp())) return;
   for_each_score([&](uint j, uint i) {
     if (first_key + other_of(j, i) >= head.visible_keys(head.own(i))) scores[j][i] = masked;
@@ -45,8 +53,9 @@ __device__ float across_row(float value, Combine combine) {
 
 extern "C" __global__ __launch_bounds__(128) void attention_forward_mma(
     AttentionShape shape, Input<ELEMENT> query, Input<ELEMENT> key, Input<ELEMENT> value,
-    Input<i32> position, Input<i32> random_key, Output<ELEMENT> output, Output<f32> log_sums) {
-  const Head head(shape, false, position.data, random_key.data);
+    Input<i32> position, Input<i32> examples, Input<i32> random_key, Output<ELEMENT> output,
+    Output<f32> log_sums) {
+  const Head head(shape, false, position.data, examples.data, random_key.data);
   if (!head.exists()) return;
   OwnRows queries;
   load_own(queries, head, head.queries(query));
@@ -94,20 +103,19 @@ extern "C" __global__ __launch_bounds__(128) void attention_forward_mma(
           maximum[row] + log2f(fmaxf(total, 1));
     }
   }
-  store_rows(head.dense(output.data, head.width(), shape.query_count), head, result, factors[0],
-             factors[1]);
+  store_rows(head.dense_queries(output.data, head.width()), head, result, factors[0], factors[1]);
 }
 
 extern "C" __global__ __launch_bounds__(128) void attention_query_gradient_mma(
     AttentionShape shape, uint gradient_stride, Input<ELEMENT> query, Input<ELEMENT> key,
-    Input<ELEMENT> value, Input<ELEMENT> upstream, Input<f32> statistics, Input<i32> random_key,
-    Output<ELEMENT> gradient) {
-  const Head head(shape, false, nullptr, random_key.data);
+    Input<ELEMENT> value, Input<ELEMENT> upstream, Input<f32> statistics, Input<i32> examples,
+    Input<i32> random_key, Output<ELEMENT> gradient) {
+  const Head head(shape, false, nullptr, examples.data, random_key.data);
   if (!head.exists()) return;
   OwnRows queries;
   OwnRows upstreams;
   load_own(queries, head, head.queries(query));
-  load_own(upstreams, head, head.dense(upstream.data, head.width(), shape.query_count));
+  load_own(upstreams, head, head.dense_queries(upstream.data, head.width()));
   float2 rows[2];
 #pragma unroll
   for (uint row = 0; row < 2; ++row) {
@@ -131,25 +139,25 @@ extern "C" __global__ __launch_bounds__(128) void attention_query_gradient_mma(
     mask_keys(gradients, head, first, 0);
     weigh_rows(result, gradients, keys);
   });
-  store_rows(head.dense(gradient.data, gradient_stride, shape.query_count), head, result,
-             shape.scale, shape.scale);
+  store_rows(head.dense_queries(gradient.data, gradient_stride), head, result, shape.scale,
+             shape.scale);
 }
 
 extern "C" __global__ __launch_bounds__(128) void attention_key_gradient_mma(
     AttentionShape shape, uint gradient_stride, Input<ELEMENT> query, Input<ELEMENT> key,
-    Input<ELEMENT> value, Input<ELEMENT> upstream, Input<f32> statistics, Input<i32> random_key,
-    Output<ELEMENT> gradient) {
-  const Head head(shape, true, nullptr, random_key.data);
+    Input<ELEMENT> value, Input<ELEMENT> upstream, Input<f32> statistics, Input<i32> examples,
+    Input<i32> random_key, Output<ELEMENT> gradient) {
+  Head head(shape, true, nullptr, examples.data, random_key.data);
   if (!head.exists()) return;
+  const uint end = head.first_query_past(head.first_of_block + own_count);
 
   // Queries beyond the last are staged as zeros, and so add nothing.
   __shared__ Tile tiles[2][2];
   __shared__ float2 rows[2][other_count];
   const auto start = [&](uint first, uint turn) {
-    if (first >= shape.query_count) return;
+    if (first >= end) return;
     start_staging(tiles[turn][0], head.queries(query), first);
-    start_staging(tiles[turn][1], head.dense(upstream.data, head.width(), shape.query_count),
-                  first);
+    start_staging(tiles[turn][1], head.dense_queries(upstream.data, head.width()), first);
     if (threadIdx.x >= other_count) return;
     const bool exists = first + threadIdx.x < shape.query_count;
     const uint index = exists ? head.statistic_index(first + threadIdx.x) : 0;
@@ -167,8 +175,8 @@ extern "C" __global__ __launch_bounds__(128) void attention_key_gradient_mma(
 
   ResultRows for_keys = {};
   ResultRows for_values = {};
-  for (uint first = first_query, turn = 0; first < shape.query_count;
-       first += other_count, turn ^= 1) {
+  const uint last_head = head.head + head.heads_per_key() - 1;
+  for (uint first = first_query, turn = 0; first < end; turn ^= 1) {
     const KeptByKey kept(head, first);
     finish_copies();
     start(first + other_count, turn ^ 1);
@@ -188,11 +196,24 @@ extern "C" __global__ __launch_bounds__(128) void attention_key_gradient_mma(
           weights[j][i] = gradients[j][i] = 0;
       });
     }
+    if (head.hides_early_keys() && head.first_of_warp() < head.first_key(first + other_count - 1)) {
+      for_each_score([&](uint j, uint i) {
+        if (head.own(i) < head.first_key(first + other_of(j, i)))
+          weights[j][i] = gradients[j][i] = 0;
+      });
+    }
+    first += other_count;
+    // The next query head that shares these keys takes the buffer that no copy was started for.
+    if (first >= end && head.head < last_head) {
+      ++head.head;
+      first = first_query;
+      start(first, turn ^ 1);
+    }
     weigh_rows(for_keys, gradients, tiles[turn][0]);
     weigh_rows(for_values, weights, tiles[turn][1]);
   }
-  store_rows(head.dense(gradient.data, gradient_stride, shape.key_count), head, for_keys,
-             shape.scale, shape.scale);
-  store_rows(head.dense(gradient.data + head.width(), gradient_stride, shape.key_count), head,
-             for_values, kept_factor, kept_factor);
+  store_rows(head.dense_keys(gradient.data, gradient_stride), head, for_keys, shape.scale,
+             shape.scale);
+  store_rows(head.dense_keys(gradient.data + head.key_width(), gradient_stride), head, for_values,
+             kept_factor, kept_factor);
 }

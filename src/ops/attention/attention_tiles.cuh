@@ -34,21 +34,28 @@ struct HeadRows {
 struct Head {
   AttentionShape shape;
   uint batch;
-  uint head;
+  uint head;  ///< Of the query.
+  uint key_head;
   uint first_of_block;
   uint key_count;
   int first_position;
+  const i32* examples;
   RandomBits random;
 
-  __device__ Head(const AttentionShape& whole, bool owns_keys, const i32* position, const i32* key)
+  __device__ Head(const AttentionShape& whole, bool owns_keys, const i32* position,
+                  const i32* example_positions, const i32* key)
       : shape(whole),
         key_count(whole.key_count),
-        first_position(whole.key_count - whole.query_count) {
+        first_position(whole.key_count - whole.query_count),
+        examples(example_positions) {
     const uint tile_count =
         ((owns_keys ? key_count : shape.query_count) + own_count - 1) / own_count;
     const uint tile = group_index() % tile_count;
-    batch = group_index() / tile_count / shape.head_count;
-    head = group_index() / tile_count % shape.head_count;
+    const uint count = owns_keys ? shape.key_head_count : shape.head_count;
+    const uint index = group_index() / tile_count % count;
+    batch = group_index() / tile_count / count;
+    head = owns_keys ? index * heads_per_key() : index;
+    key_head = owns_keys ? index : index / heads_per_key();
     // Under a causal mask the last queries have the most work, so they start first.
     first_of_block = (owns_keys ? tile : tile_count - 1 - tile) * own_count;
     if (position != nullptr) {
@@ -62,26 +69,31 @@ struct Head {
   __device__ uint first_of_warp() const { return first_of_block + threadIdx.x / 32 * 16; }
   /// The row of an accumulator's element `i`.
   __device__ uint own(uint i) const { return first_of_warp() + lane() / 4 + i / 2 * 8; }
+  __device__ uint heads_per_key() const { return shape.head_count / shape.key_head_count; }
   __device__ uint width() const { return shape.head_count * HEAD_SIZE; }
+  __device__ uint key_width() const { return shape.key_head_count * HEAD_SIZE; }
   __device__ float score_scale() const { return shape.scale * 1.44269504F; }
 
   template <typename Element>
-  __device__ HeadRows<Element> rows(Element* data, uint batch_stride, uint stride,
+  __device__ HeadRows<Element> rows(Element* data, uint which, uint batch_stride, uint stride,
                                     uint count) const {
-    return {data + batch * batch_stride + head * HEAD_SIZE, stride, count};
+    return {data + batch * batch_stride + which * HEAD_SIZE, stride, count};
   }
   template <typename Element>
-  __device__ HeadRows<Element> dense(Element* data, uint stride, uint count) const {
-    return rows(data, count * stride, stride, count);
+  __device__ HeadRows<Element> dense_queries(Element* data, uint stride) const {
+    return rows(data, head, shape.query_count * stride, stride, shape.query_count);
+  }
+  __device__ HeadRows<ELEMENT> dense_keys(ELEMENT* data, uint stride) const {
+    return rows(data, key_head, key_count * stride, stride, key_count);
   }
   __device__ auto queries(Input<ELEMENT> x) const {
-    return rows(x.data, shape.query_batch_stride, shape.query_stride, shape.query_count);
+    return rows(x.data, head, shape.query_batch_stride, shape.query_stride, shape.query_count);
   }
   __device__ auto keys(Input<ELEMENT> x) const {
-    return rows(x.data, shape.key_batch_stride, shape.key_stride, key_count);
+    return rows(x.data, key_head, shape.key_batch_stride, shape.key_stride, key_count);
   }
   __device__ auto values(Input<ELEMENT> x) const {
-    return rows(x.data, shape.value_batch_stride, shape.value_stride, key_count);
+    return rows(x.data, key_head, shape.value_batch_stride, shape.value_stride, key_count);
   }
 
   __device__ uint statistic_index(uint query) const {
@@ -90,6 +102,31 @@ struct Head {
 
   __device__ uint visible_keys(uint query) const {
     return shape.causal ? min(uint(max(first_position + int(query) + 1, 0)), key_count) : key_count;
+  }
+
+  __device__ bool hides_early_keys() const { return (shape.window | shape.has_examples) != 0; }
+
+  /// Only where `hides_early_keys`.
+  __device__ uint first_key(uint query) const {
+    const uint row = min(query, shape.query_count - 1);
+    const uint last = max(first_position + int(row), 0);
+    uint reach = shape.window != 0 ? min(last, shape.window - 1) : last;
+    if (shape.has_examples) reach = min(reach, uint(examples[batch * shape.query_count + row]));
+    return last - reach;
+  }
+
+  __device__ uint first_query_past(uint end) const {
+    uint low = hides_early_keys() ? 0 : shape.query_count;
+    uint high = shape.query_count;
+    while (low < high) {
+      const uint middle = (low + high) / 2;
+      if (first_key(middle) < end) {
+        low = middle + 1;
+      } else {
+        high = middle;
+      }
+    }
+    return low;
   }
 
   __device__ bool has_dropout() const { return shape.dropout_threshold != 0; }

@@ -38,12 +38,13 @@ bool suits_tensor_cores(const Flash& flash) {
          is_in_whole_packs(flash.value);
 }
 
-/// `own_count` is the number of queries, or of keys, that the pass's groups divide among them.
+/// The pass's groups divide `own` among them, which is the query or the key.
 template <typename Arguments>
 Launch plan_pass(const Flash& flash, const Pass<Arguments>& pass, const Arguments& arguments,
-                 int64_t own_count) {
+                 const View& own) {
   const Device& device = flash.query.device;
-  const int64_t heads = int64_t{arguments.shape.batch_count} * arguments.shape.head_count;
+  const int64_t own_count = own.shape[1];
+  const int64_t heads = arguments.shape.batch_count * own.shape[2];
   const auto head_size = static_cast<int>(arguments.shape.head_size);
   if (suits_tensor_cores(flash)) {
     if (device.info().cuda_capability > 0) {
@@ -61,6 +62,7 @@ Launch plan_pass(const Flash& flash, const Pass<Arguments>& pass, const Argument
 kernels::AttentionShape shape_of(const Flash& flash, Range batch) {
   return {.batch_count = u32(batch.size()),
           .head_count = u32(flash.query.shape[2]),
+          .key_head_count = u32(flash.key.shape[2]),
           .query_count = u32(flash.query.shape[1]),
           .key_count = u32(flash.key.shape[1]),
           .head_size = u32(flash.query.shape[3]),
@@ -73,6 +75,8 @@ kernels::AttentionShape shape_of(const Flash& flash, Range batch) {
           .scale = flash.scale,
           .causal = flash.causal,
           .has_position = flash.position.present(),
+          .window = u32(flash.window),
+          .has_examples = flash.example_positions.present(),
           .dropout_threshold = flash.dropout_threshold,
           .dropout_stream = flash.dropout_stream,
           .first_batch = u32(batch.begin)};
@@ -95,7 +99,7 @@ View statistics_of(const Flash& flash, const View& upstream) {
 
 template <typename Arguments>
 void launch_gradient(const Flash& flash, const Pass<Arguments>& pass, const View& upstream,
-                     const View& statistics, const View& gradient) {
+                     const View& statistics, const View& own, const View& gradient) {
   launch_in_parts(upstream.device, {upstream.shape[0]}, [&](const Part& part) {
     const Range batch = part[0];
     const Arguments arguments{.shape = shape_of(flash, batch),
@@ -105,9 +109,10 @@ void launch_gradient(const Flash& flash, const Pass<Arguments>& pass, const View
                               .value = flash.value.slice(0, batch),
                               .upstream = upstream.slice(0, batch),
                               .statistics = statistics.slice(0, batch),
+                              .examples = flash.example_positions.slice(0, batch),
                               .random_key = flash.random_key,
                               .gradient = gradient.slice(0, batch)};
-    return plan_pass(flash, pass, arguments, gradient.shape[1]);
+    return plan_pass(flash, pass, arguments, own);
   });
 }
 
@@ -125,6 +130,7 @@ void Flash::forward() {
                                               .key = key.slice(0, batch),
                                               .value = value.slice(0, batch),
                                               .position = position,
+                                              .examples = example_positions.slice(0, batch),
                                               .random_key = random_key,
                                               .output = output.slice(0, batch),
                                               .log_sums = log_sums.slice(0, batch)};
@@ -134,7 +140,7 @@ void Flash::forward() {
     }
     const Pass pass{kernels::attention_forward, kernels::attention_forward_cooperative,
                     kernels::attention_forward_mma};
-    return plan_pass(*this, pass, arguments, shape[1]);
+    return plan_pass(*this, pass, arguments, query);
   });
 }
 
@@ -146,8 +152,8 @@ void Flash::backward(const View& upstream, const View& query_gradient,
                          kernels::attention_query_gradient_mma};
   const Pass for_keys{kernels::attention_key_gradient, kernels::attention_key_gradient_cooperative,
                       kernels::attention_key_gradient_mma};
-  launch_gradient(*this, for_queries, upstream, statistics, query_gradient);
-  launch_gradient(*this, for_keys, upstream, statistics, key_value_gradient);
+  launch_gradient(*this, for_queries, upstream, statistics, query, query_gradient);
+  launch_gradient(*this, for_keys, upstream, statistics, key, key_value_gradient);
 }
 
 }  // namespace ingot

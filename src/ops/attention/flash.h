@@ -7,15 +7,17 @@
 namespace ingot {
 
 /// One attention, with its arguments checked. Tensors are `[batch, time, heads, head size]`, and
-/// each time step's heads are contiguous.
+/// each time step's heads are contiguous. The key's heads divide the query's.
 struct Flash {
   View query;
   View key;
   View value;
   View position;
+  View example_positions;  ///< Contiguous `[batch, time]`, or absent.
   View random_key;
   float scale = 1;
   bool causal = false;
+  int64_t window = 0;  ///< 0 where it would hide nothing.
   uint32_t dropout_threshold = 0;
   uint32_t dropout_stream = 0;
 
@@ -24,8 +26,8 @@ struct Flash {
 
   void forward();
 
-  /// Fills `query_gradient` and `key_value_gradient`, `[batch, time, 2, heads, head size]`. In
-  /// both, time steps are evenly spaced across the batch. `upstream` is contiguous.
+  /// Fills `query_gradient` and `key_value_gradient`, `[batch, time, 2, key heads, head size]`.
+  /// In both, time steps are evenly spaced across the batch. `upstream` is contiguous.
   void backward(const View& upstream, const View& query_gradient,
                 const View& key_value_gradient) const;
 };

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ingot/ops.h"
+#include "ingot/rope.h"
+
+namespace ingot {
+
+enum class NormKind : uint8_t { layer, rms };
+
+/// How a layer mixes its tokens.
+enum class LayerKind : uint8_t { attention, sliding_attention, convolution };
+
+/// The layers that have biases, in a model where not all do.
+struct SomeBiases {
+  bool query_key_value = false;
+  bool attention_output = false;
+  bool feed_forward = false;
+  bool convolution = false;  ///< With its two projections.
+};
+
+/// Granite's constants.
+struct Multipliers {
+  float embedding = 1;
+  float residual = 1;   ///< Of each branch that joins the residual stream.
+  float attention = 0;  ///< Of the scores. 0 means 1 / sqrt(head size).
+  float logit_divisor = 1;
+};
+
+/// What a model's makers recommend, where they say.
+struct SamplingDefaults {
+  std::optional<float> temperature;  ///< 0 for greedy decoding.
+  std::optional<int64_t> top_k;
+  std::optional<float> top_p;
+  std::optional<float> min_p;
+  std::optional<float> repetition_penalty;
+
+  bool operator==(const SamplingDefaults&) const = default;
+};
+
+/// Describes a decoder. The defaults are those of the smallest GPT-2; `family_config` gives those
+/// of another family.
+struct ModelConfig {
+  std::string family = "gpt2";  ///< Hugging Face's `model_type`: decides how it is saved.
+  int64_t vocabulary_size = 50257;
+  int64_t context = 1024;
+  int64_t width = 768;
+  int64_t layer_count = 12;
+  int64_t head_count = 12;
+  int64_t key_value_head_count = 0;  ///< 0 means as many as the query has.
+  int64_t head_size = 0;             ///< 0 means the width over the number of heads.
+  int64_t feed_forward_width = 0;    ///< 0 means four times the width.
+  Activation activation = Activation::gelu_tanh;
+  float norm_epsilon = 1e-5F;
+  bool biases = true;           ///< In every projection and layer norm.
+  bool tied_embeddings = true;  ///< The token embedding is also the output projection.
+
+  SomeBiases some_biases;
+  NormKind norm = NormKind::layer;
+  std::optional<RopeConfig> rope;  ///< Without it, positions have an embedding.
+  bool packed_projections = true;  ///< One matrix gives queries, keys and values.
+  bool head_norms = false;         ///< An RMS norm on each head of the queries and keys.
+  bool gated_feed_forward = false;
+  std::vector<LayerKind> layer_kinds;  ///< One for each layer, or empty for attention in all.
+  int64_t window = 0;                  ///< The keys that a query sees in sliding attention.
+  int64_t convolution_taps = 3;
+  Multipliers multipliers;
+
+  std::optional<int32_t> begin_token;
+  std::vector<int32_t> end_tokens;
+  SamplingDefaults sampling;
+
+  int64_t inner_width() const { return feed_forward_width > 0 ? feed_forward_width : 4 * width; }
+  int64_t head_width() const { return head_size > 0 ? head_size : width / head_count; }
+  int64_t key_value_heads() const {
+    return key_value_head_count > 0 ? key_value_head_count : head_count;
+  }
+  /// Of all heads together.
+  int64_t query_width() const { return head_count * head_width(); }
+  int64_t key_value_width() const { return key_value_heads() * head_width(); }
+
+  float attention_scale() const {
+    return multipliers.attention != 0 ? multipliers.attention
+                                      : 1 / std::sqrt(static_cast<float>(head_width()));
+  }
+
+  LayerKind kind_of(int64_t layer) const {
+    return layer_kinds.empty() ? LayerKind::attention : layer_kinds[static_cast<size_t>(layer)];
+  }
+  /// 0 for none.
+  int64_t window_of(int64_t layer) const {
+    return kind_of(layer) == LayerKind::sliding_attention ? window : 0;
+  }
+};
+
+/// What all models of a Hugging Face `model_type` have in common. The sizes are still to be set.
+ModelConfig family_config(std::string_view family);
+
+}  // namespace ingot

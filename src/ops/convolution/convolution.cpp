@@ -1,0 +1,127 @@
+#include "kernels/convolution.h"
+
+#include "ingot/autograd.h"
+#include "ingot/gated.h"
+#include "ops/reduce/reduce.h"
+#include "ops/shared/checks.h"
+#include "ops/shared/rows.h"
+
+namespace ingot {
+namespace {
+
+constexpr const char* op = "gated_convolution";
+
+// A thread sums a tap's gradient over this many tokens. Fewer give more threads, and more to add
+// up.
+constexpr int64_t segment_length = 32;
+
+View dense(const Tensor& x) { return x.defined() ? as_flat(x).reshape(x.shape()) : View{}; }
+
+/// The op's arguments, contiguous. Work is split only between sequences.
+struct Convolution {
+  View projected;
+  View weight;
+  View bias;
+  View examples;
+
+  int64_t batch_count() const { return projected.shape[0]; }
+  int64_t time() const { return projected.shape[1]; }
+  int64_t width() const { return weight.shape[0]; }
+  int64_t tap_count() const { return weight.shape[2]; }
+
+  kernels::ConvolutionShape shape_of(Range batch) const {
+    return {.batch_count = u32(batch.size()),
+            .time = u32(time()),
+            .width = u32(width()),
+            .tap_count = u32(tap_count()),
+            .has_bias = bias.present(),
+            .has_examples = examples.present()};
+  }
+
+  /// The result, or with `dy` the gradient of `projected`.
+  Tensor run(const View& dy = {}) const {
+    const Device& device = projected.device;
+    const View result = View::allocate(
+        device, {batch_count(), time(), (dy.present() ? 3 : 1) * width()}, projected.dtype);
+    launch_in_parts(device, {batch_count()}, [&](const Part& part) {
+      const Range batch = part[0];
+      return plan(device, kernels::convolve,
+                  {.shape = shape_of(batch),
+                   .has_dy = dy.present(),
+                   .projected = projected.slice(0, batch),
+                   .weight = weight,
+                   .bias = bias,
+                   .examples = examples.slice(0, batch),
+                   .dy = dy.slice(0, batch),
+                   .result = result.slice(0, batch)},
+                  groups_for_packs(batch.size() * time(), width()));
+    });
+    return Tensor(result);
+  }
+
+  /// f32 `[taps + 1, width]`, with the bias last.
+  Tensor tap_gradients(const View& dy) const {
+    const Device& device = projected.device;
+    const int64_t segment_count = divide_up(time(), segment_length);
+    const View sums = View::allocate(
+        device, {batch_count(), segment_count, tap_count() + 1, width()}, DType::f32);
+    launch_in_parts(device, {batch_count()}, [&](const Part& part) {
+      const Range batch = part[0];
+      return plan(device, kernels::sum_tap_gradients,
+                  {.shape = shape_of(batch),
+                   .segment_length = u32(segment_length),
+                   .projected = projected.slice(0, batch),
+                   .examples = examples.slice(0, batch),
+                   .dy = dy.slice(0, batch),
+                   .sums = sums.slice(0, batch)},
+                  groups_for_packs(batch.size() * segment_count * (tap_count() + 1), width()));
+    });
+    return sum_to(Tensor(sums), {tap_count() + 1, width()}, DType::f32);
+  }
+};
+
+void check_arguments(const Tensor& projected, const Tensor& weight, const Tensor& bias,
+                     const Tensor& examples) {
+  require_floating(op, projected);
+  require_floating(op, weight);
+  require_same_device(op, projected, {weight, examples});
+  if (projected.rank() != 3 || weight.rank() != 3 || projected.size(2) != 3 * weight.size(0) ||
+      weight.size(1) != 1 || weight.size(2) == 0) {
+    fail("{}: expected [batch, time, 3 * width] and [width, 1, taps], got {} and {}", op,
+         to_string(projected.shape()), to_string(weight.shape()));
+  }
+  require_vector(op, "bias", bias, projected, weight.size(0));
+  if (!examples.defined()) return;
+  require_ids(op, examples);
+  if (const Shape expected{projected.size(0), projected.size(1)}; examples.shape() != expected) {
+    fail("{}: the example positions must be {}, got {}", op, to_string(expected),
+         to_string(examples.shape()));
+  }
+}
+
+}  // namespace
+
+Tensor gated_convolution(const Tensor& projected, const Tensor& weight, const Tensor& bias,
+                         const Tensor& example_positions) {
+  check_arguments(projected, weight, bias, example_positions);
+  const Convolution convolution{dense(projected), dense(cast(weight.detach(), DType::f32)),
+                                as_f32_vector(bias), dense(example_positions)};
+  Tensor y = convolution.run();
+  const bool learns = needs_gradient(weight) || needs_gradient(bias);
+  record(y, {projected, weight, bias}, [=](const Tensor& dy) {
+    const View upstream = dense(dy);
+    Gradients gradients{convolution.run(upstream), {}, {}};
+    if (!learns) return gradients;
+    const Tensor sums = convolution.tap_gradients(upstream);
+    const int64_t taps = convolution.tap_count();
+    const Tensor for_taps = contiguous(transpose(slice(sums, 0, 0, taps)));
+    gradients[1] = cast(reshape(for_taps, weight.shape()), weight.dtype());
+    if (bias.defined()) {
+      gradients[2] = cast(reshape(slice(sums, 0, taps, taps + 1), bias.shape()), bias.dtype());
+    }
+    return gradients;
+  });
+  return y;
+}
+
+}  // namespace ingot

@@ -1,0 +1,32 @@
+#include "kernels/swiglu.h"
+#include "ops/shared/host_memory.h"
+#include "ops/shared/simd.h"
+
+namespace ingot::kernels {
+
+void run_on_host(const GateBySilu& arguments, ThreadPool& threads) {
+  for_each_flat_run(threads, arguments.count, [&](const Run& run) {
+    const size_t count = run.count;
+    const float* gate = run.load(arguments.gate);
+    const float* up = run.load(arguments.up);
+    float* sigmoid = run.scratch.floats(count);
+    for (size_t i = 0; i < count; ++i) sigmoid[i] = -gate[i];
+    simd::exp_shifted(sigmoid, 0, sigmoid, count);
+    for (size_t i = 0; i < count; ++i) sigmoid[i] = 1 / (1 + sigmoid[i]);
+
+    float* result = run.scratch.floats(count);
+    if (arguments.has_dy) {
+      const float* dy = run.load(arguments.dy);
+      for (size_t i = 0; i < count; ++i) result[i] = dy[i] * gate[i] * sigmoid[i];
+      run.store(arguments.up_gradient, result);
+      for (size_t i = 0; i < count; ++i) {
+        result[i] = dy[i] * up[i] * sigmoid[i] * (1 + gate[i] * (1 - sigmoid[i]));
+      }
+    } else {
+      for (size_t i = 0; i < count; ++i) result[i] = gate[i] * sigmoid[i] * up[i];
+    }
+    run.store(arguments.result, result);
+  });
+}
+
+}  // namespace ingot::kernels
