@@ -75,6 +75,8 @@ class Tensor {
   /// For the authors of ops.
   const View& view() const;
   std::shared_ptr<TapeNode>& tape_node() const;
+  /// Points every handle to `view`, which holds the same values.
+  void move_to(View view) const;
 
  private:
   struct State;

@@ -29,13 +29,9 @@ class Recording {
   virtual void replay() = 0;
 };
 
-/// A copy to the host that may still be under way.
-class Reading {
- public:
-  virtual ~Reading() = default;
-  /// Waits for the copy, and for no work that was queued after it.
-  virtual std::vector<std::byte> finish() = 0;
-};
+/// A copy to the host that may still be under way. Calling it, once, waits for the copy and for no
+/// work that was queued after it. It may not outlive its device.
+using Reading = std::function<std::vector<std::byte>()>;
 
 /// All that a kind of device implements. It knows nothing of ops. Work runs in the order queued.
 class Backend {
@@ -62,8 +58,7 @@ class Backend {
   virtual void write(Buffer& buffer, size_t offset_bytes, std::span<const std::byte> bytes) = 0;
   virtual void read(Buffer& buffer, size_t offset_bytes, std::span<std::byte> bytes) = 0;
   /// By default this waits, as `read` does.
-  virtual std::unique_ptr<Reading> start_reading(Buffer& buffer, size_t offset_bytes,
-                                                 size_t size_bytes);
+  virtual Reading start_reading(Buffer& buffer, size_t offset_bytes, size_t size_bytes);
 
   virtual void launch(const Launch& launch) = 0;
   /// `launches` outlive the recording.

@@ -81,6 +81,7 @@ Tensor::State& Tensor::state() const {
 
 const View& Tensor::view() const { return state().view; }
 std::shared_ptr<TapeNode>& Tensor::tape_node() const { return state().node; }
+void Tensor::move_to(View view) const { state().view = std::move(view); }
 const Device& Tensor::device() const { return view().device; }
 DType Tensor::dtype() const { return view().dtype; }
 const Shape& Tensor::shape() const { return view().shape; }

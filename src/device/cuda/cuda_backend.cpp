@@ -12,6 +12,7 @@
 #include "core/error.h"
 #include "device/backends.h"
 #include "device/cuda/cuda_driver.h"
+#include "device/spares.h"
 
 namespace ingot::cuda {
 namespace {
@@ -121,6 +122,26 @@ class CudaBackend final : public Backend {
     synchronize();
   }
 
+  Reading start_reading(Buffer& buffer, size_t offset_bytes, size_t size_bytes) override {
+    CUstream stream = use_stream();
+    const auto landing = landings_.lend(size_bytes, [&] {
+      void* memory = nullptr;
+      driver_.check(driver_.cuMemAllocHost(&memory, size_bytes), "pin host memory");
+      auto made = std::make_unique<Landing>(own(memory, driver_.cuMemFreeHost));
+      made->arrival = make_event(CU_EVENT_DISABLE_TIMING);
+      return made;
+    });
+    driver_.check(driver_.cuMemcpyDtoHAsync(landing->memory.get(), address_of(buffer) + offset_bytes,
+                                            size_bytes, stream),
+                  "copy from the device");
+    driver_.check(driver_.cuEventRecordWithFlags(landing->arrival.get(), stream, 0), "record an event");
+    return [this, landing, size_bytes] {
+      driver_.check(driver_.cuEventSynchronize(landing->arrival.get()), "finish its work");
+      const auto* bytes = static_cast<const std::byte*>(landing->memory.get());
+      return std::vector(bytes, bytes + size_bytes);
+    };
+  }
+
   void launch(const Launch& launch) override {
     if (launch.call) return launch.call(*this);
     CUstream stream = use_stream();
@@ -165,10 +186,8 @@ class CudaBackend final : public Backend {
   std::vector<double> time(std::span<const Launch> launches) override {
     std::vector<Owned<CUevent>> events;
     const auto mark = [&] {
-      CUevent event = nullptr;
-      driver_.check(driver_.cuEventCreate(&event, CU_EVENT_DEFAULT), "create an event");
-      events.push_back(own(event, driver_.cuEventDestroy));
-      driver_.check(driver_.cuEventRecordWithFlags(event, use_stream(), CU_EVENT_RECORD_EXTERNAL),
+      events.push_back(make_event(CU_EVENT_DEFAULT));
+      driver_.check(driver_.cuEventRecordWithFlags(events.back().get(), use_stream(), CU_EVENT_RECORD_EXTERNAL),
                     "record an event");
     };
     const std::unique_ptr<Recording> graph = capture([&] {
@@ -212,6 +231,18 @@ class CudaBackend final : public Backend {
     CudaBackend& backend;
     Owned<CUgraphExec> graph;
   };
+
+  /// Where a reading arrives.
+  struct Landing {
+    Owned<void*> memory;
+    Owned<CUevent> arrival = nullptr;
+  };
+
+  Owned<CUevent> make_event(unsigned flags) {
+    CUevent event = nullptr;
+    driver_.check(driver_.cuEventCreate(&event, flags), "create an event");
+    return own(event, driver_.cuEventDestroy);
+  }
 
   void make_current() { driver_.check(driver_.cuCtxSetCurrent(context_.get()), "use the device"); }
 
@@ -276,6 +307,7 @@ class CudaBackend final : public Backend {
   std::optional<void*> borrowed_stream_;
   std::unordered_map<const char*, Owned<CUmodule>> modules_;
   std::unordered_map<const Kernel*, CUfunction> functions_;
+  Spares<Landing> landings_;
 };
 
 }  // namespace

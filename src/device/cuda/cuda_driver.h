@@ -31,6 +31,7 @@ struct Driver {
   INGOT_IMPORT(library, cuEventDestroy);
   INGOT_IMPORT(library, cuEventElapsedTime);
   INGOT_IMPORT(library, cuEventRecordWithFlags);
+  INGOT_IMPORT(library, cuEventSynchronize);
   INGOT_IMPORT(library, cuFuncSetAttribute);
   INGOT_IMPORT(library, cuGetErrorString);
   INGOT_IMPORT(library, cuGraphDestroy);
@@ -41,7 +42,9 @@ struct Driver {
   INGOT_IMPORT(library, cuInit);
   INGOT_IMPORT(library, cuLaunchKernelEx);
   INGOT_IMPORT(library, cuMemAlloc);
+  INGOT_IMPORT(library, cuMemAllocHost);
   INGOT_IMPORT(library, cuMemFree);
+  INGOT_IMPORT(library, cuMemFreeHost);
   INGOT_IMPORT(library, cuMemGetInfo);
   INGOT_IMPORT(library, cuMemcpyDtoHAsync);
   INGOT_IMPORT(library, cuMemcpyHtoDAsync);

@@ -3,6 +3,7 @@
 
 #include "device/backends.h"
 #include "device/batch.h"
+#include "device/spares.h"
 #include "device/vulkan/pipelines.h"
 #include "device/vulkan/queue.h"
 
@@ -50,6 +51,18 @@ class VulkanBackend final : public Backend {
       synchronize();
       std::copy_n(slot.staging->mapped, part.size(), part.data());
     }
+  }
+
+  // The copy leaves with whatever is submitted next.
+  Reading start_reading(Buffer& buffer, size_t offset_bytes, size_t size_bytes) override {
+    const auto landing =
+        landings_.lend(size_bytes, [&] { return memory_.allocate_staging(size_bytes); });
+    copy(buffer, *landing, {offset_bytes, 0, size_bytes});
+    return [this, landing, size_bytes, slot = current_slot_] {
+      if (slot == current_slot_) flush();
+      queue_.wait(slots_[slot].ticket);
+      return std::vector(landing->mapped, landing->mapped + size_bytes);
+    };
   }
 
   void launch(const Launch& launch) override {
@@ -172,6 +185,7 @@ class VulkanBackend final : public Backend {
   Queue queue_{context_};
 
   std::array<Slot, slot_count> slots_;
+  Spares<VulkanBuffer> landings_;
   size_t current_slot_ = 0;
   bool is_open_ = false;
   size_t staged_bytes_ = 0;

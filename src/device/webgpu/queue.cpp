@@ -26,10 +26,7 @@ struct Words {
 
 }  // namespace
 
-Queue::Queue(Context& context)
-    : context_(context),
-      staging_(context.make_buffer(staging_bytes + 4,
-                                   WGPUBufferUsage_MapRead | WGPUBufferUsage_CopyDst)) {}
+Queue::Queue(Context& context) : context_(context), staging_(make_landing(staging_bytes)) {}
 
 void Queue::submit(std::span<const Dispatch> dispatches, WGPUQuerySet timestamps,
                    WGPUBuffer ticks) {
@@ -65,14 +62,20 @@ void Queue::write(WGPUBuffer buffer, size_t offset_bytes, std::span<const std::b
 void Queue::read(WGPUBuffer buffer, size_t offset_bytes, std::span<std::byte> bytes) {
   for (size_t done = 0; done < bytes.size(); done += staging_bytes) {
     const auto part = bytes.subspan(done, std::min(staging_bytes, bytes.size() - done));
-    const Words words(offset_bytes + done, part.size());
-    submit_commands([&](WGPUCommandEncoder encoder) {
-      context_.gpu.wgpuCommandEncoderCopyBufferToBuffer(encoder, buffer, words.start,
-                                                        staging_.get(), 0, words.size_bytes);
-    });
-    std::copy_n(map_staging(words.size_bytes) + words.lead, part.size(), part.data());
-    context_.gpu.wgpuBufferUnmap(staging_.get());
+    start_copy(buffer, offset_bytes + done, part.size(), *staging_);
+    wait();
+    finish_copy(offset_bytes + done, part, *staging_);
   }
+}
+
+Reading Queue::start_reading(WGPUBuffer buffer, size_t offset_bytes, size_t size_bytes) {
+  const auto landing = landings_.lend(size_bytes, [&] { return make_landing(size_bytes); });
+  start_copy(buffer, offset_bytes, size_bytes, *landing);
+  return [=, this] {
+    std::vector<std::byte> bytes(size_bytes);
+    finish_copy(offset_bytes, bytes, *landing);
+    return bytes;
+  };
 }
 
 void Queue::wait() {
@@ -111,7 +114,21 @@ void Queue::encode_pass(WGPUCommandEncoder encoder, std::span<const Dispatch> di
   gpu.wgpuComputePassEncoderEnd(pass.get());
 }
 
-const std::byte* Queue::map_staging(size_t size_bytes) {
+std::unique_ptr<Queue::Landing> Queue::make_landing(size_t size_bytes) const {
+  return std::make_unique<Landing>(Landing{context_.make_buffer(
+      Words(3, size_bytes).size_bytes, WGPUBufferUsage_MapRead | WGPUBufferUsage_CopyDst)});
+}
+
+void Queue::start_copy(WGPUBuffer buffer, size_t offset_bytes, size_t size_bytes, Landing& landing) {
+  const Instance& gpu = context_.gpu;
+  // Nobody may have asked for the copy before this one.
+  if (landing.is_in_use) finish_copy(0, {}, landing);
+  const Words words(offset_bytes, size_bytes);
+  submit_commands([&](WGPUCommandEncoder encoder) {
+    gpu.wgpuCommandEncoderCopyBufferToBuffer(encoder, buffer, words.start, landing.buffer.get(), 0,
+                                             words.size_bytes);
+  });
+  unfinished_write_bytes_ = 0;
   const auto on_mapped = [](WGPUMapAsyncStatus status, WGPUStringView message, void* context,
                             void* done) {
     if (status != WGPUMapAsyncStatus_Success) {
@@ -119,17 +136,24 @@ const std::byte* Queue::map_staging(size_t size_bytes) {
     }
     *static_cast<bool*>(done) = true;
   };
-  const Instance& gpu = context_.gpu;
-  bool done = false;
+  landing.is_mapped = false;
+  landing.is_in_use = true;
   gpu.wgpuBufferMapAsync(
-      staging_.get(), WGPUMapMode_Read, 0, size_bytes,
-      {nullptr, WGPUCallbackMode_AllowProcessEvents, on_mapped, &context_, &done});
-  gpu.wgpuDevicePoll(context_.device.get(), true, nullptr);
-  gpu.wait_until(done);
-  unfinished_write_bytes_ = 0;
+      landing.buffer.get(), WGPUMapMode_Read, 0, words.size_bytes,
+      {nullptr, WGPUCallbackMode_AllowProcessEvents, on_mapped, &context_, &landing.is_mapped});
+}
+
+void Queue::finish_copy(size_t offset_bytes, std::span<std::byte> bytes, Landing& landing) {
+  const Instance& gpu = context_.gpu;
+  gpu.wait_until(landing.is_mapped);
+  landing.is_in_use = false;
   context_.check();
-  return static_cast<const std::byte*>(
-      gpu.wgpuBufferGetConstMappedRange(staging_.get(), 0, size_bytes));
+  if (!bytes.empty()) {
+    const Words words(offset_bytes, bytes.size());
+    const void* mapped = gpu.wgpuBufferGetConstMappedRange(landing.buffer.get(), 0, words.size_bytes);
+    std::copy_n(static_cast<const std::byte*>(mapped) + words.lead, bytes.size(), bytes.data());
+  }
+  gpu.wgpuBufferUnmap(landing.buffer.get());
 }
 
 }  // namespace ingot::webgpu

@@ -1,6 +1,6 @@
 // variants: ELEMENT=f32|bf16|f16
 
-import memory;
+import words;
 
 /// The rows of a table that one launch has bound.
 struct TablePart {
@@ -35,6 +35,9 @@ static const uint search_threads = 128;
 groupshared uint matches[search_threads];
 groupshared Atomic<uint> match_count;
 
+/// Where a thread's i-th token of a round lies: in runs of four, to be read together.
+uint token_at(uint thread, uint i) { return (i / 4 * search_threads + thread) * 4 + i % 4; }
+
 /// A group owns a strip of one row of one segment's table, [segment, vocabulary, width]. It
 /// searches the segment's tokens for its row and adds their gradients in a fixed order, with no
 /// float atomics.
@@ -54,10 +57,18 @@ void look_up_backward(uniform TablePart part, uniform uint token_count, uniform 
   uint matches_added = 0;
   Pack sums = Pack(0.0);
   for (uint first = segment * segment_length; first < end; first += 32 * search_threads) {
-    // Bit i of a thread's word stands for the token at first + i * search_threads + thread.
+    // Bit i of a thread's word stands for its i-th token.
+    const uint id = part.first_row + row;
     uint found = 0;
-    for (uint i = 0; i < 32 && first + i * search_threads + thread < end; ++i) {
-      if (ids.stored(first + i * search_threads + thread) == part.first_row + row) found |= 1u << i;
+    if (end - first >= 32 * search_threads && ids.is_aligned(first)) {
+      [ForceUnroll] for (uint i = 0; i < 32; i += 4) {
+        const uint4 four = load_words(ids, first + token_at(thread, i));
+        [ForceUnroll] for (uint j = 0; j < 4; ++j) found |= four[j] == id ? 1u << (i + j) : 0;
+      }
+    } else {
+      for (uint i = 0; i < 32 && first + token_at(thread, i) < end; ++i) {
+        if (ids.stored(first + token_at(thread, i)) == id) found |= 1u << i;
+      }
     }
     GroupMemoryBarrierWithGroupSync();
     matches[thread] = found;
@@ -67,7 +78,7 @@ void look_up_backward(uniform TablePart part, uniform uint token_count, uniform 
     const uint matches_found = match_count.load();
     for (uint finder = 0; finder < search_threads && matches_added < matches_found; ++finder) {
       for (uint bits = matches[finder]; bits != 0; bits &= bits - 1) {
-        const uint token = first + firstbitlow(bits) * search_threads + finder;
+        const uint token = first + token_at(finder, firstbitlow(bits));
         sums = sums + dy.load(token * part.width + column, remaining);
         ++matches_added;
       }

@@ -5,6 +5,7 @@
 // variants: ELEMENT=bf16|f16 ACCESS=0 PACKS=4
 // targets: spirv cuda
 // variants: ELEMENT=f32|bf16|f16 ACCESS=1 PACKS=2|4
+// variants: ELEMENT=bf16|f16 ACCESS=1 PACKS=3
 import heads;
 
 struct NormGradientStrides {
@@ -61,7 +62,7 @@ struct ColumnSums {
   }
 }
 
-// groups: PACKS == 2 ? 2 : 1
+// groups: PACKS < 4 ? 2 : 1
 [shader("compute")] [numthreads(group_size, 1, 1)]
 void norm_backward(uniform Rows rows, uniform Heads heads, uniform NormGradientStrides strides,
                    uniform uint group_count, uniform uint has_dsum, uniform uint partials_use,
@@ -72,8 +73,8 @@ void norm_backward(uniform Rows rows, uniform Heads heads, uniform NormGradientS
                    uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
   const uint round_count =
       max(divide_up(rows.count, group_count * (group_size / rows.team_size)), 1);
-  // Only the larger variant is given rows that it cannot hold. Knowing that spares many registers.
-  const uint stretches = PACKS == 2 ? 1 : stretch_count(rows);
+  // Only the largest variant is given rows that it cannot hold. Knowing that spares many registers.
+  const uint stretches = PACKS < 4 ? 1 : stretch_count(rows);
   const Partials use = Partials(partials_use);
   ColumnSums columns = ColumnSums();
   for (uint round = 0; round < round_count; ++round) {

@@ -17,6 +17,9 @@ constexpr int most_packs = 4;
 constexpr int fewer_packs = 2;
 // Its groups for each compute unit. These fill the device; more would leave more partial sums.
 constexpr int64_t groups_per_unit = 6;
+// Writing a group's sums out costs as much as several rows, so fewer groups take short inputs.
+constexpr int64_t resident_groups = 2;
+constexpr int64_t least_rounds = 16;
 
 /// What both passes know of their arguments.
 struct Layout {
@@ -106,6 +109,11 @@ int64_t most_groups(const Device& device, int64_t size) {
 
 RowPlan plan_backward(const Layout& layout, RowAccess access) {
   const RowPlan lean = layout.plan_for(access, fewer_packs);
+  // Widths such as 768 fill a subgroup with three packs, and then need no barrier.
+  if (access != RowAccess::elements && size_of(layout.x.dtype) == 2) {
+    const RowPlan snug = layout.plan_for(access, fewer_packs + 1);
+    if (snug.team_size < lean.team_size && snug.strategy == RowStrategy::subgroup) return snug;
+  }
   const bool is_built = access != RowAccess::elements || layout.x.dtype == DType::f32;
   return is_built && lean.strategy != RowStrategy::online ? lean
                                                           : layout.plan_for(access, most_packs);
@@ -122,8 +130,11 @@ void backward(bool centered, const rows::NormGradient& gradient) {
                            layout.vector("dbias", gradient.dbias)};
 
   const RowPlan how = plan_backward(layout, layout.access({dy, dsum, dx}));
-  const int64_t group_count = std::clamp<int64_t>(layout.teams(how, {0, dx.shape[0]}).group_count(),
-                                                  1, most_groups(device, layout.size));
+  const int64_t wanted = layout.teams(how, {0, dx.shape[0]}).group_count();
+  const int64_t wave = resident_groups * device.info().compute_units;
+  const int64_t group_count =
+      std::clamp<int64_t>(std::min(wanted, std::max<int64_t>(wanted / least_rounds / wave, 1) * wave),
+                          1, most_groups(device, layout.size));
   View partials;
   if (results[0].present() || results[1].present()) {
     const int64_t needed = rows::norm_workspace_size(device, layout.size);

@@ -45,22 +45,44 @@ Argument to_argument(const Value& value) {
 const Kernel& choose_variant(const Device& device, std::span<const Kernel> variants,
                              const Launch& launch, std::initializer_list<int> constants);
 
+template <typename Arguments>
+Launch launch_of(const kernels::KernelSet<Arguments>& kernel, const Arguments& arguments,
+                 int64_t group_count) {
+  Launch launch{.name = kernel.variants.front().entry_point, .group_count = group_count};
+  launch.arguments = std::apply(
+      [](const auto&... members) { return std::vector<Argument>{to_argument(members)...}; },
+      arguments.tie());
+  return launch;
+}
+
+/// Describes a launch of a kernel that the CPU has no use for.
+template <typename Arguments>
+Launch plan_on_gpu(const Device& device, const kernels::KernelSet<Arguments>& kernel,
+                   const std::type_identity_t<Arguments>& arguments, int64_t group_count,
+                   std::initializer_list<int> constants = {}) {
+  Launch launch = launch_of(kernel, arguments, group_count);
+  launch.kernel = &choose_variant(device, kernel.variants, launch, constants);
+  return launch;
+}
+
 /// Describes a launch of a kernel, or on the CPU of its `run_on_host`.
 template <typename Arguments>
 Launch plan(const Device& device, const kernels::KernelSet<Arguments>& kernel,
             const std::type_identity_t<Arguments>& arguments, int64_t group_count,
             std::initializer_list<int> constants = {}) {
-  Launch launch{.name = kernel.variants.front().entry_point, .group_count = group_count};
-  launch.arguments = std::apply(
-      [](const auto&... members) { return std::vector<Argument>{to_argument(members)...}; },
-      arguments.tie());
 #ifndef __EMSCRIPTEN__  // The browser's build has no CPU kernels.
   if (device.info().is_host) {
+    Launch launch = launch_of(kernel, arguments, group_count);
     launch.call = [arguments](Backend& backend) { run_on_host(arguments, host_threads(backend)); };
     return launch;
   }
 #endif
-  launch.kernel = &choose_variant(device, kernel.variants, launch, constants);
+  return plan_on_gpu(device, kernel, arguments, group_count, constants);
+}
+
+/// For a kernel that calls `wait_for_earlier`.
+inline Launch starting_early(Launch launch) {
+  launch.starts_early = true;
   return launch;
 }
 

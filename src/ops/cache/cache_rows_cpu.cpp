@@ -1,0 +1,132 @@
+#include <cmath>
+
+#include "kernels/cache_convolution.h"
+#include "ops/cache/host_slots.h"
+#include "ops/shared/simd.h"
+
+namespace ingot::kernels {
+namespace {
+
+constexpr float largest_step = 127;
+constexpr float zero_byte = 128;
+
+DType float_type(const CacheShape& shape) { return shape.bits == 32 ? DType::f32 : DType::f16; }
+
+void store_head(const HostSlots& slots, size_t slot, size_t head, const float* values) {
+  std::byte* bytes = slots.at(slot, head);
+  if (slots.shape.bits != 8) {
+    return simd::narrow(float_type(slots.shape), values, bytes, slots.padded_size);
+  }
+  float peak = 0;
+  for (size_t i = 0; i < slots.padded_size; ++i) peak = std::max(peak, std::abs(values[i]));
+  const float factor = peak > 0 ? largest_step / peak : 0;
+  for (size_t i = 0; i < slots.padded_size; ++i) {
+    bytes[i] = static_cast<std::byte>(std::lrint(values[i] * factor + zero_byte));
+  }
+  slots.scale(slot, head) = peak / largest_step;
+}
+
+void load_head(const HostSlots& slots, size_t slot, size_t head, float* values) {
+  const std::byte* bytes = slots.at(slot, head);
+  if (slots.shape.bits != 8) {
+    return simd::widen(float_type(slots.shape), bytes, values, slots.shape.head_size);
+  }
+  for (size_t i = 0; i < slots.shape.head_size; ++i) {
+    values[i] = (static_cast<float>(bytes[i]) - zero_byte) * slots.scale(slot, head);
+  }
+}
+
+void normalise(float* head, size_t size, const float* weight, float epsilon) {
+  const float factor =
+      1 / std::sqrt(simd::dot(head, head, size) / static_cast<float>(size) + epsilon);
+  for (size_t i = 0; i < size; ++i) head[i] *= factor * weight[i];
+}
+
+}  // namespace
+
+void run_on_host(const AppendToCache& arguments, ThreadPool& threads) {
+  const CacheShape& shape = arguments.shape;
+  const HeadSettings& settings = arguments.settings;
+  const HostSlots slots(shape, arguments.cache);
+  const size_t size = shape.head_size;
+  const size_t pairs = settings.has_rope ? size / 2 : 0;
+  const size_t turned_heads = shape.head_count + shape.key_head_count;
+  threads.for_each(shape.row_count, grain_for(settings.stride), [&](size_t row, Scratch& scratch) {
+    const HostPlace place(arguments, row);
+    float* cosines = scratch.floats(pairs);
+    float* sines = scratch.floats(pairs);
+    for (size_t i = 0; i < pairs; ++i) {
+      const double angle =
+          static_cast<double>(place.position) * elements<float>(arguments.frequencies)[i];
+      cosines[i] = static_cast<float>(std::cos(angle)) * settings.amplitude;
+      sines[i] = static_cast<float>(std::sin(angle)) * settings.amplitude;
+    }
+
+    float* values = scratch.floats(slots.padded_size);
+    std::fill_n(values, slots.padded_size, 0);
+    for (size_t head = 0; head < turned_heads + shape.key_head_count; ++head) {
+      const bool is_query = head < shape.head_count;
+      copy_floats(arguments.projected, row * settings.stride + head * size, size, values);
+      if (head < turned_heads && settings.has_norms) {
+        normalise(values, size, elements<float>(is_query ? arguments.query_norm : arguments.key_norm),
+                  settings.epsilon);
+      }
+      for (size_t i = 0; i < (head < turned_heads ? pairs : 0); ++i) {
+        const float first = values[i];
+        values[i] = first * cosines[i] - values[pairs + i] * sines[i];
+        values[pairs + i] = values[pairs + i] * cosines[i] + first * sines[i];
+      }
+      if (is_query) {
+        store_floats(arguments.queries, (row * shape.head_count + head) * size, size, values);
+      } else {
+        store_head(slots, place.slot_of(place.position), head - shape.head_count, values);
+      }
+    }
+  });
+}
+
+void run_on_host(const GatherFromCache& arguments, ThreadPool& threads) {
+  const HostSlots slots(arguments.shape, arguments.cache);
+  const HostPlace place(arguments, 0);
+  const size_t size = arguments.shape.head_size;
+  const size_t width = size * 2 * arguments.shape.key_head_count;
+  threads.for_each(arguments.length, grain_for(width), [&](size_t token, Scratch& scratch) {
+    float* values = room_for(arguments.gathered, token * width, width, scratch);
+    for (size_t head = 0; head * size < width; ++head) {
+      load_head(slots, place.slot_of(token), head, values + head * size);
+    }
+    store_floats(arguments.gathered, token * width, width, values);
+  });
+}
+
+void run_on_host(const ConvolveInCache& arguments, ThreadPool& threads) {
+  const CachedConvolution& shape = arguments.shape;
+  const size_t width = shape.width;
+  const auto third = [&](size_t row, size_t which, Scratch& scratch) {
+    return load_floats(arguments.projected, row * shape.stride + which * width, width, scratch);
+  };
+  const auto cached = [&](const HostPlace& place, size_t delay) {
+    return elements<float>(arguments.cache) + place.slot_of(place.position - delay) * width;
+  };
+  // On this thread alone, as rows of padding share a slot.
+  threads.for_each(shape.row_count, shape.row_count, [&](size_t row, Scratch& scratch) {
+    const float* gate = third(row, 0, scratch);
+    std::transform(gate, gate + width, third(row, 2, scratch), cached({arguments, row}, 0),
+                   std::multiplies{});
+  });
+  threads.for_each(shape.row_count, grain_for(width), [&](size_t row, Scratch& scratch) {
+    const HostPlace place(arguments, row);
+    float* sums = scratch.floats(width);
+    std::fill_n(sums, width, 0);
+    if (shape.has_bias) copy_floats(arguments.bias, 0, width, sums);
+    for (size_t delay = 0; delay < shape.tap_count && delay <= place.position; ++delay) {
+      const float* tap = elements<float>(arguments.weight) + (shape.tap_count - 1 - delay);
+      const float* values = cached(place, delay);
+      for (size_t i = 0; i < width; ++i) sums[i] += tap[i * shape.tap_count] * values[i];
+    }
+    std::transform(sums, sums + width, third(row, 1, scratch), sums, std::multiplies{});
+    store_floats(arguments.y, row * width, width, sums);
+  });
+}
+
+}  // namespace ingot::kernels

@@ -1,0 +1,138 @@
+// A matrix of any type times a few f32 rows, for decoding: with an RMS norm before it, and a bias,
+// SwiGLU's gate or the residual after it. A team keeps the input in registers, and takes four rows
+// of weights in each round. The first round's are read before the kernel ahead has finished.
+// targets: spirv wgsl cuda cuda90
+// variants: WEIGHT=i32 FORMAT=0|1|2
+// variants: WEIGHT=q8_0|q4_0|q4_1|q5_0|q5_1|q4_k|q5_k|q6_k FORMAT=3
+
+import overlap;
+import rows;
+import weight_rows;
+
+// Rounds whose weights are on their way to the cache. More crowd out those that are needed first.
+static const uint prefetched_rounds = 2;
+
+struct Projection {
+  uint input_count;
+  uint depth;
+  uint output_count;
+  uint group_count;  ///< For each row of the input.
+  uint round_count;
+  uint y_stride;
+  uint is_gated;     ///< The weights are `output_count` rows of gates, and as many that they gate.
+  uint has_norm;
+  uint has_bias;
+  uint accumulates;
+  float epsilon;
+  float scale;
+
+  uint outputs_per_round() { return is_gated != 0 ? 2 : 4; }
+
+  /// Rows beyond the last repeat it.
+  uint4 weight_rows(uint first_output) {
+    const uint4 rows = min(first_output + uint4(0, 1, 2, 3), output_count - 1);
+    return is_gated != 0 ? uint4(rows.xy, rows.xy + output_count) : rows;
+  }
+}
+
+struct FourSums : ISummary {
+  static const uint size = 4;
+  static float4 merge(float4 a, float4 b) { return a + b; }
+}
+
+#ifdef TARGET_CUDA
+void prefetch_address(uint8_t* address) { __intrinsic_asm "prefetch_address($0)"; }
+#endif
+
+void prefetch(Projection shape, Input<WEIGHT> weights, Team team, uint first_output) {
+#ifdef TARGET_CUDA
+  if (first_output >= shape.output_count) return;
+  const uint row_bytes = Share.row_bytes(shape.depth);
+  const uint4 rows = shape.weight_rows(first_output);
+  const uint2 pair = team.member % 2 == 0 ? rows.xy : rows.zw;
+  const uint end = (pair.y + 1) * row_bytes;
+  for (uint at = pair.x * row_bytes + team.member / 2 * 128; at < end; at += team.size * 64) {
+    prefetch_address((uint8_t*)weights.data + at);
+  }
+#endif
+}
+
+Pack load_pack(Input<f32> x, uint index) {
+  return Pack(asfloat(x.words(index)), asfloat(x.words(index + 4)));
+}
+
+// groups: FORMAT == 0 ? 1 : 2
+[shader("compute")] [numthreads(group_size, 1, 1)]
+void project(uniform Projection shape, uniform Rows teams, uniform Input<f32> x,
+             uniform Input<f32> norm_weight, uniform Input<WEIGHT> weights, uniform Input<f32> bias,
+             uniform Output<f32> y, uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
+  let_next_start();
+  // Groups that share their weights are neighbours, and find them in the cache.
+  const uint input = group_index(group) % shape.input_count;
+  const Team team = Team(teams, group_index(group) / shape.input_count, thread);
+  const uint step = shape.group_count * (group_size / teams.team_size) * shape.outputs_per_round();
+  const uint pass_count = divide_up(shape.depth, unit_length * teams.team_size);
+  uint first_output = team.row * shape.outputs_per_round();
+  for (uint round = 1; round < prefetched_rounds; ++round) {
+    prefetch(shape, weights, team, first_output + round * step);
+  }
+
+  Inputs inputs = {};
+  float squares = 0.0;
+  float factor = 1.0;
+  for (uint round = 0; round < shape.round_count; ++round, first_output += step) {
+    const uint4 rows = shape.weight_rows(first_output);
+    const uint output = first_output + team.member;
+    const uint place = input * shape.y_stride + output;
+    const bool writes = team.member < shape.outputs_per_round() && output < shape.output_count;
+    float earlier = 0.0;
+    float4 sums = 0.0;
+    for (uint pass = 0; pass < pass_count; ++pass) {
+      const uint index = pass * team.size + team.member;
+      Share shares[4];
+      [ForceUnroll] for (uint i = 0; i < 4; ++i) {
+        shares[i] = Share(weights, shape.depth, index, team.size, rows[i]);
+      }
+      if (pass == 0) prefetch(shape, weights, team, first_output + prefetched_rounds * step);
+
+      if (round == 0 || pass_count > 1) {
+        uint columns[4];
+        [ForceUnroll] for (uint i = 0; i < 4; ++i) {
+          columns[i] = Share.column(weights, shape.depth, index, team.size, i);
+        }
+        wait_for_earlier();
+        [ForceUnroll] for (uint i = 0; i < 4; ++i) {
+          const uint column = min(columns[i], shape.depth - pack_size);
+          inputs.packs[i] = load_pack(x, input * shape.depth + column);
+        }
+        [ForceUnroll] for (uint i = 0; i < 4; ++i) {
+          if (columns[i] == shape.depth) inputs.packs[i] = Pack(0.0);
+        }
+        if (shape.has_norm != 0) {
+          [ForceUnroll] for (uint i = 0; i < 4; ++i) {
+            const uint column = min(columns[i], shape.depth - pack_size);
+            squares = add_dot(squares, inputs.packs[i], inputs.packs[i]);
+            inputs.packs[i] = inputs.packs[i] * load_pack(norm_weight, column);
+          }
+        }
+        inputs.run_totals = float2((inputs.packs[0] + inputs.packs[1]).total(),
+                                   (inputs.packs[2] + inputs.packs[3]).total());
+      }
+      if (writes && shape.accumulates != 0) earlier = y.at(place);
+      [ForceUnroll] for (uint i = 0; i < 4; ++i) sums[i] += shares[i].dot(inputs);
+    }
+
+    if (round == 0 && shape.has_norm != 0) {
+      factor = rsqrt(team.sum(teams, squares) / shape.depth + shape.epsilon);
+    }
+    sums = team.reduce<FourSums>(teams, sums) * factor;
+    if (writes) {
+      if (shape.has_bias != 0) {
+        [ForceUnroll] for (uint i = 0; i < 4; ++i) sums[i] += bias.at(rows[i]);
+      }
+      if (shape.is_gated != 0) sums.xy *= sums.zw / (1.0 + exp(min(-sums.xy, 80.0)));
+      const float2 pair = team.member < 2 ? sums.xy : sums.zw;
+      y.set(place, earlier + shape.scale * (team.member % 2 == 0 ? pair.x : pair.y));
+    }
+  }
+}
