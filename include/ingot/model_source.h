@@ -30,7 +30,8 @@ struct HubOptions {
   static HubOptions from_environment();
 };
 
-/// Where a model's files come from: a folder or, if no folder has that name, a model on the hub.
+/// Where a model's files come from: a folder, a GGUF file or, if nothing has that name, a model on
+/// the hub. There "owner/model:Q4_K_M" names the GGUF whose name ends in that tag.
 /// A hub file is downloaded into the Hugging Face cache when it is first asked for.
 class ModelSource {
  public:
@@ -49,6 +50,11 @@ class ModelSource {
 
   const std::string& name() const { return name_; }
 
+  /// Whether the whole model is one GGUF file. `find` then finds nothing.
+  bool is_gguf() const { return static_cast<bool>(gguf_finder_); }
+  /// That file's local path.
+  std::filesystem::path gguf_path() const;
+
   /// The local path of one of the model's files, if it has that file.
   std::optional<std::filesystem::path> find(const std::string& file) const;
   std::filesystem::path require(const std::string& file) const;
@@ -59,6 +65,7 @@ class ModelSource {
  private:
   std::string name_;
   Finder finder_;
+  std::function<std::filesystem::path()> gguf_finder_;
   std::shared_ptr<HubRepository> repository_;
 };
 

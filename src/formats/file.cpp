@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <system_error>
@@ -37,11 +38,16 @@ int open_descriptor(const Path& path, File::Mode mode) {
   });
 }
 
-void write_parts(const File& file, const std::vector<Bytes>& parts) {
-  for (const Bytes part : parts) file.write(part);
-}
-
 }  // namespace
+
+bool are_disjoint(std::vector<Bytes> ranges) {
+  std::erase_if(ranges, [](Bytes range) { return range.empty(); });
+  std::ranges::sort(ranges, {}, &Bytes::data);
+  const auto overlap = [](Bytes first, Bytes next) {
+    return first.data() + first.size() > next.data();
+  };
+  return std::ranges::adjacent_find(ranges, overlap) == ranges.end();
+}
 
 File::File(Path path, Mode mode)
     : path_(std::move(path)), descriptor_(open_descriptor(path_, mode)) {}
@@ -88,6 +94,15 @@ MappedFile::MappedFile(const Path& path) {
   address_.reset(address, [size = size_bytes_](void* start) { ::munmap(start, size); });
 }
 
+void MappedFile::release(Bytes part) const {
+  const auto page_bytes = static_cast<size_t>(::sysconf(_SC_PAGESIZE));
+  const auto offset = static_cast<size_t>(part.data() - bytes().data());
+  const size_t begin = (offset + page_bytes - 1) / page_bytes * page_bytes;
+  const size_t end = (offset + part.size()) / page_bytes * page_bytes;
+  if (begin >= end) return;
+  ::madvise(static_cast<std::byte*>(address_.get()) + begin, end - begin, MADV_DONTNEED);
+}
+
 bool is_file(const Path& path) {
   std::error_code ignored;
   return std::filesystem::is_regular_file(path, ignored);
@@ -124,11 +139,11 @@ void remove_file(const Path& path) {
 
 std::string read_file(const Path& path) { return File(path, File::Mode::read).read_to_end(); }
 
-void write_file(const Path& path, const std::vector<Bytes>& parts) {
+void write_file_with(const Path& path, const std::function<void(const File&)>& write) {
   std::error_code ignored;
   // Renaming over a pipe or a device would destroy it.
   if (std::filesystem::is_other(path, ignored)) {
-    write_parts(File(path, File::Mode::append), parts);
+    write(File(path, File::Mode::append));
     return;
   }
 
@@ -136,13 +151,19 @@ void write_file(const Path& path, const std::vector<Bytes>& parts) {
   const Path partial = path.string() + ".partial";
   try {
     const File file(partial, File::Mode::replace);
-    write_parts(file, parts);
+    write(file);
     file.flush();
     move_file(partial, path);
-  } catch (const Error&) {
+  } catch (...) {
     std::filesystem::remove(partial, ignored);
     throw;
   }
+}
+
+void write_file(const Path& path, const std::vector<Bytes>& parts) {
+  write_file_with(path, [&](const File& file) {
+    for (const Bytes part : parts) file.write(part);
+  });
 }
 
 void write_file(const Path& path, std::string_view text) {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -19,6 +20,9 @@ inline Bytes bytes_of(std::string_view text) { return std::as_bytes(std::span(te
 inline std::string_view text_of(Bytes bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
+
+/// Whether no two of the ranges share a byte.
+bool are_disjoint(std::vector<Bytes> ranges);
 
 /// An open file. Every failure names it.
 class File {
@@ -54,6 +58,9 @@ class MappedFile {
 
   Bytes bytes() const { return {static_cast<const std::byte*>(address_.get()), size_bytes_}; }
 
+  /// Frees the memory of the pages that lie wholly in `part`. Reading them again reloads them.
+  void release(Bytes part) const;
+
  private:
   std::shared_ptr<void> address_;
   size_t size_bytes_ = 0;
@@ -76,5 +83,7 @@ std::string read_file(const Path& path);
 /// Replaces the file atomically: after a crash or a full disk, the old contents are still there.
 void write_file(const Path& path, const std::vector<Bytes>& parts);
 void write_file(const Path& path, std::string_view text);
+/// For contents that are made piece by piece.
+void write_file_with(const Path& path, const std::function<void(const File&)>& write);
 
 }  // namespace ingot

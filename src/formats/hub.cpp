@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "formats/json.h"
 
 namespace ingot {
 namespace {
@@ -15,6 +16,7 @@ namespace {
 constexpr int max_redirects = 10;
 // Attempts in a row that may break without adding a byte.
 constexpr int max_fruitless_attempts = 3;
+constexpr size_t max_listing_bytes = size_t{16} << 20;
 
 /// Names from users and servers become parts of paths and URLs, so their alphabet is narrow.
 bool is_identifier(std::string_view text) {
@@ -90,6 +92,42 @@ std::optional<Path> HubRepository::fetch(const std::string& file) {
   return find_cached(file);
 }
 
+std::vector<std::string> HubRepository::list_files() {
+  if (unreachable_.empty()) {
+    try {
+      return request_listing();
+    } catch (const NetworkError& error) {
+      fall_back_to_cache(fmt::format("{} did not serve it: {}", options_.endpoint, error.what()));
+    }
+  }
+  std::vector<std::string> files;
+  if (commit_.empty()) return files;
+  std::error_code ignored;
+  for (const auto& entry :
+       std::filesystem::directory_iterator(folder_ / "snapshots" / commit_, ignored)) {
+    if (is_file(entry.path())) files.push_back(entry.path().filename().string());
+  }
+  return files;
+}
+
+std::vector<std::string> HubRepository::request_listing() {
+  std::string body;
+  const auto on_body = [&](long, Bytes piece) {
+    body += text_of(piece);
+    if (body.size() > max_listing_bytes) fail("the hub's list of files in {} is too long", name_);
+  };
+  const std::string url = fmt::format("{}/api/models/{}/revision/main", options_.endpoint, name_);
+  const HttpResponse response = send({.url = url, .on_body = on_body});
+  if (response.status == 404) return {};
+  if (response.status / 100 != 2) fail_with_status(response.status);
+
+  std::vector<std::string> files;
+  for (const JsonValue& file : JsonValue::parse(body, url)["siblings"].items()) {
+    if (is_plain_name(file["rfilename"].text())) files.push_back(file["rfilename"].text());
+  }
+  return files;
+}
+
 std::optional<Path> HubRepository::find_cached(const std::string& file) const {
   const Path path = folder_ / "snapshots" / commit_ / file;
   return !commit_.empty() && is_file(path) ? std::optional(path) : std::nullopt;
@@ -120,10 +158,13 @@ void HubRepository::fall_back_to_cache(std::string reason) {
   commit_ = recorded_commit();
 }
 
-HttpResponse HubRepository::send(const std::string& file, HttpRequest request) {
+std::string HubRepository::url_of(const std::string& file) const {
+  return fmt::format("{}/{}/resolve/{}/{}", options_.endpoint, name_,
+                     commit_.empty() ? "main" : commit_, escape_for_url(file));
+}
+
+HttpResponse HubRepository::send(HttpRequest request) {
   if (!client_) client_.emplace();
-  request.url = fmt::format("{}/{}/resolve/{}/{}", options_.endpoint, name_,
-                            commit_.empty() ? "main" : commit_, escape_for_url(file));
   for (int redirects = 0; redirects <= max_redirects; ++redirects) {
     const bool at_endpoint = origin(request.url) == origin(options_.endpoint);
     request.bearer_token = at_endpoint ? options_.token : "";
@@ -137,7 +178,7 @@ HttpResponse HubRepository::send(const std::string& file, HttpRequest request) {
 }
 
 std::optional<HubRepository::Blob> HubRepository::look_up(const std::string& file) {
-  const HttpResponse response = send(file, {});
+  const HttpResponse response = send({.url = url_of(file)});
   if (response.status == 404) return std::nullopt;
   if (response.status >= 400) fail_with_status(response.status);
 
@@ -207,7 +248,8 @@ void HubRepository::continue_download(const std::string& file, const Blob& blob,
     partial.write(piece);
     if (options_.on_progress) options_.on_progress({file, done_bytes, blob.size_bytes.value_or(0)});
   };
-  const HttpResponse response = send(file, {.first_byte = done_bytes, .on_body = on_body});
+  const HttpResponse response =
+      send({.url = url_of(file), .first_byte = done_bytes, .on_body = on_body});
   if (response.status / 100 != 2) fail_with_status(response.status);
   if (blob.size_bytes && done_bytes != *blob.size_bytes) throw NetworkError("it ended early");
 }

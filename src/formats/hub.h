@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "formats/file.h"
 #include "formats/http.h"
@@ -27,6 +28,9 @@ class HubRepository {
   /// Downloads the file unless it is cached. Every file comes from the commit of the first.
   std::optional<Path> fetch(const std::string& file);
 
+  /// The files outside subfolders: all of them, or those in the cache if the hub does not answer.
+  std::vector<std::string> list_files();
+
   /// Why only the cache is consulted; empty while the hub answers.
   const std::string& unreachable() const { return unreachable_; }
 
@@ -41,7 +45,9 @@ class HubRepository {
   void record_commit() const;
   Path lock_path(const std::string& name) const;
   void fall_back_to_cache(std::string reason);
-  HttpResponse send(const std::string& file, HttpRequest request);
+  std::string url_of(const std::string& file) const;
+  HttpResponse send(HttpRequest request);
+  std::vector<std::string> request_listing();
   std::optional<Blob> look_up(const std::string& file);
   void download(const std::string& file, const Blob& blob);
   void continue_download(const std::string& file, const Blob& blob, const File& partial);

@@ -1,11 +1,14 @@
 #include "ingot/model_source.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cctype>
 #include <cstdlib>
 
 #include "core/error.h"
 #include "formats/file.h"
+#include "formats/gguf_layout.h"
 #include "formats/hub.h"
 
 namespace ingot {
@@ -16,9 +19,44 @@ std::string environment(const char* name, const std::string& fallback = {}) {
   return value != nullptr && *value != '\0' ? value : fallback;
 }
 
-bool is_switched_on(std::string value) {
-  for (char& letter : value) letter = static_cast<char>(std::tolower(letter & 0xFF));
+std::string lower_case(std::string text) {
+  for (char& letter : text) letter = static_cast<char>(std::tolower(letter & 0xFF));
+  return text;
+}
+
+bool is_switched_on(const std::string& setting) {
+  const std::string value = lower_case(setting);
   return value == "1" || value == "on" || value == "yes" || value == "true";
+}
+
+/// Vision projectors ("mmproj") are GGUF files too, and carry the same tags.
+bool is_gguf_model(const std::string& file) {
+  const std::string name = lower_case(file);
+  return name.ends_with(".gguf") && name.find("mmproj") == std::string::npos;
+}
+
+bool has_tag(const std::string& file, const std::string& tag) {
+  const std::string name = "-" + lower_case(file);
+  const std::string ending = lower_case(tag) + ".gguf";
+  return name.ends_with(ending) && name.size() > ending.size() &&
+         std::isalnum(name[name.size() - ending.size() - 1] & 0xFF) == 0;
+}
+
+Path fetch_gguf(HubRepository& repository, const std::string& name, const std::string& tag) {
+  std::vector<std::string> files = repository.list_files();
+  std::erase_if(files, [](const std::string& file) { return !is_gguf_model(file); });
+  // Of "model-Q6_K.gguf" and "model-UD-Q6_K.gguf", the plain one is meant.
+  std::ranges::sort(files, {},
+                    [](const std::string& file) { return std::pair(file.size(), file); });
+  for (const std::string& file : files) {
+    if (!has_tag(file, tag)) continue;
+    if (auto path = repository.fetch(file)) return *std::move(path);
+  }
+  if (!repository.unreachable().empty()) {
+    fail("the cache has no {} file of {}, and {}", tag, name, repository.unreachable());
+  }
+  if (files.empty()) fail("the hub has no GGUF file under the name {}", name);
+  fail("{} has no {} file. It has {}.", name, tag, fmt::join(files, ", "));
 }
 
 }  // namespace
@@ -49,18 +87,41 @@ ModelSource::ModelSource(const Path& folder_or_name, const HubOptions& options)
     };
     return;
   }
-  if (is_file(name_)) fail("{} is a file. Give the folder that holds the model.", name_);
-  if (!is_hub_name(name_)) fail("there is no folder {}", name_);
-  repository_ = std::make_shared<HubRepository>(name_, options);
+  if (is_file(name_)) {
+    if (!text_of(MappedFile(name_).bytes()).starts_with(gguf_magic)) {
+      fail("{} is a file, but not a GGUF. Give the folder that holds the model.", name_);
+    }
+    gguf_finder_ = [folder_or_name] { return folder_or_name; };
+    return;
+  }
+  if (lower_case(name_).ends_with(".gguf")) fail("there is no file {}", name_);
+
+  const size_t colon = name_.find(':');
+  const std::string model = name_.substr(0, colon);
+  if (!is_hub_name(model)) fail("there is no folder {}", name_);
+  repository_ = std::make_shared<HubRepository>(model, options);
+  if (colon != std::string::npos) {
+    const auto found = std::make_shared<Path>();
+    gguf_finder_ = [repository = repository_, model, tag = name_.substr(colon + 1), found] {
+      if (found->empty()) *found = fetch_gguf(*repository, model, tag);
+      return *found;
+    };
+    return;
+  }
   finder_ = [repository = repository_](const std::string& file) { return repository->fetch(file); };
 }
 
 ModelSource::ModelSource(std::string name, Finder finder)
     : name_(std::move(name)), finder_(std::move(finder)) {}
 
+Path ModelSource::gguf_path() const {
+  if (!is_gguf()) fail("{} is not a GGUF file", name_);
+  return gguf_finder_();
+}
+
 std::optional<Path> ModelSource::find(const std::string& file) const {
   if (!is_plain_name(file)) fail("{} is not the name of a file in {}", file, name_);
-  return finder_(file);
+  return is_gguf() ? std::nullopt : finder_(file);
 }
 
 Path ModelSource::require(const std::string& file) const {
@@ -69,7 +130,7 @@ Path ModelSource::require(const std::string& file) const {
 }
 
 void ModelSource::fail_for_lack_of(std::string_view what) const {
-  if (!repository_) fail("{} has no {}", name_, what);
+  if (!repository_ || is_gguf()) fail("{} has no {}", name_, what);
   if (repository_->unreachable().empty()) {
     fail("{} is not a folder, and the hub has no {} under that name", name_, what);
   }

@@ -79,17 +79,6 @@ StoredTensor read_entry(const Path& path, const std::string& name, const JsonVal
   return tensor;
 }
 
-void require_disjoint(const Path& path, std::vector<Bytes> ranges) {
-  std::erase_if(ranges, [](Bytes range) { return range.empty(); });
-  std::ranges::sort(ranges, {}, &Bytes::data);
-  const auto overlap = [](Bytes first, Bytes next) {
-    return first.data() + first.size() > next.data();
-  };
-  if (std::ranges::adjacent_find(ranges, overlap) != ranges.end()) {
-    fail("{} is damaged: two of its tensors overlap", path.string());
-  }
-}
-
 }  // namespace
 
 std::optional<DType> StoredTensor::dtype() const {
@@ -128,7 +117,9 @@ void Safetensors::add_file(const Path& path) {
     }
     ranges.push_back(tensor.bytes);
   }
-  require_disjoint(path, std::move(ranges));
+  if (!are_disjoint(std::move(ranges))) {
+    fail("{} is damaged: two of its tensors overlap", path.string());
+  }
 }
 
 Safetensors Safetensors::open_file(const Path& path) {
