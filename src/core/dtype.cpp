@@ -5,6 +5,7 @@
 
 #include <array>
 
+#include "core/blocks.h"
 #include "core/error.h"
 
 namespace ingot {
@@ -36,6 +37,7 @@ DType parse_dtype(std::string_view name) {
 }
 
 void widen(DType dtype, const std::byte* source, float* destination, size_t count) {
+  if (is_quantized(dtype)) return blocks::unpack(dtype, source, destination, count);
   switch (dtype) {
     case DType::f32: return convert<float, float>(source, destination, count);
     case DType::bf16: return convert<hwy::bfloat16_t, float>(source, destination, count);

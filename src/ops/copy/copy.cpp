@@ -5,6 +5,7 @@
 #include "kernels/copy_flat.h"
 #include "kernels/copy_ids.h"
 #include "kernels/fill.h"
+#include "ops/quantized/quantized.h"
 #include "ops/shared/checks.h"
 #include "ops/shared/row_strategy.h"
 #include "ops/shared/strided.h"
@@ -27,6 +28,7 @@ void copy_view(const View& destination, const View& source) {
   if (source.dtype == DType::u8 || destination.dtype == DType::u8) {
     fail("u8 tensors serve only as masks, and cannot be copied");
   }
+  for (const View& view : {source, destination}) refuse_quantized("copy", Tensor(view));
   const auto is_flat = [](const View& view) {
     return view.dtype == DType::f32 && view.is_contiguous();
   };
@@ -55,7 +57,7 @@ Tensor copy_as(const Tensor& x, DType dtype) {
 Tensor full(const Device& device, Shape shape, float value, DType dtype) {
   Tensor y = Tensor::empty(device, std::move(shape), dtype);
   // Ids have no kernel of their own, but their zero has the bits of f32's.
-  if (value != 0 || dtype == DType::u8) require_floating("full", y);
+  if (value != 0 || dtype != DType::i32) require_floating("full", y);
   View flat = y.view().reshape({y.element_count()});
   if (dtype == DType::i32) flat.dtype = DType::f32;
   launch_in_parts(device, flat.shape, [&](const Part& part) {
@@ -71,6 +73,7 @@ Tensor zeros(const Device& device, Shape shape, DType dtype) {
 
 Tensor cast(const Tensor& x, DType dtype) {
   if (x.dtype() == dtype) return x;
+  if (is_quantized(x.dtype()) && is_floating(dtype)) return unpack(x, dtype);
   if (!is_floating(x.dtype()) || !is_floating(dtype)) {
     fail("cast: cannot convert {} to {}", to_string(x.dtype()), to_string(dtype));
   }

@@ -1,6 +1,7 @@
 #include "kernels/embedding.h"
 
 #include "ingot/autograd.h"
+#include "ops/quantized/quantized.h"
 #include "ops/reduce/reduce.h"
 #include "ops/shared/checks.h"
 #include "ops/shared/rows.h"
@@ -50,11 +51,12 @@ Tensor table_gradient(const Shape& table, const View& ids, const View& dy) {
 }  // namespace
 
 Tensor embedding(const Tensor& table, const Tensor& ids) {
-  require_floating("embedding", table);
+  if (!is_quantized(table.dtype())) require_floating("embedding", table);
   require_ids("embedding", ids);
   require_same_device("embedding", table, {ids});
   if (table.rank() != 2)
     fail("embedding: the table must be a matrix, got {}", to_string(table.shape()));
+  if (is_quantized(table.dtype())) return quantized_embedding(table, ids);
 
   const Device& device = table.device();
   const View rows = as_rows(table);

@@ -6,6 +6,7 @@
 #include "ops/arithmetic/arithmetic.h"
 #include "ops/loss/loss.h"
 #include "ops/matmul/multiply.h"
+#include "ops/quantized/quantized.h"
 #include "ops/shared/checks.h"
 #include "ops/shared/rows.h"
 
@@ -23,6 +24,9 @@ constexpr float f16_gradient_scale = 256;
 /// which are never scored and then serve as gradients.
 View padded_weight(const Tensor& weight, DType dtype) {
   const int64_t count = weight.size(0);
+  // The CPU widens 16-bit operands as it reads them.
+  const bool is_widened = weight.device().info().is_host && dtype == DType::f32;
+  if (is_quantized(weight.dtype()) || is_widened) return as_rows(weight);
   if (size_of(dtype) != 2) return as_rows(cast(weight.detach(), dtype));
   const int64_t padded_count = divide_up(count, vocabulary_multiple) * vocabulary_multiple;
   const Tensor padded = Tensor::empty(weight.device(), {padded_count, weight.size(1)}, dtype);
@@ -34,9 +38,9 @@ View padded_weight(const Tensor& weight, DType dtype) {
 View one_batch(const View& matrix) { return matrix.reshape({1, matrix.shape[0], matrix.shape[1]}); }
 
 /// Equal chunks, of whole tiles where there is room.
-int64_t chunk_rows(const View& weight, int64_t row_count, size_t chunk_bytes) {
+int64_t chunk_rows(const View& weight, DType dtype, int64_t row_count, size_t chunk_bytes) {
   const size_t allowed_bytes = std::min(chunk_bytes, weight.device.info().max_buffer_bytes);
-  const size_t row_bytes = std::max<size_t>(weight.shape[0], 1) * size_of(weight.dtype);
+  const size_t row_bytes = std::max<size_t>(weight.shape[0], 1) * size_of(dtype);
   const auto most =
       static_cast<int64_t>(std::bit_floor(std::max<size_t>(allowed_bytes / row_bytes, 1)));
   return std::min(most, std::max<int64_t>(row_count, 1));
@@ -47,7 +51,8 @@ int64_t chunk_rows(const View& weight, int64_t row_count, size_t chunk_bytes) {
 Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor& targets,
                             const CrossEntropyOptions& options, size_t chunk_bytes) {
   require_targets(op, x, targets);
-  require_floating(op, weight);
+  const bool quantized = is_quantized(weight.dtype());
+  if (!quantized) require_floating(op, weight);
   require_same_device(op, x, {weight});
   if (weight.rank() != 2 || weight.size(1) != x.size(-1)) {
     fail("{}: inner dimensions differ: {} and {}", op, to_string(x.shape()),
@@ -64,7 +69,7 @@ Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor&
   const View ids = as_flat(targets);
   const View matrix = padded_weight(weight, x.dtype());
   const int64_t row_count = inputs.shape[0];
-  const int64_t step = chunk_rows(matrix, row_count, chunk_bytes);
+  const int64_t step = chunk_rows(matrix, x.dtype(), row_count, chunk_bytes);
   const float scale = x.dtype() == DType::f16 ? f16_gradient_scale : 1;
 
   const View scores = View::allocate(device, {row_count, 4}, DType::f32);
@@ -75,7 +80,11 @@ Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor&
     const Range range{first, std::min(first + step, row_count)};
     const View chunk = one_batch(inputs.slice(0, range));
     const View logits = one_batch(room.slice(0, {0, range.size()}));
-    multiply({.a = chunk, .b = one_batch(matrix), .c = logits});
+    if (quantized) {
+      multiply_quantized(chunk.select(0, 0), matrix, logits.select(0, 0));
+    } else {
+      multiply({.a = chunk, .b = one_batch(matrix), .c = logits});
+    }
 
     const Tensor scored(logits.slice(2, {0, weight.size(0)}));
     const Tensor chunk_ids(ids.slice(0, range));
@@ -85,7 +94,10 @@ Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor&
     } else {
       rows::cross_entropy(scored, chunk_ids, chunk_scores, options);
     }
-    if (for_x) {
+    if (for_x && quantized) {
+      copy_into(Tensor(dx.slice(0, range)),
+                multiply_quantized_backward(logits.select(0, 0), matrix));
+    } else if (for_x) {
       multiply({.a = logits,
                 .b = one_batch(matrix).transpose(1, 2),
                 .c = one_batch(dx.slice(0, range))});

@@ -1,5 +1,6 @@
 #include "ingot/autograd.h"
 #include "ops/matmul/multiply.h"
+#include "ops/quantized/quantized.h"
 #include "ops/reduce/reduce.h"
 #include "ops/shared/checks.h"
 #include "ops/shared/rows.h"
@@ -70,8 +71,10 @@ struct Target {
 
 Tensor multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& bias) {
   const Tensor left = a.detach();
-  const Tensor right = is_transposed(b) ? transpose(cast(transpose(b.detach()), a.dtype()))
-                                        : cast(b.detach(), a.dtype());
+  // The CPU widens 16-bit operands as it reads them.
+  const DType dtype = a.device().info().is_host && a.dtype() == DType::f32 ? b.dtype() : a.dtype();
+  const Tensor right =
+      is_transposed(b) ? transpose(cast(transpose(b.detach()), dtype)) : cast(b.detach(), dtype);
   Tensor c = product(left, right, bias, a.dtype());
   record(c, {a, b, bias}, [=, for_a = Target(a), for_b = Target(b)](const Tensor& dc) {
     const bool bias_needs_one = bias.defined() && bias.requires_grad();
@@ -91,7 +94,7 @@ Tensor multiply_rows(const Tensor& a, const Tensor& b, const Tensor& bias) {
 void check_operands(const char* op, const Tensor& a, const Tensor& b, int inner,
                     const Tensor& bias) {
   require_floating(op, a);
-  require_floating(op, b);
+  if (inner != -1 || !is_quantized(b.dtype())) require_floating(op, b);
   require_same_device(op, a, {b});
   require_rank_at_least(op, b, 2);
   require_rank_at_least(op, a, b.rank() == 2 ? 1 : 2);
@@ -112,6 +115,7 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   if (weight.rank() != 2)
     fail("linear: the weight must be a matrix, got {}", to_string(weight.shape()));
   check_operands("linear", x, weight, -1, bias);
+  if (is_quantized(weight.dtype())) return quantized_linear(x, weight, bias);
   return multiply_rows(x, transpose(weight), bias);
 }
 

@@ -2,12 +2,14 @@
 
 #include "ingot/autograd.h"
 #include "ingot/ops.h"
+#include "ops/quantized/quantized.h"
 #include "ops/reduce/reduce.h"
 #include "ops/shared/checks.h"
 
 namespace ingot {
 
 Tensor reshape(const Tensor& x, Shape shape) {
+  refuse_quantized("reshape", x);
   const Shape asked = shape;
   if (const auto free = std::ranges::find(shape, -1); free != shape.end()) {
     *free = 1;
@@ -24,6 +26,7 @@ Tensor reshape(const Tensor& x, Shape shape) {
 }
 
 Tensor transpose(const Tensor& x, int first, int second) {
+  refuse_quantized("transpose", x);
   Tensor y(x.view().transpose(resolve_dimension("transpose", x.shape(), first),
                               resolve_dimension("transpose", x.shape(), second)));
   record(y, {x}, [=](const Tensor& dy) { return Gradients{transpose(dy, first, second)}; });
@@ -32,6 +35,7 @@ Tensor transpose(const Tensor& x, int first, int second) {
 
 Tensor slice(const Tensor& x, int dimension, int64_t begin, int64_t end) {
   const int along = resolve_dimension("slice", x.shape(), dimension);
+  if (along > 0 || x.rank() == 1) refuse_quantized("slice", x);
   if (begin < 0 || begin > end || end > x.size(along)) {
     fail("slice: {} to {} is outside dimension {} of {}", begin, end, along, to_string(x.shape()));
   }
@@ -45,6 +49,7 @@ Tensor slice(const Tensor& x, int dimension, int64_t begin, int64_t end) {
 }
 
 Tensor broadcast_to(const Tensor& x, const Shape& shape) {
+  refuse_quantized("broadcast_to", x);
   if (broadcast_shapes("broadcast_to", x.shape(), shape) != shape) {
     fail("broadcast_to: cannot make {} into {}", to_string(x.shape()), to_string(shape));
   }

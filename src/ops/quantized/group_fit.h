@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+namespace ingot {
+
+/// The values `scale * level - minimum`, for the integer levels of a `GroupFit`.
+struct Ladder {
+  float scale = 0;
+  float minimum = 0;
+};
+
+/// Chooses a ladder for a group of 16 or 32 weights. Errors are squared, and count for more in
+/// large weights, which matter more to a model's output than their share of the error suggests.
+class GroupFit {
+ public:
+  GroupFit(std::span<const float> values, int lowest_level, int highest_level);
+
+  /// A ladder through zero, whose scale may be negative.
+  Ladder best_symmetric() const;
+  /// A ladder from `-minimum` up. Where `reaches_zero`, the minimum is not negative.
+  Ladder best_with_minimum(bool reaches_zero) const;
+
+  float error(Ladder ladder) const;
+  /// Each value's nearest level, counted from the lowest.
+  void write_codes(Ladder ladder, uint8_t* codes) const;
+
+ private:
+  /// Weighted sums over the levels that a ladder gives the values.
+  struct Sums {
+    float level;
+    float level_squared;
+    float level_times_value;
+  };
+
+  Sums sums_for(Ladder ladder) const;
+
+  std::span<const float> values_;
+  float lowest_;
+  float highest_;
+  float importance_[32];
+};
+
+}  // namespace ingot

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "core/blocks.h"
+#include "core/view.h"
+
+// The CPU's product with quantized weights. Activations are rounded to 8 bits, with a scale for
+// each of the weights' groups, so that a group's dot product is one of integers.
+
+namespace ingot {
+
+class Scratch;
+
+/// `multiply_quantized` on the CPU.
+void queue_integer_product(const View& x, const View& weight, const View& y, bool accumulates,
+                           const View& bias);
+
+/// Rows of rounded activations. Each has its codes, then each group's scale, then each group's sum.
+struct RoundedRows {
+  std::byte* data;
+  size_t count;
+  size_t width;
+  size_t group_length;
+
+  /// An odd number of cache lines, so that neighbouring rows fall into different sets.
+  size_t row_bytes() const { return ((width + 8 * group_count() + 63) / 64 | 1) * 64; }
+  size_t group_count() const { return width / group_length; }
+
+  int8_t* codes(size_t row) const { return reinterpret_cast<int8_t*>(data + row * row_bytes()); }
+  float* scales(size_t row) const { return reinterpret_cast<float*>(codes(row) + width); }
+  float* sums(size_t row) const { return scales(row) + group_count(); }
+
+  RoundedRows some(size_t first, size_t row_count) const {
+    return {data + first * row_bytes(), row_count, width, group_length};
+  }
+};
+
+/// Contiguous rows of blocks.
+struct WeightRows {
+  const std::byte* data;
+  DType dtype;
+  size_t count;
+};
+
+void round_row(const float* values, const RoundedRows& rows, size_t row);
+
+/// Up to this many rows of activations, the weights are streamed as they lie. For more, it pays to
+/// rearrange them into panels first.
+constexpr size_t max_streamed_rows = 2;
+/// Whole panels, for every instruction set.
+constexpr size_t panel_row_multiple = 32;
+
+/// Writes the dot product of each row of `x` with each of `weights` to the dense `products`,
+/// `[x.count, weights.count]`, on this thread.
+void multiply_rounded(const RoundedRows& x, const WeightRows& weights, float* products,
+                      Scratch& scratch);
+
+}  // namespace ingot

@@ -1,0 +1,41 @@
+// Rows of a quantized matrix as floats: those that `ids` name, or without ids all in order.
+// variants: WEIGHT=q8_0|q4_0|q4_1|q5_0|q5_1|q4_k|q5_k|q6_k ELEMENT=f32|bf16|f16
+
+import quantized;
+
+/// Of a matrix of `total_count` rows, a launch has bound `bound_count` from `first_bound`.
+struct Unpacking {
+  uint first_bound;
+  uint bound_count;
+  uint total_count;
+  uint width;
+  uint output_count;
+  uint has_ids;
+}
+
+void store_run(Output<ELEMENT> y, uint row_start, Run run) {
+  y.store(row_start + run.column, pack_size, weights_of<WEIGHT>(run, run.bytes.xy));
+  y.store(row_start + run.column + pack_size, pack_size, weights_of<WEIGHT>(run, run.bytes.zw));
+}
+
+[shader("compute")] [numthreads(group_size, 1, 1)]
+void unpack_rows(uniform Unpacking rows, uniform Input<i32> ids, uniform Input<WEIGHT> weights,
+                 uniform Output<ELEMENT> y, uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
+  const uint units_per_row = rows.width / unit_length;
+  const uint output = thread_index(group, thread) / units_per_row;
+  const uint index = thread_index(group, thread) % units_per_row;
+  if (output >= rows.output_count) return;
+
+  uint id = output;
+  if (rows.has_ids != 0) id = ids.stored(output);
+  const uint row = id - rows.first_bound;
+  if (id >= rows.total_count) {
+    [loop] for (uint i = 0; i < unit_length; ++i) {
+      y.set(output * rows.width + index * unit_length + i, not_a_number());
+    }
+  } else if (row < rows.bound_count) {
+    const Unit unit = weights.unit(row * bytes_per_row<WEIGHT>(rows.width), index);
+    store_run(y, output * rows.width, unit.first);
+    store_run(y, output * rows.width, unit.second);
+  }
+}
