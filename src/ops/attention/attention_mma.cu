@@ -7,6 +7,10 @@
 
 namespace {
 
+// Blocks on a multiprocessor. Left to itself, nvcc gives up one of them for the rarer masks' sake.
+constexpr int forward_blocks = HEAD_SIZE == 64 ? 4 : 3;
+constexpr int query_gradient_blocks = HEAD_SIZE == 64 ? 3 : 2;
+
 /// Calls `use(first_key, keys, values)` for each tile that the block's queries see.
 template <typename Use>
 __device__ void for_each_key_tile(const Head& head, Input<ELEMENT> key, Input<ELEMENT> value,
@@ -51,7 +55,7 @@ __device__ float across_row(float value, Combine combine) {
 
 }  // namespace
 
-extern "C" __global__ __launch_bounds__(128) void attention_forward_mma(
+extern "C" __global__ __launch_bounds__(128, forward_blocks) void attention_forward_mma(
     AttentionShape shape, Input<ELEMENT> query, Input<ELEMENT> key, Input<ELEMENT> value,
     Input<i32> position, Input<i32> examples, Input<i32> random_key, Output<ELEMENT> output,
     Output<f32> log_sums) {
@@ -106,7 +110,7 @@ extern "C" __global__ __launch_bounds__(128) void attention_forward_mma(
   store_rows(head.dense_queries(output.data, head.width()), head, result, factors[0], factors[1]);
 }
 
-extern "C" __global__ __launch_bounds__(128) void attention_query_gradient_mma(
+extern "C" __global__ __launch_bounds__(128, query_gradient_blocks) void attention_query_gradient_mma(
     AttentionShape shape, uint gradient_stride, Input<ELEMENT> query, Input<ELEMENT> key,
     Input<ELEMENT> value, Input<ELEMENT> upstream, Input<f32> statistics, Input<i32> examples,
     Input<i32> random_key, Output<ELEMENT> gradient) {
