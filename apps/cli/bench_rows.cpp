@@ -95,14 +95,6 @@ double median_seconds(const Device& device, const std::function<void()>& work,
   return time_work(device, [&] { graph.replay(); }, seconds).median_seconds;
 }
 
-/// Bytes read plus bytes written, each second.
-double copy_rate(const Device& device, int64_t count) {
-  const Tensor source = random_normal({count}, Random(device, 0).next());
-  const Tensor destination = Tensor::empty(device, {count});
-  return static_cast<double>(2 * count * sizeof(float)) /
-         median_seconds(device, [&] { copy_into(destination, source); }, 20 * timed_seconds);
-}
-
 class BenchRows final : public Command {
  public:
   Flags flags() override {

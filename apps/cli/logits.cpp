@@ -5,6 +5,7 @@
 #include "command.h"
 #include "core/error.h"
 #include "formats/npy.h"
+#include "ingot/sequence.h"
 #include "ingot/tokenizer.h"
 #include "output.h"
 
@@ -20,6 +21,13 @@ std::vector<int32_t> parse_ids(const std::string& text) {
   return ids;
 }
 
+std::vector<float> logits_one_by_one(const Model& model, std::span<const int32_t> ids) {
+  Sequence sequence(model, std::ssize(ids));
+  std::vector<float> logits;
+  for (const int32_t& id : ids) std::ranges::copy(sequence.append({&id, 1}), back_inserter(logits));
+  return logits;
+}
+
 class Logits final : public Command {
  public:
   Flags flags() override {
@@ -27,6 +35,7 @@ class Logits final : public Command {
             text_flag("-p,--prompt", "TEXT", prompt_, "The input as text"),
             {"--ids", "1,2,3", "The input as token ids; needs no tokenizer",
              [this](const std::string& text) { ids_ = parse_ids(text); }},
+            switch_flag("--cached", is_cached_, "Read token by token, as generation does"),
             required(text_flag("--out", "FILE", path_, "Gets f32 [positions, vocabulary]"))};
   }
 
@@ -40,7 +49,9 @@ class Logits final : public Command {
 
     const Shape shape{std::ssize(ids_), model.config().vocabulary_size};
     write_npy(path_, shape,
-              model(Tensor::from_ids(model.device(), {1, shape[0]}, ids_)).to_floats());
+              is_cached_
+                  ? logits_one_by_one(model, ids_)
+                  : model(Tensor::from_ids(model.device(), {1, shape[0]}, ids_)).to_floats());
     if (common.json) {
       print_json({{"out", path_}, {"shape", shape}, {"ids", ids_}});
     } else {
@@ -53,6 +64,7 @@ class Logits final : public Command {
   std::string model_name_;
   std::optional<std::string> prompt_;
   std::vector<int32_t> ids_;
+  bool is_cached_ = false;
   std::string path_;
 };
 

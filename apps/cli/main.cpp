@@ -76,6 +76,7 @@ int run_program(int argument_count, char** arguments) {
   add(app, "inspect", inspect_command(), "Show a model's config, tensors and memory");
   CLI::App& bench = *app.add_subcommand("bench", "Measure speed")->require_subcommand(1);
   add(bench, "train", bench_train_command(), "Time training steps on random tokens");
+  add(bench, "decode", bench_decode_command(), "Time prefill and decoding");
   add(bench, "rows", bench_rows_command(), "Time softmax, cross-entropy and the norms");
   add(bench, "matmul", bench_matmul_command(), "Time the matrix products of GPT-2");
 

@@ -35,6 +35,8 @@ Flags step_flags(StepOptions& options) {
       count_flag("--context", options.context, 1, "Tokens in a row"),
       count_flag("--accumulate", options.accumulate, 1, "Batches in a step"),
       number_flag("--dropout", options.dropout, below_one, "Dropout probability"),
+      switch_flag("--recompute", options.recompute,
+                  "Run each layer again in the backward pass, to save memory"),
       seed_flag(options.seed, "Decides the initial weights, the batches and dropout"),
       choice_flag<OptimizerKind>("--optimizer", options.optimizer,
                                  {{"adamw", OptimizerKind::adamw},

@@ -1,57 +1,58 @@
-#include <random>
-
 #include "command.h"
 #include "core/stopwatch.h"
-#include "ingot/generate.h"
+#include "generation.h"
 #include "output.h"
 
 namespace ingot::cli {
 namespace {
 
-std::string_view name_of(StopReason reason) {
-  switch (reason) {
-    case StopReason::length: return "length";
-    case StopReason::end_token: return "eos";
-    case StopReason::stop_string: return "stop";
+Json to_json(const ScoredToken& token) {
+  return {{"id", token.id}, {"logprob", token.log_probability}};
+}
+
+Json to_json(const std::vector<TokenScore>& scores) {
+  Json list = Json::array();
+  for (const auto& [chosen, likeliest] : scores) {
+    list.push_back(to_json(chosen));
+    Json& top = list.back()["top"] = Json::array();
+    for (const ScoredToken& token : likeliest) top.push_back(to_json(token));
   }
-  return {};
+  return list;
 }
 
 class Run final : public Command {
  public:
   Flags flags() override {
-    SamplingOptions& sampling = options_.sampling;
-    return {
-        model_flag(model_name_),
-        text_flag("-p,--prompt", "TEXT", prompt_, "The text to continue (default: none)"),
-        count_flag("-n,--max-tokens", options_.max_tokens, 0, "Most new tokens (default: 128)"),
-        number_flag("--temperature", sampling.temperature, unbounded, "0 is greedy (default: 0.8)"),
-        count_flag("--top-k", sampling.top_k, 0, "Keep this many likeliest tokens; 0 keeps all"),
-        number_flag("--top-p", sampling.top_p, 1, "Keep the fewest with this much probability"),
-        number_flag("--min-p", sampling.min_p, 1, "Keep those this likely, relative to the first"),
-        seed_flag(sampling.seed, "Makes sampling repeatable (default: a new one each time)"),
-        {"--stop", "TEXT", "End just before this text; may be repeated",
-         [this](const std::string& text) {
-           if (text.empty()) reject_value("--stop", "some text", text);
-           options_.stop.push_back(text);
-         }},
-    };
+    return Flags{model_flag(model_name_),
+                 text_flag("-p,--prompt", "TEXT", prompt_, "The text to continue (default: none)"),
+                 count_flag("--logprobs", likeliest_count_, 0,
+                            "With --json, score each token and this many alternatives")} +
+           generation_.flags() + engine_flags(engine_options_);
   }
 
   int run(const CommonOptions& common) override {
     const ModelSource source = open_source(model_name_);
     const Model model = common.load_for_inference(source);
     const Tokenizer tokenizer = Tokenizer::load(source);
-    if (!common.json) options_.on_text = print_text;
+    const std::vector<int32_t> ids = encode_prompt(model.config(), tokenizer, prompt_);
+    GenerateOptions options = generation_.options_for(model.config());
+    options.log_probabilities = likeliest_count_;
+    if (!common.json) options.on_text = print_text;
+    if (engine_options_.context == 0) {
+      engine_options_.context =
+          std::min(std::ssize(ids) + options.max_tokens, model.config().context);
+    }
 
     const Stopwatch stopwatch;
-    const Generation result = generate(model, tokenizer, prompt_, options_);
+    const Generation result = Engine(model, tokenizer, engine_options_).generate(ids, options);
     if (common.json) {
-      print_json({{"text", result.text},
-                  {"ids", result.ids},
-                  {"stop_reason", name_of(result.stop_reason)},
-                  {"seed", options_.sampling.seed},
-                  {"seconds", stopwatch.seconds()}});
+      Json report = {{"text", result.text},
+                     {"ids", result.ids},
+                     {"stop_reason", name_of(result.stop_reason)},
+                     {"seed", options.sampling.seed},
+                     {"seconds", stopwatch.seconds()}};
+      if (likeliest_count_) report["logprobs"] = to_json(result.scores);
+      print_json(report);
     } else if (!result.text.ends_with('\n')) {
       print_text("\n");
     }
@@ -61,7 +62,9 @@ class Run final : public Command {
  private:
   std::string model_name_;
   std::string prompt_;
-  GenerateOptions options_{.sampling = {.temperature = 0.8F, .seed = std::random_device()()}};
+  std::optional<int64_t> likeliest_count_;
+  GenerationFlags generation_{GenerateOptions().max_tokens};
+  EngineOptions engine_options_;
 };
 
 }  // namespace

@@ -51,6 +51,14 @@ Timing time_work(const Device& device, const std::function<void()>& queue_work, 
   return {median, times.front(), times.back(), call_count};
 }
 
+double copy_rate(const Device& device, int64_t count) {
+  const Tensor source = random_normal({count}, Random(device, 0).next());
+  const Tensor destination = Tensor::empty(device, {count});
+  const Graph graph = Graph::capture(device, [&] { copy_into(destination, source); });
+  return static_cast<double>(2 * count * sizeof(float)) /
+         time_work(device, [&] { graph.replay(); }, 0.3).median_seconds;
+}
+
 double matmul_rate(const Device& device, DType dtype) {
   // Large enough to fill the device, and no larger, as a CPU would take long.
   const DeviceInfo& info = device.info();

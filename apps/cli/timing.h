@@ -20,6 +20,9 @@ struct Timing {
 Timing time_work(const Device& device, const std::function<void()>& queue_work, double seconds,
                  int64_t call_count = 0);
 
+/// Bytes read plus bytes written, each second, by a copy of `count` floats.
+double copy_rate(const Device& device, int64_t count);
+
 /// The floating-point operations per second that a large matmul reaches.
 double matmul_rate(const Device& device, DType dtype);
 

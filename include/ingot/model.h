@@ -18,12 +18,7 @@ namespace ingot {
 
 class DecoderBlock;
 class StreamNorm;
-
-/// One layer's keys and values, each `[batch, capacity, key and value width]` in the model's type.
-struct LayerCache {
-  Tensor keys;
-  Tensor values;
-};
+struct CachePass;
 
 struct ForwardOptions {
   float dropout = 0;
@@ -34,8 +29,10 @@ struct ForwardOptions {
   /// For packed examples, which do not see each other: each token's i32 position within its
   /// example, `[batch, time]`. They then serve as the positions too.
   Tensor example_positions = {};
-  /// One for each layer. The pass adds its own keys and values, and attends to all up to them.
-  std::span<const LayerCache> cache = {};
+  /// Keeps only each layer's input for the backward pass, which then runs the layer again.
+  bool recompute = false;
+  /// How Sequence and Engine run the model. Such a pass has no gradient.
+  const CachePass* cache = nullptr;
 };
 
 /// A transformer decoder, for training and for generation. Copies share their parameters.
@@ -76,7 +73,7 @@ class Model : public Module {
   Blocks add_blocks(const ParameterSource& source);
   /// Checks a pass's arguments, and gives it positions.
   ForwardOptions completed(const Tensor& ids, ForwardOptions options) const;
-  Tensor embed(const Tensor& ids, const Tensor& positions) const;
+  Tensor embed(const Tensor& ids, const ForwardOptions& pass) const;
   Tensor for_output(const Tensor& hidden_states) const;
 
   ModelConfig config_;

@@ -72,6 +72,7 @@ class Linear : public Module {
 
   const Tensor& weight() const { return weight_; }
   const Tensor& bias() const { return bias_; }
+  bool has_adapter() const { return false; }
 
  private:
   Tensor weight_;
@@ -117,6 +118,9 @@ class RmsNorm : public Module {
   Tensor operator()(const Tensor& x) const;
   /// Of `x` plus a residual, which may be absent.
   NormalisedSum operator()(const Tensor& x, const Tensor& residual) const;
+
+  const Tensor& weight() const { return weight_; }
+  float epsilon() const { return epsilon_; }
 
  private:
   Tensor weight_;

@@ -26,10 +26,6 @@ Tensor concatenate(const std::vector<Tensor>& parts, int dimension);
 /// Overwrites `destination`, which may be a view, casting and broadcasting. Records no gradient.
 void copy_into(const Tensor& destination, const Tensor& source);
 
-/// `cache[b, positions[t], :] = rows[b, t, :]` for tensors of rank 3. Positions outside the cache
-/// are skipped. Records no gradient.
-void write_rows(const Tensor& cache, const Tensor& rows, const Tensor& positions);
-
 // ---- Views: these share their argument's memory ----
 
 /// One size may be -1. Copies only if no view has that shape.

@@ -19,6 +19,7 @@ struct StepOptions {
   int64_t context = 64;
   int64_t accumulate = 1;  ///< Batches whose gradients make up one step.
   float dropout = 0;
+  bool recompute = false;  ///< As in ForwardOptions.
   uint64_t seed = 1337;
 
   OptimizerKind optimizer = OptimizerKind::adamw;

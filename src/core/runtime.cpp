@@ -53,6 +53,8 @@ void Runtime::read(const Binding& binding, std::span<std::byte> bytes) {
 }
 
 void Runtime::submit(Launch launch) {
+  // Outside a graph, the launch before it may well have written its weights.
+  launch.starts_early &= is_capturing();
   if (!is_capturing()) return observer_ ? run_observed({&launch, 1}) : backend_->launch(launch);
 
   for (const Argument& argument : launch.arguments) {

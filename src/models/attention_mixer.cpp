@@ -24,12 +24,14 @@ Tensor join_heads(const Tensor& heads) {
 AttentionMixer::AttentionMixer(const ModelConfig& config, const ParameterSource& source,
                                uint32_t layer, Tensor frequencies)
     : layer_(layer),
+      head_count_(config.head_count),
+      key_head_count_(config.key_value_heads()),
       head_size_(config.head_width()),
       window_(config.window_of(layer)),
       scale_(config.attention_scale()),
       frequencies_(std::move(frequencies)),
       amplitude_(config.rope ? config.rope->amplitude() : 1),
-      projections_(add_projections(config, source)),
+      projections_(placed_together(add_projections(config, source))),
       query_norm_(add_head_norm(config, source / "query_norm")),
       key_norm_(add_head_norm(config, source / "key_norm")),
       output_(add(Linear(source / "attention_output", config.query_width(), config.width,
@@ -56,7 +58,7 @@ Tensor AttentionMixer::split_heads(const Tensor& rows) const {
   return reshape(rows, {rows.size(0), rows.size(1), -1, head_size_});
 }
 
-AttentionMixer::Heads AttentionMixer::project(const Tensor& x, const Tensor& positions) const {
+AttentionMixer::Heads AttentionMixer::heads_of(const Tensor& x, const Tensor& positions) const {
   const Tensor first = projections_.front()(x);
   const auto part = [&](int64_t which) {
     if (projections_.size() > 1) return which == 0 ? first : projections_[which](x);
@@ -70,34 +72,44 @@ AttentionMixer::Heads AttentionMixer::project(const Tensor& x, const Tensor& pos
   return {prepare(part(0), query_norm_), prepare(part(1), key_norm_), split_heads(part(2))};
 }
 
-Tensor AttentionMixer::operator()(const Tensor& x, const ForwardOptions& options) const {
-  return output_(join_heads(attend(x, options)));
+Tensor AttentionMixer::operator()(const LayerInput& input, const ForwardOptions& options) const {
+  return options.cache != nullptr ? attend(input, *options.cache)
+                                  : join_heads(attend(input.x, options));
 }
 
 Tensor AttentionMixer::attend(const Tensor& x, const ForwardOptions& options) const {
-  AttentionOptions settings{.causal = true,
-                            .window = window_,
-                            .example_positions = options.example_positions,
-                            .scale = scale_,
-                            .dropout = options.dropout,
-                            .key = key_for(options, layer_, DropoutSite::scores)};
-  if (projections_.size() == 1 && options.cache.empty()) {
+  const AttentionOptions settings{.causal = true,
+                                  .window = window_,
+                                  .example_positions = options.example_positions,
+                                  .scale = scale_,
+                                  .dropout = options.dropout,
+                                  .key = key_for(options, layer_, DropoutSite::scores)};
+  if (projections_.size() == 1) {
     return packed_attention(
         reshape(projections_.front()(x), {x.size(0), x.size(1), 3, -1, head_size_}), settings);
   }
-  const auto [query, key, value] = project(x, options.positions);
-  if (options.cache.empty()) return attention(query, key, value, settings);
+  const auto [query, key, value] = heads_of(x, options.positions);
+  return attention(query, key, value, settings);
+}
 
-  const LayerCache& cache = options.cache[layer_];
-  write_rows(cache.keys, join_heads(key), options.positions);
-  write_rows(cache.values, join_heads(value), options.positions);
-  settings.position = options.positions;
-  return attention(query, split_heads(cache.keys), split_heads(cache.values), settings);
+Tensor AttentionMixer::attend(const LayerInput& input, const CachePass& cache) const {
+  CachedAttention settings{.heads = {head_count_, key_head_count_, head_size_, cache.bits},
+                           .scale = scale_,
+                           .window = window_,
+                           .frequencies = frequencies_,
+                           .amplitude = amplitude_};
+  if (query_norm_ && key_norm_) {
+    settings.query_norm = query_norm_->weight();
+    settings.key_norm = key_norm_->weight();
+    settings.norm_epsilon = query_norm_->epsilon();
+  }
+  return cached_attention(project(input, projections_), cache.layers[layer_], cache.places,
+                          settings);
 }
 
 // Flash attention never stores its weights, so they are computed the plain way.
 Tensor AttentionMixer::maps(const Tensor& x, const Tensor& positions) const {
-  const Heads heads = project(x, positions);
+  const Heads heads = heads_of(x, positions);
   const auto by_head = [](const Tensor& part) { return transpose(cast(part, DType::f32), 1, 2); };
   const int64_t batch = x.size(0);
   const int64_t time = x.size(1);

@@ -5,6 +5,7 @@
 
 #include "ingot/attention.h"
 #include "ingot/model.h"
+#include "models/cache_pass.h"
 
 namespace ingot {
 
@@ -15,8 +16,9 @@ class AttentionMixer : public Module {
   AttentionMixer(const ModelConfig& config, const ParameterSource& source, uint32_t layer,
                  Tensor frequencies);
 
-  /// The options' positions must be present.
-  Tensor operator()(const Tensor& x, const ForwardOptions& options) const;
+  /// All but the last projection. The options' positions must be present.
+  Tensor operator()(const LayerInput& input, const ForwardOptions& options) const;
+  const Linear& output() const { return output_; }
 
   /// f32 `[batch, heads, query, key]`.
   Tensor maps(const Tensor& x, const Tensor& positions) const;
@@ -33,11 +35,14 @@ class AttentionMixer : public Module {
   std::optional<RmsNorm> add_head_norm(const ModelConfig& config, const ParameterSource& source);
 
   /// Normalised and rotated, where the model does that.
-  Heads project(const Tensor& x, const Tensor& positions) const;
+  Heads heads_of(const Tensor& x, const Tensor& positions) const;
   Tensor split_heads(const Tensor& rows) const;
   Tensor attend(const Tensor& x, const ForwardOptions& options) const;
+  Tensor attend(const LayerInput& input, const CachePass& cache) const;
 
   uint32_t layer_;
+  int64_t head_count_;
+  int64_t key_head_count_;
   int64_t head_size_;
   int64_t window_;
   float scale_;

@@ -4,6 +4,7 @@
 
 #include "models/attention_mixer.h"
 #include "models/convolution_mixer.h"
+#include "models/dropout_site.h"
 #include "models/feed_forward.h"
 #include "models/norm.h"
 
@@ -30,6 +31,10 @@ class DecoderBlock : public Module {
 
  private:
   using Mixer = std::variant<AttentionMixer, ConvolutionMixer>;
+
+  /// Ends a branch with its last projection.
+  ResidualStream leave(const Tensor& sum, const Linear& output, const Tensor& x,
+                       const ForwardOptions& options, DropoutSite site) const;
 
   uint32_t layer_;
   float branch_multiplier_;

@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "core/error.h"
+#include "ingot/autograd.h"
 #include "ingot/model.h"
 #include "models/block.h"
 #include "models/initial.h"
@@ -87,20 +88,18 @@ ForwardOptions Model::completed(const Tensor& ids, ForwardOptions options) const
   if (ids.rank() != 2 || ids.element_count() == 0) {
     fail("model: ids must be [batch, time] and not empty, not {}", to_string(ids.shape()));
   }
-  if (ids.size(1) > config_.context) {
+  if (ids.size(1) > config_.context && options.cache == nullptr) {
     fail("the input has {} tokens and the model's context is {}", ids.size(1), config_.context);
-  }
-  if (!options.cache.empty() && options.cache.size() != blocks_.size()) {
-    fail("model: the cache has {} layers and the model {}", options.cache.size(), blocks_.size());
   }
   if (!options.positions.defined()) options.positions = options.example_positions;
   if (!options.positions.defined()) options.positions = slice(counting_, 0, 0, ids.size(1));
   return options;
 }
 
-Tensor Model::embed(const Tensor& ids, const Tensor& positions) const {
+Tensor Model::embed(const Tensor& ids, const ForwardOptions& pass) const {
   const Tensor tokens = times(tokens_(ids), config_.multipliers.embedding);
-  return cast(positions_ ? tokens + (*positions_)(positions) : tokens, dtype_);
+  return cast(positions_ ? tokens + (*positions_)(pass.positions) : tokens,
+              pass.cache != nullptr ? pass.cache->dtype : dtype_);
 }
 
 // Dividing before the projection touches far fewer numbers than dividing the logits.
@@ -114,8 +113,12 @@ Tensor Model::operator()(const Tensor& ids, const ForwardOptions& options) const
 
 Tensor Model::hidden_states(const Tensor& ids, const ForwardOptions& options) const {
   const ForwardOptions pass = completed(ids, options);
-  ResidualStream stream{dropout(embed(ids, pass.positions), pass.dropout, pass.key.with_stream(0))};
-  for (const auto& block : blocks_) stream = (*block)(stream, pass);
+  ResidualStream stream{dropout(embed(ids, pass), pass.dropout, pass.key.with_stream(0))};
+  for (const auto& block : blocks_) {
+    const auto whole = [block, pass](const Tensor& x) { return (*block)({x}, pass).sum(); };
+    stream =
+        pass.recompute ? ResidualStream{recompute(whole, stream.sum())} : (*block)(stream, pass);
+  }
   return (*final_norm_)(stream.base, stream.branch).normalised;
 }
 
@@ -126,12 +129,18 @@ Tensor Model::loss(const Tensor& ids, const Tensor& targets, const ForwardOption
 }
 
 Tensor Model::logits(const Tensor& hidden_states) const {
-  return linear(for_output(hidden_states), output_weight_);
+  const Tensor x = for_output(hidden_states);
+  // Only `project` spares a GPU the widening of 16-bit weights for f32 rows.
+  const bool is_decoding = !needs_gradient(x) && !needs_gradient(output_weight_) && x.rank() > 0 &&
+                           x.size(-1) == config_.width && x.device() == device() &&
+                           x.element_count() <= max_fused_rows * config_.width;
+  return is_decoding ? project(x, std::array{LinearWeights{output_weight_}})
+                     : linear(x, output_weight_);
 }
 
 std::vector<Tensor> Model::layer_states(const Tensor& ids) const {
   const ForwardOptions pass = completed(ids, {});
-  std::vector<Tensor> states{embed(ids, pass.positions)};
+  std::vector<Tensor> states{embed(ids, pass)};
   for (const auto& block : blocks_) states.push_back((*block)({states.back()}, pass).sum());
   return states;
 }
@@ -141,7 +150,7 @@ Tensor Model::attention_maps(const Tensor& ids, int64_t layer) const {
     fail("there is no layer {}; the model's are 0 to {}", layer, config_.layer_count - 1);
   }
   const ForwardOptions pass = completed(ids, {});
-  Tensor x = embed(ids, pass.positions);
+  Tensor x = embed(ids, pass);
   for (const auto& block : std::span(blocks_).first(layer)) x = (*block)({x}, pass).sum();
   return blocks_[layer]->attention_maps(x, pass.positions);
 }

@@ -4,28 +4,37 @@
 #include "models/initial.h"
 
 namespace ingot {
-namespace {
-
-Linear widening(const ModelConfig& config, const ParameterSource& source) {
-  return {source, config.width, config.inner_width(),
-          projection_options(config, config.some_biases.feed_forward)};
-}
-
-}  // namespace
 
 FeedForward::FeedForward(const ModelConfig& config, const ParameterSource& source)
     : activation_(config.activation),
-      gate_(config.gated_feed_forward ? std::optional(add(widening(config, source / "gate")))
-                                      : std::nullopt),
-      up_(add(widening(config, source / "up"))),
+      widening_(placed_together(add_widening(config, source))),
       down_(add(Linear(source / "down", config.inner_width(), config.width,
                        residual_options(config, config.some_biases.feed_forward)))) {}
 
-Tensor FeedForward::operator()(const Tensor& x) const {
-  if (!gate_) return down_(up_(x, activation_));
-  const Tensor up = up_(x);
-  return down_(activation_ == Activation::silu ? swiglu((*gate_)(x), up)
-                                               : (*gate_)(x, activation_) * up);
+std::vector<Linear> FeedForward::add_widening(const ModelConfig& config,
+                                              const ParameterSource& source) {
+  const auto layer = [&](std::string_view name) {
+    return add(Linear(source / name, config.width, config.inner_width(),
+                      projection_options(config, config.some_biases.feed_forward)));
+  };
+  if (!config.gated_feed_forward) return {layer("up")};
+  return {layer("gate"), layer("up")};
+}
+
+Tensor FeedForward::operator()(const LayerInput& input, const ForwardOptions& options) const {
+  const bool is_cached = options.cache != nullptr;
+  const auto plain = [&](const Linear& layer) {
+    return is_cached ? project(input, {&layer, 1}) : layer(input.x);
+  };
+  const Linear& first = widening_.front();
+  if (widening_.size() == 2 && activation_ == Activation::silu) {
+    if (is_cached) return project(input, widening_, {.gated = true});
+    const Tensor up = plain(widening_.back());
+    return swiglu(plain(first), up);
+  }
+  const Tensor active =
+      is_cached ? activate(activation_, plain(first)) : first(input.x, activation_);
+  return widening_.size() == 2 ? active * plain(widening_.back()) : active;
 }
 
 }  // namespace ingot

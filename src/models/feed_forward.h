@@ -1,9 +1,9 @@
 #pragma once
 
-#include <optional>
+#include <vector>
 
-#include "ingot/model_config.h"
-#include "ingot/nn.h"
+#include "ingot/model.h"
+#include "models/cache_pass.h"
 
 namespace ingot {
 
@@ -11,12 +11,15 @@ class FeedForward : public Module {
  public:
   FeedForward(const ModelConfig& config, const ParameterSource& source);
 
-  Tensor operator()(const Tensor& x) const;
+  /// All but the last projection.
+  Tensor operator()(const LayerInput& input, const ForwardOptions& options) const;
+  const Linear& output() const { return down_; }
 
  private:
+  std::vector<Linear> add_widening(const ModelConfig& config, const ParameterSource& source);
+
   Activation activation_;
-  std::optional<Linear> gate_;
-  Linear up_;
+  std::vector<Linear> widening_;  // The gate, if there is one, and the up projection.
   Linear down_;
 };
 

@@ -23,6 +23,9 @@ class StreamNorm : public Module {
     return std::visit([&](const auto& norm) { return norm(x, residual); }, norm_);
   }
 
+  /// Null for a layer norm.
+  const RmsNorm* as_rms() const { return std::get_if<RmsNorm>(&norm_); }
+
  private:
   using Either = std::variant<LayerNorm, RmsNorm>;
 

@@ -104,7 +104,8 @@ void TrainingStep::queue_step() {
   const std::vector<RandomKey> keys = draw_keys();
   Tensor step_loss;
   for (int64_t index = 0; index < options_.accumulate; ++index) {
-    const ForwardOptions pass{.dropout = options_.dropout, .key = keys[index]};
+    const ForwardOptions pass{
+        .dropout = options_.dropout, .key = keys[index], .recompute = options_.recompute};
     Tensor loss = model_.loss(part(inputs_, index), part(targets_, index), pass);
     if (options_.accumulate > 1 || options_.group) loss = loss * part(shares_, index);
     optimizer_->scale_loss(loss).backward();

@@ -2,11 +2,6 @@
 
 #include <gmock/gmock.h>
 
-#include <cmath>
-#include <limits>
-#include <numeric>
-
-#include "support/devices.h"
 #include "support/errors.h"
 #include "support/small_model.h"
 
@@ -15,71 +10,6 @@ namespace {
 
 using ::testing::Each;
 using ::testing::HasSubstr;
-
-class Cache : public DeviceTest {};
-INSTANTIATE_ON_DEVICES(Cache);
-
-TEST_P(Cache, AnyWayOfReadingGivesTheLogitsOfOnePass) {
-  ModelConfig config = small_config();
-  config.context = 600;
-  const Model model = small_model(device(), config);
-  const std::vector<int32_t> ids = random_ids(600);
-  const std::vector<float> expected = logits_of(model, ids);
-
-  Sequence sequence(model, 600);
-  // The second reading finds the first one's keys in the cache, and the first spans two chunks.
-  for (const auto& pieces : {std::vector{590, 1, 1, 7, 1}, std::vector{1, 1, 5, 1, 30, 1}}) {
-    sequence.clear();
-    for (const int count : pieces) {
-      const std::vector<float> logits =
-          sequence.append(std::span(ids).subspan(sequence.size(), count));
-      const auto row =
-          std::span(expected).subspan((sequence.size() - 1) * logits.size(), logits.size());
-      EXPECT_LT(relative_error(logits, row), 1e-5) << "after " << sequence.size();
-    }
-  }
-}
-
-/// How often each of the tokens, which have these probabilities, is drawn.
-std::vector<double> frequencies(const std::vector<float>& probabilities,
-                                const SamplingOptions& options) {
-  constexpr int draw_count = 20'000;
-  std::vector<float> logits = probabilities;
-  for (float& logit : logits) logit = std::log(logit) + 50;
-  std::vector<double> shares(logits.size());
-  for (int draw = 0; draw < draw_count; ++draw)
-    shares[sample(logits, options, draw)] += 1.0 / draw_count;
-  return shares;
-}
-
-TEST(Sampling, DrawsInProportionToWhatTheFiltersKeep) {
-  const std::vector<float> probabilities{0.1F, 0.4F, 0, 0.3F, 0.2F};
-  const std::vector<std::pair<SamplingOptions, std::vector<double>>> cases{
-      {{}, {1, 4, 0, 3, 2}},
-      {{.temperature = 0}, {0, 1, 0, 0, 0}},
-      {{.temperature = 1e-30F}, {0, 1, 0, 0, 0}},
-      {{.temperature = 0.5F}, {1, 16, 0, 9, 4}},
-      {{.top_k = 2}, {0, 4, 0, 3, 0}},
-      {{.top_k = 99}, {1, 4, 0, 3, 2}},
-      {{.top_p = 0.75F}, {0, 4, 0, 3, 2}},
-      {{.top_p = 0}, {0, 1, 0, 0, 0}},
-      {{.min_p = 0.6F}, {0, 4, 0, 3, 0}},
-      {{.top_k = 3, .top_p = 0.75F}, {0, 4, 0, 3, 0}},
-  };
-  for (const auto& [options, weights] : cases) {
-    const std::vector<double> shares = frequencies(probabilities, options);
-    const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
-    for (size_t id = 0; id < weights.size(); ++id) {
-      // Four standard errors at most.
-      EXPECT_NEAR(shares[id], weights[id] / total, weights[id] > 0 ? 0.015 : 0);
-    }
-  }
-}
-
-TEST(Sampling, RefusesLogitsThatAreNotNumbers) {
-  const std::vector logits{1.0F, std::numeric_limits<float>::quiet_NaN()};
-  EXPECT_THAT(error_from([&] { sample(logits, {.temperature = 0}, 0); }), HasSubstr("not finite"));
-}
 
 class Generate : public ::testing::Test {
  protected:
@@ -102,15 +32,34 @@ TEST_F(Generate, TheSeedDecidesTheTextAndTheStreamCarriesIt) {
 }
 
 TEST_F(Generate, AFullContextIsFollowedByItsSecondHalf) {
-  options.max_tokens = 60;
+  options = {.max_tokens = 60, .sampling = {.temperature = 0}, .context_shift = true};
   std::vector<int32_t> window = tokenizer.encode("abc");
   const Generation result = generate(model, tokenizer, "abc", options);
   ASSERT_EQ(result.ids.size(), 60);
-  for (size_t draw = 0; draw < result.ids.size(); ++draw) {
+  for (const int32_t id : result.ids) {
     if (window.size() > 24) window.erase(window.begin(), window.end() - 12);
     const std::vector<float> logits = logits_of(model, window);
-    window.push_back(sample(std::span(logits).last(27), options.sampling, draw));
-    ASSERT_EQ(result.ids[draw], window.back()) << draw;
+    const auto last = std::span(logits).last(27);
+    window.push_back(static_cast<int32_t>(std::ranges::max_element(last) - last.begin()));
+    ASSERT_EQ(id, window.back());
+  }
+}
+
+TEST_F(Generate, EachTokenIsScoredByTheModelsOwnDistribution) {
+  options.log_probabilities = 2;
+  options.sampling.temperature = 3;
+  const Generation result = generate(model, tokenizer, "abc", options);
+  std::vector<int32_t> ids = tokenizer.encode("abc" + result.text);
+  const std::vector<float> expected =
+      log_softmax(Tensor::from_floats(device, {23, 27}, logits_of(model, ids))).to_floats();
+  ASSERT_EQ(result.scores.size(), 20);
+  for (size_t i = 0; i < 20; ++i) {
+    const auto row = std::span(expected).subspan((i + 2) * 27, 27);
+    const auto& [chosen, likeliest] = result.scores[i];
+    EXPECT_NEAR(chosen.log_probability, row[result.ids[i]], 1e-4);
+    ASSERT_EQ(likeliest.size(), 2);
+    EXPECT_EQ(row[likeliest[0].id], std::ranges::max(row));
+    EXPECT_NEAR(likeliest[1].log_probability, row[likeliest[1].id], 1e-4);
   }
 }
 
@@ -129,7 +78,7 @@ TEST_F(Generate, EndsAtAStopStringOrAnEndToken) {
 }
 
 TEST_F(Generate, PaddingOfTheVocabularyIsNeverSampled) {
-  options = {.max_tokens = 100, .sampling = {.temperature = 100}};
+  options = {.max_tokens = 100, .sampling = {.temperature = 100}, .context_shift = true};
   EXPECT_THAT(generate(model, Tokenizer::from_characters("abc"), "a", options).ids,
               Each(::testing::Lt(3)));
 }
@@ -144,7 +93,7 @@ TEST_F(Generate, AnEmptyPromptStartsFromTheBeginTokenOrANewline) {
 }
 
 TEST_F(Generate, APromptMayFillTheContextButNotExceedIt) {
-  EXPECT_EQ(generate(model, tokenizer, std::string(24, 'a'), options).ids.size(), 20);
+  EXPECT_EQ(generate(model, tokenizer, std::string(24, 'a'), options).ids.size(), 1);
   EXPECT_THAT(error_from([&] { generate(model, tokenizer, std::string(25, 'a'), options); }),
               HasSubstr("25 tokens and the model's context is 24"));
 }

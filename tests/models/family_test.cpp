@@ -2,7 +2,6 @@
 
 #include <array>
 
-#include "ingot/generate.h"
 #include "support/devices.h"
 #include "support/small_model.h"
 
@@ -11,22 +10,6 @@ namespace {
 
 using ::testing::FloatNear;
 using ::testing::Pointwise;
-
-ModelConfig small_config_of(std::string_view family) {
-  ModelConfig config = family_config(family);
-  config.vocabulary_size = 27;
-  config.context = 24;
-  config.width = 32;
-  config.layer_count = 2;
-  config.head_count = 4;
-  if (family == "gpt2") return config;
-  config.key_value_head_count = 2;
-  config.head_size = 12;
-  config.window = 3;
-  config.layer_kinds = {family == "lfm2" ? LayerKind::convolution : LayerKind::sliding_attention,
-                        LayerKind::attention};
-  return config;
-}
 
 const std::vector<int32_t> some_ids{3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8};
 
@@ -41,7 +24,7 @@ INSTANTIATE_ON_DEVICES(Families);
 TEST_P(Families, PackedExamplesGiveTheLogitsOfEachAlone) {
   const std::array<int32_t, 12> positions{0, 1, 2, 3, 4, 0, 0, 1, 2, 3, 4, 5};
   for (const char* family : {"gpt2", "qwen3", "lfm2"}) {
-    const Model model = small_model(device(), small_config_of(family));
+    const Model model = small_model(device(), small_config(family));
     std::vector<float> alone;
     for (const auto& [first, count] : {std::pair{0, 5}, {5, 1}, {6, 6}}) {
       const std::vector<float> part = logits_for(model, std::span(some_ids).subspan(first, count));
@@ -54,20 +37,22 @@ TEST_P(Families, PackedExamplesGiveTheLogitsOfEachAlone) {
   }
 }
 
-TEST_P(Families, TokenByTokenGivesTheLogitsOfOnePass) {
-  const Model model = small_model(device(), small_config_of("qwen3"));
-  const std::vector<float> whole = logits_for(model, some_ids);
-  Sequence sequence(model, 12);
-  size_t done = 0;
-  for (const size_t count : {2, 7, 1, 1, 1}) {
-    const std::vector<float> next = sequence.append(std::span(some_ids).subspan(done, count));
-    done += count;
-    EXPECT_THAT(next, Pointwise(FloatNear(1e-4F), std::span(whole).subspan((done - 1) * 27, 27)));
-  }
+TEST_P(Families, RecomputingChangesNoGradient) {
+  const Tensor ids = Tensor::from_ids(device(), {1, 12}, some_ids);
+  const auto gradients = [&](bool recompute) {
+    const Model model = small_model(device(), small_config("qwen3"));
+    const RandomKey key = Random(device(), 1).next();
+    model.loss(ids, ids, {.dropout = 0.1F, .key = key, .recompute = recompute}).backward();
+    std::vector<float> all;
+    for (const Tensor& each : model.parameters())
+      std::ranges::copy(each.grad().to_floats(), back_inserter(all));
+    return all;
+  };
+  EXPECT_LT(relative_error(gradients(true), gradients(false)), 1e-6);
 }
 
 TEST_P(Families, AttentionMapsCoverExactlyTheWindow) {
-  const Model model = small_model(device(), small_config_of("qwen3"));
+  const Model model = small_model(device(), small_config("qwen3"));
   const Tensor maps = model.attention_maps(Tensor::from_ids(device(), {1, 12}, some_ids), 0);
   ASSERT_EQ(maps.shape(), (Shape{1, 4, 12, 12}));
   const std::vector<float> weights = maps.to_floats();

@@ -32,7 +32,7 @@ class Matmul : public OpTest {};
 INSTANTIATE_ON_DEVICES(Matmul);
 
 TEST_P(Matmul, LinearWithAnActivation) {
-  for (const Sizes sizes : {Sizes{3, 5, 7}, {300, 136, 16}}) {
+  for (const Sizes sizes : {Sizes{5, 5, 8}, {300, 136, 16}}) {
     check({.operands = {{{sizes.m, sizes.k}}, {{sizes.n, sizes.k}}, weight({sizes.n})},
            .op = [](const Tensors& x) { return linear(x[0], x[1], x[2], Activation::silu); },
            .reference =
@@ -41,6 +41,19 @@ TEST_P(Matmul, LinearWithAnActivation) {
                             [](double value) { return value / (1 + std::exp(-value)); });
                }});
   }
+}
+
+TEST_P(Matmul, LinearWithGeluInItsEpilogue) {
+  if (device().info().cuda_capability == 0) GTEST_SKIP() << "only cuBLASLt has that epilogue";
+  const Sizes sizes{70, 136, 32};
+  check({.operands = {{{sizes.m, sizes.k}}, {{sizes.n, sizes.k}}, weight({sizes.n})},
+         .op = [](const Tensors& x) { return linear(x[0], x[1], x[2], Activation::gelu_tanh); },
+         .reference =
+             [&](const Arrays& x) {
+               return map(product_of(x, sizes, false, true), [](double z) {
+                 return z / 2 * (1 + std::tanh(0.7978845608028654 * (z + 0.044715 * z * z * z)));
+               });
+             }});
 }
 
 TEST_P(Matmul, Recomputed) {

@@ -106,23 +106,5 @@ TEST_P(Movement, AnIdOutsideTheTableGivesNanAndNoGradient) {
   EXPECT_THAT(table.grad().to_floats(), Each(0));
 }
 
-TEST_P(Movement, WriteRowsSkipsPositionsOutsideTheCache) {
-  check({.operands = {{{2, 300, 75}}, {{2, 4, 75}}},
-         .op =
-             [](const Tensors& x) {
-               write_rows(x[0], x[1],
-                          Tensor::from_ids(x[0].device(), {4}, std::array{299, -1, 7, 300}));
-               return x[0];
-             },
-         .reference =
-             [](const Arrays& x) {
-               return tabulate(x[0].shape, [&](auto& i) {
-                 return i[1] == 299 || i[1] == 7 ? x[1].at({i[0], i[1] == 7 ? 2 : 0, i[2]})
-                                                 : x[0].at(i);
-               });
-             },
-         .has_gradient = false});
-}
-
 }  // namespace
 }  // namespace ingot::testing

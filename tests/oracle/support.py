@@ -48,11 +48,12 @@ def error_of(*arguments: object, status: int = 1, env: Mapping[str, str] | None 
     return result.stderr
 
 
-def ingot_logits(model: object, ids: Sequence[int], device: str = "cpu") -> Floats:
+def ingot_logits(model: object, ids: Sequence[int], device: str = "cpu", *flags: str) -> Floats:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "logits.npy")
         listed = ",".join(map(str, ids))
-        run("logits", model, "--ids", listed, "--out", path, "--device", device, "--dtype", "f32")
+        where = ["--device", device, "--dtype", "f32"]
+        run("logits", model, "--ids", listed, "--out", path, *where, *flags)
         logits: Floats = np.load(path)
         return logits
 

@@ -53,8 +53,9 @@ def step_without_learning(model: Path, folder: Path, device: str) -> None:
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_logits(saved: Saved, variant: str, device: str) -> None:
+def test_logits_by_prefill_and_token_by_token(saved: Saved, variant: str, device: str) -> None:
     assert_close(ingot_logits(saved(variant), IDS, device), expected_logits(variant))
+    assert_close(ingot_logits(saved(variant), IDS, device, "--cached"), expected_logits(variant))
 
 
 @pytest.mark.parametrize("variant", VARIANTS)

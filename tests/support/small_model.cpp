@@ -12,6 +12,22 @@ ModelConfig small_config() {
   return {.vocabulary_size = 27, .context = 24, .width = 32, .layer_count = 2, .head_count = 2};
 }
 
+ModelConfig small_config(std::string_view family) {
+  ModelConfig config = family_config(family);
+  config.vocabulary_size = 27;
+  config.context = 24;
+  config.width = 32;
+  config.layer_count = 2;
+  config.head_count = 4;
+  if (family == "gpt2") return config;
+  config.key_value_head_count = 2;
+  config.head_size = 12;
+  config.window = 3;
+  config.layer_kinds = {family == "lfm2" ? LayerKind::convolution : LayerKind::sliding_attention,
+                        LayerKind::attention};
+  return config;
+}
+
 Model small_model(const Device& device, const ModelConfig& config, DType dtype) {
   const ParameterSource random = ParameterSource::random(device, 5);
   const ParameterSource lively([&](const std::string& name, const Shape& shape, Initial initial) {

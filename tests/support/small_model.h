@@ -10,6 +10,8 @@ namespace ingot::testing {
 
 /// Two layers of two heads, with a vocabulary that no kernel's tile divides.
 ModelConfig small_config();
+/// The same with all that the family can have: shared key heads, a window or a convolution.
+ModelConfig small_config(std::string_view family);
 
 /// Its weights are large enough for every parameter, biases too, to show in the logits.
 Model small_model(const Device& device, const ModelConfig& config = small_config(),

@@ -5,7 +5,7 @@
 namespace ingot::web {
 
 Value generate(const TextModel& subject, const Call& call) {
-  GenerateOptions options;
+  GenerateOptions options{.context_shift = true};
   call.read("maxTokens", options.max_tokens, 0);
   call.read("temperature", options.sampling.temperature);
   call.read("topK", options.sampling.top_k, 0);

@@ -2,6 +2,7 @@
 
 #include "ingot/autograd.h"
 #include "kernels/activation.h"
+#include "ops/matmul/multiply.h"
 #include "ops/reduce/reduce.h"
 #include "ops/shared/checks.h"
 #include "ops/shared/rows.h"
@@ -98,10 +99,19 @@ Tensor activate(Activation activation, const Tensor& x) {
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, Activation activation) {
   if (!needs_gradient(bias)) return activate(activation, linear(x, weight, bias));
-  const Tensor projected = linear(x, weight, bias.detach());
-  const View rows = as_rows(projected);
   const CurveAndSlope how = curve_of(activation);
-  Tensor y = run(how.curve, how.slope, as_flat(Tensor(rows)), {}, projected.shape());
+  Tensor projected;
+  Tensor y;
+  if (how.curve == Curve::gelu_tanh && can_fuse_gelu(x, weight, bias)) {
+    Shape shape = x.shape();
+    shape.back() = weight.size(0);
+    y = Tensor::empty(x.device(), shape, x.dtype());
+    projected = linear_with_gelu(x, weight, bias.detach(), y.view());
+  } else {
+    projected = contiguous(linear(x, weight, bias.detach()));
+    y = run(how.curve, how.slope, as_flat(projected), {}, projected.shape());
+  }
+  const View rows = as_rows(projected);
   record(y, {projected, bias}, [=](const Tensor& dy) {
     const auto [dx, sums] = gradient_with_sums(how, rows, as_rows(dy));
     return Gradients{Tensor(dx.reshape(dy.shape())),

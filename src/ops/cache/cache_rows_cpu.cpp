@@ -68,7 +68,8 @@ void run_on_host(const AppendToCache& arguments, ThreadPool& threads) {
       const bool is_query = head < shape.head_count;
       copy_floats(arguments.projected, row * settings.stride + head * size, size, values);
       if (head < turned_heads && settings.has_norms) {
-        normalise(values, size, elements<float>(is_query ? arguments.query_norm : arguments.key_norm),
+        normalise(values, size,
+                  elements<float>(is_query ? arguments.query_norm : arguments.key_norm),
                   settings.epsilon);
       }
       for (size_t i = 0; i < (head < turned_heads ? pairs : 0); ++i) {
@@ -108,8 +109,7 @@ void run_on_host(const ConvolveInCache& arguments, ThreadPool& threads) {
   const auto cached = [&](const HostPlace& place, size_t delay) {
     return elements<float>(arguments.cache) + place.slot_of(place.position - delay) * width;
   };
-  // On this thread alone, as rows of padding share a slot.
-  threads.for_each(shape.row_count, shape.row_count, [&](size_t row, Scratch& scratch) {
+  threads.for_each(shape.row_count, grain_for(width), [&](size_t row, Scratch& scratch) {
     const float* gate = third(row, 0, scratch);
     std::transform(gate, gate + width, third(row, 2, scratch), cached({arguments, row}, 0),
                    std::multiplies{});

@@ -65,8 +65,9 @@ struct Problem {
   auto operator<=>(const Problem&) const = default;
 
   std::string text() const {
-    return fmt::format("{},{},{},{:d}{:d}{:d}{:d},{}", first.text(), second.text(), result.text(),
-                       transposes_first, transposes_second, has_bias, accumulates, batch_count);
+    return fmt::format("{},{},{},{:d}{:d}{:d}{:d}{:d},{}", first.text(), second.text(),
+                       result.text(), transposes_first, transposes_second, has_bias, has_gelu,
+                       accumulates, batch_count);
   }
 
   Matrix first;
@@ -75,13 +76,15 @@ struct Problem {
   bool transposes_first;
   bool transposes_second;
   bool has_bias;
+  bool has_gelu;
   bool accumulates;
   bool is_measured;
   int32_t batch_count;
 };
 
-/// The first, second, bias and result.
-using Addresses = std::array<void*, 4>;
+/// The first, second, bias, result and its GELU.
+using Bindings = std::array<Binding, 5>;
+using Addresses = std::array<void*, 5>;
 
 cudaDataType_t type_of(DType dtype) {
   if (dtype == DType::f32) return CUDA_R_32F;
@@ -100,7 +103,7 @@ class Cublas {
   ~Cublas() { backend_.try_synchronize(); }
 
   /// Chooses the algorithm, which cannot be done while a stream is being captured.
-  void prepare(const Problem& problem, const std::array<Binding, 4>& bindings) {
+  void prepare(const Problem& problem, const Bindings& bindings) {
     if (plans_.contains(problem)) return;
     cuda::use_stream(backend_);
     Plan plan = make_plan(problem);
@@ -114,7 +117,7 @@ class Cublas {
     plans_.emplace(problem, std::move(plan));
   }
 
-  void run(const Problem& problem, const std::array<Binding, 4>& bindings) {
+  void run(const Problem& problem, const Bindings& bindings) {
     Addresses addresses{};
     std::ranges::transform(bindings, addresses.begin(),
                            [](const Binding& binding) { return cuda::device_address(binding); });
@@ -138,7 +141,9 @@ class Cublas {
 
   void run(const Plan& plan, const cublasLtMatmulAlgo_t& algorithm, const Problem& problem,
            const Addresses& addresses) {
-    const auto [first, second, bias, result] = addresses;
+    const auto [first, second, bias, product, gelu] = addresses;
+    if (problem.has_gelu) set(plan, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, product);
+    void* result = problem.has_gelu ? gelu : product;
     if (problem.has_bias) set(plan, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
     const float alpha = 1;
     const float beta = problem.accumulates ? 1 : 0;
@@ -151,8 +156,8 @@ class Cublas {
   /// On stand-ins, as the operands of a capture have no memory yet. Nothing if those do not fit.
   std::optional<size_t> measure(const Plan& plan, const Problem& problem,
                                 std::span<const cublasLtMatmulAlgo_t> candidates,
-                                const std::array<Binding, 4>& bindings) {
-    std::array<std::unique_ptr<Buffer>, 4> buffers;
+                                const Bindings& bindings) {
+    std::array<std::unique_ptr<Buffer>, 5> buffers;
     Addresses addresses{};
     for (size_t i = 0; i < buffers.size(); ++i) {
       buffers[i] = backend_.allocate(bindings[i].size_bytes + binding_alignment);
@@ -210,6 +215,11 @@ class Cublas {
       set(plan, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
       // Only its alignment matters for now.
       set(plan, CUBLASLT_MATMUL_DESC_BIAS_POINTER, workspace_->address());
+    }
+    if (problem.has_gelu) {
+      set(plan, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_GELU_AUX_BIAS);
+      set(plan, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, workspace_->address());
+      set(plan, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, problem.result.stride);
     }
     return plan;
   }
@@ -290,17 +300,19 @@ Launch plan_cublas(const Multiplication& work) {
                         .transposes_first = is_deep(work.b),
                         .transposes_second = !is_deep(work.a),
                         .has_bias = work.bias.present(),
+                        .has_gelu = work.gelu.present(),
                         .accumulates = work.accumulates,
                         .is_measured = is_measured,
                         .batch_count = static_cast<int32_t>(work.batch_count())};
   const kernels::Input a(work.a), b(work.b), bias(work.bias);
-  const kernels::Output c(work.c);
+  const kernels::Output c(work.c), gelu(work.gelu);
   Cublas& cublas = *runtime.attachment<cuda::IfInstalled<Cublas>>().library;
-  cublas.prepare(problem, {b, a, bias, c});
+  cublas.prepare(problem, {b, a, bias, c, gelu});
   return {.name = "matmul_cublas",
-          .arguments = {to_argument(a), to_argument(b), to_argument(bias), to_argument(c)},
+          .arguments = {to_argument(a), to_argument(b), to_argument(bias), to_argument(c),
+                        to_argument(gelu)},
           .group_count = 1,
-          .call = [=, &cublas](Backend&) { cublas.run(problem, {b, a, bias, c}); }};
+          .call = [=, &cublas](Backend&) { cublas.run(problem, {b, a, bias, c, gelu}); }};
 }
 
 }  // namespace ingot

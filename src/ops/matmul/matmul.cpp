@@ -34,7 +34,8 @@ View as_operand(const Tensor& x, const Shape& batch) {
 }
 
 /// `a` times `b`, of one type, into that type or f32. Records no gradient.
-Tensor product(const Tensor& a, const Tensor& b, const Tensor& bias, DType dtype) {
+Tensor product(const Tensor& a, const Tensor& b, const Tensor& bias, DType dtype,
+               const View& gelu = {}) {
   const Shape batch = broadcast_shapes("matmul", leading(a), leading(b));
   const int64_t m = a.size(-2);
   const int64_t n = b.size(-1);
@@ -42,7 +43,8 @@ Tensor product(const Tensor& a, const Tensor& b, const Tensor& bias, DType dtype
   multiply({.a = as_operand(a, batch),
             .b = as_operand(transpose(b.detach()), batch),
             .bias = bias.defined() ? bias.view() : View{},
-            .c = c});
+            .c = c,
+            .gelu = gelu.present() ? gelu.reshape(c.shape) : gelu});
   return Tensor(c.reshape(with_matrix(batch, m, n)));
 }
 
@@ -69,13 +71,14 @@ struct Target {
   bool needed;
 };
 
-Tensor multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& bias) {
+Tensor multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& bias,
+                         const View& gelu = {}) {
   const Tensor left = a.detach();
   // The CPU widens 16-bit operands as it reads them.
   const DType dtype = a.device().info().is_host && a.dtype() == DType::f32 ? b.dtype() : a.dtype();
   const Tensor right =
       is_transposed(b) ? transpose(cast(transpose(b.detach()), dtype)) : cast(b.detach(), dtype);
-  Tensor c = product(left, right, bias, a.dtype());
+  Tensor c = product(left, right, bias, a.dtype(), gelu);
   record(c, {a, b, bias}, [=, for_a = Target(a), for_b = Target(b)](const Tensor& dc) {
     const bool bias_needs_one = bias.defined() && bias.requires_grad();
     return Gradients{for_a.gradient(dc, transpose(right)), for_b.gradient(transpose(left), dc),
@@ -85,10 +88,10 @@ Tensor multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& bias) {
 }
 
 /// One matrix serves the whole batch of `a`, which is then one tall matrix.
-Tensor multiply_rows(const Tensor& a, const Tensor& b, const Tensor& bias) {
+Tensor multiply_rows(const Tensor& a, const Tensor& b, const Tensor& bias, const View& gelu = {}) {
   Shape shape = a.shape();
   shape.back() = b.size(1);
-  return reshape(multiply_matrices(reshape(a, row_shape(a.shape())), b, bias), shape);
+  return reshape(multiply_matrices(reshape(a, row_shape(a.shape())), b, bias, gelu), shape);
 }
 
 void check_operands(const char* op, const Tensor& a, const Tensor& b, int inner,
@@ -117,6 +120,12 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   check_operands("linear", x, weight, -1, bias);
   if (is_quantized(weight.dtype())) return quantized_linear(x, weight, bias);
   return multiply_rows(x, transpose(weight), bias);
+}
+
+Tensor linear_with_gelu(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                        const View& gelu) {
+  check_operands("linear", x, weight, -1, bias);
+  return multiply_rows(x, transpose(weight), bias, gelu);
 }
 
 }  // namespace ingot

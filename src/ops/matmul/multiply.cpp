@@ -92,7 +92,8 @@ void launch(const Multiplication& whole,
                       .b = whole.b.slice(0, batch).slice(1, n).slice(2, k),
                       .bias = k.begin == 0 ? whole.bias.slice(0, n) : View{},
                       .c = whole.c.slice(0, batch).slice(1, m).slice(2, n),
-                      .accumulates = whole.accumulates || k.begin > 0});
+                      .accumulates = whole.accumulates || k.begin > 0,
+                      .gelu = whole.gelu.slice(0, batch).slice(1, m).slice(2, n)});
   });
 }
 
@@ -138,6 +139,16 @@ Launch plan_cooperative(const Multiplication& work, int tile) {
   const Device& device = work.c.device;
   return plan(device, kernels::matmul_cooperative, arguments_of(work), tile_count(work, 8 * tile),
               {tile, device.info().subgroup_size, is_deep(work.a), is_deep(work.b)});
+}
+
+bool can_fuse_gelu(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  // Operands that fit a binding are never split along their depth, which would split the sums.
+  const size_t limit = x.device().info().max_binding_bytes / 2;
+  return bias.defined() && weight.rank() == 2 && x.rank() > 0 && size_of(x.dtype()) == 2 &&
+         is_floating(weight.dtype()) && x.element_count() > max_vector_rows * x.size(-1) &&
+         (weight.size(0) | weight.size(1)) % pack_size == 0 &&
+         size_of(x.dtype(), x.element_count() + weight.element_count()) < limit &&
+         has_cublas(x.device());
 }
 
 void multiply(Multiplication whole) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/view.h"
+#include "ingot/tensor.h"
 
 namespace ingot {
 
@@ -12,6 +13,7 @@ struct Multiplication {
   View bias;
   View c;
   bool accumulates = false;  ///< Adds to `c`.
+  View gelu = {};  ///< If present, gets `gelu_tanh(c)`, laid out as `c`. See `can_fuse_gelu`.
 
   int64_t batch_count() const { return c.shape[0]; }
   int64_t m() const { return c.shape[1]; }
@@ -24,6 +26,13 @@ inline bool is_deep(const View& operand) { return operand.strides[2] == 1; }
 
 /// For operands whose lines start on whole packs.
 Launch plan_cooperative(const Multiplication& work, int tile);
+
+/// Whether `linear_with_gelu` takes these, which `linear` has to accept too.
+bool can_fuse_gelu(const Tensor& x, const Tensor& weight, const Tensor& bias);
+
+/// `linear`, which also fills the contiguous `gelu`. That has no gradient.
+Tensor linear_with_gelu(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                        const View& gelu);
 
 /// Chooses a kernel and queues it.
 void multiply(Multiplication whole);

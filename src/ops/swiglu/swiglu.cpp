@@ -8,21 +8,23 @@
 namespace ingot {
 namespace {
 
-/// The product of the flat operands, or with `dy` their two gradients.
+/// The product of two matrices with one stride, or with `dy` their two gradients.
 std::vector<Tensor> run(const View& gate, const View& up, const View& dy, const Shape& shape) {
   const Device& device = gate.device;
   const View result = View::allocate(device, gate.shape, gate.dtype);
   const View up_gradient = dy.present() ? View::allocate(device, gate.shape, gate.dtype) : View{};
-  launch_in_parts(device, gate.shape, [&](const Part& part) {
+  launch_in_parts(device, {gate.shape[0]}, [&](const Part& part) {
     return plan(device, kernels::gate_by_silu,
-                {.count = u32(part[0].size()),
+                {.row_count = u32(part[0].size()),
+                 .width = u32(gate.shape[1]),
+                 .stride = u32(gate.strides[0]),
                  .has_dy = dy.present(),
                  .gate = gate.slice(0, part[0]),
                  .up = up.slice(0, part[0]),
                  .dy = dy.slice(0, part[0]),
                  .result = result.slice(0, part[0]),
                  .up_gradient = up_gradient.slice(0, part[0])},
-                groups_for_packs(1, part[0].size()));
+                groups_for_packs(part[0].size(), gate.shape[1]));
   });
   return {Tensor(result.reshape(shape)),
           dy.present() ? Tensor(up_gradient.reshape(shape)) : Tensor()};
@@ -37,10 +39,13 @@ Tensor swiglu(const Tensor& gate, const Tensor& up) {
     fail("swiglu: the operands differ: {} {} and {} {}", to_string(gate.dtype()),
          to_string(gate.shape()), to_string(up.dtype()), to_string(up.shape()));
   }
-  const View gates = as_flat(gate);
-  const View ups = as_flat(up);
+  require_rank_at_least("swiglu", gate, 1);
+  // The halves of one projection are read where they are.
+  const bool are_alike = gate.view().strides == up.view().strides && try_rows(gate.view());
+  const View gates = are_alike ? *try_rows(gate.view()) : as_rows(gate);
+  const View ups = are_alike ? *try_rows(up.view()) : as_rows(up);
   Tensor y = run(gates, ups, {}, gate.shape()).front();
-  record(y, {gate, up}, [=](const Tensor& dy) { return run(gates, ups, as_flat(dy), dy.shape()); });
+  record(y, {gate, up}, [=](const Tensor& dy) { return run(gates, ups, as_rows(dy), dy.shape()); });
   return y;
 }
 

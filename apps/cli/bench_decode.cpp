@@ -1,0 +1,147 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "command.h"
+#include "core/philox.h"
+#include "core/stopwatch.h"
+#include "generation.h"
+#include "ingot/error.h"
+#include "output.h"
+#include "timing.h"
+
+namespace ingot::cli {
+namespace {
+
+/// Beyond a GPU's last cache, and little beside a model in the host's memory.
+int64_t copied_floats(const Device& device) {
+  return int64_t{device.info().is_host ? 4 : 32} << 20;
+}
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
+class BenchDecode final : public Command {
+ public:
+  Flags flags() override {
+    return Flags{
+               model_flag(model_name_),
+               count_flag("-p,--prompt-tokens", prompt_size_, 0,
+                          "Tokens to prefill (default: 512)"),
+               count_flag("-n,--max-tokens", reply_size_, 0, "Tokens to decode (default: 128)"),
+               count_flag("--depth", depth_, 0, "Tokens in the cache before decoding (default: 0)"),
+               count_flag("--sequences", options_.sequences, 1, "Decoded together (default: 1)"),
+               count_flag("--repeats", repeat_count_, 1, "Timings for each median (default: 5)"),
+               number_flag("--temperature", sampling_.temperature, unbounded, "(default: 0)"),
+               count_flag("--top-k", sampling_.top_k, 0, "(default: 0)"),
+               number_flag("--top-p", sampling_.top_p, 1, "(default: 1)")} +
+           engine_flags(options_);
+  }
+
+  int run(const CommonOptions& common) override {
+    const Model model = common.load_for_inference(open_source(model_name_));
+    const Device& device = model.device();
+    vocabulary_size_ = model.config().vocabulary_size;
+    if (options_.context == 0) options_.context = std::max(prompt_size_, depth_ + reply_size_) + 1;
+    options_.cache_tokens = options_.sequences * (options_.context + 32);
+    Engine engine(model, std::nullopt, options_);
+
+    Json report = {{"device", device.name()},
+                   {"hardware", device.info().hardware},
+                   {"dtype", to_string(model.dtype())}};
+    std::string text = fmt::format("{} in {} on {} ({})\n", model_name_, to_string(model.dtype()),
+                                   device.name(), device.info().hardware);
+    if (prompt_size_ > 0) {
+      const double rate = median_rate(device, [&] { return prefill_rate(engine); });
+      report["prefill_tokens_per_second"] = rate;
+      text += fmt::format("prefill of {}: {:.1f} tokens/s\n", prompt_size_, rate);
+    }
+    if (reply_size_ > 0) {
+      const double rate = median_rate(device, [&] { return decode_rate(engine); });
+      device.observe({});
+      const double share = rate / static_cast<double>(options_.sequences) * weight_bytes(model) /
+                           copy_rate(device, copied_floats(device));
+      report["decode_tokens_per_second"] = rate;
+      report["share_of_copy"] = share;
+      text += fmt::format(
+          "decoding {} x {} after {}: {:.1f} tokens/s, with the weights at {:.0f}% of a copy's "
+          "speed\n",
+          options_.sequences, reply_size_, depth_, rate, 100 * share);
+    }
+    common.json ? print_json(report) : print_text(text);
+    return 0;
+  }
+
+ private:
+  /// Those that each token reads in full.
+  static double weight_bytes(const Model& model) {
+    size_t total = 0;
+    for (const auto& [name, tensor] : model.named_parameters()) {
+      const bool is_looked_up = name == "positions.weight" ||
+                                (name == "tokens.weight" && !model.config().tied_embeddings);
+      total += is_looked_up ? 0 : size_of(tensor.dtype(), tensor.element_count());
+    }
+    return static_cast<double>(total);
+  }
+
+  /// New ones each time, so that nothing is found in the cache.
+  std::vector<int32_t> random_ids(int64_t count) {
+    std::vector<int32_t> ids(count);
+    for (int32_t& id : ids)
+      id = static_cast<int32_t>(philox(0, {drawn_++, 0, 0, 0})[0] % vocabulary_size_);
+    return ids;
+  }
+
+  double median_rate(const Device& device, const std::function<double()>& measure) const {
+    constexpr double warm_up_seconds = 0.2;
+    const KernelObserver observer = device.observe({});
+    for (const Stopwatch warming; warming.seconds() < warm_up_seconds;) measure();
+    device.observe(observer);
+    std::vector<double> rates(repeat_count_);
+    std::ranges::generate(rates, measure);
+    return median(rates);
+  }
+
+  /// Until the first new token has reached the host.
+  double prefill_rate(Engine& engine) {
+    const Stopwatch stopwatch;
+    engine.generate(random_ids(prompt_size_), {.max_tokens = 1, .sampling = sampling_});
+    return static_cast<double>(prompt_size_) / stopwatch.seconds();
+  }
+
+  /// The prompt is read beforehand, so that at most a page of it is timed with the reply.
+  double decode_rate(Engine& engine) {
+    const std::vector<int32_t> prompt = random_ids(depth_ + 1);
+    engine.generate(prompt, {.max_tokens = 1, .sampling = sampling_});
+    const Stopwatch stopwatch;
+    for (int64_t i = 0; i < options_.sequences; ++i) {
+      std::vector<int32_t> own = prompt;
+      own.back() = random_ids(1)[0];
+      engine.submit(own, {.max_tokens = reply_size_, .sampling = sampling_, .ignore_end = true},
+                    [](const Generation& result) {
+                      if (result.stop_reason == StopReason::failure) throw Error(result.failure);
+                    });
+    }
+    while (engine.step()) {
+    }
+    return static_cast<double>(options_.sequences * reply_size_) / stopwatch.seconds();
+  }
+
+  std::string model_name_;
+  int64_t prompt_size_ = 512;
+  int64_t reply_size_ = 128;
+  int64_t depth_ = 0;
+  int64_t repeat_count_ = 5;
+  SamplingOptions sampling_{.temperature = 0};
+  EngineOptions options_;
+  int64_t vocabulary_size_ = 0;
+  uint32_t drawn_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> bench_decode_command() { return std::make_unique<BenchDecode>(); }
+
+}  // namespace ingot::cli

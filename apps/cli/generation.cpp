@@ -1,0 +1,88 @@
+#include "generation.h"
+
+#include <fmt/format.h>
+
+#include <random>
+
+namespace ingot::cli {
+namespace {
+
+constexpr float default_temperature = 0.8F;
+
+Flag optional_number_flag(const std::string& name, std::optional<float>& target, double most,
+                          std::string help) {
+  return {name, "X", std::move(help), [=, &target](const std::string& value) {
+            target = static_cast<float>(parse_number(name, value, 0, most));
+          }};
+}
+
+Flag penalty_flag(const std::string& name, float& target, std::string help) {
+  return {name, "X", std::move(help), [=, &target](const std::string& value) {
+            target = static_cast<float>(parse_number(name, value, -2, 2));
+          }};
+}
+
+}  // namespace
+
+Flags engine_flags(EngineOptions& options) {
+  return {count_flag("--context", options.context, 1, "Most tokens in a prompt and its reply"),
+          choice_flag<CacheType>("--cache", options.cache,
+                                 {{"f16", CacheType::f16}, {"q8", CacheType::q8}},
+                                 "The KV cache's type (default: f16, or f32 when computing in it)"),
+          count_flag("--speculate", options.speculate, 0,
+                     "Guess this many tokens ahead from repeats in the text (default: 0)")};
+}
+
+GenerationFlags::GenerationFlags(int64_t max_tokens)
+    : options_{.max_tokens = max_tokens,
+               .sampling = {.temperature = default_temperature, .seed = std::random_device()()}} {}
+
+Flags GenerationFlags::flags() {
+  return {
+      count_flag("-n,--max-tokens", options_.max_tokens, 0,
+                 fmt::format("Most new tokens (default: {})", options_.max_tokens)),
+      optional_number_flag("--temperature", sampling_.temperature, unbounded,
+                           "0 is greedy (default: the model's, else 0.8)"),
+      count_flag("--top-k", sampling_.top_k, 0, "Keep this many likeliest tokens; 0 keeps all"),
+      optional_number_flag("--top-p", sampling_.top_p, 1,
+                           "Keep the fewest with this much probability"),
+      optional_number_flag("--min-p", sampling_.min_p, 1,
+                           "Keep those this likely, relative to the first"),
+      optional_number_flag("--repetition-penalty", sampling_.repetition_penalty, unbounded,
+                           "Above 1, makes tokens of the prompt and reply less likely"),
+      penalty_flag("--frequency-penalty", options_.sampling.frequency_penalty,
+                   "Lowers a logit for each time that the reply has its token"),
+      penalty_flag("--presence-penalty", options_.sampling.presence_penalty,
+                   "Lowers a logit once if the reply has its token"),
+      seed_flag(options_.sampling.seed, "Makes sampling repeatable (default: a new one each time)"),
+      {"--stop", "TEXT", "End just before this text; may be repeated",
+       [this](const std::string& text) {
+         if (text.empty()) reject_value("--stop", "some text", text);
+         options_.stop.push_back(text);
+       }},
+      switch_flag("--context-shift", options_.context_shift,
+                  "When the context is full, forget its older half and carry on"),
+  };
+}
+
+GenerateOptions GenerationFlags::options_for(const ModelConfig& config) const {
+  GenerateOptions options = options_;
+  options.sampling =
+      recommended_sampling({.sampling = sampling_}, recommended_sampling(config, options.sampling));
+  // GPT-2's contexts are so short that a text is expected to outgrow them.
+  if (!config.rope) options.context_shift = true;
+  return options;
+}
+
+std::string_view name_of(StopReason reason) {
+  switch (reason) {
+    case StopReason::length: return "length";
+    case StopReason::end_token: return "eos";
+    case StopReason::stop_string: return "stop";
+    case StopReason::cancelled: return "cancelled";
+    case StopReason::failure: return "failure";
+  }
+  return {};
+}
+
+}  // namespace ingot::cli

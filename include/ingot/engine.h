@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "ingot/generate.h"
+#include "ingot/sequence.h"
+
+namespace ingot {
+
+class Scheduler;
+
+struct EngineOptions {
+  int64_t sequences = 1;  ///< Replies that are written at once. Others wait their turn.
+  /// The most tokens that a reply's prompt and text take up. 0 means the model's, up to 8,192.
+  int64_t context = 0;
+  /// Room in the KV cache, which all share. 0 means a context for each, up to 32,768 in all.
+  int64_t cache_tokens = 0;
+  CacheType cache = CacheType::automatic;
+  /// Guesses up to this many tokens from repeats in the context, and checks them in one step. The
+  /// replies stay the same.
+  int64_t speculate = 0;
+};
+
+struct EngineStatus {
+  int64_t waiting = 0;
+  int64_t running = 0;
+  int64_t free_cache_tokens = 0;  ///< With those that only remember an earlier prefix.
+  int64_t steps = 0;              ///< Since the start.
+};
+
+/// Writes replies, many at a time, over a paged KV cache in which they share their prefixes, also
+/// with replies that have ended. One thread uses it at a time, and callbacks run within `step`.
+class Engine {
+ public:
+  /// Without a tokenizer, replies have ids and no text.
+  Engine(const Model& model, std::optional<Tokenizer> tokenizer, const EngineOptions& options = {});
+  ~Engine();
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+
+  /// Throws if `submit` would. Any thread may call this.
+  void check(const std::vector<int32_t>& prompt, const GenerateOptions& options) const;
+
+  void submit(std::vector<int32_t> prompt, GenerateOptions options,
+              std::function<void(Generation)> on_done);
+
+  /// Takes each running reply a token further. Returns whether any is unfinished. After it has
+  /// thrown, the engine can only be destroyed.
+  bool step();
+
+  /// Submits, and steps until all is done. A failure is thrown.
+  Generation generate(std::vector<int32_t> prompt, GenerateOptions options);
+
+  /// With its defaults filled in.
+  const EngineOptions& options() const;
+  EngineStatus status() const;
+
+ private:
+  std::unique_ptr<Scheduler> scheduler_;
+};
+
+}  // namespace ingot

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "generate/stepper.h"
+#include "ingot/generate.h"
+#include "text/text_stream.h"
+
+namespace ingot {
+
+/// Throws an error that names the option that is out of range.
+void check_options(const GenerateOptions& options);
+
+/// One reply as its caller sees it: how its tokens are drawn, its text, and when it ends.
+class Reply {
+ public:
+  /// `tokenizer` may be null. Otherwise it outlives this.
+  Reply(const ModelConfig& config, const Tokenizer* tokenizer, GenerateOptions options);
+
+  const GenerateOptions& options() const { return options_; }
+  int64_t size() const { return std::ssize(result_.ids); }
+  int64_t room() const { return options_.max_tokens - size(); }
+  bool has_ended() const { return has_ended_; }
+  bool is_penalised() const;
+
+  /// For the token `ahead` places after the next one.
+  Draw draw(int32_t sequence, int64_t ahead) const;
+  /// As SamplingTensors describes them, of the tokens in the context, which end with this reply's.
+  std::vector<int32_t> counts(std::span<const int32_t> tokens, int64_t choice_count) const;
+
+  /// Takes the token that was drawn, which may end the reply. `logits` are needed for its score.
+  void add(int32_t id, std::span<const float> logits);
+  void end(StopReason reason, std::string failure = {});
+
+  Generation& result() { return result_; }
+
+ private:
+  void emit(const std::string& text);
+
+  const Tokenizer* tokenizer_;
+  GenerateOptions options_;
+  TextStream stream_;
+  Generation result_;
+  bool has_ended_ = false;
+};
+
+}  // namespace ingot

@@ -1,0 +1,126 @@
+#include "ops/project/project.h"
+
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <random>
+
+#include "core/dtype.h"
+#include "ops/quantized/quantize.h"
+#include "support/devices.h"
+#include "support/small_model.h"
+
+namespace ingot::testing {
+namespace {
+
+using Floats = std::vector<float>;
+
+struct Problem {
+  std::vector<DType> types;
+  int64_t rows;
+  int64_t depth;
+  int64_t width;  ///< Of each layer.
+  bool has_extras = false;
+  bool gated = false;
+};
+
+class Reference {
+ public:
+  explicit Reference(Device device) : device_(std::move(device)) {}
+
+  /// Returns a random tensor, and in `values` what it holds.
+  Tensor make(const Shape& shape, DType dtype, Floats& values) {
+    values.resize(element_count(shape));
+    for (float& value : values) value = std::normal_distribution<float>()(random_);
+    std::vector<std::byte> bytes(size_of(dtype, std::ssize(values)));
+    if (is_quantized(dtype)) {
+      EXPECT_TRUE(quantize(dtype, values.data(), bytes.data(), values.size()));
+    } else {
+      narrow(dtype, values.data(), bytes.data(), values.size());
+    }
+    widen(dtype, bytes.data(), values.data(), values.size());
+    return Tensor::from_bytes(device_, shape, dtype, bytes);
+  }
+
+  double error_of(const Problem& problem) {
+    const auto [types, rows, depth, width, has_extras, gated] = problem;
+    const int64_t total_width = gated ? width : width * std::ssize(types);
+    Floats x;
+    Floats norm(depth, 1);
+    Floats sum(rows * total_width);
+    std::vector<Floats> weights(types.size());
+    std::vector<Floats> biases(types.size(), Floats(width));
+    std::vector<LinearWeights> layers;
+    for (size_t i = 0; i < types.size(); ++i) {
+      layers.push_back({make({width, depth}, types[i], weights[i]),
+                        has_extras ? make({width}, DType::f32, biases[i]) : Tensor()});
+    }
+    place_together(layers);
+    ProjectOptions options{.gated = gated};
+    if (has_extras) {
+      options = {make({depth}, DType::f32, norm), 0.5F, gated, 0.25F,
+                 make({rows, total_width}, DType::f32, sum)};
+    }
+    const Floats actual = project(make({rows, depth}, DType::f32, x), layers, options).to_floats();
+
+    const auto product = [&](size_t layer, int64_t row, int64_t column) {
+      double total = 0;
+      double squares = 0;
+      for (int64_t i = 0; i < problem.depth; ++i) {
+        const double input = x[row * problem.depth + i];
+        total += input * norm[i] * weights[layer][column * problem.depth + i];
+        squares += input * input / static_cast<double>(problem.depth);
+      }
+      return total / (problem.has_extras ? std::sqrt(squares + 0.5) : 1) + biases[layer][column];
+    };
+    for (int64_t i = 0; i < std::ssize(sum); ++i) {
+      const int64_t row = i / total_width;
+      double value = product(i % total_width / width, row, i % width);
+      if (gated) value *= product(1, row, i % width) / (1 + std::exp(-value));
+      sum[i] += static_cast<float>(value) * options.scale;
+    }
+    return relative_error(actual, sum);
+  }
+
+ private:
+  Device device_;
+  std::mt19937 random_{1};
+};
+
+class Project : public DeviceTest {};
+INSTANTIATE_ON_DEVICES(Project);
+
+TEST_P(Project, EveryTypeOfWeights) {
+  for (int number = 0; number <= static_cast<int>(DType::q6_k); ++number) {
+    const auto type = static_cast<DType>(number);
+    if (!device().info().supports(type) || !(is_floating(type) || is_quantized(type))) continue;
+    // The CPU rounds the input to 8 bits for quantized weights.
+    const double bound = device().info().is_host && is_quantized(type) ? 2e-2 : 2e-5;
+    const int64_t unit = std::max<int64_t>(block_length(type), 8);
+    // One pass of a small team, several passes of a whole group, and many rounds.
+    for (const Problem& problem :
+         std::vector<Problem>{{{type}, 1, 3 * unit, 7},
+                              {{type, type}, 3, 8192 + 3 * unit, 8, true, true},
+                              {{type, type, type}, 8, 768, 136, true}}) {
+      EXPECT_LT(Reference(device({.check_memory = true})).error_of(problem), bound)
+          << to_string(type) << " " << problem.depth;
+    }
+  }
+}
+
+TEST_P(Project, MixedTypesManyRowsAndSmallBindings) {
+  const std::vector mixed{DType::q4_k, DType::q4_k, DType::q6_k};
+  const Device cramped = device({.max_binding_bytes = 20'000, .check_memory = true});
+  for (const Problem& problem :
+       std::vector<Problem>{{mixed, 2, 512, 48, true},
+                            {{DType::q4_k, DType::q6_k}, 1, 512, 48, true, true},
+                            {{DType::f32, DType::f32}, 2, 256, 44, true, true},
+                            {{DType::f32, DType::f32}, 9, 256, 44, true, true},
+                            {{DType::f32}, 1, 30, 5, true}}) {
+    const bool is_rounded = cramped.info().is_host && is_quantized(problem.types[0]);
+    EXPECT_LT(Reference(cramped).error_of(problem), is_rounded ? 2e-2 : 2e-5) << problem.depth;
+  }
+}
+
+}  // namespace
+}  // namespace ingot::testing
