@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -12,10 +13,17 @@
 
 namespace ingot {
 
+struct TokenizerDescription;
+
+struct EncodeOptions {
+  /// Those that the tokenizer puts around every text, such as BOS. A chat template writes its own.
+  bool add_special_tokens = true;
+};
+
 /// Turns text into token ids and back. Copies share one vocabulary, and threads may share a copy.
 class Tokenizer {
  public:
-  /// From tokenizer.json, or else from vocab.json with merges.txt.
+  /// From a GGUF, from tokenizer.json, or else from vocab.json with merges.txt.
   static Tokenizer load(const ModelSource& source);
 
   /// One token for each distinct character of `text`, in order of code point.
@@ -27,7 +35,7 @@ class Tokenizer {
 
   /// The ids that Hugging Face's `encode` gives. Text that is not UTF-8, or that has a character
   /// with no token, is an error.
-  std::vector<int32_t> encode(std::string_view text) const;
+  std::vector<int32_t> encode(std::string_view text, const EncodeOptions& options = {}) const;
 
   /// The first offset from `least` onwards where `text` can be cut without changing its ids, or
   /// else its size.
@@ -40,14 +48,29 @@ class Tokenizer {
   /// Bytes that do not form a character become U+FFFD.
   std::string decode(std::span<const int32_t> ids) const;
 
+  /// Whether `decode` drops a space at the start, which encoding would have put there.
+  bool strips_leading_space() const;
+
   /// What one token stands for, which may be part of a character.
   std::string_view token_bytes(int32_t id) const;
+
+  /// Whether a token, such as EOS, gives a text its structure rather than being part of it.
+  bool is_special(int32_t id) const;
+
+  /// The token that the vocabulary spells as `text`. It searches them all, so keep the answer.
+  std::optional<int32_t> find(std::string_view text) const;
+
+  /// The token that the tokenizer's own settings name as the end of a text.
+  std::optional<int32_t> eos_id() const;
 
   /// One more than the largest id.
   int64_t vocabulary_size() const;
 
   /// Writes files that `load` and transformers' AutoTokenizer read.
   void save(const std::filesystem::path& folder) const;
+
+  /// For the library's own use.
+  const TokenizerDescription& description() const;
 
  private:
   struct State;

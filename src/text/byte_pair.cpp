@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <queue>
 #include <span>
 
@@ -28,6 +29,19 @@ constexpr auto spelled_bytes = [] {
 
 int spelled_byte(char32_t code_point) {
   return code_point < spelled_bytes.size() ? spelled_bytes[code_point] : -1;
+}
+
+std::string spell_bytes(std::string_view bytes) {
+  static constexpr auto letters = [] {
+    std::array<char32_t, 256> table{};
+    for (char32_t letter = 0; letter < spelled_bytes.size(); ++letter) {
+      if (spelled_bytes[letter] >= 0) table[spelled_bytes[letter]] = letter;
+    }
+    return table;
+  }();
+  std::string token;
+  for (const unsigned char byte : bytes) token += to_utf8(letters[byte]);
+  return token;
 }
 
 uint64_t pair_key(int32_t left, int32_t right) {
@@ -59,24 +73,31 @@ std::vector<std::string> byte_alphabet() {
   return letters;
 }
 
+std::optional<char> fallback_byte(std::string_view token) {
+  if (token.size() != 6 || !token.starts_with("<0x") || !token.ends_with('>')) return std::nullopt;
+  int byte = 0;
+  const bool is_number = std::from_chars(&token[3], &token[5], byte, 16).ptr == &token[5];
+  return is_number ? std::optional(static_cast<char>(byte)) : std::nullopt;
+}
+
 BytePairEncoder::BytePairEncoder(const TokenizerDescription& description, const std::string& name)
-    : byte_level_(description.byte_level) {
-  std::unordered_map<std::string_view, int32_t> ids(description.vocabulary.size());
+    : description_(description), ids_(description.vocabulary.size()) {
   for (const auto& [token, id] : description.vocabulary) {
-    ids[token] = id;
     if (token.empty()) continue;
-    const Utf8Character character = first_character(token);
-    if (character.size_bytes != token.size()) continue;
-    if (!byte_level_) {
-      alphabet_[character.code_point] = id;
-    } else if (const int byte = spelled_byte(character.code_point); byte >= 0) {
-      alphabet_[byte] = id;
+    ids_[token] = id;
+    if (token == description.unknown_token) unknown_id_ = id;
+    if (description.byte_level) {
+      const Utf8Character character = first_character(token);
+      const int byte = spelled_byte(character.code_point);
+      if (character.size_bytes == token.size() && byte >= 0) byte_ids_[byte] = id;
+    } else if (const auto byte = fallback_byte(token); byte && description.byte_fallback) {
+      byte_ids_[*byte & 0xFF] = id;
     }
   }
 
   const auto id_of = [&](std::string_view token) {
-    const auto found = ids.find(token);
-    if (found == ids.end())
+    const auto found = ids_.find(token);
+    if (found == ids_.end())
       fail("{} has a merge with {:?}, which its vocabulary lacks", name, token);
     return found->second;
   };
@@ -87,24 +108,29 @@ BytePairEncoder::BytePairEncoder(const TokenizerDescription& description, const 
   }
 }
 
-void BytePairEncoder::append_alphabet(std::string_view word, std::vector<int32_t>& ids) const {
+void BytePairEncoder::append_bytes(std::string_view bytes, std::vector<int32_t>& ids) const {
+  for (const unsigned char byte : bytes) {
+    // SmolLM2 has no token for some control characters, and Hugging Face drops them.
+    if (const auto id = byte_ids_[byte] ? byte_ids_[byte] : unknown_id_) ids.push_back(*id);
+  }
+}
+
+void BytePairEncoder::append_characters(std::string_view word, std::vector<int32_t>& ids) const {
+  const size_t first = ids.size();
   while (!word.empty()) {
     const Utf8Character character = first_character(word);
     const std::string_view text = word.substr(0, character.size_bytes);
-    const auto append = [&](char32_t letter) {
-      const auto found = alphabet_.find(letter);
-      if (found == alphabet_.end()) {
-        fail("the tokenizer has no token for the character {:?} (U+{:04X})", text,
-             static_cast<uint32_t>(character.code_point));
-      }
-      ids.push_back(found->second);
-    };
-    if (byte_level_) {
-      for (const unsigned char byte : text) append(byte);
-    } else {
-      append(character.code_point);
-    }
     word.remove_prefix(text.size());
+    if (const auto found = ids_.find(text); found != ids_.end()) {
+      ids.push_back(found->second);
+    } else if (std::ranges::all_of(text, [&](char byte) { return byte_ids_[byte & 0xFF].has_value(); })) {
+      append_bytes(text, ids);
+    } else if (!unknown_id_) {
+      fail("the tokenizer has no token for the character {:?} (U+{:04X})", text,
+           static_cast<uint32_t>(character.code_point));
+    } else if (!description_.fuses_unknown || ids.size() == first || ids.back() != *unknown_id_) {
+      ids.push_back(*unknown_id_);
+    }
   }
 }
 
@@ -114,8 +140,12 @@ const BytePairEncoder::Merge* BytePairEncoder::find_merge(int32_t left, int32_t 
 }
 
 void BytePairEncoder::encode(std::string_view word, std::vector<int32_t>& ids) const {
+  if (description_.ignores_merges) {
+    const auto found = ids_.find(description_.byte_level ? spell_bytes(word) : std::string(word));
+    if (found != ids_.end()) return ids.push_back(found->second);
+  }
   const auto first = std::ssize(ids);
-  append_alphabet(word, ids);
+  description_.byte_level ? append_bytes(word, ids) : append_characters(word, ids);
   const std::span<int32_t> tokens = std::span(ids).subspan(first);
   const auto count = std::ssize(tokens);
   if (merges_.empty() || count < 2) return;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <nlohmann/json.hpp>
 #include <optional>
 #include <queue>
 #include <unordered_map>
@@ -31,7 +30,7 @@ WordCounts count_words(std::span<const std::string_view> texts) {
     require_utf8(text, "the text");
     while (!text.empty()) {
       const std::string_view document = text.substr(0, text.find(end_of_text));
-      words.split(document, [&](std::string_view word) {
+      words.scan(document, [&](std::string_view word, bool) {
         if (word.size() <= max_word_bytes) ++counts[word];
       });
       text.remove_prefix(std::min(text.size(), document.size() + end_of_text.size()));
@@ -154,35 +153,9 @@ class MergeLearner {
   std::priority_queue<Candidate> candidates_;
 };
 
-TokenizerFiles files_of(const MergeLearner& learner) {
-  using nlohmann::json;
-  json merges = json::array();
-  for (const auto& [left, right] : learner.merges()) merges.push_back(json::array({left, right}));
-  const json special = {
-      {"id", 0},         {"content", end_of_text}, {"special", true},    {"lstrip", false},
-      {"rstrip", false}, {"single_word", false},   {"normalized", false}};
-  const json byte_level = {{"type", "ByteLevel"},
-                           {"add_prefix_space", false},
-                           {"trim_offsets", true},
-                           {"use_regex", true}};
-  const json tokenizer = {
-      {"version", "1.0"},
-      {"added_tokens", json::array({special})},
-      {"normalizer", nullptr},
-      {"pre_tokenizer", byte_level},
-      {"post_processor", nullptr},
-      {"decoder", byte_level},
-      {"model", {{"type", "BPE"}, {"vocab", learner.vocabulary()}, {"merges", merges}}}};
-  const json config = {{"tokenizer_class", "PreTrainedTokenizerFast"},
-                       {"eos_token", end_of_text},
-                       {"clean_up_tokenization_spaces", false}};
-  return {{"tokenizer.json", tokenizer.dump(2) + "\n"},
-          {"tokenizer_config.json", config.dump(2) + "\n"}};
-}
-
 }  // namespace
 
-TokenizerFiles learn_tokenizer_files(std::span<const std::string_view> texts,
+TokenizerDescription learn_merges(std::span<const std::string_view> texts,
                                      int64_t vocabulary_size) {
   if (vocabulary_size < least_vocabulary_size) {
     fail("a vocabulary of {} is too small: the bytes and {} already take {} tokens",
@@ -190,7 +163,30 @@ TokenizerFiles learn_tokenizer_files(std::span<const std::string_view> texts,
   }
   MergeLearner learner(count_words(texts));
   learner.grow_to(vocabulary_size);
-  return files_of(learner);
+
+  TokenizerDescription result;
+  result.added_tokens = {{.text = std::string(end_of_text), .id = 0, .special = true}};
+  result.splitters = {{std::string(word_pattern)}};
+  result.byte_level = true;
+  result.vocabulary.assign(learner.vocabulary().begin(), learner.vocabulary().end());
+  result.merges = learner.merges();
+  result.named_tokens["eos_token"] = end_of_text;
+  return result;
+}
+
+TokenizerDescription learn_characters(std::string_view text) {
+  require_utf8(text, "the text");
+  std::vector<bool> seen(0x110000);
+  while (!text.empty()) {
+    const Utf8Character character = first_character(text);
+    seen[character.code_point] = true;
+    text.remove_prefix(character.size_bytes);
+  }
+  TokenizerDescription result;
+  for (char32_t code_point = 0; code_point < seen.size(); ++code_point) {
+    if (seen[code_point]) result.vocabulary.emplace_back(to_utf8(code_point), result.vocabulary.size());
+  }
+  return result;
 }
 
 }  // namespace ingot

@@ -8,8 +8,10 @@
 
 namespace ingot {
 
-/// The files of the tokenizer that `Tokenizer::learn` describes.
-TokenizerFiles learn_tokenizer_files(std::span<const std::string_view> texts,
-                                     int64_t vocabulary_size);
+/// The tokenizer that `Tokenizer::learn` describes.
+TokenizerDescription learn_merges(std::span<const std::string_view> texts, int64_t vocabulary_size);
+
+/// One token for each distinct character of `text`, and no merges.
+TokenizerDescription learn_characters(std::string_view text);
 
 }  // namespace ingot

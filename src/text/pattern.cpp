@@ -19,12 +19,36 @@ std::string describe(int error_code) {
 
 PCRE2_SPTR units_of(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(text.data()); }
 
+/// Tokenizers' patterns are written for Oniguruma, whose \s does not match U+180E as PCRE2's does.
+std::string translate(std::string_view expression) {
+  std::string result;
+  for (size_t index = 0; index < expression.size(); ++index) {
+    result += expression[index];
+    if (expression[index] != '\\' || ++index == expression.size()) continue;
+    const std::string_view letter = expression.substr(index, 1);
+    result += letter == "s" ? "p{WSpace}" : letter == "S" ? "P{WSpace}" : letter;
+  }
+  return result;
+}
+
 }  // namespace
+
+std::string Pattern::literal(std::string_view text) {
+  std::string expression;
+  for (const char byte : text) {
+    if (std::string_view(R"(\^$.|?*+()[]{})").find(byte) != std::string_view::npos) expression += '\\';
+    expression += byte;
+  }
+  return expression;
+}
 
 Pattern::Pattern(std::string_view expression) {
   int error_code = 0;
   PCRE2_SIZE offset = 0;
-  pcre2_code* code = pcre2_compile(units_of(expression), expression.size(), PCRE2_UTF | PCRE2_UCP,
+  const std::string translated = translate(expression);
+  // \C could end a match inside a character.
+  constexpr uint32_t options = PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C;
+  pcre2_code* code = pcre2_compile(units_of(translated), translated.size(), options,
                                    &error_code, &offset, nullptr);
   if (code == nullptr) fail("the pattern {} is invalid: {}", expression, describe(error_code));
   code_ = std::shared_ptr<pcre2_code>(code, pcre2_code_free);
@@ -32,8 +56,8 @@ Pattern::Pattern(std::string_view expression) {
   pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);
 }
 
-void Pattern::split(std::string_view text,
-                    const std::function<void(std::string_view)>& visit) const {
+void Pattern::scan(std::string_view text,
+                    const std::function<void(std::string_view, bool)>& visit) const {
   const auto* code = static_cast<const pcre2_code*>(code_.get());
   const std::unique_ptr<pcre2_match_data, void (*)(pcre2_match_data*)> match(
       pcre2_match_data_create_from_pattern(code, nullptr), pcre2_match_data_free);
@@ -46,11 +70,11 @@ void Pattern::split(std::string_view text,
     if (result == PCRE2_ERROR_NOMATCH) break;
     if (result < 0) fail("cannot split the text into words: {}", describe(result));
     const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(match.get());
-    if (bounds[0] > done) visit(text.substr(done, bounds[0] - done));
-    visit(text.substr(bounds[0], bounds[1] - bounds[0]));
+    if (bounds[0] > done) visit(text.substr(done, bounds[0] - done), false);
+    visit(text.substr(bounds[0], bounds[1] - bounds[0]), true);
     done = bounds[1];
   }
-  if (done < text.size()) visit(text.substr(done));
+  if (done < text.size()) visit(text.substr(done), false);
 }
 
 }  // namespace ingot

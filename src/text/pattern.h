@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <string>
 #include <string_view>
 
 namespace ingot {
@@ -11,8 +12,11 @@ class Pattern {
  public:
   explicit Pattern(std::string_view expression);
 
+  /// The expression that matches only `text`.
+  static std::string literal(std::string_view text);
+
   /// Visits, in order, each match and each stretch between matches. `text` must be valid UTF-8.
-  void split(std::string_view text, const std::function<void(std::string_view)>& visit) const;
+  void scan(std::string_view text, const std::function<void(std::string_view piece, bool matches)>& visit) const;
 
  private:
   std::shared_ptr<void> code_;

@@ -1,73 +1,37 @@
 #include "ingot/tokenizer.h"
 
 #include <algorithm>
-#include <array>
-#include <optional>
 #include <unordered_map>
 
 #include "core/error.h"
+#include "text/added_tokens.h"
 #include "text/byte_pair.h"
+#include "text/gguf_vocabulary.h"
 #include "text/learn_merges.h"
-#include "text/pattern.h"
 #include "text/text_stream.h"
 #include "text/tokenizer_description.h"
 #include "text/utf8.h"
+#include "text/word_splitter.h"
 #include "text/words.h"
 
 namespace ingot {
 namespace {
 
-/// Finds added tokens in text: the leftmost, and of those the longest.
-class AddedTokenFinder {
- public:
-  AddedTokenFinder(const std::vector<AddedToken>& tokens, bool normalized) {
-    for (const AddedToken& token : tokens) {
-      if (token.normalized == normalized) by_first_byte_[token.text[0] & 0xFF].push_back(token);
-    }
-    for (auto& group : by_first_byte_) {
-      std::ranges::sort(group, std::greater(), [](const auto& token) { return token.text.size(); });
-    }
-  }
-
-  /// Appends the id of each token found, and leaves what lies between them to `encode_rest`.
-  template <typename EncodeRest>
-  void encode(std::string_view text, std::vector<int32_t>& ids,
-              const EncodeRest& encode_rest) const {
-    for (size_t offset = 0; offset < text.size();) {
-      const AddedToken* token = find_at_start(text.substr(offset));
-      if (token == nullptr) {
-        ++offset;
-        continue;
-      }
-      if (offset > 0) encode_rest(text.substr(0, offset));
-      ids.push_back(token->id);
-      text.remove_prefix(offset + token->text.size());
-      offset = 0;
-    }
-    if (!text.empty()) encode_rest(text);
-  }
-
- private:
-  const AddedToken* find_at_start(std::string_view text) const {
-    for (const AddedToken& token : by_first_byte_[text[0] & 0xFF]) {
-      if (text.starts_with(token.text)) return &token;
-    }
-    return nullptr;
-  }
-
-  std::array<std::vector<AddedToken>, 256> by_first_byte_;
-};
+using Place = WordSplitter::Place;
 
 std::vector<std::string> bytes_by_id(const TokenizerDescription& description) {
-  std::vector<std::string> table;
-  const auto set = [&](size_t id, std::string bytes) {
-    if (id >= table.size()) table.resize(id + 1);
-    table[id] = std::move(bytes);
-  };
-  for (const auto& [token, id] : description.vocabulary) {
-    set(id, description.byte_level ? unspell_bytes(token) : token);
+  std::vector<std::string> table = description.spellings();
+  for (std::string& token : table) {
+    if (description.byte_level) {
+      token = unspell_bytes(token);
+    } else if (const auto byte = fallback_byte(token); byte && description.byte_fallback) {
+      token.assign(1, *byte);
+    }
   }
-  for (const AddedToken& token : description.added_tokens) set(token.id, token.text);
+  for (const AddedToken& token : description.added_tokens) table[token.id] = token.text;
+  if (description.decodes_space_marker) {
+    for (std::string& token : table) token = replace_all(token, space_marker, " ");
+  }
   return table;
 }
 
@@ -80,12 +44,19 @@ struct Encoding {
 }  // namespace
 
 struct Tokenizer::State {
-  State(TokenizerFiles source_files, const std::string& name)
-      : files(std::move(source_files)),
-        description(describe_tokenizer(files, name)),
-        encoder(description, name),
-        token_bytes(bytes_by_id(description)) {
-    if (description.splits_words) words.emplace(word_pattern);
+  State(TokenizerDescription source, const std::string& name, TokenizerFiles source_files = {})
+      : files(std::move(source_files)), description(std::move(source)), encoder(description, name) {
+    for (const AddedToken& token : description.added_tokens) special[token.id] = token.special;
+  }
+
+  std::vector<AddedToken> added_tokens(bool normalized) const {
+    std::vector<AddedToken> tokens;
+    for (AddedToken token : description.added_tokens) {
+      if (token.normalized != normalized) continue;
+      if (normalized) token.text = words.normalize(token.text, Place::start);
+      tokens.push_back(std::move(token));
+    }
+    return tokens;
   }
 
   void encode_word(std::string_view word, Encoding& encoding) const {
@@ -101,52 +72,60 @@ struct Tokenizer::State {
     for (size_t index = begin; index < end; ++index) ids.push_back(ids[index]);
   }
 
-  /// `continues` says that the text goes on from other ordinary text, before a cut.
-  void encode_ordinary(std::string_view text, bool continues, Encoding& encoding) const {
-    std::string spaced;
-    if (description.add_prefix_space && !continues && !text.starts_with(' ')) {
-      spaced = " " + std::string(text);
-      text = spaced;
-    }
-    if (!words) return encoder.encode(text, encoding.ids);
-    words->split(text, [&](std::string_view word) { encode_word(word, encoding); });
+  void encode(std::string_view text, Place place, Encoding& encoding) const {
+    raw_tokens.encode(text, encoding.ids, [&](std::string_view stretch) {
+      if (stretch.data() != text.data()) place = Place::after_token;
+      const std::string normalized = words.normalize(stretch, place);
+      normalized_tokens.encode(normalized, encoding.ids, [&](std::string_view ordinary) {
+        if (ordinary.data() != normalized.data()) place = Place::after_token;
+        words.split(ordinary, place, [&](std::string_view word) { encode_word(word, encoding); });
+      });
+    });
   }
 
   bool can_cut(std::string_view text, size_t offset) const {
-    const bool between_words = words ? white_space_begins(text, offset)
-                                     : description.merges.empty() && !is_continuation(text[offset]);
     const auto touches_cut = [&](const AddedToken& token) {
       const size_t before = std::min(offset, token.text.size());
       return text.substr(offset - before, before + token.text.size()).find(token.text) !=
              std::string_view::npos;
     };
-    return between_words && std::ranges::none_of(description.added_tokens, touches_cut);
+    return words.can_cut(text, offset) && std::ranges::none_of(description.added_tokens, touches_cut);
   }
 
-  TokenizerFiles files;
+  TokenizerFiles files;  // Empty if it was not read from them.
   TokenizerDescription description;
   BytePairEncoder encoder;
-  std::vector<std::string> token_bytes;
-  AddedTokenFinder raw_tokens{description.added_tokens, false};
-  AddedTokenFinder normalized_tokens{description.added_tokens, true};
-  std::optional<Pattern> words;
+  WordSplitter words{description};
+  std::vector<std::string> token_bytes = bytes_by_id(description);
+  std::vector<bool> special = std::vector<bool>(token_bytes.size());
+  AddedTokenFinder raw_tokens{added_tokens(false)};
+  AddedTokenFinder normalized_tokens{added_tokens(true)};
 };
 
 Tokenizer Tokenizer::load(const ModelSource& source) {
-  return Tokenizer(std::make_shared<State>(read_tokenizer_files(source), source.name()));
+  if (source.is_gguf()) {
+    return Tokenizer(std::make_shared<State>(read_vocabulary(Gguf(source.gguf_path())), source.name()));
+  }
+  TokenizerFiles files = read_tokenizer_files(source);
+  TokenizerDescription description = describe_tokenizer(files, source.name());
+  return Tokenizer(std::make_shared<State>(std::move(description), source.name(), std::move(files)));
 }
 
 Tokenizer Tokenizer::from_characters(std::string_view text) {
-  return Tokenizer(std::make_shared<State>(character_tokenizer_files(text), "characters"));
+  return Tokenizer(std::make_shared<State>(learn_characters(text), "characters"));
 }
 
 Tokenizer Tokenizer::learn(std::span<const std::string_view> texts, int64_t vocabulary_size) {
-  return Tokenizer(std::make_shared<State>(learn_tokenizer_files(texts, vocabulary_size),
-                                           "the learnt vocabulary"));
+  return Tokenizer(
+      std::make_shared<State>(learn_merges(texts, vocabulary_size), "the learnt vocabulary"));
 }
 
-std::vector<int32_t> Tokenizer::encode(std::string_view text) const {
-  return encode_part(text, 0, text.size());
+std::vector<int32_t> Tokenizer::encode(std::string_view text, const EncodeOptions& options) const {
+  if (options.add_special_tokens) return encode_part(text, 0, text.size());
+  require_utf8(text, "the text");
+  Encoding encoding;
+  state_->encode(text, Place::start, encoding);
+  return std::move(encoding.ids);
 }
 
 size_t Tokenizer::next_cut(std::string_view text, size_t least) const {
@@ -165,11 +144,7 @@ std::vector<int32_t> Tokenizer::encode_part(std::string_view text, size_t begin,
   Encoding encoding;
   std::vector<int32_t>& ids = encoding.ids;
   if (begin == 0) ids = state_->description.leading_ids;
-  state_->raw_tokens.encode(part, ids, [&](std::string_view stretch) {
-    state_->normalized_tokens.encode(stretch, ids, [&](std::string_view ordinary) {
-      state_->encode_ordinary(ordinary, begin > 0 && ordinary.data() == part.data(), encoding);
-    });
-  });
+  state_->encode(part, begin == 0 ? Place::start : Place::after_cut, encoding);
   const std::vector<int32_t>& trailing = state_->description.trailing_ids;
   if (end == text.size()) ids.insert(ids.end(), trailing.begin(), trailing.end());
   return std::move(ids);
@@ -179,8 +154,11 @@ std::string Tokenizer::decode(std::span<const int32_t> ids) const {
   TextStream stream;
   std::string text;
   for (const int32_t id : ids) text += stream.push(token_bytes(id));
+  if (strips_leading_space() && text.starts_with(' ')) text.erase(0, 1);
   return text + stream.finish();
 }
+
+bool Tokenizer::strips_leading_space() const { return state_->description.strips_leading_space; }
 
 std::string_view Tokenizer::token_bytes(int32_t id) const {
   if (id < 0 || id >= vocabulary_size()) {
@@ -189,10 +167,27 @@ std::string_view Tokenizer::token_bytes(int32_t id) const {
   return state_->token_bytes[id];
 }
 
+bool Tokenizer::is_special(int32_t id) const {
+  return id >= 0 && id < vocabulary_size() && state_->special[id];
+}
+
+std::optional<int32_t> Tokenizer::find(std::string_view text) const {
+  return state_->description.find_id(text);
+}
+
+std::optional<int32_t> Tokenizer::eos_id() const {
+  const auto& named = state_->description.named_tokens;
+  const auto found = named.find("eos_token");
+  return found == named.end() ? std::nullopt : find(found->second);
+}
+
 int64_t Tokenizer::vocabulary_size() const { return std::ssize(state_->token_bytes); }
 
 void Tokenizer::save(const std::filesystem::path& folder) const {
-  write_tokenizer_files(folder, state_->files);
+  write_tokenizer_files(folder,
+                        state_->files.empty() ? tokenizer_files_of(description()) : state_->files);
 }
+
+const TokenizerDescription& Tokenizer::description() const { return state_->description; }
 
 }  // namespace ingot

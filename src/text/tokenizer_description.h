@@ -1,34 +1,100 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "ingot/model_source.h"
+#include "text/unicode.h"
 
 namespace ingot {
+
+// Far above any real vocabulary, and small enough for a table indexed by id.
+constexpr int64_t max_token_id = (1 << 22) - 1;
+
+/// How SentencePiece spells a space.
+constexpr std::string_view space_marker = "▁";
 
 /// A token that is found in the text before the text is split into words.
 struct AddedToken {
   std::string text;
   int32_t id = 0;
-  bool normalized = false;  ///< Looked for only in what the other added tokens leave.
+  bool normalized = false;  ///< Looked for in what the other added tokens leave, once normalized.
+  bool special = false;     ///< Gives a text its structure, and is no part of what is said.
+  bool takes_left_space = false;
+  bool takes_right_space = false;
+  bool single_word = false;
 };
 
-/// A tokenizer as its files give it, whichever their format.
+/// One step in rewriting a text.
+struct Normalizer {
+  enum class Kind { normal_form, lower_case, prepend, replace };
+
+  Kind kind = Kind::normal_form;
+  NormalForm form = NormalForm::nfc;
+  std::string pattern;  ///< What is replaced.
+  std::string content;  ///< What replaces it, or is prepended.
+
+  bool operator==(const Normalizer&) const = default;
+};
+
+/// One step in cutting a text into words, at the matches of a pattern.
+struct Splitter {
+  /// What becomes of a match.
+  enum class Behavior { isolated, removed, merged_with_previous, merged_with_next, contiguous };
+
+  std::string pattern;
+  Behavior behavior = Behavior::isolated;
+  bool inverted = false;
+
+  bool operator==(const Splitter&) const = default;
+};
+
+/// Which stretches of text between added tokens get a space before them, if they have none.
+enum class PrefixSpace { never, first, always };
+constexpr std::array<std::string_view, 3> prefix_space_names = {"never", "first", "always"};
+
+/// The keys of tokenizer_config.json that name a token.
+constexpr std::array token_roles = {"bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"};
+
+/// A tokenizer as its files give it, whichever their format. Text passes through it in this order.
 struct TokenizerDescription {
+  std::vector<AddedToken> added_tokens;
+  std::vector<Normalizer> normalizers;
+  PrefixSpace prefix_space = PrefixSpace::never;
+  bool marks_spaces = false;  ///< Replaces each with `space_marker`.
+  std::vector<Splitter> splitters;
+
   /// Words start as bytes, each spelled as a printable character, rather than as characters.
   bool byte_level = false;
-  bool splits_words = false;  ///< With GPT-2's pattern.
-  bool add_prefix_space = false;
-
+  bool byte_fallback = false;  ///< A character with no token becomes tokens such as <0xE2>.
+  std::string unknown_token;
+  bool fuses_unknown = false;
+  bool ignores_merges = false;  ///< For a word that is itself a token.
   std::vector<std::pair<std::string, int32_t>> vocabulary;
   std::vector<std::pair<std::string, std::string>> merges;  ///< The first is applied first.
-  std::vector<AddedToken> added_tokens;
+
   std::vector<int32_t> leading_ids;  ///< These go around every encoded text.
   std::vector<int32_t> trailing_ids;
+
+  bool decodes_space_marker = false;
+  bool strips_leading_space = false;
+
+  /// Texts by role, such as "bos_token".
+  std::map<std::string, std::string> named_tokens;
+
+  /// From two tokens with a space between them. False for any other line.
+  bool add_merge(std::string_view line);
+
+  /// Takes linear time.
+  std::optional<int32_t> find_id(std::string_view text) const;
+
+  /// The text of each token by id, which is empty where no token has the id.
+  std::vector<std::string> spellings() const;
 };
 
 /// The contents of a tokenizer's files, by name.
@@ -40,10 +106,10 @@ TokenizerFiles read_tokenizer_files(const ModelSource& source);
 /// Also removes the folder's other tokenizer files, which could take precedence.
 void write_tokenizer_files(const std::filesystem::path& folder, const TokenizerFiles& files);
 
-/// The files of a tokenizer with one token for each distinct character of `text`.
-TokenizerFiles character_tokenizer_files(std::string_view text);
-
 /// Refuses, by name, any setting that changes ids and is not implemented. `folder` is for errors.
 TokenizerDescription describe_tokenizer(const TokenizerFiles& files, const std::string& folder);
+
+/// For a tokenizer that came from no such files. It may have any part that a GGUF can give it.
+TokenizerFiles tokenizer_files_of(const TokenizerDescription& description);
 
 }  // namespace ingot

@@ -1,5 +1,7 @@
 #include "text/utf8.h"
 
+#include <algorithm>
+
 #include "core/error.h"
 
 namespace ingot {
@@ -35,6 +37,27 @@ std::string to_utf8(char32_t code_point) {
   }
   text[0] = static_cast<char>((0xF00U >> size) | code_point);
   return text;
+}
+
+std::string_view last_character(std::string_view text) {
+  size_t begin = text.size();
+  while (begin > 0 && is_continuation(text[--begin])) {
+  }
+  return text.substr(begin);
+}
+
+std::u32string to_code_points(std::string_view text) {
+  std::u32string code_points;
+  while (!text.empty()) {
+    const Utf8Character character = first_character(text);
+    code_points += character.code_point;
+    text.remove_prefix(character.size_bytes);
+  }
+  return code_points;
+}
+
+bool is_ascii(std::string_view text) {
+  return std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; });
 }
 
 void require_utf8(std::string_view text, std::string_view name, size_t first_offset) {

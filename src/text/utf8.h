@@ -18,7 +18,13 @@ struct Utf8Character {
 /// `text` may not be empty.
 Utf8Character first_character(std::string_view text);
 
+/// The bytes of the last character, or none if `text` is empty.
+std::string_view last_character(std::string_view text);
+
 std::string to_utf8(char32_t code_point);
+std::u32string to_code_points(std::string_view text);
+
+bool is_ascii(std::string_view text);
 
 /// Throws an error that calls the text `name` and gives the first bad byte's offset, counted from
 /// `first_offset`.

@@ -135,16 +135,15 @@ TEST_F(BytePairs, SavingRemovesAnotherTokenizersFiles) {
 
 TEST_F(BytePairs, WhatIsNotImplementedIsRefusedByName) {
   for (const auto& [root, name] :
-       {std::pair{R"(, "normalizer": {"type": "NFC"})", "normalizer.type is \"NFC\""},
-        {R"(, "pre_tokenizer": {"type": "Metaspace"})", "Metaspace"},
+       {std::pair{R"(, "normalizer": {"type": "Nmt"})", "normalizer.type is \"Nmt\""},
+        {R"(, "pre_tokenizer": {"type": "Whitespace"})", "Whitespace"},
         {R"(, "post_processor": {"type": "RobertaProcessing"})", "RobertaProcessing"},
-        {R"(, "added_tokens": [{"id": 8, "content": "x", "lstrip": true}])", "lstrip"}}) {
+        {R"(, "decoder": {"type": "WordPiece"})", "WordPiece"}}) {
     EXPECT_THAT(error_from([&] { load(root); }), HasSubstr(name));
   }
   for (const auto& [model, name] :
        {std::pair{R"(, "type": "Unigram")", "Unigram"},
-        {R"(, "byte_fallback": true)", "byte_fallback"},
-        {R"(, "ignore_merges": true)", "ignore_merges"},
+        {R"(, "end_of_word_suffix": "</w>")", "end_of_word_suffix"},
         {R"(, "dropout": 0.1)", "dropout"},
         {R"(, "merges": ["c a"])", "\"ca\", which its vocabulary lacks"}}) {
     EXPECT_THAT(error_from([&] { load("", model); }), HasSubstr(name));

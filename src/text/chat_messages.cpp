@@ -1,0 +1,112 @@
+#include "text/chat_messages.h"
+
+#include "core/error.h"
+#include "text/jinja/json.h"
+#include "text/utf8.h"
+
+namespace ingot {
+namespace {
+
+using jinja::Dict;
+using jinja::List;
+using jinja::Value;
+
+Value with(const Value& object, std::string_view key, Value value) {
+  Dict members = object.dict();
+  members.set(key, std::move(value));
+  return members;
+}
+
+Value checked_text(const std::string& text) {
+  require_utf8(text, "a message");
+  return text;
+}
+
+Value join_parts(const List& parts, size_t index) {
+  std::string text;
+  for (const Value& part : parts) {
+    if (!part["text"].is_string()) fail("messages[{}].content has a part that is not text", index);
+    text += (&part == parts.data() ? "" : "\n") + part["text"].string();
+  }
+  return text;
+}
+
+Value prepare_calls(const Value& calls, size_t index) {
+  if (!calls.is_list()) fail("messages[{}].tool_calls should be a list", index);
+  List result;
+  for (const Value& call : calls.list()) {
+    const bool is_nested = call["function"].is_dict();
+    Value function = is_nested ? call["function"] : call;
+    if (!function["name"].is_string()) fail("messages[{}] has a tool call with no name", index);
+    if (const Value arguments = function["arguments"]; arguments.is_string()) {
+      const std::string& text = arguments.string();
+      function = with(function, "arguments", jinja::parse_json(text.empty() ? "{}" : text, "a tool call's arguments"));
+    }
+    result.push_back(is_nested ? with(call, "function", function) : function);
+  }
+  return result;
+}
+
+Value prepare_message(const Value& message, size_t index) {
+  if (!message["role"].is_string()) fail("messages[{}] should be an object with a role", index);
+  Dict result;
+  for (const auto& [key, value] : message.dict()) {
+    if (key != "tool_calls") {
+      result.set(key, value);
+    } else if (value.is_true()) {
+      result.set(key, prepare_calls(value, index));
+    }
+  }
+  const Value content = message["content"];
+  if (content.is_absent()) result.set("content", "");
+  // A tool's result may be any list.
+  if (content.is_list() && (message["role"] != "tool" || (content.is_true() && content.list()[0]["type"] == "text"))) {
+    result.set("content", join_parts(content.list(), index));
+  }
+  return result;
+}
+
+}  // namespace
+
+List to_template_messages(std::span<const Message> messages) {
+  List result;
+  for (const Message& message : messages) {
+    List calls;
+    for (const ToolCall& call : message.tool_calls) {
+      Dict entry = {{"type", "function"},
+                    {"function", Dict{{"name", checked_text(call.name)}, {"arguments", call.arguments}}}};
+      if (!call.id.empty()) entry.set("id", checked_text(call.id));
+      calls.emplace_back(entry);
+    }
+    Dict members = {{"role", checked_text(message.role)},
+                    {"content", checked_text(message.content)},
+                    {"tool_calls", calls}};
+    if (!message.tool_call_id.empty()) members.set("tool_call_id", checked_text(message.tool_call_id));
+    if (!message.name.empty()) members.set("name", checked_text(message.name));
+    result.push_back(prepare_message(members, result.size()));
+  }
+  return result;
+}
+
+List parse_template_messages(std::string_view json) {
+  const Value messages = jinja::parse_json(json, "messages");
+  if (!messages.is_list()) fail("messages should be a list");
+  List result;
+  for (const Value& message : messages.list()) result.push_back(prepare_message(message, result.size()));
+  return result;
+}
+
+Value altered_message(const Value& message) {
+  const auto extend = [](const Value& object, std::string_view key) {
+    return with(object, key, object[key].to_string() + "\x01");
+  };
+  if (!message["tool_calls"].is_list()) return extend(message, "content");
+  List calls = message["tool_calls"].list();
+  Value& last = calls.back();
+  last = last["function"].is_dict() ? with(last, "function", extend(last["function"], "name"))
+                                    : extend(last, "name");
+  // Some templates show only the content, and others only the calls.
+  return with(message["content"].is_true() ? extend(message, "content") : message, "tool_calls", calls);
+}
+
+}  // namespace ingot
