@@ -33,7 +33,7 @@ struct Message {
 
 struct ChatOptions {
   bool add_generation_prompt = true;  ///< Ends the text by opening the assistant's turn.
-  std::string tools;      ///< A JSON list in OpenAI's form, or empty.
+  std::string tools;                  ///< A JSON list in OpenAI's form, or empty.
   std::string variables;  ///< A JSON object such as {"enable_thinking": false}, or empty.
 };
 

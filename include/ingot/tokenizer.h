@@ -14,6 +14,7 @@
 namespace ingot {
 
 struct TokenizerDescription;
+struct TokenTrie;
 
 struct EncodeOptions {
   /// Those that the tokenizer puts around every text, such as BOS. A chat template writes its own.
@@ -71,6 +72,7 @@ class Tokenizer {
 
   /// For the library's own use.
   const TokenizerDescription& description() const;
+  const TokenTrie& trie() const;
 
  private:
   struct State;

@@ -123,7 +123,8 @@ void BytePairEncoder::append_characters(std::string_view word, std::vector<int32
     word.remove_prefix(text.size());
     if (const auto found = ids_.find(text); found != ids_.end()) {
       ids.push_back(found->second);
-    } else if (std::ranges::all_of(text, [&](char byte) { return byte_ids_[byte & 0xFF].has_value(); })) {
+    } else if (std::ranges::all_of(text,
+                                   [&](char byte) { return byte_ids_[byte & 0xFF].has_value(); })) {
       append_bytes(text, ids);
     } else if (!unknown_id_) {
       fail("the tokenizer has no token for the character {:?} (U+{:04X})", text,

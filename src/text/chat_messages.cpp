@@ -40,7 +40,8 @@ Value prepare_calls(const Value& calls, size_t index) {
     if (!function["name"].is_string()) fail("messages[{}] has a tool call with no name", index);
     if (const Value arguments = function["arguments"]; arguments.is_string()) {
       const std::string& text = arguments.string();
-      function = with(function, "arguments", jinja::parse_json(text.empty() ? "{}" : text, "a tool call's arguments"));
+      function = with(function, "arguments",
+                      jinja::parse_json(text.empty() ? "{}" : text, "a tool call's arguments"));
     }
     result.push_back(is_nested ? with(call, "function", function) : function);
   }
@@ -60,7 +61,8 @@ Value prepare_message(const Value& message, size_t index) {
   const Value content = message["content"];
   if (content.is_absent()) result.set("content", "");
   // A tool's result may be any list.
-  if (content.is_list() && (message["role"] != "tool" || (content.is_true() && content.list()[0]["type"] == "text"))) {
+  if (content.is_list() &&
+      (message["role"] != "tool" || (content.is_true() && content.list()[0]["type"] == "text"))) {
     result.set("content", join_parts(content.list(), index));
   }
   return result;
@@ -73,15 +75,17 @@ List to_template_messages(std::span<const Message> messages) {
   for (const Message& message : messages) {
     List calls;
     for (const ToolCall& call : message.tool_calls) {
-      Dict entry = {{"type", "function"},
-                    {"function", Dict{{"name", checked_text(call.name)}, {"arguments", call.arguments}}}};
+      Dict entry = {
+          {"type", "function"},
+          {"function", Dict{{"name", checked_text(call.name)}, {"arguments", call.arguments}}}};
       if (!call.id.empty()) entry.set("id", checked_text(call.id));
       calls.emplace_back(entry);
     }
     Dict members = {{"role", checked_text(message.role)},
                     {"content", checked_text(message.content)},
                     {"tool_calls", calls}};
-    if (!message.tool_call_id.empty()) members.set("tool_call_id", checked_text(message.tool_call_id));
+    if (!message.tool_call_id.empty())
+      members.set("tool_call_id", checked_text(message.tool_call_id));
     if (!message.name.empty()) members.set("name", checked_text(message.name));
     result.push_back(prepare_message(members, result.size()));
   }
@@ -92,7 +96,8 @@ List parse_template_messages(std::string_view json) {
   const Value messages = jinja::parse_json(json, "messages");
   if (!messages.is_list()) fail("messages should be a list");
   List result;
-  for (const Value& message : messages.list()) result.push_back(prepare_message(message, result.size()));
+  for (const Value& message : messages.list())
+    result.push_back(prepare_message(message, result.size()));
   return result;
 }
 
@@ -106,7 +111,8 @@ Value altered_message(const Value& message) {
   last = last["function"].is_dict() ? with(last, "function", extend(last["function"], "name"))
                                     : extend(last, "name");
   // Some templates show only the content, and others only the calls.
-  return with(message["content"].is_true() ? extend(message, "content") : message, "tool_calls", calls);
+  return with(message["content"].is_true() ? extend(message, "content") : message, "tool_calls",
+              calls);
 }
 
 }  // namespace ingot

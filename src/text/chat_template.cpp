@@ -34,7 +34,8 @@ size_t common_prefix(const auto& first, const auto& second) {
 }
 
 /// The place within `range` where `text` agrees furthest back with the end of `prompt`. It need not
-/// start with all of it: templates move the system message, and drop the reasoning of earlier turns.
+/// start with all of it: templates move the system message, and drop the reasoning of earlier
+/// turns.
 size_t end_of_prompt(std::string_view text, ByteRange range, std::string_view prompt) {
   if (text.starts_with(prompt) && prompt.size() <= range.end) return prompt.size();
   // Where a prompt ends in something that a finished turn lacks, such as <think>, they part there.
@@ -43,7 +44,9 @@ size_t end_of_prompt(std::string_view text, ByteRange range, std::string_view pr
   const std::string_view tail = prompt.substr(prompt.size() - std::min<size_t>(prompt.size(), 256));
   for (size_t offset = range.begin; offset <= range.end; ++offset) {
     const std::string_view before = text.substr(0, offset);
-    const size_t length = std::mismatch(tail.rbegin(), tail.rend(), before.rbegin(), before.rend()).first - tail.rbegin();
+    const size_t length =
+        std::mismatch(tail.rbegin(), tail.rend(), before.rbegin(), before.rend()).first -
+        tail.rbegin();
     if (length > longest) std::tie(best, longest) = std::pair(offset, length);
   }
   return best;
@@ -130,12 +133,19 @@ ChatTemplate ChatTemplate::load(const ModelSource& source) {
   fail("{} has no chat template. Use a model that was tuned for chat.", source.name());
 }
 
-std::string ChatTemplate::render(std::span<const Message> messages, const ChatOptions& options) const {
-  return state_->render(to_template_messages(messages), state_->variables(options), options.add_generation_prompt).text;
+std::string ChatTemplate::render(std::span<const Message> messages,
+                                 const ChatOptions& options) const {
+  return state_
+      ->render(to_template_messages(messages), state_->variables(options),
+               options.add_generation_prompt)
+      .text;
 }
 
 std::string ChatTemplate::render_json(std::string_view messages, const ChatOptions& options) const {
-  return state_->render(parse_template_messages(messages), state_->variables(options), options.add_generation_prompt).text;
+  return state_
+      ->render(parse_template_messages(messages), state_->variables(options),
+               options.add_generation_prompt)
+      .text;
 }
 
 MarkedChat ChatTemplate::mark_json(std::string_view json, const ChatOptions& options) const {
@@ -156,8 +166,10 @@ MarkedChat ChatTemplate::mark_json(std::string_view json, const ChatOptions& opt
     const size_t inside = common_prefix(text, other);
     if (other == text || inside < done) continue;
     altered.resize(index);
-    const size_t begin = index == 0 ? inside - std::min(inside, messages[0]["content"].to_string().size())
-                                    : end_of_prompt(text, {done, inside}, state_->render(altered, variables, true).text);
+    const size_t begin =
+        index == 0
+            ? inside - std::min(inside, messages[0]["content"].to_string().size())
+            : end_of_prompt(text, {done, inside}, state_->render(altered, variables, true).text);
     done = std::min(text.find(closing, inside), text.size());
     done = std::min(done + closing.size(), text.size());
     ranges.push_back({begin, done});
@@ -188,14 +200,16 @@ void ChatTemplate::save(const std::filesystem::path& folder) const {
 
 EncodedChat encode_chat(const Tokenizer& tokenizer, const MarkedChat& chat) {
   const auto encode_to = [&](size_t end) {
-    return tokenizer.encode(std::string_view(chat.text).substr(0, end), {.add_special_tokens = false});
+    return tokenizer.encode(std::string_view(chat.text).substr(0, end),
+                            {.add_special_tokens = false});
   };
   EncodedChat result = {encode_to(chat.text.size())};
   result.by_assistant.resize(result.ids.size());
   // Normalizers move bytes, so a place is found by the tokens of the text before it.
   for (const auto& [begin, end] : chat.assistant_ranges) {
     const std::vector<int32_t> through = encode_to(end);
-    const size_t last = std::min({common_prefix(result.ids, through) + 1, through.size(), result.ids.size()});
+    const size_t last =
+        std::min({common_prefix(result.ids, through) + 1, through.size(), result.ids.size()});
     for (size_t index = common_prefix(result.ids, encode_to(begin)); index < last; ++index) {
       result.by_assistant[index] = true;
     }

@@ -70,14 +70,17 @@ std::vector<Normalizer> sentencepiece_normalizers(bool prepends) {
 }
 
 /// SentencePiece joins whichever neighbours make the token with the best score. Among equals, as
-/// runs of spaces are, taking the longest left part makes tokens grow from the left as they do there.
+/// runs of spaces are, taking the longest left part makes tokens grow from the left as they do
+/// there.
 void derive_merges(const GgufValue& score_list, std::span<const int64_t> types,
                    TokenizerDescription& result) {
   const std::vector<float> scores = score_list.numbers();
-  if (scores.size() != types.size() || std::ranges::any_of(scores, [](float x) { return std::isnan(x); })) {
+  if (scores.size() != types.size() ||
+      std::ranges::any_of(scores, [](float x) { return std::isnan(x); })) {
     score_list.reject("but should have a number for each token");
   }
-  std::unordered_map<std::string_view, int32_t> ids(result.vocabulary.begin(), result.vocabulary.end());
+  std::unordered_map<std::string_view, int32_t> ids(result.vocabulary.begin(),
+                                                    result.vocabulary.end());
   std::vector<std::tuple<float, size_t, std::string_view>> pairs;
   for (const auto& [text, id] : result.vocabulary) {
     const std::string_view token = text;
@@ -117,7 +120,8 @@ void read_byte_level(const Gguf& file, TokenizerDescription& result) {
   result.byte_level = true;
   result.splitters = splitting->splitters();
   result.ignores_merges = splitting->ignores_merges;
-  if (file[nfc_key].boolean_or(splitting->pattern == qwen2_pattern)) result.normalizers.emplace_back();
+  if (file[nfc_key].boolean_or(splitting->pattern == qwen2_pattern))
+    result.normalizers.emplace_back();
 }
 
 [[noreturn]] void refuse(std::string_view what) {
@@ -148,7 +152,8 @@ void write_sentencepiece(const TokenizerDescription& description, std::vector<st
     refuse("with this normalizer");
   }
   if (description.normalizers.empty() && description.marks_spaces) {
-    metadata.set_text(prefix_space_key, prefix_space_names[static_cast<int>(description.prefix_space)]);
+    metadata.set_text(prefix_space_key,
+                      prefix_space_names[static_cast<int>(description.prefix_space)]);
   } else if (description.normalizers.empty()) {
     if (description.find_id(space_marker)) refuse("that tells ▁ from a space");
     std::ranges::replace(tokens, " ", std::string(space_marker));
@@ -176,7 +181,8 @@ void write_roles(const TokenizerDescription& description, GgufMetadata& metadata
     if (named == description.named_tokens.end()) continue;
     if (const auto id = description.find_id(named->second)) metadata.set_integer(key, *id);
   }
-  for (const auto& [role, ids] : {std::pair{"bos", description.leading_ids}, {"eos", description.trailing_ids}}) {
+  for (const auto& [role, ids] :
+       {std::pair{"bos", description.leading_ids}, {"eos", description.trailing_ids}}) {
     if (ids.size() > 1) refuse("that adds several tokens at one end of a text");
     metadata.set_boolean(fmt::format("tokenizer.ggml.add_{}_token", role), !ids.empty());
     if (!ids.empty()) metadata.set_integer(fmt::format("tokenizer.ggml.{}_token_id", role), ids[0]);

@@ -5,6 +5,7 @@
 #include <optional>
 #include <queue>
 #include <unordered_map>
+#include <utility>
 
 #include "core/error.h"
 #include "text/byte_pair.h"
@@ -156,7 +157,7 @@ class MergeLearner {
 }  // namespace
 
 TokenizerDescription learn_merges(std::span<const std::string_view> texts,
-                                     int64_t vocabulary_size) {
+                                  int64_t vocabulary_size) {
   if (vocabulary_size < least_vocabulary_size) {
     fail("a vocabulary of {} is too small: the bytes and {} already take {} tokens",
          vocabulary_size, end_of_text, least_vocabulary_size);
@@ -184,7 +185,8 @@ TokenizerDescription learn_characters(std::string_view text) {
   }
   TokenizerDescription result;
   for (char32_t code_point = 0; code_point < seen.size(); ++code_point) {
-    if (seen[code_point]) result.vocabulary.emplace_back(to_utf8(code_point), result.vocabulary.size());
+    if (seen[code_point])
+      result.vocabulary.emplace_back(to_utf8(code_point), result.vocabulary.size());
   }
   return result;
 }

@@ -36,7 +36,8 @@ std::string translate(std::string_view expression) {
 std::string Pattern::literal(std::string_view text) {
   std::string expression;
   for (const char byte : text) {
-    if (std::string_view(R"(\^$.|?*+()[]{})").find(byte) != std::string_view::npos) expression += '\\';
+    if (std::string_view(R"(\^$.|?*+()[]{})").find(byte) != std::string_view::npos)
+      expression += '\\';
     expression += byte;
   }
   return expression;
@@ -48,8 +49,8 @@ Pattern::Pattern(std::string_view expression) {
   const std::string translated = translate(expression);
   // \C could end a match inside a character.
   constexpr uint32_t options = PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C;
-  pcre2_code* code = pcre2_compile(units_of(translated), translated.size(), options,
-                                   &error_code, &offset, nullptr);
+  pcre2_code* code = pcre2_compile(units_of(translated), translated.size(), options, &error_code,
+                                   &offset, nullptr);
   if (code == nullptr) fail("the pattern {} is invalid: {}", expression, describe(error_code));
   code_ = std::shared_ptr<pcre2_code>(code, pcre2_code_free);
   // Where this fails, matching is interpreted instead.
@@ -57,7 +58,7 @@ Pattern::Pattern(std::string_view expression) {
 }
 
 void Pattern::scan(std::string_view text,
-                    const std::function<void(std::string_view, bool)>& visit) const {
+                   const std::function<void(std::string_view, bool)>& visit) const {
   const auto* code = static_cast<const pcre2_code*>(code_.get());
   const std::unique_ptr<pcre2_match_data, void (*)(pcre2_match_data*)> match(
       pcre2_match_data_create_from_pattern(code, nullptr), pcre2_match_data_free);

@@ -16,7 +16,8 @@ class Pattern {
   static std::string literal(std::string_view text);
 
   /// Visits, in order, each match and each stretch between matches. `text` must be valid UTF-8.
-  void scan(std::string_view text, const std::function<void(std::string_view piece, bool matches)>& visit) const;
+  void scan(std::string_view text,
+            const std::function<void(std::string_view piece, bool matches)>& visit) const;
 
  private:
   std::shared_ptr<void> code_;

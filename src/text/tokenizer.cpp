@@ -1,6 +1,7 @@
 #include "ingot/tokenizer.h"
 
 #include <algorithm>
+#include <mutex>
 #include <unordered_map>
 
 #include "core/error.h"
@@ -9,6 +10,7 @@
 #include "text/gguf_vocabulary.h"
 #include "text/learn_merges.h"
 #include "text/text_stream.h"
+#include "text/token_trie.h"
 #include "text/tokenizer_description.h"
 #include "text/utf8.h"
 #include "text/word_splitter.h"
@@ -89,7 +91,8 @@ struct Tokenizer::State {
       return text.substr(offset - before, before + token.text.size()).find(token.text) !=
              std::string_view::npos;
     };
-    return words.can_cut(text, offset) && std::ranges::none_of(description.added_tokens, touches_cut);
+    return words.can_cut(text, offset) &&
+           std::ranges::none_of(description.added_tokens, touches_cut);
   }
 
   TokenizerFiles files;  // Empty if it was not read from them.
@@ -100,15 +103,19 @@ struct Tokenizer::State {
   std::vector<bool> special = std::vector<bool>(token_bytes.size());
   AddedTokenFinder raw_tokens{added_tokens(false)};
   AddedTokenFinder normalized_tokens{added_tokens(true)};
+  mutable std::once_flag trie_once;  // Only grammars need it.
+  mutable std::optional<TokenTrie> trie;
 };
 
 Tokenizer Tokenizer::load(const ModelSource& source) {
   if (source.is_gguf()) {
-    return Tokenizer(std::make_shared<State>(read_vocabulary(Gguf(source.gguf_path())), source.name()));
+    return Tokenizer(
+        std::make_shared<State>(read_vocabulary(Gguf(source.gguf_path())), source.name()));
   }
   TokenizerFiles files = read_tokenizer_files(source);
   TokenizerDescription description = describe_tokenizer(files, source.name());
-  return Tokenizer(std::make_shared<State>(std::move(description), source.name(), std::move(files)));
+  return Tokenizer(
+      std::make_shared<State>(std::move(description), source.name(), std::move(files)));
 }
 
 Tokenizer Tokenizer::from_characters(std::string_view text) {
@@ -189,5 +196,16 @@ void Tokenizer::save(const std::filesystem::path& folder) const {
 }
 
 const TokenizerDescription& Tokenizer::description() const { return state_->description; }
+
+const TokenTrie& Tokenizer::trie() const {
+  std::call_once(state_->trie_once, [&] {
+    std::vector<std::string_view> tokens(vocabulary_size());
+    for (int32_t id = 0; id < vocabulary_size(); ++id) {
+      if (!is_special(id)) tokens[id] = token_bytes(id);
+    }
+    state_->trie.emplace(tokens);
+  });
+  return *state_->trie;
+}
 
 }  // namespace ingot

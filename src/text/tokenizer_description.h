@@ -59,7 +59,8 @@ enum class PrefixSpace { never, first, always };
 constexpr std::array<std::string_view, 3> prefix_space_names = {"never", "first", "always"};
 
 /// The keys of tokenizer_config.json that name a token.
-constexpr std::array token_roles = {"bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"};
+constexpr std::array token_roles = {"bos_token", "eos_token", "unk_token", "sep_token",
+                                    "pad_token", "cls_token", "mask_token"};
 
 /// A tokenizer as its files give it, whichever their format. Text passes through it in this order.
 struct TokenizerDescription {

@@ -39,10 +39,11 @@ json normalizer_of(const TokenizerDescription& description) {
 json pre_tokenizer_of(const TokenizerDescription& description) {
   json steps = json::array();
   if (description.marks_spaces) {
-    steps.push_back({{"type", "Metaspace"},
-                     {"replacement", space_marker},
-                     {"prepend_scheme", prefix_space_names[static_cast<int>(description.prefix_space)]},
-                     {"split", false}});
+    steps.push_back(
+        {{"type", "Metaspace"},
+         {"replacement", space_marker},
+         {"prepend_scheme", prefix_space_names[static_cast<int>(description.prefix_space)]},
+         {"split", false}});
   }
   bool splits_words = false;
   for (const Splitter& step : description.splitters) {

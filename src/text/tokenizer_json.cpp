@@ -41,7 +41,7 @@ std::string read_pattern(const JsonValue& pattern) {
 
 Normalizer read_normalizer(const JsonValue& step) {
   using enum Normalizer::Kind;
-  const std::string& type = step["type"].text();
+  const std::string type = step["type"].text();
   if (type == "Lowercase") return {lower_case};
   if (type == "Prepend") return {.kind = prepend, .content = step["prepend"].text()};
   if (type == "Replace") {
@@ -61,7 +61,7 @@ PrefixSpace read_metaspace(const JsonValue& step) {
 
 void read_pre_tokenizer(const JsonValue& step, TokenizerDescription& result) {
   using enum Splitter::Behavior;
-  const std::string& type = step["type"].text();
+  const std::string type = step["type"].text();
   const bool is_first = result.splitters.empty() && !result.marks_spaces;
   if (result.byte_level) step["type"].reject("which is not implemented after ByteLevel");
   if (type == "Split") {
@@ -71,8 +71,9 @@ void read_pre_tokenizer(const JsonValue& step, TokenizerDescription& result) {
     result.splitters.push_back(
         {read_pattern(step["pattern"]), behavior, step["invert"].boolean_or(false)});
   } else if (type == "Digits") {
-    result.splitters.push_back({std::string(digit_pattern),
-                                step["individual_digits"].boolean_or(false) ? isolated : contiguous});
+    result.splitters.push_back(
+        {std::string(digit_pattern),
+         step["individual_digits"].boolean_or(false) ? isolated : contiguous});
   } else if (type == "ByteLevel") {
     result.byte_level = true;
     if (step["add_prefix_space"].boolean_or(true)) {
@@ -93,7 +94,7 @@ void read_pre_tokenizer(const JsonValue& step, TokenizerDescription& result) {
 }
 
 void read_decoder(const JsonValue& step, TokenizerDescription& result) {
-  const std::string& type = step["type"].text();
+  const std::string type = step["type"].text();
   if (type == "Fuse" || (type == "ByteLevel" && result.byte_level)) return;
   if (type == "ByteFallback" && !result.byte_level) return;
   if (type == "Metaspace") {
@@ -171,8 +172,10 @@ AddedToken read_added_token(const JsonValue& token, int32_t id) {
   const auto flag = [&](const char* name) {
     return !token.is_text() && token[name].boolean_or(false);
   };
-  return {read_token_text(token), id,           flag("normalized"), flag("special"),
-          flag("lstrip"),         flag("rstrip"), flag("single_word")};
+  return {read_token_text(token), id,
+          flag("normalized"),     flag("special"),
+          flag("lstrip"),         flag("rstrip"),
+          flag("single_word")};
 }
 
 void read_tokenizer_json(const JsonValue& root, TokenizerDescription& result) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <utility>
 
 #include "core/error.h"
 
@@ -23,12 +24,14 @@ constexpr std::array<std::string_view, 7> comparisons = {"==", "!=", "<", "<=", 
 }  // namespace
 
 ExpressionParser::Nesting::Nesting(ExpressionParser& parser) : depth_(parser.depth_) {
-  if (++depth_ > max_nesting) parser.reject(fmt::format("it is nested more than {} deep", max_nesting));
+  if (++depth_ > max_nesting)
+    parser.reject(fmt::format("it is nested more than {} deep", max_nesting));
 }
 
 bool ExpressionParser::sees(std::string_view text, size_t ahead) const {
   const Token& token = peek(ahead);
-  return (token.kind == Token::Kind::symbol || token.kind == Token::Kind::name) && token.text == text;
+  return (token.kind == Token::Kind::symbol || token.kind == Token::Kind::name) &&
+         token.text == text;
 }
 
 bool ExpressionParser::accept(std::string_view text) {
@@ -57,7 +60,8 @@ void ExpressionParser::reject_token(std::string_view wanted) const {
 Node ExpressionParser::finish(Node node) const {
   node.line = node.children.empty() ? peek().line : node.children[0].line;
   for (const Node& child : node.children) node.height = std::max(node.height, child.height + 1);
-  if (node.height > max_height) reject(fmt::format("it chains more than {} operations", max_height));
+  if (node.height > max_height)
+    reject(fmt::format("it chains more than {} operations", max_height));
   return node;
 }
 
@@ -65,7 +69,8 @@ Node ExpressionParser::tuple_of(Part part) {
   Node first = (this->*part)();
   if (!sees(",")) return first;
   Node tuple = make(Kind::tuple, "", std::move(first));
-  while (accept(",") && !sees(")") && !sees("%}") && !sees("}}")) tuple.children.push_back((this->*part)());
+  while (accept(",") && !sees(")") && !sees("%}") && !sees("}}"))
+    tuple.children.push_back((this->*part)());
   return finish(std::move(tuple));
 }
 
@@ -74,7 +79,8 @@ Node ExpressionParser::expression() {
   Node node = disjunction();
   while (accept("if")) {
     Node condition = disjunction();
-    node = make(Kind::conditional, "", std::move(condition), std::move(node), accept("else") ? expression() : literal({}));
+    node = make(Kind::conditional, "", std::move(condition), std::move(node),
+                accept("else") ? expression() : literal({}));
   }
   return node;
 }
@@ -103,9 +109,11 @@ Node ExpressionParser::comparison() {
   while (true) {
     const bool is_negated = sees("in", 1) && accept("not");
     if (std::ranges::none_of(comparisons, [&](auto symbol) { return sees(symbol); })) break;
-    if (chain) left = Node((chain->kind == Kind::both ? chain->children[1] : *chain).children.back());
+    if (chain)
+      left = Node((chain->kind == Kind::both ? chain->children[1] : *chain).children.back());
     const std::string symbol = take().text;
-    Node link = make(Kind::binary, is_negated ? "not in" : symbol, std::exchange(left, {}), arithmetic(0));
+    Node link =
+        make(Kind::binary, is_negated ? "not in" : symbol, std::exchange(left, {}), arithmetic(0));
     // The shared operand is copied, which nested chains could do without end.
     if (chain && link.children[0].height > 8) reject("a chained comparison is too complex");
     chain = chain ? make(Kind::both, "", *std::move(chain), std::move(link)) : std::move(link);
@@ -116,7 +124,8 @@ Node ExpressionParser::comparison() {
 Node ExpressionParser::arithmetic(size_t level) {
   if (level == arithmetic_levels.size()) {
     Node node = unary();
-    while (sees("|") || sees("is")) node = take().text == "|" ? filter(std::move(node)) : test(std::move(node));
+    while (sees("|") || sees("is"))
+      node = take().text == "|" ? filter(std::move(node)) : test(std::move(node));
     return node;
   }
   Node node = arithmetic(level + 1);
@@ -173,8 +182,9 @@ Node ExpressionParser::collection(Node node, std::string_view closing) {
 Node ExpressionParser::postfix(Node node) {
   while (true) {
     if (accept(".")) {
-      node = peek().kind == Token::Kind::number ? make(Kind::item, "", std::move(node), primary())
-                                                : make(Kind::attribute, expect_name(), std::move(node));
+      node = peek().kind == Token::Kind::number
+                 ? make(Kind::item, "", std::move(node), primary())
+                 : make(Kind::attribute, expect_name(), std::move(node));
     } else if (accept("[")) {
       node = subscript(std::move(node));
     } else if (sees("(")) {

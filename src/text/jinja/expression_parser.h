@@ -25,7 +25,9 @@ class ExpressionParser {
     int& depth_;
   };
 
-  const Token& peek(size_t ahead = 0) const { return tokens_[std::min(place_ + ahead, tokens_.size() - 1)]; }
+  const Token& peek(size_t ahead = 0) const {
+    return tokens_[std::min(place_ + ahead, tokens_.size() - 1)];
+  }
   const Token& take() { return tokens_[std::min(place_++, tokens_.size() - 1)]; }
 
   /// Whether a token is this symbol or name.

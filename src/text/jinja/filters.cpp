@@ -93,19 +93,22 @@ Value select(std::string_view name, const Value& subject, const Arguments& argum
   List items = subject.is_true() ? subject.items() : List();
   std::erase_if(items, [&](const Value& item) {
     const Value value = follow(item, path);
-    return (test.is_undefined() ? value.is_true() : apply_test(test.string(), value, rest)) == name.starts_with("reject");
+    return (test.is_undefined() ? value.is_true() : apply_test(test.string(), value, rest)) ==
+           name.starts_with("reject");
   });
   return items;
 }
 
 Value map(const Value& subject, const Arguments& arguments) {
   const Value filter = arguments.get(0);
-  if (filter.is_string() && maps_items(filter.string())) fail("map cannot apply {}", filter.string());
+  if (filter.is_string() && maps_items(filter.string()))
+    fail("map cannot apply {}", filter.string());
   const Arguments rest = without_first(arguments, 1);
   List items = subject.is_true() ? subject.items() : List();
   size_t size_bytes = 0;
   for (Value& item : items) {
-    item = filter.is_undefined() ? follow(item, arguments.get(0, "attribute")) : apply_filter(filter.string(), item, rest);
+    item = filter.is_undefined() ? follow(item, arguments.get(0, "attribute"))
+                                 : apply_filter(filter.string(), item, rest);
     if (item.is_undefined() && filter.is_undefined()) item = arguments.get(0, "default");
     require_size(size_bytes += item.size_bytes());
   }
@@ -134,12 +137,16 @@ List sorted(List items, const Ordering& ordering) {
 }
 
 Value apply_to_items(std::string_view name, const Value& subject, const Arguments& arguments) {
-  const auto flag = [&](size_t place, std::string_view key) { return arguments.get(place, key).is_true(); };
+  const auto flag = [&](size_t place, std::string_view key) {
+    return arguments.get(place, key).is_true();
+  };
   if (name == "map") return map(subject, arguments);
-  if (name.starts_with("select") || name.starts_with("reject")) return select(name, subject, arguments);
+  if (name.starts_with("select") || name.starts_with("reject"))
+    return select(name, subject, arguments);
   List items = subject.items();
   if (name == "sort") {
-    return sorted(items, {arguments.get(2, "attribute"), flag(1, "case_sensitive"), flag(0, "reverse")});
+    return sorted(items,
+                  {arguments.get(2, "attribute"), flag(1, "case_sensitive"), flag(0, "reverse")});
   }
   if (name == "join") {
     for (Value& item : items) item = follow(item, arguments.get(1, "attribute")).to_string();
@@ -147,10 +154,12 @@ Value apply_to_items(std::string_view name, const Value& subject, const Argument
   }
   if (name == "sum") {
     Value total = arguments.get(1, "start", 0).is_number() ? arguments.get(1, "start", 0) : Value();
-    for (const Value& item : items) total = apply_operator("+", total, follow(item, arguments.get(0, "attribute")));
+    for (const Value& item : items)
+      total = apply_operator("+", total, follow(item, arguments.get(0, "attribute")));
     return total;
   }
-  const Ordering ordering = {arguments.get(1, "attribute"), flag(0, "case_sensitive"), name == "max"};
+  const Ordering ordering = {arguments.get(1, "attribute"), flag(0, "case_sensitive"),
+                             name == "max"};
   if (name != "unique") return get_item(sorted(items, ordering), 0);
   Dict firsts;
   for (const Value& item : items) {
@@ -162,8 +171,9 @@ Value apply_to_items(std::string_view name, const Value& subject, const Argument
 }  // namespace
 
 bool maps_items(std::string_view filter) {
-  constexpr std::array<std::string_view, 11> names = {"map",  "select", "reject", "selectattr", "rejectattr", "sort",
-                                                      "join", "sum",    "min",    "max",        "unique"};
+  constexpr std::array<std::string_view, 11> names = {
+      "map",  "select", "reject", "selectattr", "rejectattr", "sort",
+      "join", "sum",    "min",    "max",        "unique"};
   return std::ranges::count(names, filter) > 0;
 }
 
@@ -176,18 +186,22 @@ Value apply_filter(std::string_view name, const Value& subject, const Arguments&
     return call_method(subject.to_string(), name, arguments);
   }
   if (name == "default" || name == "d") {
-    const bool lacks = arguments.get(1, "boolean").is_true() ? !subject.is_true() : subject.is_undefined();
+    const bool lacks =
+        arguments.get(1, "boolean").is_true() ? !subject.is_true() : subject.is_undefined();
     return lacks ? arguments.get(0, "default_value", "") : subject;
   }
   if (maps_items(name)) return apply_to_items(name, subject, arguments);
   if (name == "list") return subject.items();
   if (name == "first" || name == "last") return get_item(subject.items(), name == "first" ? 0 : -1);
-  if (name == "reverse") return get_slice(subject.is_string() ? subject : subject.items(), nullptr, nullptr, -1);
-  if (name == "items") return subject.is_undefined() ? List() : call_method(subject.dict(), "items");
+  if (name == "reverse")
+    return get_slice(subject.is_string() ? subject : subject.items(), nullptr, nullptr, -1);
+  if (name == "items")
+    return subject.is_undefined() ? List() : call_method(subject.dict(), "items");
   if (name == "dictsort") {
-    return sorted(call_method(subject.dict(), "items").list(),
-                  {arguments.get(1, "by") == "value" ? 1 : 0, arguments.get(0, "case_sensitive").is_true(),
-                   arguments.get(2, "reverse").is_true()});
+    return sorted(
+        call_method(subject.dict(), "items").list(),
+        {arguments.get(1, "by") == "value" ? 1 : 0, arguments.get(0, "case_sensitive").is_true(),
+         arguments.get(2, "reverse").is_true()});
   }
   if (name == "int") return to_number(subject, true, arguments.get(0, "default", 0));
   if (name == "float") return to_number(subject, false, arguments.get(0, "default", 0.0));
@@ -205,7 +219,8 @@ bool apply_test(std::string_view name, const Value& subject, const Arguments& ar
   if (name == "string") return subject.is_string();
   if (name == "mapping") return subject.is_dict();
   if (name == "boolean") return subject.is_boolean();
-  if (name == "true" || name == "false") return subject.is_boolean() && subject.is_true() == (name == "true");
+  if (name == "true" || name == "false")
+    return subject.is_boolean() && subject.is_true() == (name == "true");
   if (name == "number") return subject.is_number();
   if (name == "integer") return subject.is_integer() && !subject.is_boolean();
   if (name == "float") return subject.is_number() && !subject.is_integer();
@@ -213,14 +228,23 @@ bool apply_test(std::string_view name, const Value& subject, const Arguments& ar
   if (name == "iterable" || name == "sequence") {
     return subject.is_string() || subject.is_list() || subject.is_dict() || subject.is_undefined();
   }
-  if (name == "odd" || name == "even") return apply_operator("%", subject.number(), 2) == (name == "odd" ? 1 : 0);
+  if (name == "odd" || name == "even")
+    return apply_operator("%", subject.number(), 2) == (name == "odd" ? 1 : 0);
 
   const Value other = arguments.get(0);
   if (name == "divisibleby") return apply_operator("%", subject.number(), other) == 0;
   if (name == "sameas") return subject.type_name() == other.type_name() && subject == other;
-  constexpr auto operators = std::to_array<std::pair<std::string_view, std::string_view>>(
-      {{"eq", "=="}, {"equalto", "=="}, {"ne", "!="}, {"lt", "<"}, {"lessthan", "<"}, {"le", "<="},
-       {"gt", ">"}, {"greaterthan", ">"}, {"ge", ">="}, {"in", "in"}});
+  constexpr auto operators =
+      std::to_array<std::pair<std::string_view, std::string_view>>({{"eq", "=="},
+                                                                    {"equalto", "=="},
+                                                                    {"ne", "!="},
+                                                                    {"lt", "<"},
+                                                                    {"lessthan", "<"},
+                                                                    {"le", "<="},
+                                                                    {"gt", ">"},
+                                                                    {"greaterthan", ">"},
+                                                                    {"ge", ">="},
+                                                                    {"in", "in"}});
   for (const auto& [word, symbol] : operators) {
     if (name == word || name == symbol) return apply_operator(symbol, subject, other).is_true();
   }

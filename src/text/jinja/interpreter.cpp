@@ -1,6 +1,7 @@
 #include "text/jinja/interpreter.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/error.h"
 #include "text/jinja/builtins.h"
@@ -69,7 +70,8 @@ class Interpreter {
   Value look_up(const std::string& name) {
     charge(name.size());
     for (const Scope* scope = scope_.get(); scope != nullptr; scope = scope->outer.get()) {
-      if (const auto found = scope->variables.find(name); found != scope->variables.end()) return found->second;
+      if (const auto found = scope->variables.find(name); found != scope->variables.end())
+        return found->second;
     }
     const Value* global = globals_.find_name(name);
     return global != nullptr ? *global : Value();
@@ -153,7 +155,8 @@ class Interpreter {
     const Value subject = node.kind == Kind::call ? evaluate_defined(first) : evaluate(first);
     const Arguments arguments = evaluate_all(std::span(node.children).subspan(1));
     size_t argument_bytes = 0;
-    for (const Value& value : arguments.positional) argument_bytes += value.size_bytes() - Value().size_bytes();
+    for (const Value& value : arguments.positional)
+      argument_bytes += value.size_bytes() - Value().size_bytes();
     for (const auto& [name, value] : arguments.named) argument_bytes += value.size_bytes();
     line_ = node.line;
     if (node.kind == Kind::test) {
@@ -161,12 +164,15 @@ class Interpreter {
       return apply_test(node.name, subject, arguments);
     }
     // Long conversations take these of `messages` once for each message.
-    const bool is_quick = node.kind == Kind::filter && subject.is_list() && (node.name == "length" || node.name == "count");
+    const bool is_quick = node.kind == Kind::filter && subject.is_list() &&
+                          (node.name == "length" || node.name == "count");
     if (!is_quick) charge(subject.size_bytes() + argument_bytes);
     if (node.kind == Kind::filter && maps_items(node.name) && !subject.is_absent()) {
-      charge(std::min<double>(static_cast<double>(subject.length()) * argument_bytes, max_steps * bytes_per_step));
+      charge(std::min<double>(static_cast<double>(subject.length()) * argument_bytes,
+                              max_steps * bytes_per_step));
     }
-    Value result = node.kind == Kind::call ? subject.call(arguments) : apply_filter(node.name, subject, arguments);
+    Value result = node.kind == Kind::call ? subject.call(arguments)
+                                           : apply_filter(node.name, subject, arguments);
     charge(result.size_bytes());
     return result;
   }
@@ -229,7 +235,8 @@ class Interpreter {
       if (items.size() != target.children.size()) {
         fail("cannot unpack {} values into {} names", items.size(), target.children.size());
       }
-      for (size_t place = 0; place < items.size(); ++place) assign(target.children[place], items[place], scope);
+      for (size_t place = 0; place < items.size(); ++place)
+        assign(target.children[place], items[place], scope);
     }
   }
 
@@ -251,13 +258,18 @@ class Interpreter {
       if (execute(node.children[3]) == Flow::break_loop) break;
     }
     scope_ = outer;
-    return items.empty() ? execute_in(node.children[4], std::make_shared<Scope>(Scope{outer})) : Flow::next;
+    return items.empty() ? execute_in(node.children[4], std::make_shared<Scope>(Scope{outer}))
+                         : Flow::next;
   }
 
   static Value loop_state(const List& items, size_t place) {
     const size_t left = items.size() - place;
-    return Dict{{"index", place + 1},  {"index0", place},     {"revindex", left},
-                {"revindex0", left - 1}, {"first", place == 0}, {"last", left == 1},
+    return Dict{{"index", place + 1},
+                {"index0", place},
+                {"revindex", left},
+                {"revindex0", left - 1},
+                {"first", place == 0},
+                {"last", left == 1},
                 {"length", items.size()},
                 {"previtem", place > 0 ? items[place - 1] : Value()},
                 {"nextitem", left > 1 ? items[place + 1] : Value()}};
@@ -267,11 +279,13 @@ class Interpreter {
     // The scope holds the macro, so the macro may not hold the scope.
     const auto call = [this, &node, home = std::weak_ptr(scope_)](const Arguments& arguments) {
       const auto parameters = std::span(node.children).subspan(1);
-      if (arguments.positional.size() > parameters.size()) fail("{} takes at most {} arguments", node.name, parameters.size());
+      if (arguments.positional.size() > parameters.size())
+        fail("{} takes at most {} arguments", node.name, parameters.size());
       const auto caller = std::exchange(scope_, std::make_shared<Scope>(Scope{home.lock()}));
       for (size_t place = 0; place < parameters.size(); ++place) {
         const Node& parameter = parameters[place];
-        scope_->variables[parameter.name] = arguments.get(place, parameter.name, evaluate(parameter.children[0]));
+        scope_->variables[parameter.name] =
+            arguments.get(place, parameter.name, evaluate(parameter.children[0]));
       }
       return capture(node.children[0], std::exchange(scope_, caller));
     };

@@ -31,7 +31,8 @@ class Builder {
   bool binary(nlohmann::json::binary_t&) { return false; }
 
   bool start_array(size_t) {
-    if (open_.size() > max_value_depth) fail("{} is nested more than {} deep", name_, max_value_depth);
+    if (open_.size() > max_value_depth)
+      fail("{} is nested more than {} deep", name_, max_value_depth);
     open_.emplace_back();
     return true;
   }
@@ -41,7 +42,8 @@ class Builder {
   bool end_object() {
     const List parts = close();
     Dict members;
-    for (size_t index = 0; index < parts.size(); index += 2) members.set(parts[index], parts[index + 1]);
+    for (size_t index = 0; index < parts.size(); index += 2)
+      members.set(parts[index], parts[index + 1]);
     return add(std::move(members));
   }
 
@@ -71,7 +73,8 @@ void write_string(const std::string& text, bool ensure_ascii, std::string& json)
   json += '"';
   for (const char32_t letter : to_code_points(text)) {
     const auto code = static_cast<uint32_t>(letter);
-    if (const size_t found = std::u32string_view(U"\"\\\b\f\n\r\t").find(letter); found != std::string::npos) {
+    if (const size_t found = std::u32string_view(U"\"\\\b\f\n\r\t").find(letter);
+        found != std::string::npos) {
       json += {'\\', "\"\\bfnrt"[found]};
     } else if (code >= 0x20 && (code < 0x7F || !ensure_ascii)) {
       json += to_utf8(letter);
@@ -104,7 +107,8 @@ void write(const Value& value, const JsonStyle& style, int depth, std::string& j
   };
   List items = value.items();
   if (value.is_dict() && style.sort_keys) {
-    std::ranges::stable_sort(items, [](const Value& a, const Value& b) { return a.compare(b) < 0; });
+    std::ranges::stable_sort(items,
+                             [](const Value& a, const Value& b) { return a.compare(b) < 0; });
   }
   json += value.is_list() ? '[' : '{';
   for (const Value& item : items) {

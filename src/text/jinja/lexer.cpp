@@ -19,7 +19,8 @@ bool is_name_letter(char letter) { return std::isalnum(letter & 0xFF) != 0 || le
 
 class Lexer {
  public:
-  Lexer(std::string_view source, std::string_view name) : source_(source), rest_(source), name_(name) {}
+  Lexer(std::string_view source, std::string_view name)
+      : source_(source), rest_(source), name_(name) {}
 
   std::vector<Token> run() && {
     while (!rest_.empty()) {
@@ -34,7 +35,9 @@ class Lexer {
   }
 
  private:
-  [[noreturn]] void reject(std::string_view reason) const { fail("{}, line {}: {}", name_, line_, reason); }
+  [[noreturn]] void reject(std::string_view reason) const {
+    fail("{}, line {}: {}", name_, line_, reason);
+  }
 
   char peek(size_t offset) const { return offset < rest_.size() ? rest_[offset] : '\0'; }
 
@@ -46,18 +49,22 @@ class Lexer {
   }
 
   void skip_space() { take(rest_.size() - trim_start(rest_).size()); }
-  void add(Token::Kind kind, std::string_view text) { tokens_.push_back({kind, std::string(text), line_}); }
+  void add(Token::Kind kind, std::string_view text) {
+    tokens_.push_back({kind, std::string(text), line_});
+  }
 
   void read_text() {
     const bool starts_line = rest_.data() == source_.data() || rest_.data()[-1] == '\n';
     size_t size = rest_.find('{');
-    while (size != none && std::string_view("{%#").find(peek(size + 1)) == none) size = rest_.find('{', size + 1);
+    while (size != none && std::string_view("{%#").find(peek(size + 1)) == none)
+      size = rest_.find('{', size + 1);
     std::string_view text = take(size);
     if (peek(2) == '-') {
       text = trim_end(text);
     } else if (!rest_.empty() && peek(1) != '{' && peek(2) != '+') {
       const size_t last_line = text.rfind('\n') + 1;
-      if ((last_line > 0 || starts_line) && trim(text.substr(last_line)).empty()) text = text.substr(0, last_line);
+      if ((last_line > 0 || starts_line) && trim(text.substr(last_line)).empty())
+        text = text.substr(0, last_line);
     }
     if (!text.empty()) add(Token::Kind::text, text);
   }
@@ -102,10 +109,13 @@ class Lexer {
     if (peek(0) == '"' || peek(0) == '\'') return read_string();
     if (is_digit(peek(0))) {
       size_t size = run_end(0, is_digit);
-      const bool is_attribute = tokens_.back().kind == Token::Kind::symbol && tokens_.back().text == ".";
-      if (!is_attribute && peek(size) == '.' && is_digit(peek(size + 1))) size = run_end(size + 1, is_digit);
+      const bool is_attribute =
+          tokens_.back().kind == Token::Kind::symbol && tokens_.back().text == ".";
+      if (!is_attribute && peek(size) == '.' && is_digit(peek(size + 1)))
+        size = run_end(size + 1, is_digit);
       const size_t exponent = size + (peek(size + 1) == '-' || peek(size + 1) == '+' ? 2 : 1);
-      if ((peek(size) | 0x20) == 'e' && is_digit(peek(exponent))) size = run_end(exponent, is_digit);
+      if ((peek(size) | 0x20) == 'e' && is_digit(peek(exponent)))
+        size = run_end(exponent, is_digit);
       return add(Token::Kind::number, take(size));
     }
     if (is_name_letter(peek(0))) return add(Token::Kind::name, take(run_end(0, is_name_letter)));
@@ -135,14 +145,20 @@ class Lexer {
       return std::string(std::string_view("\\'\"\a\b\f\n\r\t\v").substr(found, 1));
     }
     const bool is_octal = letter >= '0' && letter <= '7';
-    const size_t count = is_octal ? 3 : letter == 'x' ? 2 : letter == 'u' ? 4 : letter == 'U' ? 8 : 0;
+    const size_t count = is_octal        ? 3
+                         : letter == 'x' ? 2
+                         : letter == 'u' ? 4
+                         : letter == 'U' ? 8
+                                         : 0;
     if (count == 0) return "\\";
     if (!is_octal) take(1);
     const std::string_view digits = rest_.substr(0, count);
     uint32_t code = 0;
-    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), code, is_octal ? 8 : 16);
+    const auto [end, error] =
+        std::from_chars(digits.data(), digits.data() + digits.size(), code, is_octal ? 8 : 16);
     const bool is_whole = take(end - digits.data()).size() == count || is_octal;
-    if (!is_whole || code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF)) reject("an escape names no character");
+    if (!is_whole || code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF))
+      reject("an escape names no character");
     return to_utf8(code);
   }
 
@@ -156,7 +172,8 @@ class Lexer {
 }  // namespace
 
 std::vector<Token> split_template(std::string_view source, std::string_view name) {
-  if (source.size() > max_template_bytes) fail("{} is larger than {}", name, format_bytes(max_template_bytes));
+  if (source.size() > max_template_bytes)
+    fail("{} is larger than {}", name, format_bytes(max_template_bytes));
   require_utf8(source, name);
   std::string text = replace_all(replace_all(source, "\r\n", "\n"), "\r", "\n");
   if (text.ends_with('\n')) text.pop_back();

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <unordered_set>
+#include <utility>
 
 #include "core/error.h"
 #include "text/jinja/builtins.h"
@@ -17,7 +18,9 @@ constexpr size_t none = std::string::npos;
 constexpr int64_t max_range = 100'000;  // As in Jinja's sandbox.
 
 /// Python counts the four separator controls too.
-bool is_python_space(char32_t letter) { return is_white_space(letter) || (letter >= 0x1C && letter <= 0x1F); }
+bool is_python_space(char32_t letter) {
+  return is_white_space(letter) || (letter >= 0x1C && letter <= 0x1F);
+}
 
 template <bool left, bool right>
 Value strip(const Value& self, const Arguments& arguments) {
@@ -39,9 +42,11 @@ template <bool at_start>
 Value has_end(const Value& self, const Arguments& arguments) {
   if (arguments.positional.size() != 1) fail("startswith and endswith take one argument");
   const Value& ends = arguments.positional[0];
-  return std::ranges::any_of(ends.is_list() ? ends.list() : arguments.positional, [&](const Value& end) {
-    return at_start ? self.string().starts_with(end.string()) : self.string().ends_with(end.string());
-  });
+  return std::ranges::any_of(ends.is_list() ? ends.list() : arguments.positional,
+                             [&](const Value& end) {
+                               return at_start ? self.string().starts_with(end.string())
+                                               : self.string().ends_with(end.string());
+                             });
 }
 
 /// A negative `count` sets no limit on the cuts.
@@ -72,18 +77,23 @@ List split_at(std::string_view text, const Value& separator, int64_t count) {
 int64_t cut_limit(const Value& count) { return std::max<int64_t>(count.integer(), -1); }
 
 Value split(const Value& self, const Arguments& arguments) {
-  return split_at(self.string(), arguments.get(0, "sep"), cut_limit(arguments.get(1, "maxsplit", -1)));
+  return split_at(self.string(), arguments.get(0, "sep"),
+                  cut_limit(arguments.get(1, "maxsplit", -1)));
 }
 
 Value split_from_right(const Value& self, const Arguments& arguments) {
-  const auto reversed = [](const Value& value) { return value.is_absent() ? value : get_slice(value, nullptr, nullptr, -1); };
-  List parts = split_at(reversed(self).string(), reversed(arguments.get(0, "sep")), cut_limit(arguments.get(1, "maxsplit", -1)));
+  const auto reversed = [](const Value& value) {
+    return value.is_absent() ? value : get_slice(value, nullptr, nullptr, -1);
+  };
+  List parts = split_at(reversed(self).string(), reversed(arguments.get(0, "sep")),
+                        cut_limit(arguments.get(1, "maxsplit", -1)));
   for (Value& part : parts) part = reversed(part);
   return reversed(parts);
 }
 
 Value split_lines(const Value& self, const Arguments&) {
-  List lines = split_at(replace_all(replace_all(self.string(), "\r\n", "\n"), "\r", "\n"), "\n", -1);
+  List lines =
+      split_at(replace_all(replace_all(self.string(), "\r\n", "\n"), "\r", "\n"), "\n", -1);
   if (!lines.back().is_true()) lines.pop_back();
   return lines;
 }
@@ -100,7 +110,8 @@ Value join(const Value& self, const Arguments& arguments) {
 
 Value replace(const Value& self, const Arguments& arguments) {
   const Value count = arguments.get(2, "count");
-  const List parts = split_at(self.string(), arguments.get(0, "old").string(), count.is_absent() ? -1 : cut_limit(count));
+  const List parts = split_at(self.string(), arguments.get(0, "old").string(),
+                              count.is_absent() ? -1 : cut_limit(count));
   return join(arguments.get(1, "new"), {List(1, parts)});
 }
 
@@ -138,7 +149,10 @@ Value format(const Value& self, const Arguments& arguments) {
     if (!is_doubled) {
       const std::string_view field = rest.substr(mark + 1, end - mark - 1);
       const bool is_place = field.size() == 1 && field[0] >= '0' && field[0] <= '9';
-      const Value value = arguments.get(field.empty() ? used++ : is_place ? field[0] - '0' : none, field);
+      const Value value = arguments.get(field.empty() ? used++
+                                        : is_place    ? field[0] - '0'
+                                                      : none,
+                                        field);
       if (value.is_undefined()) fail("cannot fill {{{}}} in a format", field);
       append(text, value.to_string());
     }
@@ -161,16 +175,23 @@ constexpr auto string_methods = std::to_array<std::pair<std::string_view, Method
     {"find", find},
     {"format", format},
     {"title", title},
-    {"count", [](const Value& self, const Arguments& arguments) -> Value { return split_at(self.string(), arguments.get(0).string(), -1).size() - 1; }},
-    {"lower", [](const Value& self, const Arguments&) -> Value { return to_lower_case(self.string()); }},
-    {"upper", [](const Value& self, const Arguments&) -> Value { return to_upper_case(self.string()); }},
-    {"capitalize", [](const Value& self, const Arguments&) -> Value { return capitalized(self.string()); }},
+    {"count",
+     [](const Value& self, const Arguments& arguments) -> Value {
+       return split_at(self.string(), arguments.get(0).string(), -1).size() - 1;
+     }},
+    {"lower",
+     [](const Value& self, const Arguments&) -> Value { return to_lower_case(self.string()); }},
+    {"upper",
+     [](const Value& self, const Arguments&) -> Value { return to_upper_case(self.string()); }},
+    {"capitalize",
+     [](const Value& self, const Arguments&) -> Value { return capitalized(self.string()); }},
 });
 
 template <bool keys, bool values>
 Value view(const Value& self, const Arguments&) {
   List items;
-  for (const auto& [key, value] : self.dict()) items.push_back(keys && values ? Value::tuple({key, value}) : keys ? key : value);
+  for (const auto& [key, value] : self.dict())
+    items.push_back(keys && values ? Value::tuple({key, value}) : keys ? key : value);
   return items;
 }
 
@@ -179,19 +200,24 @@ Value get(const Value& self, const Arguments& arguments) {
   return found != nullptr ? *found : arguments.get(1, {}, nullptr);
 }
 
-constexpr auto dict_methods = std::to_array<std::pair<std::string_view, Method>>(
-    {{"items", view<true, true>}, {"keys", view<true, false>}, {"values", view<false, true>}, {"get", get}});
+constexpr auto dict_methods =
+    std::to_array<std::pair<std::string_view, Method>>({{"items", view<true, true>},
+                                                        {"keys", view<true, false>},
+                                                        {"values", view<false, true>},
+                                                        {"get", get}});
 
 Value range(const Arguments& arguments) {
   const auto bound = [&](size_t place, const Value& fallback = {}) {
-    return std::clamp<int64_t>(arguments.get(place, {}, fallback).integer(), INT64_MIN / 4, INT64_MAX / 4);
+    return std::clamp<int64_t>(arguments.get(place, {}, fallback).integer(), INT64_MIN / 4,
+                               INT64_MAX / 4);
   };
   const bool has_start = arguments.positional.size() > 1;
   const int64_t stop = bound(has_start ? 1 : 0);
   const int64_t step = bound(2, 1);
   if (step == 0) fail("a range's step is zero");
   List numbers;
-  for (int64_t number = has_start ? bound(0) : 0; step > 0 ? number < stop : number > stop; number += step) {
+  for (int64_t number = has_start ? bound(0) : 0; step > 0 ? number < stop : number > stop;
+       number += step) {
     if (numbers.size() == max_range) fail("a range has more than {} numbers", max_range);
     numbers.emplace_back(number);
   }
@@ -202,7 +228,8 @@ Dict gather_members(const Arguments& arguments) {
   Dict members;
   const Value first = arguments.get(0);
   if (first.is_dict()) members = first.dict();
-  for (const Value& pair : first.is_dict() ? List() : first.items()) members.set(get_item(pair, 0), get_item(pair, 1));
+  for (const Value& pair : first.is_dict() ? List() : first.items())
+    members.set(get_item(pair, 0), get_item(pair, 1));
   for (const auto& [key, value] : arguments.named) members.set(key, value);
   return members;
 }
@@ -226,14 +253,19 @@ Dict global_functions(std::time_t now) {
     localtime_r(&now, &time);
     const Value pattern = arguments.get(0, "format");
     std::array<char, 1024> text{};
-    const std::string result(text.data(), std::strftime(text.data(), text.size(), pattern.string().c_str(), &time));
+    const std::string result(
+        text.data(), std::strftime(text.data(), text.size(), pattern.string().c_str(), &time));
     require_utf8(result, "the time");
     return result;
   };
-  const auto raise = [](const Arguments& arguments) -> Value { fail("{:.1000}", arguments.get(0, "message").to_string()); };
+  const auto raise = [](const Arguments& arguments) -> Value {
+    fail("{:.1000}", arguments.get(0, "message").to_string());
+  };
   return {{"range", Value::function(range)},
           {"dict", Value::function(gather_members)},
-          {"namespace", Value::function([](const Arguments& arguments) { return Value::make_namespace(gather_members(arguments)); })},
+          {"namespace", Value::function([](const Arguments& arguments) {
+             return Value::make_namespace(gather_members(arguments));
+           })},
           {"raise_exception", Value::function(raise)},
           {"strftime_now", Value::function(format_time)}};
 }

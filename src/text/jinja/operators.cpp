@@ -10,7 +10,8 @@ namespace ingot::jinja {
 namespace {
 
 bool contains(const Value& container, const Value& item) {
-  if (container.is_string()) return find_text(container.string(), item.string()) != std::string::npos;
+  if (container.is_string())
+    return find_text(container.string(), item.string()) != std::string::npos;
   if (container.is_dict()) return container.dict().find(item) != nullptr;
   return !container.is_undefined() && std::ranges::count(container.list(), item) > 0;
 }
@@ -47,7 +48,8 @@ Value calculate(std::string_view symbol, const Value& left, const Value& right) 
                         : symbol == "%"  ? remainder()
                                          : std::round((a - remainder()) / b);
   if (!left.is_integer() || !right.is_integer() || (symbol == "**" && b < 0)) return result;
-  if (std::max({std::abs(a), std::abs(b), std::abs(result)}) >= 0x1p53) fail("an integer is too large");
+  if (std::max({std::abs(a), std::abs(b), std::abs(result)}) >= 0x1p53)
+    fail("an integer is too large");
   return static_cast<int64_t>(result);
 }
 
@@ -62,14 +64,17 @@ size_t find_text(std::string_view text, std::string_view part, size_t offset) {
 std::string format_percent(std::string_view format, const List& values) {
   std::string text;
   size_t used = 0;
-  for (size_t mark = 0; (mark = format.find('%')) != std::string::npos; format.remove_prefix(mark + 2)) {
+  for (size_t mark = 0; (mark = format.find('%')) != std::string::npos;
+       format.remove_prefix(mark + 2)) {
     const std::string_view code = format.substr(mark, 2);
     text += format.substr(0, code == "%%" ? mark + 1 : mark);
     if (code == "%%") continue;
     if (code != "%s" && code != "%d" && code != "%r") fail("only %s, %d and %r are implemented");
     if (used == values.size()) fail("a format has too few arguments");
     const Value& value = values[used++];
-    append(text, code == "%s" ? value.to_string() : code == "%r" ? value.repr() : std::to_string(value.integer()));
+    append(text, code == "%s"   ? value.to_string()
+                 : code == "%r" ? value.repr()
+                                : std::to_string(value.integer()));
   }
   return text.append(format);
 }
@@ -125,7 +130,8 @@ Value get_slice(const Value& object, const Value& start, const Value& stop, cons
   std::string text;
   List items;
   const int64_t end = resolve(stop, stride < 0);
-  for (int64_t place = resolve(start, stride > 0); stride > 0 ? place < end : place > end; place += stride) {
+  for (int64_t place = resolve(start, stride > 0); stride > 0 ? place < end : place > end;
+       place += stride) {
     if (object.is_string()) {
       text += to_utf8(letters[place]);
     } else {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "text/jinja/expression_parser.h"
 
@@ -57,9 +58,10 @@ class StatementParser : ExpressionParser {
     if (tag == "for") return loop();
     if (tag == "set") return assignment();
     if (tag == "macro") return macro();
-    if (tag == "filter") return filtered_capture(filter({}), "endfilter");
+    if (tag == "filter") return filtered_capture(filter(literal({})), "endfilter");
     if (tag == "generation") return make(Kind::generation, "", closed_body("endgeneration"));
-    if (tag != "break" && tag != "continue") reject("the tag " + tag + " is out of place, or not implemented");
+    if (tag != "break" && tag != "continue")
+      reject("the tag " + tag + " is out of place, or not implemented");
     if (loop_count_ == 0) reject(tag + " is outside a loop");
     return make(tag == "break" ? Kind::break_loop : Kind::continue_loop);
   }
@@ -94,7 +96,8 @@ class StatementParser : ExpressionParser {
   Node assignment() {
     Node target = tuple_of(&ExpressionParser::primary);
     if (accept(".")) target = make(Kind::attribute, expect_name(), std::move(target));
-    Node value = accept("=") ? tuple_of() : filtered_capture(accept("|") ? filter({}) : Node(), "endset");
+    Node value =
+        accept("=") ? tuple_of() : filtered_capture(accept("|") ? filter(literal({})) : Node(), "endset");
     return make(Kind::assignment, "", std::move(target), std::move(value));
   }
 
@@ -113,7 +116,8 @@ class StatementParser : ExpressionParser {
     expect("(");
     while (!accept(")")) {
       const std::string parameter = expect_name();
-      node.children.push_back(make(Kind::keyword, parameter, accept("=") ? expression() : literal({})));
+      node.children.push_back(
+          make(Kind::keyword, parameter, accept("=") ? expression() : literal({})));
       if (!sees(")")) expect(",");
     }
     node.children[0] = closed_body("endmacro");

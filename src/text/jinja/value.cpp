@@ -12,14 +12,18 @@ namespace ingot::jinja {
 namespace {
 
 /// 0xFF starts no string.
-std::string key_of(const Value& key) { return key.is_string() ? key.string() : "\xFF" + key.repr(); }
+std::string key_of(const Value& key) {
+  return key.is_string() ? key.string() : "\xFF" + key.repr();
+}
 
 std::string quote(const std::string& text) {
-  const bool prefers_double = text.find('\'') != std::string::npos && text.find('"') == std::string::npos;
+  const bool prefers_double =
+      text.find('\'') != std::string::npos && text.find('"') == std::string::npos;
   const char mark = prefers_double ? '"' : '\'';
   std::string result(1, mark);
   for (const char32_t letter : to_code_points(text)) {
-    if (const size_t found = std::u32string_view(U"\n\r\t\\").find(letter); found != std::string::npos) {
+    if (const size_t found = std::u32string_view(U"\n\r\t\\").find(letter);
+        found != std::string::npos) {
       result += {'\\', "nrt\\"[found]};
     } else if (letter < 0x20 || (letter >= 0x7F && letter <= 0xA0) || letter == 0xAD) {
       result += fmt::format("\\x{:02x}", static_cast<uint32_t>(letter));
@@ -34,7 +38,8 @@ std::string quote(const std::string& text) {
 }  // namespace
 
 void require_size(double size_bytes) {
-  if (size_bytes > max_value_bytes) fail("a value is larger than {}", format_bytes(max_value_bytes));
+  if (size_bytes > max_value_bytes)
+    fail("a value is larger than {}", format_bytes(max_value_bytes));
 }
 
 void append(std::string& text, std::string_view more) {
@@ -141,10 +146,11 @@ void Value::set_attribute(std::string_view name, Value value) const {
   std::get<std::shared_ptr<Dict>>(data_)->set(name, std::move(value));
 }
 
-Value Value::operator[](std::string_view key) const {
+const Value& Value::operator[](std::string_view key) const {
+  static const Value undefined;
   const auto* members = std::get_if<std::shared_ptr<Dict>>(&data_);
   const Value* found = members != nullptr ? (*members)->find_name(key) : nullptr;
-  return found != nullptr ? *found : Value();
+  return found != nullptr ? *found : undefined;
 }
 
 List Value::items() const {
@@ -165,7 +171,9 @@ size_t Value::length() const {
   return is_undefined() ? 0 : is_dict() ? dict().size() : list().size();
 }
 
-std::string Value::to_string() const { return is_string() ? string() : is_undefined() ? "" : repr(); }
+std::string Value::to_string() const {
+  return is_string() ? string() : is_undefined() ? "" : repr();
+}
 
 std::string Value::repr() const {
   if (is_undefined()) return "Undefined";
@@ -179,7 +187,9 @@ std::string Value::repr() const {
   if (is_string()) return quote(string());
 
   std::string text;
-  const auto add = [&](const std::string& part) { append(text, text.empty() ? part : ", " + part); };
+  const auto add = [&](const std::string& part) {
+    append(text, text.empty() ? part : ", " + part);
+  };
   if (is_dict()) {
     for (const auto& [key, value] : dict()) add(key.repr() + ": " + value.repr());
     return "{" + text + "}";
@@ -206,7 +216,8 @@ std::partial_ordering Value::compare(const Value& other) const {
   if (is_integer() && other.is_integer()) return integer() <=> other.integer();
   if (is_number() && other.is_number()) return number() <=> other.number();
   if (is_string() && other.is_string()) return string() <=> other.string();
-  if (!is_list() || !other.is_list()) fail("cannot order {} and {}", type_name(), other.type_name());
+  if (!is_list() || !other.is_list())
+    fail("cannot order {} and {}", type_name(), other.type_name());
   const auto [left, right] = std::ranges::mismatch(list(), other.list());
   if (left != list().end() && right != other.list().end()) return left->compare(*right);
   return length() <=> other.length();

@@ -41,8 +41,9 @@ class Value {
 
   static Value tuple(List items);
   static Value make_namespace(Dict members);
+  static Value function(Function body) { return function(std::move(body), {}); }
   /// `held` is what the function has captured, which counts towards the limits.
-  static Value function(Function body, const Value& held = {});
+  static Value function(Function body, const Value& held);
 
   bool is_undefined() const { return data_.index() == 0; }
   bool is_none() const { return holds<std::nullptr_t>(); }
@@ -72,7 +73,7 @@ class Value {
   void set_attribute(std::string_view name, Value value) const;
 
   /// A member of a dict or a namespace. Otherwise undefined.
-  Value operator[](std::string_view key) const;
+  const Value& operator[](std::string_view key) const;
 
   /// What a loop visits: items, keys or characters.
   List items() const;

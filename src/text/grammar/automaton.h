@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "text/grammar/program.h"
+
+namespace ingot::grammar {
+
+/// Runs a program as a deterministic automaton, whose states and moves are made when first needed.
+///
+/// A state is a set of threads, each a step and a frame. A frame is the set of threads that go on
+/// when the rule finishes. All the callers of a rule at one place in the text share a frame, so an
+/// ambiguous grammar does not multiply stacks.
+class Automaton {
+ public:
+  using State = int32_t;
+  /// No text of the grammar starts with what led here.
+  static constexpr State stuck = 0;
+
+  /// `program` has to outlive this.
+  explicit Automaton(const Program& program);
+
+  State start() { return close({{program_.start, 0}}); }
+
+  State after_byte(State state, uint8_t byte) {
+    const State known = moves_[state * class_count_ + program_.byte_classes[byte]];
+    return known != unknown ? known : make_move(state, byte);
+  }
+
+  /// The tokens that the grammar names by id, and allows here.
+  std::vector<int32_t> named_tokens(State state) const;
+  /// A token may match by its id, by its bytes if it has any, or by both.
+  State after_token(State state, int32_t id, std::string_view bytes);
+
+  bool can_end(State state) const;
+
+  /// Allows the work of one token, beyond which a grammar is refused as too ambiguous.
+  void renew_budget() { work_ = 0; }
+
+  /// Roughly, of what `forget_all_but` frees.
+  size_t cache_bytes() const { return states_.size_bytes() + moves_.size() * sizeof(State); }
+  /// Returns the state's new number.
+  State forget_all_but(State state);
+
+ private:
+  using Thread = std::pair<int32_t, int32_t>;
+  using Threads = std::vector<Thread>;
+
+  /// Gives equal sets equal numbers.
+  class Numbering {
+   public:
+    int32_t number_of(Threads threads);
+    const Threads& operator[](int32_t number) const { return *sets_[number]; }
+    size_t size() const { return sets_.size(); }
+    size_t size_bytes() const { return size_bytes_; }
+
+   private:
+    std::map<Threads, int32_t> numbers_;
+    std::vector<const Threads*> sets_;
+    size_t size_bytes_ = 0;
+  };
+
+  static constexpr State unknown = -1;
+
+  State make_move(State state, uint8_t byte);
+  /// The state of all the threads that `open` leads to without taking any text.
+  State close(Threads open);
+  State state_of(Threads threads);
+  void charge(size_t work);
+
+  const Program& program_;
+  size_t class_count_;
+  Numbering frames_;
+  Numbering states_;
+  std::vector<State> moves_;  // By state, then by class of byte.
+  size_t work_ = 0;
+};
+
+}  // namespace ingot::grammar

@@ -1,0 +1,187 @@
+// Gives test_text*.py the parts of the text API that the program does not show. Each line of input
+// is a JSON request, and each line of output is its result or its error.
+
+#include <iostream>
+#include <random>
+
+#include "ingot/chat.h"
+#include "ingot/error.h"
+#include "ingot/tool_calls.h"
+#include "text/gguf_vocabulary.h"
+#include "text/jinja/json.h"
+
+namespace {
+
+using namespace ingot;
+using jinja::Dict;
+using jinja::List;
+using jinja::Value;
+
+Value list_of(const auto& items) { return List(items.begin(), items.end()); }
+
+std::string json_or_empty(const Value& value) { return value.is_absent() ? "" : to_json(value); }
+
+Value tokenize(const Value& request) {
+  const Tokenizer tokenizer = Tokenizer::load(request["model"].string());
+  List results;
+  for (const Value& item : request["texts"].list()) {
+    const std::string& text = item.string();
+    std::vector<int32_t> by_parts;
+    size_t part_count = 0;
+    for (size_t begin = 0; part_count == 0 || begin < text.size(); ++part_count) {
+      const size_t end = tokenizer.next_cut(text, begin + 1);
+      for (const int32_t id : tokenizer.encode_part(text, begin, end)) by_parts.push_back(id);
+      begin = end;
+    }
+    const std::vector<int32_t> bare = tokenizer.encode(text, {.add_special_tokens = false});
+    results.emplace_back(Dict{{"ids", list_of(tokenizer.encode(text))},
+                              {"bare", list_of(bare)},
+                              {"by_parts", list_of(by_parts)},
+                              {"part_count", part_count},
+                              {"decoded", tokenizer.decode(bare)}});
+  }
+  return results;
+}
+
+/// Writes the tokenizer and the template to a GGUF with no tensors, or to a folder.
+Value convert(const Value& request) {
+  const ModelSource source = request["model"].string();
+  const Tokenizer tokenizer = Tokenizer::load(source);
+  const std::optional<ChatTemplate> chat = ChatTemplate::find(source);
+  const std::string out = request["out"].string();
+  if (out.ends_with(".gguf")) {
+    GgufMetadata metadata;
+    metadata.set_text("general.architecture", "llama");
+    write_vocabulary(tokenizer, chat, tokenizer.vocabulary_size() + 7, metadata);
+    write_gguf(out, metadata, {}, {});
+  } else {
+    tokenizer.save(out);
+    if (chat) chat->save(out);
+  }
+  return tokenizer.vocabulary_size();
+}
+
+ChatTemplate template_of(const Value& request) {
+  if (request["template"].is_absent()) return ChatTemplate::load(request["model"].string());
+  return ChatTemplate(request["template"].string(), {{"bos_token", "<s>"}, {"eos_token", "</s>"}});
+}
+
+ChatOptions options_of(const Value& request) {
+  return {request["add_generation_prompt"].is_true(), json_or_empty(request["tools"]),
+          json_or_empty(request["variables"])};
+}
+
+Value render(const Value& request) {
+  return template_of(request).render_json(to_json(request["messages"]), options_of(request));
+}
+
+/// What the assistant wrote: by turn or, given a model, as the tokens that are marked.
+Value mark(const Value& request) {
+  const MarkedChat chat =
+      template_of(request).mark_json(to_json(request["messages"]), options_of(request));
+  List parts;
+  if (request["model"].is_absent()) {
+    for (const auto& [begin, end] : chat.assistant_ranges)
+      parts.emplace_back(chat.text.substr(begin, end - begin));
+    return parts;
+  }
+  const auto [ids, by_assistant] = encode_chat(Tokenizer::load(request["model"].string()), chat);
+  for (size_t index = 0; index < ids.size(); ++index) {
+    if (by_assistant[index]) parts.emplace_back(ids[index]);
+  }
+  return parts;
+}
+
+ToolCallFormat format_of(const Value& request) {
+  const std::optional<ToolCallFormat> format = ToolCallFormat::detect(template_of(request));
+  if (!format) throw Error("the template has no tool calls");
+  return *format;
+}
+
+Value parse(const Value& request) {
+  const ToolCallFormat format = format_of(request);
+  const std::string_view reply = request["reply"].string();
+  const ParsedReply parsed = format.parse(reply);
+  List calls;
+  for (const ToolCall& call : parsed.calls) {
+    calls.emplace_back(
+        Dict{{"name", call.name}, {"arguments", jinja::parse_json(call.arguments, "arguments")}});
+  }
+  List streamable;
+  for (size_t size = 0; size <= reply.size(); ++size)
+    streamable.emplace_back(format.streamable_size(reply.substr(0, size)));
+  return Dict{{"content", parsed.content}, {"calls", calls}, {"streamable", streamable}};
+}
+
+Grammar grammar_of(const Value& request, const Tokenizer& tokenizer) {
+  if (request["tools"].is_absent()) return Grammar::from_json_schema(to_json(request["schema"]));
+  return format_of(request).grammar(to_json(request["tools"]), tokenizer,
+                                    {request["name"].to_string(), request["several"].is_true()});
+}
+
+/// The bytes of random replies that the masks allow.
+Value walk(const Value& request) {
+  const Tokenizer tokenizer = Tokenizer::load(request["model"].string());
+  const Grammar grammar = grammar_of(request, tokenizer);
+  std::mt19937 random(1);
+  List replies;
+  while (std::ssize(replies) < request["count"].integer()) {
+    GrammarMatcher matcher(grammar, tokenizer);
+    std::string text;
+    while (!matcher.can_end() || random() % 4 != 0) {
+      const std::span<const uint32_t> mask = matcher.allowed();
+      std::vector<int32_t> allowed;
+      std::vector<int32_t> closing;
+      for (int32_t id = 0; id < tokenizer.vocabulary_size(); ++id) {
+        if ((mask[id / 32] >> (id % 32) & 1) == 0) continue;
+        allowed.push_back(id);
+        if (tokenizer.token_bytes(id).find_first_of("\"]}") != std::string::npos)
+          closing.push_back(id);
+      }
+      if (allowed.empty()) break;
+      // Left to chance, strings would run to hundreds of tokens.
+      const std::vector<int32_t>& pool = !closing.empty() && random() % 4 == 0 ? closing : allowed;
+      const int32_t id = pool[random() % pool.size()];
+      matcher.accept(id);
+      text += tokenizer.token_bytes(id);
+    }
+    replies.push_back(list_of(std::vector<uint8_t>(text.begin(), text.end())));
+  }
+  return replies;
+}
+
+/// Whether the grammar matches each text.
+Value match(const Value& request) {
+  const Tokenizer tokenizer = Tokenizer::load(request["model"].string());
+  const Grammar grammar = grammar_of(request, tokenizer);
+  List results;
+  for (const Value& text : request["texts"].list()) {
+    GrammarMatcher matcher(grammar, tokenizer);
+    try {
+      for (const int32_t id : tokenizer.encode(text.string(), {.add_special_tokens = false}))
+        matcher.accept(id);
+      results.emplace_back(matcher.can_end());
+    } catch (const Error&) {
+      results.emplace_back(false);
+    }
+  }
+  return results;
+}
+
+}  // namespace
+
+int main() {
+  const std::map<std::string, Value (*)(const Value&)> actions = {
+      {"tokenize", tokenize}, {"convert", convert}, {"render", render}, {"mark", mark},
+      {"parse", parse},       {"walk", walk},       {"match", match}};
+  for (std::string line; std::getline(std::cin, line);) {
+    Dict reply;
+    try {
+      const Value request = jinja::parse_json(line, "the request");
+      reply.set("result", actions.at(request["action"].string())(request));
+    } catch (const Error& error) {
+      reply.set("error", error.what());
+    }
+    std::cout << to_json(reply, {.ensure_ascii = true}) << '\n' << std::flush;
+  }
+}
