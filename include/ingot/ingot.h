@@ -4,6 +4,7 @@
 
 #include "ingot/attention.h"
 #include "ingot/autograd.h"
+#include "ingot/chat.h"
 #include "ingot/data.h"
 #include "ingot/device.h"
 #include "ingot/dtype.h"
@@ -12,6 +13,7 @@
 #include "ingot/evaluate.h"
 #include "ingot/gated.h"
 #include "ingot/generate.h"
+#include "ingot/grammar.h"
 #include "ingot/graph.h"
 #include "ingot/model.h"
 #include "ingot/model_config.h"
@@ -31,5 +33,6 @@
 #include "ingot/tensor.h"
 #include "ingot/tokenizer.h"
 #include "ingot/tokens.h"
+#include "ingot/tool_calls.h"
 #include "ingot/train.h"
 #include "ingot/training_step.h"
