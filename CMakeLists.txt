@@ -29,6 +29,7 @@ set(INGOT_COMMON_HEADERS <algorithm> <array> <chrono> <cmath> <filesystem> <func
     <optional> <span> <string> <unordered_map> <unordered_set> <vector> <fmt/format.h>)
 
 add_subdirectory(src)
+add_subdirectory(apps/server)
 add_subdirectory(apps/cli)
 add_subdirectory(plugins/mpi)
 if(INGOT_TESTS)

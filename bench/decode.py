@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from shapes import CONFIGS
+from shapes import CONFIGS, random_gguf
 from support import ingot, print_table
 
 PREFILL, REPLY, DEPTH = 512, 128, 4096
@@ -65,11 +65,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as temporary:
         folder = options.folder or Path(temporary)
         for model in options.models.split(","):
-            (folder / f"{model}.json").write_text(json.dumps(CONFIGS[model]))
             for kind in options.types.split(","):
-                file = folder / f"{model}-{kind}.gguf"
-                if not file.exists():
-                    ingot("convert", folder / f"{model}.json", file, "--random", "--type", kind)
+                file = random_gguf(folder, model, kind)
                 for device, _, program in (each.partition("=") for each in options.devices):
                     ours = ingot_rates(file, device, options)
                     cells = [f"{rate:,.1f}" for rate in ours]

@@ -1,6 +1,10 @@
 """The configs of published models, for benchmarks with random weights."""
 
+import json
+from pathlib import Path
 from typing import Any
+
+from support import ingot
 
 CONFIGS: dict[str, dict[str, Any]] = {
     "qwen3-0.6b": {
@@ -39,3 +43,13 @@ CONFIGS: dict[str, dict[str, Any]] = {
         "tie_word_embeddings": True,
     },
 }
+
+
+def random_gguf(folder: Path, model: str, kind: str) -> Path:
+    """Makes the file unless the folder has it already."""
+    file = folder / f"{model}-{kind}.gguf"
+    if not file.exists():
+        config = file.with_suffix(".json")
+        config.write_text(json.dumps(CONFIGS[model]))
+        ingot("convert", config, file, "--random", "--type", kind)
+    return file

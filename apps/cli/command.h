@@ -46,6 +46,8 @@ std::unique_ptr<Command> devices_command();
 std::unique_ptr<Command> prepare_command();
 std::unique_ptr<Command> train_command();
 std::unique_ptr<Command> run_command();
+std::unique_ptr<Command> chat_command();
+std::unique_ptr<Command> serve_command();
 std::unique_ptr<Command> eval_command();
 std::unique_ptr<Command> logits_command();
 std::unique_ptr<Command> tokenize_command();

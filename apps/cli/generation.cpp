@@ -4,6 +4,8 @@
 
 #include <random>
 
+#include "command.h"
+
 namespace ingot::cli {
 namespace {
 
@@ -59,6 +61,12 @@ Flags GenerationFlags::flags() {
        [this](const std::string& text) {
          if (text.empty()) reject_value("--stop", "some text", text);
          options_.stop.push_back(text);
+       }},
+      {"--grammar", "FILE", "Keep the reply to this GBNF grammar",
+       [this](const std::string& path) { options_.grammar = Grammar::from_gbnf(read_text(path)); }},
+      {"--json-schema", "FILE", "Keep the reply to JSON that is valid under this schema",
+       [this](const std::string& path) {
+         options_.grammar = Grammar::from_json_schema(read_text(path));
        }},
       switch_flag("--context-shift", options_.context_shift,
                   "When the context is full, forget its older half and carry on"),

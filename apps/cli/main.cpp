@@ -70,6 +70,8 @@ int run_program(int argument_count, char** arguments) {
   add(app, "prepare", prepare_command(), "Tokenize texts of any size into shards to train on");
   add(app, "train", train_command(), "Train a model on a text or on token files");
   add(app, "run", run_command(), "Continue a prompt");
+  add(app, "chat", chat_command(), "Hold a conversation, through the model's own template");
+  add(app, "serve", serve_command(), "Serve a model to OpenAI's clients");
   add(app, "eval", eval_command(), "Measure loss and perplexity on a text file");
   add(app, "logits", logits_command(), "Write the logits of every position to a .npy file");
   add(app, "tokenize", tokenize_command(), "Print the token ids of a text");

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "ingot/chat.h"
+#include "ingot/grammar.h"
 #include "ingot/model.h"
 #include "ingot/tokenizer.h"
 
@@ -46,6 +48,9 @@ struct GenerateOptions {
   std::vector<std::string> stop;    ///< The text ends just before the first of these.
   std::vector<int32_t> end_tokens;  ///< Besides the model's own.
   bool ignore_end = false;          ///< Takes end tokens as any other.
+  /// The reply is a text of its own, and loses the space that some tokenizers put before one.
+  bool starts_text = false;
+  std::optional<Grammar> grammar;  ///< The reply can end only as one of its texts.
   /// When the context is full, forgets its older half and carries on, instead of stopping.
   bool context_shift = false;
   /// If present, each token is scored, with this many of the likeliest in its place.
@@ -69,6 +74,10 @@ struct Generation {
   std::string failure;        ///< Why, for that reason.
   int64_t reused_tokens = 0;  ///< How many of the prompt's were already in the cache.
 };
+
+/// `options`, changed for a reply that is the assistant's turn in a chat.
+GenerateOptions for_chat(const ChatTemplate& chat_template, const Tokenizer& tokenizer,
+                         GenerateOptions options = {});
 
 /// A prompt's ids. An empty one starts from the begin token, else a newline, else token 0.
 std::vector<int32_t> encode_prompt(const ModelConfig& config, const Tokenizer& tokenizer,

@@ -16,6 +16,16 @@ SamplingOptions recommended_sampling(const ModelConfig& config, SamplingOptions 
   return fallback;
 }
 
+GenerateOptions for_chat(const ChatTemplate& chat_template, const Tokenizer& tokenizer,
+                         GenerateOptions options) {
+  options.starts_text = true;
+  for (const std::optional<int32_t> id :
+       {tokenizer.eos_id(), tokenizer.find(chat_template.end_of_turn())}) {
+    if (id && tokenizer.is_special(*id)) options.end_tokens.push_back(*id);
+  }
+  return options;
+}
+
 std::vector<int32_t> encode_prompt(const ModelConfig& config, const Tokenizer& tokenizer,
                                    std::string_view prompt) {
   std::vector<int32_t> ids = tokenizer.encode(prompt);

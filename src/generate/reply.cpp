@@ -55,6 +55,10 @@ Reply::Reply(const ModelConfig& config, const Tokenizer* tokenizer, GenerateOpti
   std::vector<int32_t>& ends = options_.end_tokens;
   ends.insert(ends.end(), config.end_tokens.begin(), config.end_tokens.end());
   if (options_.ignore_end) ends.clear();
+  if (options_.grammar) {
+    if (tokenizer == nullptr) fail("a grammar needs a tokenizer");
+    matcher_.emplace(*options_.grammar, *tokenizer);
+  }
   has_ended_ = room() == 0;
 }
 
@@ -73,6 +77,7 @@ Draw Reply::draw(int32_t sequence, int64_t ahead) const {
           .number = static_cast<uint32_t>(size() + ahead),
           .top_k = static_cast<uint32_t>(std::min<int64_t>(sampling.top_k, INT32_MAX)),
           .is_penalised = is_penalised(),
+          .is_masked = matcher_.has_value(),
           .temperature = sampling.temperature,
           .top_p = sampling.top_p,
           .min_p = sampling.min_p,
@@ -92,6 +97,26 @@ std::vector<int32_t> Reply::counts(std::span<const int32_t> tokens, int64_t choi
   return counts;
 }
 
+std::vector<uint32_t> Reply::mask(int64_t choice_count) {
+  std::vector<uint32_t> mask;
+  if (!matcher_) return mask;
+  try {
+    std::ranges::copy(matcher_->allowed(), std::back_inserter(mask));
+  } catch (const Error& error) {
+    end(StopReason::failure, error.what());
+    return mask;
+  }
+  mask.resize((choice_count + 31) / 32);
+  const bool can_end = matcher_->can_end();
+  if (can_end && std::ranges::count(mask, 0) == std::ssize(mask)) end(StopReason::end_token);
+  for (const int32_t id : options_.end_tokens) {
+    if (id < 0 || id >= choice_count) continue;
+    const uint32_t bit = 1U << id % 32;
+    mask[id / 32] = can_end ? mask[id / 32] | bit : mask[id / 32] & ~bit;
+  }
+  return mask;
+}
+
 void Reply::add(int32_t id, std::span<const float> logits) {
   if (id < 0) {
     return end(StopReason::failure,
@@ -103,7 +128,13 @@ void Reply::add(int32_t id, std::span<const float> logits) {
     result_.scores.push_back(score(id, logits, *options_.log_probabilities));
     if (options_.on_score) options_.on_score(result_.scores.back());
   }
-  if (tokenizer_ != nullptr) emit(stream_.push(tokenizer_->token_bytes(id)));
+  if (matcher_) matcher_->accept(id);
+  if (tokenizer_ != nullptr) {
+    std::string_view bytes = tokenizer_->token_bytes(id);
+    const bool is_start = size() == 1 && options_.starts_text && tokenizer_->strips_leading_space();
+    if (is_start && !matcher_ && bytes.starts_with(' ')) bytes.remove_prefix(1);
+    emit(stream_.push(bytes));
+  }
   if (stream_.stopped() || room() == 0) end(StopReason::length);
 }
 

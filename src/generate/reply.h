@@ -26,6 +26,9 @@ class Reply {
   /// As SamplingTensors describes them, of the tokens in the context, which end with this reply's.
   std::vector<int32_t> counts(std::span<const int32_t> tokens, int64_t choice_count) const;
 
+  /// The same for the next token under a grammar. Ends the reply if that has none to offer.
+  std::vector<uint32_t> mask(int64_t choice_count);
+
   /// Takes the token that was drawn, which may end the reply. `logits` are needed for its score.
   void add(int32_t id, std::span<const float> logits);
   void end(StopReason reason, std::string failure = {});
@@ -37,6 +40,7 @@ class Reply {
 
   const Tokenizer* tokenizer_;
   GenerateOptions options_;
+  std::optional<GrammarMatcher> matcher_;
   TextStream stream_;
   Generation result_;
   bool has_ended_ = false;

@@ -64,7 +64,9 @@ bool Scheduler::step() {
 }
 
 bool Scheduler::must_see_tokens() const {
-  return model().device().info().is_host || options_.speculate > 0;
+  return model().device().info().is_host || options_.speculate > 0 ||
+         std::ranges::any_of(
+             running_, [](const Handle& it) { return it->reply.options().grammar.has_value(); });
 }
 
 /// For all that its next step may write.

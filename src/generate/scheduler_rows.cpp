@@ -20,7 +20,7 @@ void Scheduler::read_long_prompt() {
 
 void Scheduler::add_rows(const Handle& handle, std::vector<Row>& rows, Flight& flight) {
   Request& request = *handle;
-  const Reply& reply = request.reply;
+  Reply& reply = request.reply;
   const auto add = [&](int32_t id, size_t position) {
     rows.push_back(
         {.id = id, .position = static_cast<int32_t>(position), .sequence = request.sequence});
@@ -42,12 +42,17 @@ void Scheduler::add_rows(const Handle& handle, std::vector<Row>& rows, Flight& f
       add(request.tokens[request.read_count], request.read_count);
     }
   }
+  if (reply.options().grammar) {
+    const std::vector<uint32_t> mask = reply.mask(choice_count_);
+    if (reply.has_ended()) return;
+    stepper_.set_mask(request.sequence, mask);
+  }
   draw(earlier_row >= 0 ? 1 : 0);
   request.drawing_row = static_cast<int32_t>(rows.size() - 1);
   Drawing& drawing = flight.drawings.emplace_back(Drawing{handle, rows.size() - 1});
 
-  // A penalty depends on the tokens before, which a guess does not count.
-  if (options_.speculate == 0 || reply.is_penalised()) return;
+  // Penalties and masks follow the tokens that were drawn, and know nothing of guesses.
+  if (options_.speculate == 0 || reply.is_penalised() || reply.options().grammar) return;
   const auto most = static_cast<size_t>(std::min(options_.speculate, room));
   for (const int32_t id :
        guess_continuation(request.tokens, std::min(most, max_rows_ - rows.size()))) {

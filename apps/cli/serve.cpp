@@ -1,0 +1,68 @@
+#include <fmt/format.h>
+
+#include <cstdlib>
+
+#include "command.h"
+#include "generation.h"
+#include "interrupt.h"
+#include "output.h"
+#include "server/server.h"
+
+namespace ingot::cli {
+namespace {
+
+constexpr int64_t max_port = 65535;
+
+class Serve final : public Command {
+ public:
+  Flags flags() override {
+    return Flags{model_flag(model_name_),
+                 text_flag("--host", "ADDRESS", options_.host,
+                           "Where to listen (default: 127.0.0.1)"),
+                 {"--port", "N", "0 takes any that is free (default: 8080)",
+                  [this](const std::string& value) {
+                    const int64_t port = parse_count("--port", value, 0);
+                    if (port > max_port) reject_value("--port", "at most 65535", value);
+                    options_.port = static_cast<int>(port);
+                  }},
+                 text_flag("--api-key", "KEY", options_.api_key,
+                           "Clients must send this (default: INGOT_API_KEY, if it is set)"),
+                 text_flag("--name", "TEXT", options_.model_name,
+                           "The model's id (default: MODEL's name)"),
+                 count_flag("--sequences", options_.engine.sequences, 1,
+                            "Replies that are written at once (default: 32)"),
+                 count_flag("--cache-tokens", options_.engine.cache_tokens, 1,
+                            "Room in the KV cache that they share (default: up to 32768)"),
+                 count_flag("--queue", options_.max_waiting, 0,
+                            "Replies that may wait their turn (default: 256)")} +
+           engine_flags(options_.engine);
+  }
+
+  int run(const CommonOptions& common) override {
+    const char* key = std::getenv("INGOT_API_KEY");
+    if (options_.api_key.empty() && key != nullptr) options_.api_key = key;
+    if (options_.model_name.empty()) {
+      // Clients have no need to learn where a folder is.
+      const std::filesystem::path path(model_name_);
+      options_.model_name = exists(path) ? canonical(path).filename().string() : model_name_;
+    }
+    const ModelSource source = open_source(model_name_);
+    server::Server server({Tokenizer::load(source), ChatTemplate::find(source)},
+                          common.load_for_inference(source), options_);
+    catch_interrupts();
+    if (common.json) print_json({{"url", server.url()}, {"model", options_.model_name}});
+    fmt::print(stderr, "Serving {} at {}\n", options_.model_name, server.url());
+    server.run_until([] { return caught_interrupt() != 0; });
+    return 0;
+  }
+
+ private:
+  std::string model_name_;
+  server::ServerOptions options_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> serve_command() { return std::make_unique<Serve>(); }
+
+}  // namespace ingot::cli

@@ -1,0 +1,248 @@
+#include "server/job.h"
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+#include <random>
+
+#include "core/error.h"
+#include "formats/json.h"
+#include "server/api_error.h"
+
+namespace ingot::server {
+namespace {
+
+constexpr int max_depth = 64;
+constexpr int max_members = 32768;
+constexpr int max_values = 1 << 20;
+constexpr size_t max_inputs = 256;
+constexpr int64_t max_replies_per_prompt = 16;
+constexpr size_t max_stop_strings = 16;
+constexpr size_t max_stop_bytes = 1024;
+constexpr int64_t max_likeliest = 20;
+// OpenAI's default for completions. A chat's is whatever the context leaves.
+constexpr int64_t default_completion_tokens = 16;
+
+/// Before parsing, which takes time and memory in proportion to these.
+void check_limits(std::string_view text) {
+  int depth = 0;
+  int members = 0;
+  int values = 0;
+  bool is_quoted = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (c == '"') is_quoted = !is_quoted;
+    if (is_quoted) {
+      i += c == '\\' ? 1 : 0;
+      continue;
+    }
+    if (c == ']' || c == '}') --depth;
+    if ((c == '[' || c == '{') && ++depth > max_depth)
+      fail("the body is nested over {} deep", max_depth);
+    if (c == ':' && ++members > max_members) fail("the body has over {} keys", max_members);
+    if (c == ',' && ++values > max_values) fail("the body has over {} values", max_values);
+  }
+}
+
+class Body {
+ public:
+  explicit Body(std::string_view text) : text_(text) {
+    check_limits(text);
+    root_ = JsonValue::parse(text, "the request");
+  }
+
+  JsonValue operator[](std::string_view key) const { return root_[key]; }
+
+  /// With its keys in their order, which templates and schemas show. Empty if it is absent.
+  std::string json_at(const char* pointer) {
+    if (ordered_.is_null()) ordered_ = nlohmann::ordered_json::parse(text_);
+    const nlohmann::ordered_json::json_pointer place(pointer);
+    return ordered_.contains(place) && !ordered_[place].is_null() ? ordered_[place].dump() : "";
+  }
+
+ private:
+  std::string_view text_;
+  JsonValue root_;
+  nlohmann::ordered_json ordered_;
+};
+
+JsonValue required(const JsonValue& value, const char* key) {
+  if (!value.present()) fail("the request lacks {}", key);
+  return value;
+}
+
+std::vector<int32_t> fitting(const Service& service, std::vector<int32_t> ids) {
+  if (std::ssize(ids) <= service.context) return ids;
+  throw ApiError(
+      400, "context_length_exceeded",
+      fmt::format("the prompt has {} tokens and the context is {}", ids.size(), service.context));
+}
+
+/// A text, a list of ids, or a list of either.
+std::vector<std::vector<int32_t>> read_inputs(const Service& service, const JsonValue& value) {
+  std::vector<JsonValue> inputs = value.is_list() ? value.items() : std::vector{value};
+  if (inputs.empty()) value.reject("which is empty");
+  if (!inputs[0].is_text() && !inputs[0].is_list()) inputs = {value};
+  if (inputs.size() > max_inputs) value.reject(fmt::format("which has over {} inputs", max_inputs));
+  std::vector<std::vector<int32_t>> results;
+  for (const JsonValue& input : inputs) {
+    std::vector<int32_t> ids;
+    if (!input.is_list()) ids = encode_prompt(service.config, service.tokenizer, input.text());
+    for (const JsonValue& id : input.is_list() ? input.items() : std::vector<JsonValue>{}) {
+      ids.push_back(static_cast<int32_t>(id.integer(0, service.config.vocabulary_size - 1)));
+    }
+    if (ids.empty()) input.reject("which is empty");
+    results.push_back(fitting(service, std::move(ids)));
+  }
+  return results;
+}
+
+SamplingOptions read_sampling(const Service& service, const Body& body) {
+  SamplingOptions sampling = recommended_sampling(service.config);
+  const auto read = [&](const char* key, float& target) {
+    constexpr double largest = 1e30;
+    target = static_cast<float>(std::clamp(body[key].number_or(target), -largest, largest));
+  };
+  read("temperature", sampling.temperature);
+  read("top_p", sampling.top_p);
+  read("min_p", sampling.min_p);
+  read("repetition_penalty", sampling.repetition_penalty);
+  read("frequency_penalty", sampling.frequency_penalty);
+  read("presence_penalty", sampling.presence_penalty);
+  if (body["top_k"].present())
+    sampling.top_k = std::max<int64_t>(body["top_k"].integer(-1, INT32_MAX), 0);
+  sampling.seed =
+      body["seed"].present() ? body["seed"].integer(INT64_MIN, INT64_MAX) : std::random_device()();
+  return sampling;
+}
+
+std::vector<std::string> read_stop(const JsonValue& stop) {
+  std::vector<std::string> texts;
+  for (const JsonValue& item : stop.is_text() ? std::vector{stop} : stop.items()) {
+    if (item.text().size() > max_stop_bytes)
+      item.reject(fmt::format("which is over {} bytes", max_stop_bytes));
+    if (!item.text().empty()) texts.push_back(item.text());
+  }
+  if (texts.size() > max_stop_strings)
+    stop.reject(fmt::format("which has over {} texts", max_stop_strings));
+  return texts;
+}
+
+std::optional<Grammar> read_grammar(Body& body) {
+  const JsonValue type = body["response_format"]["type"];
+  const std::string format = type.text_or("text");
+  if (body["grammar"].present()) {
+    if (format != "text") type.reject("which cannot go with a grammar");
+    return Grammar::from_gbnf(body["grammar"].text());
+  }
+  if (format == "text") return std::nullopt;
+  if (format == "json_object") return Grammar::from_json_schema(R"({"type": "object"})");
+  if (format != "json_schema") type.reject_as_unimplemented();
+  required(body["response_format"]["json_schema"]["schema"], "response_format.json_schema.schema");
+  return Grammar::from_json_schema(body.json_at("/response_format/json_schema/schema"));
+}
+
+/// Reads what both kinds of request have in common.
+Job make_job(const Service& service, Body& body, const std::vector<std::vector<int32_t>>& prompts,
+             GenerateOptions options) {
+  if (!body["logit_bias"].members().empty()) body["logit_bias"].reject_as_unimplemented();
+  for (const char* key : {"max_tokens", "max_completion_tokens"}) {
+    if (body[key].present()) options.max_tokens = body[key].integer(0, INT32_MAX);
+  }
+  options.sampling = read_sampling(service, body);
+  options.stop = read_stop(body["stop"]);
+  options.ignore_end = body["ignore_eos"].boolean_or(false);
+  if (!options.grammar) options.grammar = read_grammar(body);
+
+  Job job{.streams = body["stream"].boolean_or(false),
+          .streams_usage = body["stream_options"]["include_usage"].boolean_or(false)};
+  if (body["n"].present()) job.replies_per_prompt = body["n"].integer(1, max_replies_per_prompt);
+  for (const std::vector<int32_t>& prompt : prompts) {
+    job.prompt_tokens += std::ssize(prompt);
+    for (size_t i = 0; i < job.replies_per_prompt; ++i) {
+      job.orders.push_back({prompt, options});
+      job.orders.back().options.sampling.seed += i;
+    }
+  }
+  return job;
+}
+
+}  // namespace
+
+Service::Service(Language language, ModelConfig model_config, std::string name,
+                 int64_t context_tokens)
+    : Language(std::move(language)),
+      config(std::move(model_config)),
+      model_name(std::move(name)),
+      context(context_tokens) {
+  if (!chat_template) return;
+  try {
+    chat_options = for_chat(*chat_template, tokenizer, {.max_tokens = context});
+    tool_format = ToolCallFormat::detect(*chat_template);
+  } catch (const Error& error) {
+    fmt::print(stderr, "warning: chats may fail: {}\n", error.what());
+  }
+}
+
+Job read_completion(const Service& service, std::string_view text) {
+  Body body(text);
+  if (body["echo"].boolean_or(false)) body["echo"].reject_as_unimplemented();
+  if (!body["suffix"].text_or("").empty()) body["suffix"].reject_as_unimplemented();
+  if (body["best_of"].number_or(1) > body["n"].number_or(1))
+    body["best_of"].reject_as_unimplemented();
+  GenerateOptions options{.max_tokens = default_completion_tokens};
+  if (body["logprobs"].present())
+    options.log_probabilities = body["logprobs"].integer(0, max_likeliest);
+  return make_job(service, body, read_inputs(service, required(body["prompt"], "a prompt")),
+                  options);
+}
+
+Job read_chat(const Service& service, std::string_view text) {
+  Body body(text);
+  if (!service.chat_template) fail("this model has no chat template. Use /v1/completions.");
+  if (required(body["messages"], "messages").items().empty())
+    body["messages"].reject("which is empty");
+  if (body["functions"].present()) body["functions"].reject("which tools has replaced");
+  GenerateOptions options = service.chat_options;
+  if (body["logprobs"].boolean_or(false)) {
+    const JsonValue count = body["top_logprobs"];
+    options.log_probabilities = count.present() ? count.integer(0, max_likeliest) : 0;
+  }
+
+  ChatOptions chat{.variables = body.json_at("/chat_template_kwargs")};
+  const JsonValue choice = body["tool_choice"];
+  const bool is_named = choice.present() && !choice.is_text();
+  const std::string mode = is_named ? "required" : choice.text_or("auto");
+  if (mode != "auto" && mode != "none" && mode != "required") choice.reject_as_unimplemented();
+  if (mode == "required" && body["tools"].items().empty()) choice.reject("but there are no tools");
+  if (mode != "none" && !body["tools"].items().empty()) {
+    if (!service.tool_format) fail("this model's chat template has no way to call tools");
+    chat.tools = body.json_at("/tools");
+    if (mode == "required") {
+      options.grammar = service.tool_format->grammar(
+          chat.tools, service.tokenizer,
+          {.name = is_named ? choice["function"]["name"].text() : "",
+           .allows_several = !is_named && body["parallel_tool_calls"].boolean_or(true)});
+    }
+  }
+
+  const std::string prompt = service.chat_template->render_json(body.json_at("/messages"), chat);
+  Job job = make_job(
+      service, body,
+      {fitting(service, service.tokenizer.encode(prompt, {.add_special_tokens = false}))}, options);
+  job.is_chat = true;
+  job.may_call_tools = !chat.tools.empty();
+  return job;
+}
+
+EmbeddingJob read_embeddings(const Service& service, std::string_view text) {
+  const Body body(text);
+  const JsonValue format = body["encoding_format"];
+  const bool as_base64 = format.text_or("float") == "base64";
+  if (!as_base64 && format.text_or("float") != "float") format.reject_as_unimplemented();
+  const auto width = static_cast<double>(service.config.width);
+  if (body["dimensions"].number_or(width) != width) body["dimensions"].reject_as_unimplemented();
+  return {read_inputs(service, required(body["input"], "an input")), as_base64};
+}
+
+}  // namespace ingot::server

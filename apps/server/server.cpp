@@ -1,0 +1,149 @@
+#include "server/server.h"
+
+#include <fmt/format.h>
+
+#include "chat_page.h"
+#include "server/answers.h"
+
+namespace ingot::server {
+namespace {
+
+// Beyond those that hold a reply: for the other routes, and for clients that stay connected.
+constexpr int64_t spare_connections = 64;
+
+bool is_loopback(std::string_view host) {
+  const bool is_numeric = host.find_first_not_of("0123456789.") == std::string_view::npos;
+  return host == "localhost" || host == "::1" || host == "[::1]" ||
+         (is_numeric && host.starts_with("127."));
+}
+
+/// In a time that does not tell where they differ.
+bool are_equal_secrets(std::string_view given, std::string_view expected) {
+  size_t difference = given.size() ^ expected.size();
+  for (size_t i = 0; i < given.size(); ++i) {
+    difference |= static_cast<unsigned char>(given[i] ^ expected[i % expected.size()]);
+  }
+  return difference == 0;
+}
+
+Response refuse(int status) {
+  if (status == 404) return error_response({status, "not_found", "there is no such route"});
+  if (status == 413) {
+    return error_response(
+        {status, "too_large", fmt::format("the body is over {} MiB", max_body_bytes >> 20)});
+  }
+  return error_response({status, "bad_http", "the request is not valid HTTP for this server"});
+}
+
+}  // namespace
+
+Server::Server(Language language, Model model, ServerOptions options)
+    : options_(std::move(options)),
+      model_(std::move(model)),
+      worker_(model_, language.tokenizer, options_.engine, options_.max_waiting),
+      service_(std::move(language), model_.config(), options_.model_name,
+               worker_.options().context),
+      http_({.host = options_.host,
+             .port = options_.port,
+             .max_connections = static_cast<size_t>(options_.engine.sequences +
+                                                    options_.max_waiting + spare_connections),
+             .max_body_bytes = max_body_bytes,
+             .respond = [this](const Request& request) { return respond(request); },
+             .refuse = refuse}) {}
+
+std::string Server::url() const {
+  const bool is_ipv6 = options_.host.find(':') != std::string::npos;
+  return fmt::format("http://{}:{}", is_ipv6 ? "[" + options_.host + "]" : options_.host,
+                     http_.port());
+}
+
+void Server::run_until(const std::function<bool()>& should_stop) {
+  const std::jthread listener([this] { http_.listen(); });
+  while (!should_stop() && !worker_.breakdown()) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  }
+  worker_.stop();
+  http_.stop();
+  if (const auto cause = worker_.breakdown()) throw Error(*cause);
+}
+
+Response Server::respond(const Request& request) {
+  try {
+    check_access(request);
+    return route(request);
+  } catch (const ApiError& error) {
+    return error_response(error);
+  } catch (const OutOfMemory& error) {
+    return error_response({500, "out_of_memory", error.what()});
+  } catch (const Error& error) {
+    return error_response({400, "invalid_request", error.what()});
+  } catch (const std::exception& error) {
+    return error_response({500, "internal", error.what()});
+  }
+}
+
+void Server::check_access(const Request& request) const {
+  // Any page that the user has open could otherwise reach a server on their own machine.
+  const std::string host = request.header("Host");
+  const std::string origin = request.header("Origin");
+  const std::string name = host.ends_with(']') ? host : host.substr(0, host.rfind(':'));
+  const bool is_foreign = (!origin.empty() && !origin.ends_with("://" + host)) ||
+                          (is_loopback(options_.host) && !host.empty() && !is_loopback(name));
+  if (options_.api_key.empty()) {
+    if (!is_foreign) return;
+    throw ApiError(403, "foreign_origin",
+                   "without --api-key, the server answers neither other sites' pages nor, on "
+                   "loopback, other host names");
+  }
+  if (request.path.starts_with("/v1/") &&
+      !are_equal_secrets(request.header("Authorization"), "Bearer " + options_.api_key)) {
+    throw ApiError(401, "invalid_api_key", "the API key is missing or wrong");
+  }
+}
+
+Response Server::route(const Request& request) {
+  const std::string_view path = request.path;
+  const auto require = [&](std::string_view method) {
+    if (request.method == method || (method == "GET" && request.method == "HEAD")) return;
+    throw ApiError(405, "wrong_method", fmt::format("{} takes {}", path, method));
+  };
+  constexpr std::string_view model_prefix = "/v1/models/";
+  if (path == "/" || path == "/health" || path == "/v1/models" || path.starts_with(model_prefix)) {
+    require("GET");
+    if (path == "/") return {.body = chat_page, .content_type = "text/html; charset=utf-8"};
+    if (path == "/health") return health();
+    return models(path.substr(std::min(path.size(), model_prefix.size())));
+  }
+  if (path == "/v1/embeddings") {
+    require("POST");
+    return answer_embeddings(service_, read_embeddings(service_, request.body), model_, worker_);
+  }
+  const bool is_chat = path == "/v1/chat/completions";
+  if (!is_chat && path != "/v1/completions") return refuse(404);
+  require("POST");
+  Job job = is_chat ? read_chat(service_, request.body) : read_completion(service_, request.body);
+  return answer_job(service_, std::move(job), worker_, request.is_abandoned);
+}
+
+Response Server::health() const {
+  const EngineStatus status = worker_.status();
+  return json_response({{"status", "ok"},
+                        {"running", status.running},
+                        {"waiting", status.waiting},
+                        {"cache_tokens", worker_.options().cache_tokens},
+                        {"free_cache_tokens", status.free_cache_tokens}});
+}
+
+Response Server::models(std::string_view name) const {
+  const Json model = {{"id", service_.model_name},
+                      {"object", "model"},
+                      {"created", service_.start_time},
+                      {"owned_by", "ingot"},
+                      {"max_model_len", service_.context}};
+  if (name.empty()) return json_response({{"object", "list"}, {"data", Json::array({model})}});
+  if (name == service_.model_name) return json_response(model);
+  throw ApiError(404, "model_not_found",
+                 fmt::format("the only model here is {}", service_.model_name));
+}
+
+}  // namespace ingot::server

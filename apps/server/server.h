@@ -1,0 +1,41 @@
+#pragma once
+
+#include "server/http.h"
+#include "server/job.h"
+
+namespace ingot::server {
+
+struct ServerOptions {
+  std::string host = "127.0.0.1";
+  int port = 8080;
+  std::string api_key;  ///< Empty for none.
+  std::string model_name;
+  EngineOptions engine{.sequences = 32};
+  int64_t max_waiting = 256;
+};
+
+/// OpenAI's routes over one model.
+class Server {
+ public:
+  Server(Language language, Model model, ServerOptions options);
+
+  std::string url() const;
+
+  /// Throws if the engine breaks down.
+  void run_until(const std::function<bool()>& should_stop);
+
+ private:
+  Response respond(const Request& request);
+  void check_access(const Request& request) const;
+  Response route(const Request& request);
+  Response health() const;
+  Response models(std::string_view name) const;
+
+  ServerOptions options_;
+  Model model_;
+  Worker worker_;
+  Service service_;
+  HttpServer http_;
+};
+
+}  // namespace ingot::server

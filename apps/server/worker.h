@@ -1,0 +1,86 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <deque>
+#include <future>
+#include <mutex>
+#include <thread>
+
+#include "ingot/engine.h"
+
+namespace ingot::server {
+
+/// What one of a request's replies has gained.
+struct Progress {
+  std::string text;
+  std::vector<TokenScore> scores;
+  std::optional<Generation> result;  ///< Once it has ended.
+};
+
+/// Carries a request's replies from the engine's thread to the connection's.
+class Channel {
+ public:
+  explicit Channel(size_t reply_count) : pending_(reply_count) {}
+
+  void update(size_t reply, const std::function<void(Progress&)>& change);
+  /// One for each reply. Waits until any has news, or for at most `patience`.
+  std::vector<Progress> take(std::chrono::milliseconds patience);
+
+  std::atomic<bool> is_cancelled = false;
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::vector<Progress> pending_;
+  bool has_news_ = false;
+};
+
+struct Order {
+  std::vector<int32_t> prompt;
+  GenerateOptions options;
+};
+
+/// The one thread that uses the device.
+class Worker {
+ public:
+  Worker(const Model& model, const Tokenizer& tokenizer, const EngineOptions& options,
+         int64_t max_waiting);
+  ~Worker() { stop(); }
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+
+  /// Takes all of the orders or, throwing, none. They are cancelled when the result is dropped.
+  std::shared_ptr<Channel> submit(std::vector<Order> orders);
+
+  /// Runs `work` between two steps, and throws what it throws.
+  void call(const std::function<void()>& work);
+
+  /// Ends every reply that is under way with a failure.
+  void stop();
+
+  const EngineOptions& options() const { return engine_.options(); }
+  EngineStatus status() const;
+  /// Why the engine broke down, if it has.
+  std::optional<std::string> breakdown() const;
+
+ private:
+  void start(const std::shared_ptr<Channel>& channel, std::vector<Order> orders);
+  void work();
+  void step_until_stopped();
+
+  Engine engine_;
+  int64_t max_waiting_;
+  std::vector<std::pair<std::shared_ptr<Channel>, size_t>> unfinished_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable wanted_;
+  std::deque<std::packaged_task<void()>> tasks_;
+  EngineStatus status_;
+  bool is_stopping_ = false;
+  std::optional<std::string> breakdown_;
+  std::thread thread_;
+};
+
+}  // namespace ingot::server
