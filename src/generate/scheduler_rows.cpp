@@ -1,6 +1,7 @@
 // The rows of each step, and what becomes of their tokens.
 
 #include <algorithm>
+#include <utility>
 
 #include "generate/guess.h"
 #include "generate/scheduler.h"
