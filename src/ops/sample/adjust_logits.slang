@@ -19,7 +19,7 @@ void adjust_logits(uniform Vocabulary vocabulary, uniform Rows teams, uniform ui
   const int remaining = is_wanted ? int(vocabulary.size - first) : 0;
 
   Pack values = logits.load(row * stride + first, remaining);
-  uint allowed = (1u << clamp(remaining, 0, pack_size)) - 1;
+  uint allowed = (1u << clamp(remaining, 0, int(pack_size))) - 1;
   if (draw.is_masked && remaining > 0) {
     const uint word = draw.sequence * divide_up(vocabulary.size, 32) + first / 32;
     allowed &= uint(masks.stored(word)) >> first % 32;
