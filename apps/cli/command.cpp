@@ -66,7 +66,8 @@ Model CommonOptions::load_for_inference(const ModelSource& source) const {
 }
 
 Flag model_flag(std::string& target) {
-  return required(text_flag("MODEL", "MODEL", target, "A Hugging Face folder or a hub name"));
+  return required(
+      text_flag("MODEL", "MODEL", target, "A Hugging Face folder, a GGUF or a hub name"));
 }
 
 ModelSource open_source(const std::string& folder_or_name) {

@@ -50,6 +50,7 @@ std::unique_ptr<Command> eval_command();
 std::unique_ptr<Command> logits_command();
 std::unique_ptr<Command> tokenize_command();
 std::unique_ptr<Command> inspect_command();
+std::unique_ptr<Command> convert_command();
 std::unique_ptr<Command> bench_train_command();
 std::unique_ptr<Command> bench_matmul_command();
 std::unique_ptr<Command> bench_rows_command();

@@ -20,7 +20,8 @@ class Eval final : public Command {
   Flags flags() override {
     return {model_flag(model_name_),
             required(text_flag("--data", "FILE", data_path_, "UTF-8 text, all of which is scored")),
-            count_flag("--context", context_, 1, "Tokens in a window (default: the model's)"),
+            count_flag("--context", context_, 1,
+                       "Tokens in a window (default: the model's, up to 2048)"),
             count_flag("--batch", batch_, 1, "Windows that go through the model together")};
   }
 
@@ -36,7 +37,8 @@ class Eval final : public Command {
       fail("{} has {} tokens; evaluation needs 2 or more", data_path_, ids.size());
 
     const int64_t target_count = std::ssize(ids) - 1;
-    const int64_t context = std::min(context_.value_or(model_context), target_count);
+    const int64_t context =
+        std::min(context_.value_or(std::min(model_context, default_batch_tokens)), target_count);
     const int64_t batch = std::clamp<int64_t>(batch_.value_or(default_batch_tokens / context), 1,
                                               (target_count + context - 1) / context);
     const Evaluation result = Evaluator(common.load_for_inference(source), batch, context)(ids);

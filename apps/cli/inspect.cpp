@@ -4,9 +4,9 @@
 
 #include "command.h"
 #include "core/error.h"
-#include "formats/safetensors.h"
 #include "models/family.h"
 #include "models/load.h"
+#include "models/stored_model.h"
 #include "output.h"
 
 namespace ingot::cli {
@@ -34,14 +34,14 @@ struct MemoryNeed {
   size_t training = 0;
 };
 
-MemoryNeed memory_need(const ModelOutline& model, DType dtype) {
+MemoryNeed memory_need(const ModelOutline& model, DType dtype, bool on_host) {
   const ModelConfig& config = model.config;
   const int64_t cached_layers =
       config.layer_count - std::ranges::count(config.layer_kinds, LayerKind::convolution);
   MemoryNeed need{.cache = 2 * cached_layers * config.context * config.key_value_width() *
                            size_of(dtype)};
-  for (const Shape& shape : model.parameter_shapes) {
-    need.weights += element_count(shape) * size_of(inference_dtype(shape, dtype));
+  for (const auto& [name, stored, shape] : model.parameters) {
+    need.weights += size_of(inference_dtype(stored, shape, dtype, on_host), element_count(shape));
     // The weight, its gradient and AdamW's two moments.
     need.training += element_count(shape) * 4 * sizeof(float);
   }
@@ -55,11 +55,11 @@ class Inspect final : public Command {
   int run(const CommonOptions& common) override {
     const ModelSource source = open_source(model_name_);
     const ModelOutline model = load_outline(source);
-    const Safetensors weights = Safetensors::open_model(source);
+    const StoredModel weights(source);
     const DType dtype = common.dtype.value_or(DType::f32);
-    const MemoryNeed need = memory_need(model, dtype);
+    const MemoryNeed need = memory_need(model, dtype, common.device_name == "cpu");
     int64_t parameter_count = 0;
-    for (const Shape& shape : model.parameter_shapes) parameter_count += element_count(shape);
+    for (const TensorOutline& it : model.parameters) parameter_count += element_count(it.shape);
     const Json config = describe(model.config);
 
     if (common.json) {

@@ -74,6 +74,7 @@ int run_program(int argument_count, char** arguments) {
   add(app, "logits", logits_command(), "Write the logits of every position to a .npy file");
   add(app, "tokenize", tokenize_command(), "Print the token ids of a text");
   add(app, "inspect", inspect_command(), "Show a model's config, tensors and memory");
+  add(app, "convert", convert_command(), "Write a model as a GGUF or a Hugging Face folder");
   CLI::App& bench = *app.add_subcommand("bench", "Measure speed")->require_subcommand(1);
   add(bench, "train", bench_train_command(), "Time training steps on random tokens");
   add(bench, "rows", bench_rows_command(), "Time softmax, cross-entropy and the norms");

@@ -91,14 +91,15 @@ class Model : public Module {
 
 struct LoadOptions {
   DType dtype = DType::f32;  ///< Of the activations.
-  /// Keeps every parameter in f32, with a gradient. Otherwise matrices are held in `dtype`.
+  /// Keeps every parameter in f32, with a gradient. Otherwise matrices are held in `dtype`,
+  /// but quantized ones stay so, and 16-bit ones stay so on the CPU.
   bool trainable = true;
 };
 
-/// From a Hugging Face folder or a hub name.
+/// From a Hugging Face folder, a GGUF or a hub name.
 Model load_model(const ModelSource& source, const Device& device, const LoadOptions& options = {});
 
-/// Reads config.json and generation_config.json, and no weights.
+/// Reads config.json and generation_config.json, or a GGUF's metadata, and no weights.
 ModelConfig load_config(const ModelSource& source);
 
 /// Writes config.json and model.safetensors, each atomically, as transformers reads them.

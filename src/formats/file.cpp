@@ -94,14 +94,7 @@ MappedFile::MappedFile(const Path& path) {
   address_.reset(address, [size = size_bytes_](void* start) { ::munmap(start, size); });
 }
 
-void MappedFile::release(Bytes part) const {
-  const auto page_bytes = static_cast<size_t>(::sysconf(_SC_PAGESIZE));
-  const auto offset = static_cast<size_t>(part.data() - bytes().data());
-  const size_t begin = (offset + page_bytes - 1) / page_bytes * page_bytes;
-  const size_t end = (offset + part.size()) / page_bytes * page_bytes;
-  if (begin >= end) return;
-  ::madvise(static_cast<std::byte*>(address_.get()) + begin, end - begin, MADV_DONTNEED);
-}
+void MappedFile::release() const { ::madvise(address_.get(), size_bytes_, MADV_DONTNEED); }
 
 bool is_file(const Path& path) {
   std::error_code ignored;

@@ -58,8 +58,8 @@ class MappedFile {
 
   Bytes bytes() const { return {static_cast<const std::byte*>(address_.get()), size_bytes_}; }
 
-  /// Frees the memory of the pages that lie wholly in `part`. Reading them again reloads them.
-  void release(Bytes part) const;
+  /// Frees the memory of the pages that have been read. Reading them again reloads them.
+  void release() const;
 
  private:
   std::shared_ptr<void> address_;

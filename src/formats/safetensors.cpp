@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "formats/gguf_layout.h"
 #include "formats/json.h"
 
 namespace ingot {
@@ -82,13 +83,16 @@ StoredTensor read_entry(const Path& path, const std::string& name, const JsonVal
 }  // namespace
 
 std::optional<DType> StoredTensor::dtype() const {
-  const ElementType* found = find_type(type);
-  return found != nullptr ? found->dtype : std::nullopt;
+  if (const ElementType* found = find_type(type)) return found->dtype;
+  const auto blocks = std::ranges::find(gguf_tensor_types, type, &GgufTensorType::name);
+  return blocks != gguf_tensor_types.end() ? blocks->dtype : std::nullopt;
 }
 
 std::string stored_type(DType dtype) {
-  return std::string(
-      std::ranges::find(element_types, std::optional(dtype), &ElementType::dtype)->name);
+  const std::optional key(dtype);
+  return std::string(is_quantized(dtype)
+                         ? std::ranges::find(gguf_tensor_types, key, &GgufTensorType::dtype)->name
+                         : std::ranges::find(element_types, key, &ElementType::dtype)->name);
 }
 
 void Safetensors::add_file(const Path& path) {
@@ -148,23 +152,34 @@ Safetensors Safetensors::open_model(const ModelSource& source) {
 }
 
 void write_safetensors(const Path& path, const StoredTensors& tensors, const Metadata& metadata) {
+  write_safetensors(path, tensors, metadata, [&](const std::string& name, const File& file) {
+    file.write(tensors.at(name).bytes);
+  });
+}
+
+void write_safetensors(
+    const Path& path, const StoredTensors& tensors, const Metadata& metadata,
+    const std::function<void(const std::string& name, const File& file)>& write_tensor) {
   nlohmann::json header = {{"__metadata__", metadata}};
-  std::vector<Bytes> parts;
-  size_t offset = 0;
+  int64_t offset = 0;
   for (const auto& [name, tensor] : tensors) {
-    header[name] = {{"dtype", tensor.type},
-                    {"shape", tensor.shape},
-                    {"data_offsets", {offset, offset + tensor.bytes.size()}}};
-    offset += tensor.bytes.size();
-    parts.push_back(tensor.bytes);
+    const ElementType* type = find_type(tensor.type);
+    if (type == nullptr) fail("safetensors cannot hold {}, which is {}", name, tensor.type);
+    const int64_t end = offset + element_count(tensor.shape) * type->size_bytes;
+    header[name] = {
+        {"dtype", tensor.type}, {"shape", tensor.shape}, {"data_offsets", {offset, end}}};
+    offset = end;
   }
 
   // Readers that map the file expect the data to start on a multiple of 8.
   std::string text = header.dump();
   text.resize((text.size() + 7) / 8 * 8, ' ');
   const std::array<uint64_t, 1> header_bytes{text.size()};
-  parts.insert(parts.begin(), {std::as_bytes(std::span(header_bytes)), bytes_of(text)});
-  write_file(path, parts);
+  write_file_with(path, [&](const File& file) {
+    file.write(std::as_bytes(std::span(header_bytes)));
+    file.write(bytes_of(text));
+    for (const auto& [name, tensor] : tensors) write_tensor(name, file);
+  });
 }
 
 }  // namespace ingot

@@ -15,7 +15,7 @@ namespace ingot {
 
 /// A row-major array whose bytes are owned elsewhere.
 struct StoredTensor {
-  std::string type;  ///< As the format spells it, such as "BF16".
+  std::string type;  ///< As safetensors or GGUF spells it, such as "BF16".
   Shape shape;
   Bytes bytes;
 
@@ -38,6 +38,7 @@ class Safetensors {
   /// Their bytes last as long as this object.
   const StoredTensors& tensors() const { return tensors_; }
   const Metadata& metadata() const { return metadata_; }
+  const std::vector<MappedFile>& files() const { return files_; }
 
  private:
   void add_file(const Path& path);
@@ -48,5 +49,9 @@ class Safetensors {
 };
 
 void write_safetensors(const Path& path, const StoredTensors& tensors, const Metadata& metadata);
+/// For tensors that come without their bytes: `write_tensor` appends those of each in turn.
+void write_safetensors(
+    const Path& path, const StoredTensors& tensors, const Metadata& metadata,
+    const std::function<void(const std::string& name, const File& file)>& write_tensor);
 
 }  // namespace ingot

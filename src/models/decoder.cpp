@@ -99,7 +99,9 @@ ForwardOptions Model::completed(const Tensor& ids, ForwardOptions options) const
 }
 
 Tensor Model::embed(const Tensor& ids, const Tensor& positions) const {
-  const Tensor tokens = times(tokens_(ids), config_.multipliers.embedding);
+  // An f32 model may hold its table in 16 bits.
+  const Tensor rows = dtype_ == DType::f32 ? cast(tokens_(ids), dtype_) : tokens_(ids);
+  const Tensor tokens = times(rows, config_.multipliers.embedding);
   return cast(positions_ ? tokens + (*positions_)(positions) : tokens, dtype_);
 }
 

@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
+#include "models/gguf_config.h"
 
 namespace ingot {
 namespace {
@@ -132,6 +133,7 @@ ModelConfig read_config(const JsonValue& json, const JsonValue& generation) {
 }
 
 ModelConfig load_config(const ModelSource& source) {
+  if (source.is_gguf()) return read_gguf_config(Gguf(source.gguf_path()));
   const JsonValue json = JsonValue::read(source.require("config.json"));
   const std::optional<Path> generation = source.find("generation_config.json");
   return read_config(json, generation ? JsonValue::read(*generation) : JsonValue());

@@ -16,6 +16,7 @@ struct HostTensor {
   Shape shape;
   std::vector<std::byte> bytes;
 
+  static HostTensor zeros(DType dtype, Shape shape);
   static HostTensor read(const Tensor& tensor);
 
   StoredTensor stored() const { return {stored_type(dtype), shape, bytes}; }
@@ -25,7 +26,14 @@ using HostTensors = std::map<std::string, HostTensor>;
 
 HostTensors read_tensors(const std::vector<NamedTensor>& tensors);
 
-/// A floating-point tensor in another type and, for a matrix, optionally transposed.
-HostTensor convert(const StoredTensor& tensor, DType dtype, bool transpose);
+/// A tensor in its own type or a floating-point one and, for a matrix, optionally transposed.
+HostTensor convert(const StoredTensor& tensor, DType dtype, bool transpose = false);
+
+/// RoPE turns pairs of a head's rows. The decoder pairs each row of a head's first half with one of
+/// its second, and some GGUF families keep the two side by side.
+enum class RowPairs : uint8_t { halves, neighbours };
+
+/// Rearranges each head's rows, or elements of a vector, from the other order into `order`.
+void arrange_pairs(HostTensor& tensor, int64_t head_size, RowPairs order);
 
 }  // namespace ingot

@@ -1,23 +1,29 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "ingot/model.h"
 
 namespace ingot {
 
+/// A tensor without its values.
+struct TensorOutline {
+  std::string name;
+  DType dtype = DType::f32;
+  Shape shape;
+};
+
 /// What `load_model` would make of a source.
 struct ModelOutline {
   ModelConfig config;
-  std::vector<Shape> parameter_shapes;  ///< As they are stored.
+  std::vector<TensorOutline> parameters;  ///< As they are stored.
 };
 
 /// Needs no device.
 ModelOutline load_outline(const ModelSource& source);
 
 /// The type in which a model that computes in `dtype`, and is not trained, holds a parameter.
-inline DType inference_dtype(const Shape& shape, DType dtype) {
-  return shape.size() == 2 ? dtype : DType::f32;
-}
+DType inference_dtype(DType stored, const Shape& shape, DType dtype, bool on_host);
 
 }  // namespace ingot

@@ -1,0 +1,87 @@
+#include "models/convert.h"
+
+#include <fmt/format.h>
+
+#include "command.h"
+#include "core/error.h"
+#include "output.h"
+#include "progress.h"
+
+namespace ingot::cli {
+namespace {
+
+std::vector<std::pair<std::string, TypeMix>> type_choices() {
+  std::vector<std::pair<std::string, TypeMix>> choices;
+  choices.reserve(type_mixes.size());
+  for (const TypeMix& mix : type_mixes) choices.emplace_back(mix.name, mix);
+  return choices;
+}
+
+/// A config alone may be a file of any name.
+ModelSource open_config(const std::string& name) {
+  if (!is_file(name) || name.ends_with(".gguf")) return open_source(name);
+  return {name, [name](const std::string& file) {
+            return file == "config.json" ? std::optional<Path>(name) : std::nullopt;
+          }};
+}
+
+class Convert final : public Command {
+ public:
+  Flags flags() override {
+    return {model_flag(model_name_),
+            required(text_flag("OUT", "OUT", destination_,
+                               "A file that ends in .gguf, or else a Hugging Face folder")),
+            choice_flag<TypeMix>("--type", options_.type, type_choices(),
+                                 "How to store the weights (default: as they are)"),
+            switch_flag("--random", is_random_,
+                        "Draw random weights for MODEL's config, which may be a JSON file"),
+            seed_flag(seed_, "Of the random weights")};
+  }
+
+  int run(const CommonOptions& common) override {
+    const Conversion result = convert(common);
+    for (const std::string& warning : result.warnings) fmt::print(stderr, "warning: {}\n", warning);
+
+    int64_t parameter_count = 0;
+    size_t size_bytes = 0;
+    for (const auto& [name, dtype, shape] : result.parameters) {
+      parameter_count += element_count(shape);
+      size_bytes += size_of(dtype, element_count(shape));
+    }
+    if (common.json) {
+      print_json(
+          {{"path", destination_}, {"parameters", parameter_count}, {"weight_bytes", size_bytes}});
+    } else {
+      print_text(
+          fmt::format("wrote {}: {} parameters in {}, {:.2f} bits each\n", destination_,
+                      format_count(static_cast<double>(parameter_count)), format_bytes(size_bytes),
+                      8 * static_cast<double>(size_bytes) / static_cast<double>(parameter_count)));
+    }
+    return 0;
+  }
+
+ private:
+  Conversion convert(const CommonOptions& common) const {
+    ProgressLine progress;
+    ConvertOptions options = options_;
+    options.threads = common.device_options.threads;
+    options.on_progress = [&](const std::string& name, double share) {
+      progress.show(share, name);
+    };
+    if (is_random_) options.random_seed = seed_;
+    return convert_model(is_random_ ? open_config(model_name_) : open_source(model_name_),
+                         destination_, options);
+  }
+
+  std::string model_name_;
+  std::string destination_;
+  ConvertOptions options_;
+  bool is_random_ = false;
+  uint64_t seed_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> convert_command() { return std::make_unique<Convert>(); }
+
+}  // namespace ingot::cli
