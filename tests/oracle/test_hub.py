@@ -11,7 +11,7 @@ from typing import Any
 
 import pytest
 from huggingface_hub import hf_hub_download, scan_cache_dir
-from support import error_of, run_json
+from support import error_of, run, run_json
 
 NAME = "someone/model"
 
@@ -74,13 +74,16 @@ def make_handler(hub: Hub, at_storage: bool) -> type[BaseHTTPRequestHandler]:
             first = int(self.headers.get("Range", "bytes=0-")[6:-1])
             token = self.headers.get("Authorization")
             hub.requests.append(Request(self.command, at_storage, file, token, first))
+            if not hub.status and self.path == f"/api/models/{NAME}/revision/main":
+                listing = {"siblings": [{"rfilename": name} for name in hub.files]}
+                return self.answer(200, {}, json.dumps(listing).encode())
             if hub.status or file not in hub.files or not self.path.startswith(f"/{NAME}/"):
                 return self.answer(hub.status or 404, {})
 
             body = hub.files[file]
             etag = f'"{hub.etag or hashlib.sha256(body).hexdigest()}"'
             headers: dict[str, object] = {"X-Repo-Commit": hub.commit}
-            if file.endswith(".safetensors") and not at_storage:
+            if file.endswith((".safetensors", ".gguf")) and not at_storage:
                 linked = {"X-Linked-Etag": etag, "X-Linked-Size": len(body)}
                 return self.answer(302, {**headers, **linked, "Location": hub.storage + self.path})
             if first and hub.honours_ranges:
@@ -164,6 +167,28 @@ def test_a_new_commit_fetches_only_what_changed(hub: Hub) -> None:
     assert run_json("inspect", NAME, env=hub.env())["config"]["activation"] == "relu"
     assert hub.downloads() == ["config.json"]
     assert hub.cached("config.json") == hub.files["config.json"]
+
+
+def test_a_tag_names_a_gguf(hub: Hub, character_model: Path, tmp_path: Path) -> None:
+    run("convert", character_model, tmp_path / "model.gguf", "--type", "f16")
+    others = ["model-BF16.gguf", "mmproj-F16.gguf", "model-UD-F16.gguf", "../up-F16.gguf"]
+    hub.files = dict.fromkeys(others, b"")
+    hub.files["model-F16.gguf"] = (tmp_path / "model.gguf").read_bytes()
+    expected = run_json("inspect", tmp_path / "model.gguf")
+    assert run_json("inspect", f"{NAME}:f16", env=hub.env()) == expected
+    assert hub.cached("model-F16.gguf") == hub.files["model-F16.gguf"]
+    assert "no Q8_0 file. It has model-F16.gguf" in error_of(
+        "inspect", f"{NAME}:Q8_0", env=hub.env()
+    )
+    assert "no GGUF file" in error_of("inspect", "someone/typo:F16", env=hub.env())
+
+    hub.status = 503
+    assert run_json("inspect", f"{NAME}:F16", env=hub.env()) == expected
+    hub.requests.clear()
+    offline = hub.env(HF_HUB_OFFLINE="1")
+    assert run_json("inspect", f"{NAME}:F16", env=offline) == expected
+    assert "HF_HUB_OFFLINE" in error_of("inspect", f"{NAME}:BF16", env=offline)
+    assert not hub.requests
 
 
 def test_refusals_are_explained(hub: Hub) -> None:

@@ -130,7 +130,7 @@ TEST(IntegerProduct, IsExactForExactActivationsInEveryInstructionSet) {
       std::fill_n(&weight.bytes[8 * size_of(dtype) - 16], 12,
                   std::byte{dtype == DType::q8_0 ? uint8_t{0x80} : uint8_t{0xFF}});
       widen(dtype, weight.bytes.data(), weight.values.data(), weight.values.size());
-      for (const int64_t rows : {1, 2, 3, 21, 300}) {
+      for (const int64_t rows : {1, 4, 5, 21, 300}) {
         Floats x = exact_values(rows * weight.shape[1], 3);
         std::fill_n(x.begin(), weight.shape[1], -127.0F / 4);
         const Tensor y =

@@ -7,12 +7,37 @@
 #define INGOT_INTEGER_DOTS_INL
 #endif
 
+#include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
 #include "core/blocks-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ingot::blocks::HWY_NAMESPACE {
+
+/// Makes the compiler assume that something reads and changes the array.
+template <typename Array>
+HWY_INLINE void keep_in_memory(Array& array) {
+  asm("" : "+m"(array));
+}
+
+/// Stops the compiler from regrouping a chain of sums into a tree, which would not fit the
+/// registers.
+template <typename Vector>
+HWY_INLINE void keep_in_register([[maybe_unused]] Vector& vector) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE2
+  asm("" : "+v"(vector.raw));
+#endif
+}
+
+/// Asks for the bytes that lie `distance_bytes` beyond `BlockCount` blocks.
+template <size_t BlockCount = 1, class Block>
+HWY_INLINE void prefetch(const Block* first, size_t distance_bytes) {
+  constexpr size_t cache_line_bytes = 64;
+  for (size_t i = 0; i < BlockCount * sizeof(Block); i += cache_line_bytes) {
+    hwy::Prefetch(reinterpret_cast<const std::byte*>(first) + distance_bytes + i);
+  }
+}
 
 enum class DotInstruction : uint8_t {
   unsigned_pairs,  ///< x86 without VNNI: unsigned by signed bytes, two to a 16-bit lane.

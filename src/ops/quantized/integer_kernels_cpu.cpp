@@ -3,8 +3,6 @@
 #define HWY_DISABLED_TARGETS \
   (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2 | HWY_ALL_SVE | HWY_RVV)
 
-#include <hwy/cache_control.h>
-
 #include <algorithm>
 
 #include "device/cpu/thread_pool.h"
@@ -24,7 +22,6 @@ namespace ingot::blocks::HWY_NAMESPACE {
 // How far ahead of its loads a streaming thread asks for weights: memory's latency times the
 // bandwidth of one core.
 constexpr size_t prefetch_bytes = 2048;
-constexpr size_t cache_line_bytes = 64;
 
 template <size_t GroupLength>
 void round_groups(const float* values, const RoundedRows& rows, size_t row) {
@@ -73,13 +70,13 @@ class StreamedDot {
     size_t block = 0;
     if constexpr (Block::group_count == 1) {
       for (; block + 2 <= block_count_; block += 2) {
-        prefetch<2>(row + block);
+        prefetch<2>(row + block, prefetch_bytes);
         add_block(row, block, even, odd, even_offsets);
         add_block(row, block + 1, odd, even, odd_offsets);
       }
     }
     for (; block < block_count_; ++block) {
-      prefetch<1>(row + block);
+      prefetch(row + block, prefetch_bytes);
       add_block(row, block, even, odd, even_offsets);
     }
     return hn::ReduceSum(floats, hn::Add(even, odd)) -
@@ -94,13 +91,6 @@ class StreamedDot {
   static constexpr GroupFloats<Block> groups{};
   using Vector = hn::Vec<hn::Repartition<float, Bytes>>;
   using Offsets = hn::Vec<GroupFloats<Block>>;
-
-  template <size_t BlockCount>
-  static HWY_INLINE void prefetch(const Block* first) {
-    for (size_t i = 0; i < BlockCount * sizeof(Block); i += cache_line_bytes) {
-      hwy::Prefetch(reinterpret_cast<const std::byte*>(first) + prefetch_bytes + i);
-    }
-  }
 
   HWY_INLINE void add_block(const Block* row, size_t index, Vector& even, Vector& odd,
                             Offsets& offsets) const {

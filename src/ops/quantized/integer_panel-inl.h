@@ -19,21 +19,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace ingot::blocks::HWY_NAMESPACE {
 
-/// Makes the compiler assume that something reads and changes the array.
-template <typename Array>
-HWY_INLINE void keep_in_memory(Array& array) {
-  asm("" : "+m"(array));
-}
-
-/// Stops the compiler from regrouping a chain of sums into a tree, which would not fit the
-/// registers.
-template <typename Vector>
-HWY_INLINE void keep_in_register([[maybe_unused]] Vector& vector) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE2
-  asm("" : "+v"(vector.raw));
-#endif
-}
-
 using PanelFloats = hn::ScalableTag<float>;
 using PanelBytes = hn::ScalableTag<uint8_t>;
 constexpr size_t panel_lanes = hn::MaxLanes(PanelFloats());
@@ -103,7 +88,7 @@ HWY_NOINLINE void fill_panel(const Block* weights, size_t count, size_t blocks_p
     }
     for (size_t index = 0; index < blocks_per_row; ++index) {
       fill_groups(blocks, first, panel + index * Block::group_count);
-      for (const Block*& block : blocks) ++block;
+      for (const Block*& block : blocks) prefetch(block++, 4 * blocks_per_row * sizeof(Block));
     }
   }
 }

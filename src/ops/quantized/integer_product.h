@@ -48,7 +48,7 @@ void round_row(const float* values, const RoundedRows& rows, size_t row);
 
 /// Up to this many rows of activations, the weights are streamed as they lie. For more, it pays to
 /// rearrange them into panels first.
-constexpr size_t max_streamed_rows = 2;
+constexpr size_t max_streamed_rows = 4;
 /// Whole panels, for every instruction set.
 constexpr size_t panel_row_multiple = 32;
 

@@ -18,8 +18,9 @@ void widen_from(const std::byte* source, float* destination, size_t count) {
   const hn::Rebind<Stored, Floats> stored;
   const auto* values = reinterpret_cast<const Stored*>(source);
   for_each_vector(count, [&](size_t i, size_t lanes) HWY_ATTR {
-    hn::StoreN(hn::PromoteTo(floats, hn::LoadN(stored, values + i, lanes)), floats, destination + i,
-               lanes);
+    const auto loaded = lanes == hn::Lanes(stored) ? hn::LoadU(stored, values + i)
+                                                   : hn::LoadN(stored, values + i, lanes);
+    store(hn::PromoteTo(floats, loaded), destination + i, lanes);
   });
 }
 
