@@ -94,7 +94,12 @@ def test_llama_cpp_gives_transformers_logits(variant: str, tmp_path: Path) -> No
 
 @pytest.mark.parametrize(
     ("variant", "setting"),
-    [("llama2", "activation gelu"), ("mistral", "window of 7"), ("qwen3", "RoPE"), ("lfm2", "bias")],
+    [
+        ("llama2", "activation gelu"),
+        ("mistral", "window of 7"),
+        ("qwen3", "RoPE"),
+        ("lfm2", "bias"),
+    ],
 )
 def test_what_llama_cpp_lacks_is_named(
     converted: Converted, variant: str, setting: str, tmp_path: Path

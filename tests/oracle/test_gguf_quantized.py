@@ -4,15 +4,28 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 import gguf
 import numpy as np
 import pytest
+import torch
 from families import random_model
 from gguf_support import llama, llama_perplexity, rewrite, types_in, values_in
 from safetensors.numpy import load_file
-from support import Floats, command, edit_json, ingot_ids, ingot_logits, random_gpt2, run, run_json
+from support import (
+    Floats,
+    command,
+    edit_json,
+    ingot_ids,
+    ingot_logits,
+    random_gpt2,
+    run,
+    run_json,
+    torch_logits,
+)
 from text_support import SMOLLM
+from transformers import AutoModelForCausalLM
 
 FORMATS = ["Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q4_K", "Q5_K", "Q6_K"]
 MIXES = ["q8_0", "q4_0", "q4_1", "q5_0", "q5_1", "q4_k_s", "q4_k_m", "q5_k_s", "q5_k_m", "q6_k"]
@@ -40,6 +53,12 @@ def exact(tmp_path_factory: pytest.TempPathFactory) -> Path:
 
 def relative_error(actual: Floats, expected: Floats) -> float:
     return float(np.linalg.norm(actual - expected) / np.linalg.norm(expected))
+
+
+def to_8_bits(x: Any) -> Any:
+    groups = x.unflatten(-1, (-1, 32))
+    scales = groups.abs().amax(-1, keepdim=True) / 127
+    return ((groups / scales).round() * scales).flatten(-2)
 
 
 def test_any_bytes_unpack_to_what_the_gguf_package_gives(exact: Path, tmp_path: Path) -> None:
@@ -86,11 +105,16 @@ def test_a_quantized_model_gives_the_logits_of_its_unpacked_copy(
 ) -> None:
     llama("quantize", exact, tmp_path / "theirs.gguf", "q4_k_m", 1)
     run("convert", tmp_path / "theirs.gguf", tmp_path)
-    error = relative_error(
-        ingot_logits(tmp_path / "theirs.gguf", IDS, device), ingot_logits(tmp_path, IDS)
-    )
-    # The CPU rounds activations to 8 bits.
-    assert error < (0.02 if device == "cpu" else 1e-4)
+    model = AutoModelForCausalLM.from_pretrained(tmp_path)
+    expected = torch_logits(model, IDS)
+    limit = 1e-4
+    if device == "cpu":
+        # It rounds activations to 8 bits, so it may be as far off as PyTorch is when that does.
+        for module in model.modules():
+            if isinstance(module, torch.nn.Linear):
+                module.register_forward_pre_hook(lambda _, inputs: to_8_bits(inputs[0]))
+        limit = 1.2 * relative_error(torch_logits(model, IDS), expected)
+    assert relative_error(ingot_logits(tmp_path / "theirs.gguf", IDS, device), expected) < limit
 
 
 @pytest.mark.parametrize("kind", ["q4_k_m", "bf16"])

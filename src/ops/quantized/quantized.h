@@ -13,8 +13,8 @@ void refuse_quantized(const char* op, const Tensor& x);
 /// The values, in a floating-point type.
 Tensor unpack(const Tensor& x, DType dtype);
 
-/// Writes rows of the matrix `weight` to the contiguous `y`: those that `ids` name, with NaN for an
-/// id that is out of range, or all of them if `ids` is absent.
+/// Writes rows of the matrix `weight` to `y`, which is contiguous and starts on 16 bytes: those
+/// that `ids` name, with NaN for an id that is out of range, or all of them if `ids` is absent.
 void unpack_into(const View& y, const View& weight, const View& ids = {});
 
 /// `y = x weight^T + bias` for `x` of `[m, k]`, `weight` of `[n, k]` and `y` of `[m, n]`. Rows of

@@ -13,9 +13,23 @@ struct Unpacking {
   uint has_ids;
 }
 
+/// Packs are whole and aligned here. Without the other cases, a driver compiles this much sooner.
+void store_pack(Output<ELEMENT> y, uint index, Pack pack) {
+  if (ELEMENT.size_bytes == 4) {
+    y.set_words(index, asuint(pack.low()));
+    y.set_words(index + 4, asuint(pack.high()));
+    return;
+  }
+#ifdef TARGET_WGSL
+  [ForceUnroll] for (uint i = 0; i < pack_size; ++i) y.set(index + i, pack[i]);
+#else
+  y.set_words(index, narrow_to_words<ELEMENT>(pack));
+#endif
+}
+
 void store_run(Output<ELEMENT> y, uint row_start, Run run) {
-  y.store(row_start + run.column, pack_size, weights_of<WEIGHT>(run, run.bytes.xy));
-  y.store(row_start + run.column + pack_size, pack_size, weights_of<WEIGHT>(run, run.bytes.zw));
+  store_pack(y, row_start + run.column, weights_of<WEIGHT>(run, run.bytes.xy));
+  store_pack(y, row_start + run.column + pack_size, weights_of<WEIGHT>(run, run.bytes.zw));
 }
 
 [shader("compute")] [numthreads(group_size, 1, 1)]
