@@ -4,6 +4,7 @@
 
 #include <array>
 #include <bit>
+#include <cstdlib>
 #include <limits>
 #include <unordered_map>
 #include <utility>
@@ -11,6 +12,7 @@
 #include "core/error.h"
 #include "device/backends.h"
 #include "device/cuda/cuda_driver.h"
+#include "device/spares.h"
 
 namespace ingot::cuda {
 namespace {
@@ -19,12 +21,12 @@ namespace {
 constexpr int oldest_capability = 80;
 
 struct CudaBuffer final : Buffer {
+  void* address() override { return memory.get(); }
+
   Owned<void*> memory;
 };
 
-CUdeviceptr address_of(Buffer& buffer) {
-  return std::bit_cast<CUdeviceptr>(static_cast<CudaBuffer&>(buffer).memory.get());
-}
+CUdeviceptr address_of(Buffer& buffer) { return std::bit_cast<CUdeviceptr>(buffer.address()); }
 
 DeviceInfo describe(const Driver& driver, CUdevice device, int index) {
   const auto attribute = [&](CUdevice_attribute which) {
@@ -120,6 +122,26 @@ class CudaBackend final : public Backend {
     synchronize();
   }
 
+  Reading start_reading(Buffer& buffer, size_t offset_bytes, size_t size_bytes) override {
+    CUstream stream = use_stream();
+    const auto landing = landings_.lend(size_bytes, [&] {
+      void* memory = nullptr;
+      driver_.check(driver_.cuMemAllocHost(&memory, size_bytes), "pin host memory");
+      auto made = std::make_unique<Landing>(own(memory, driver_.cuMemFreeHost));
+      made->arrival = make_event(CU_EVENT_DISABLE_TIMING);
+      return made;
+    });
+    driver_.check(driver_.cuMemcpyDtoHAsync(landing->memory.get(), address_of(buffer) + offset_bytes,
+                                            size_bytes, stream),
+                  "copy from the device");
+    driver_.check(driver_.cuEventRecordWithFlags(landing->arrival.get(), stream, 0), "record an event");
+    return [this, landing, size_bytes] {
+      driver_.check(driver_.cuEventSynchronize(landing->arrival.get()), "finish its work");
+      const auto* bytes = static_cast<const std::byte*>(landing->memory.get());
+      return std::vector(bytes, bytes + size_bytes);
+    };
+  }
+
   void launch(const Launch& launch) override {
     if (launch.call) return launch.call(*this);
     CUstream stream = use_stream();
@@ -131,10 +153,24 @@ class CudaBackend final : public Backend {
                                                          : static_cast<void*>(&address));
     }
     const Grid grid = fold_grid(launch.group_count);
-    CUlaunchAttribute cluster{.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION};
-    cluster.value.clusterDim = {launch.cluster_size, 1, 1};
-    const CUlaunchConfig config{grid.x, grid.y, 1,        launch.kernel->thread_count,      1, 1,
-                                0,      stream, &cluster, launch.cluster_size > 1 ? 1U : 0U};
+    std::vector<CUlaunchAttribute> attributes;
+    if (launch.cluster_size > 1) {
+      attributes.push_back({.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION});
+      attributes.back().value.clusterDim = {launch.cluster_size, 1, 1};
+    }
+    if (launch.starts_early && info_.cuda_capability >= 90) {
+      attributes.push_back({.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION});
+      attributes.back().value.programmaticStreamSerializationAllowed = 1;
+    }
+    const CUlaunchConfig config{.gridDimX = grid.x,
+                                .gridDimY = grid.y,
+                                .gridDimZ = 1,
+                                .blockDimX = launch.kernel->thread_count,
+                                .blockDimY = 1,
+                                .blockDimZ = 1,
+                                .hStream = stream,
+                                .attrs = attributes.data(),
+                                .numAttrs = static_cast<unsigned>(attributes.size())};
     driver_.check(
         driver_.cuLaunchKernelEx(&config, function_of(*launch.kernel), parameters.data(), nullptr),
         "launch a kernel");
@@ -150,10 +186,8 @@ class CudaBackend final : public Backend {
   std::vector<double> time(std::span<const Launch> launches) override {
     std::vector<Owned<CUevent>> events;
     const auto mark = [&] {
-      CUevent event = nullptr;
-      driver_.check(driver_.cuEventCreate(&event, CU_EVENT_DEFAULT), "create an event");
-      events.push_back(own(event, driver_.cuEventDestroy));
-      driver_.check(driver_.cuEventRecordWithFlags(event, use_stream(), CU_EVENT_RECORD_EXTERNAL),
+      events.push_back(make_event(CU_EVENT_DEFAULT));
+      driver_.check(driver_.cuEventRecordWithFlags(events.back().get(), use_stream(), CU_EVENT_RECORD_EXTERNAL),
                     "record an event");
     };
     const std::unique_ptr<Recording> graph = capture([&] {
@@ -197,6 +231,18 @@ class CudaBackend final : public Backend {
     CudaBackend& backend;
     Owned<CUgraphExec> graph;
   };
+
+  /// Where a reading arrives.
+  struct Landing {
+    Owned<void*> memory;
+    Owned<CUevent> arrival = nullptr;
+  };
+
+  Owned<CUevent> make_event(unsigned flags) {
+    CUevent event = nullptr;
+    driver_.check(driver_.cuEventCreate(&event, flags), "create an event");
+    return own(event, driver_.cuEventDestroy);
+  }
 
   void make_current() { driver_.check(driver_.cuCtxSetCurrent(context_.get()), "use the device"); }
 
@@ -261,6 +307,7 @@ class CudaBackend final : public Backend {
   std::optional<void*> borrowed_stream_;
   std::unordered_map<const char*, Owned<CUmodule>> modules_;
   std::unordered_map<const Kernel*, CUfunction> functions_;
+  Spares<Landing> landings_;
 };
 
 }  // namespace
@@ -270,9 +317,12 @@ void* device_address(const Binding& binding) {
   return std::bit_cast<void*>(address_of(binding.buffer()) + binding.offset_bytes);
 }
 
-void* device_address(Buffer& buffer) { return std::bit_cast<void*>(address_of(buffer)); }
-
 CUstream use_stream(Backend& backend) { return static_cast<CudaBackend&>(backend).use_stream(); }
+
+std::vector<std::string> library_candidates(const std::string& name) {
+  const char* home = std::getenv("CUDA_HOME");
+  return {name, fmt::format("{}/lib64/{}", home != nullptr ? home : "/usr/local/cuda", name)};
+}
 
 }  // namespace ingot::cuda
 

@@ -4,15 +4,11 @@
 
 #include <functional>
 #include <memory>
-#include <type_traits>
 
+#include "core/owned.h"
 #include "core/shared_library.h"
 
 namespace ingot::cuda {
-
-/// Owns a handle of the driver or of one of its libraries.
-template <typename Handle>
-using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, std::function<void(Handle)>>;
 
 /// The functions of the CUDA driver that Ingot calls. Making one loads and initialises the driver.
 struct Driver {
@@ -35,6 +31,7 @@ struct Driver {
   INGOT_IMPORT(library, cuEventDestroy);
   INGOT_IMPORT(library, cuEventElapsedTime);
   INGOT_IMPORT(library, cuEventRecordWithFlags);
+  INGOT_IMPORT(library, cuEventSynchronize);
   INGOT_IMPORT(library, cuFuncSetAttribute);
   INGOT_IMPORT(library, cuGetErrorString);
   INGOT_IMPORT(library, cuGraphDestroy);
@@ -45,7 +42,9 @@ struct Driver {
   INGOT_IMPORT(library, cuInit);
   INGOT_IMPORT(library, cuLaunchKernelEx);
   INGOT_IMPORT(library, cuMemAlloc);
+  INGOT_IMPORT(library, cuMemAllocHost);
   INGOT_IMPORT(library, cuMemFree);
+  INGOT_IMPORT(library, cuMemFreeHost);
   INGOT_IMPORT(library, cuMemGetInfo);
   INGOT_IMPORT(library, cuMemcpyDtoHAsync);
   INGOT_IMPORT(library, cuMemcpyHtoDAsync);
