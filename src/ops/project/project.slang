@@ -77,7 +77,7 @@ void project(uniform Projection shape, uniform Rows teams, uniform Input<f32> x,
     prefetch(shape, weights, team, first_output + round * step);
   }
 
-  Inputs inputs = {};
+  Inputs inputs = Inputs();
   float squares = 0.0;
   float factor = 1.0;
   for (uint round = 0; round < shape.round_count; ++round, first_output += step) {

@@ -8,6 +8,11 @@ __exported import words;
 struct Inputs {
   Pack packs[4];
   float2 run_totals;
+
+  __init() {
+    [ForceUnroll] for (uint i = 0; i < 4; ++i) packs[i] = Pack(0.0);
+    run_totals = 0.0;
+  }
 }
 
 #if FORMAT == 3
