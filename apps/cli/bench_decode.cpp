@@ -1,8 +1,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <random>
 
 #include "command.h"
+#include "conversion.h"
+#include "core/owned.h"
 #include "core/philox.h"
 #include "core/stopwatch.h"
 #include "generation.h"
@@ -33,6 +36,7 @@ class BenchDecode final : public Command {
                count_flag("-n,--max-tokens", reply_size_, 0, "Tokens to decode (default: 128)"),
                count_flag("--depth", depth_, 0, "Tokens in the cache before decoding (default: 0)"),
                count_flag("--sequences", options_.sequences, 1, "Decoded together (default: 1)"),
+               type_flag(type_, "Of the random weights, if MODEL is a config.json (default: f16)"),
                count_flag("--repeats", repeat_count_, 1, "Timings for each median (default: 5)"),
                number_flag("--temperature", sampling_.temperature, unbounded, "(default: 0)"),
                count_flag("--top-k", sampling_.top_k, 0, "(default: 0)"),
@@ -41,7 +45,9 @@ class BenchDecode final : public Command {
   }
 
   int run(const CommonOptions& common) override {
-    const Model model = common.load_for_inference(open_source(model_name_));
+    const Model model = model_name_.ends_with(".json")
+                            ? random_model(common)
+                            : common.load_for_inference(open_source(model_name_));
     const Device& device = model.device();
     vocabulary_size_ = model.config().vocabulary_size;
     if (options_.context == 0) options_.context = std::max(prompt_size_, depth_ + reply_size_) + 1;
@@ -75,6 +81,17 @@ class BenchDecode final : public Command {
   }
 
  private:
+  Model random_model(const CommonOptions& common) const {
+    const Path file = std::filesystem::temp_directory_path() /
+                      fmt::format("ingot-bench-{:x}.gguf", std::random_device()());
+    const Owned<const Path*> remover(&file, [](const Path* path) {
+      std::error_code ignored;
+      std::filesystem::remove(*path, ignored);
+    });
+    convert_model(open_config(model_name_), file, {.type = type_, .random_seed = 0});
+    return common.load_for_inference(file);
+  }
+
   /// Those that each token reads in full.
   static double weight_bytes(const Model& model) {
     size_t total = 0;
@@ -130,6 +147,7 @@ class BenchDecode final : public Command {
   }
 
   std::string model_name_;
+  std::optional<TypeMix> type_ = *std::ranges::find(type_mixes, "f16", &TypeMix::name);
   int64_t prompt_size_ = 512;
   int64_t reply_size_ = 128;
   int64_t depth_ = 0;

@@ -97,9 +97,11 @@ ForwardOptions Model::completed(const Tensor& ids, ForwardOptions options) const
 }
 
 Tensor Model::embed(const Tensor& ids, const ForwardOptions& pass) const {
-  const Tensor tokens = times(tokens_(ids), config_.multipliers.embedding);
-  return cast(positions_ ? tokens + (*positions_)(pass.positions) : tokens,
-              pass.cache != nullptr ? pass.cache->dtype : dtype_);
+  const DType dtype = pass.cache != nullptr ? pass.cache->dtype : dtype_;
+  // An f32 pass may find its table in 16 bits.
+  const Tensor rows = dtype == DType::f32 ? cast(tokens_(ids), dtype) : tokens_(ids);
+  const Tensor tokens = times(rows, config_.multipliers.embedding);
+  return cast(positions_ ? tokens + (*positions_)(pass.positions) : tokens, dtype);
 }
 
 // Dividing before the projection touches far fewer numbers than dividing the logits.
