@@ -71,8 +71,8 @@ class ChatTemplate {
   /// As `render_json`, for fine-tuning. It never adds the generation prompt.
   MarkedChat mark_json(std::string_view messages, const ChatOptions& options = {}) const;
 
-  /// What closes the assistant's turn, such as "<|im_end|>".
-  std::string end_of_turn() const;
+  /// What closes the assistant's turn, such as "<|im_end|>". A few templates need tools.
+  std::string end_of_turn(ChatOptions options = {}) const;
 
   const std::string& text() const;
 

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <ctime>
 #include <mutex>
+#include <span>
+#include <tuple>
 
 #include "core/error.h"
 #include "ingot/chat.h"
@@ -38,8 +40,13 @@ size_t common_prefix(const auto& first, const auto& second) {
 /// turns.
 size_t end_of_prompt(std::string_view text, ByteRange range, std::string_view prompt) {
   if (text.starts_with(prompt) && prompt.size() <= range.end) return prompt.size();
-  // Where a prompt ends in something that a finished turn lacks, such as <think>, they part there.
-  size_t best = std::clamp(common_prefix(text, prompt), range.begin, range.end);
+  // Where a prompt ends in something that a finished turn lacks, such as <think>, they part at
+  // the start of that tag.
+  size_t best = common_prefix(text, prompt);
+  const size_t bracket = prompt.substr(0, best).find_last_of("<>");
+  if (prompt.find('>', best) < prompt.find('<', best) && bracket != std::string::npos)
+    best = bracket;
+  best = std::clamp(best, range.begin, range.end);
   size_t longest = 3;  // Less is chance.
   const std::string_view tail = prompt.substr(prompt.size() - std::min<size_t>(prompt.size(), 256));
   for (size_t offset = range.begin; offset <= range.end; ++offset) {
@@ -156,7 +163,7 @@ MarkedChat ChatTemplate::mark_json(std::string_view json, const ChatOptions& opt
 
   // The template does not mark them. A turn lies around the place where altering its message
   // changes the text: it starts where its prompt ends, and runs through the next end of turn.
-  const std::string closing = end_of_turn();
+  const std::string closing = end_of_turn(options);
   size_t done = 0;
   for (size_t index = 0; index < messages.size(); ++index) {
     if (messages[index]["role"] != "assistant") continue;
@@ -177,10 +184,11 @@ MarkedChat ChatTemplate::mark_json(std::string_view json, const ChatOptions& opt
   return {std::move(text), std::move(ranges)};
 }
 
-std::string ChatTemplate::end_of_turn() const {
+std::string ChatTemplate::end_of_turn(ChatOptions options) const {
+  options.add_generation_prompt = false;
   const std::string probe = "the_probe_reply";
-  const std::string text = render(std::vector<Message>{{"user", "Hello"}, {"assistant", probe}},
-                                  {.add_generation_prompt = false});
+  const std::string text =
+      render(std::vector<Message>{{"user", "Hello"}, {"assistant", probe}}, options);
   const size_t found = text.rfind(probe);
   if (found == std::string::npos) fail("{} does not show the assistant's messages", state_->name);
   const std::string_view rest = std::string_view(text).substr(found + probe.size());

@@ -3,6 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
+#include <cmath>
+#include <span>
+#include <tuple>
 #include <unordered_map>
 
 #include "core/error.h"
@@ -104,7 +108,7 @@ void read_sentencepiece(const Gguf& file, TokenizerDescription& result) {
   result.byte_fallback = result.fuses_unknown = result.decodes_space_marker = true;
   result.strips_leading_space = file["tokenizer.ggml.add_space_prefix"].boolean_or(true);
   if (const GgufValue scheme = file[prefix_space_key]; scheme.present()) {
-    const auto* found = std::ranges::find(prefix_space_names, scheme.text());
+    const auto found = std::ranges::find(prefix_space_names, scheme.text());
     if (found == prefix_space_names.end()) scheme.reject_as_unimplemented();
     result.prefix_space = static_cast<PrefixSpace>(found - prefix_space_names.begin());
     result.marks_spaces = true;
@@ -115,7 +119,7 @@ void read_sentencepiece(const Gguf& file, TokenizerDescription& result) {
 
 void read_byte_level(const Gguf& file, TokenizerDescription& result) {
   const GgufValue name = file["tokenizer.ggml.pre"];
-  const auto* splitting = std::ranges::find(splittings, name.text(), &Splitting::name);
+  const auto splitting = std::ranges::find(splittings, name.text(), &Splitting::name);
   if (splitting == splittings.end()) name.reject_as_unimplemented();
   result.byte_level = true;
   result.splitters = splitting->splitters();
@@ -129,7 +133,7 @@ void read_byte_level(const Gguf& file, TokenizerDescription& result) {
 }
 
 void write_byte_level(const TokenizerDescription& description, GgufMetadata& metadata) {
-  const auto* splitting = std::ranges::find_if(splittings, [&](const Splitting& known) {
+  const auto splitting = std::ranges::find_if(splittings, [&](const Splitting& known) {
     return known.splitters() == description.splitters &&
            known.ignores_merges == description.ignores_merges;
   });

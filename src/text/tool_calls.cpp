@@ -39,12 +39,12 @@ std::string render_example(const ChatTemplate& chat_template, size_t call_count)
   const List messages = {Dict{{"role", "user"}, {"content", "Hello"}},
                          Dict{{"role", "assistant"}, {"tool_calls", List(call_count, call)}}};
   try {
-    const MarkedChat chat =
-        chat_template.mark_json(jinja::to_json(messages), {.tools = std::string(example_tools)});
+    const ChatOptions options = {.tools = std::string(example_tools)};
+    const MarkedChat chat = chat_template.mark_json(jinja::to_json(messages), options);
     if (chat.assistant_ranges.empty()) return {};
     const auto [begin, end] = chat.assistant_ranges.back();
     std::string text = chat.text.substr(begin, end - begin);
-    text = text.substr(0, text.rfind(chat_template.end_of_turn()));
+    text = text.substr(0, text.rfind(chat_template.end_of_turn(options)));
     constexpr std::string_view end_of_thought = "</think>";
     const size_t thought = text.find(end_of_thought);
     return thought == none ? text

@@ -1,6 +1,7 @@
 #include "text/word_splitter.h"
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include "core/error.h"

@@ -144,6 +144,12 @@ def test_what_the_assistant_wrote(name: str, pattern: str, call: str) -> None:
     assert ask("mark", template=template, messages=messages, tools=TOOLS) == expected
 
 
+def test_a_turn_that_lacks_the_end_of_its_prompt() -> None:
+    template = (OWN / "tagged.jinja").read_text() + "{{ '<think>' if add_generation_prompt }}"
+    turns = ask("mark", template=template, messages=[*TOOL_USE, QUESTION])
+    assert turns == [f"<tool_call>\n{CALL_JSON}\n</tool_call><|close|>", "Sun.<|close|>"]
+
+
 VARIABLES = {"d": {"b": 1, "a": [1.5, None, True], "items": "é"}, "s": " Ab, cé  d\n", "n": 7}
 EXPRESSIONS = r"""
 d ;; d.a[-1] ;; d.a.0 ;; d['items'] ;; d.items()|list ;; d.keys()|list ;; d.values()|list

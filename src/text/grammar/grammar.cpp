@@ -1,6 +1,7 @@
 #include "ingot/grammar.h"
 
 #include <algorithm>
+#include <span>
 #include <unordered_map>
 
 #include "core/error.h"

@@ -1,5 +1,6 @@
 #include "text/grammar/program.h"
 
+#include <array>
 #include <ranges>
 
 #include "core/error.h"

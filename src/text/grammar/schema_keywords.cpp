@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
 
@@ -117,7 +118,7 @@ Value constraints_of(const Value& schema) {
     const std::string& name = key.string();
     if (std::ranges::count(refused, name) > 0 && !(name == "uniqueItems" && value == false))
       reject_keyword(name, "is not implemented");
-    const auto* keyword = std::ranges::find(implemented, name, &Keyword::name);
+    const auto keyword = std::ranges::find(implemented, name, &Keyword::name);
     if (keyword == implemented.end()) continue;
     const bool is_wrong =
         keyword->has_type != nullptr && (value.is_boolean() || !(value.*keyword->has_type)());

@@ -1,6 +1,7 @@
 #include "text/jinja/interpreter.h"
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include "core/error.h"

@@ -96,8 +96,9 @@ class StatementParser : ExpressionParser {
   Node assignment() {
     Node target = tuple_of(&ExpressionParser::primary);
     if (accept(".")) target = make(Kind::attribute, expect_name(), std::move(target));
-    Node value =
-        accept("=") ? tuple_of() : filtered_capture(accept("|") ? filter(literal({})) : Node(), "endset");
+    Node value = accept("=")
+                     ? tuple_of()
+                     : filtered_capture(accept("|") ? filter(literal({})) : Node(), "endset");
     return make(Kind::assignment, "", std::move(target), std::move(value));
   }
 
