@@ -58,7 +58,7 @@ Value prepare_message(const Value& message, size_t index) {
       result.set(key, prepare_calls(value, index));
     }
   }
-  const Value content = message["content"];
+  const Value& content = message["content"];
   if (content.is_absent()) result.set("content", "");
   // A tool's result may be any list.
   if (content.is_list() &&

@@ -24,8 +24,8 @@ std::string translate(std::string_view expression) {
   std::string result;
   for (size_t index = 0; index < expression.size(); ++index) {
     result += expression[index];
-    if (expression[index] != '\\' || ++index == expression.size()) continue;
-    const std::string_view letter = expression.substr(index, 1);
+    if (expression[index] != '\\' || index + 1 == expression.size()) continue;
+    const std::string_view letter = expression.substr(++index, 1);
     result += letter == "s" ? "p{WSpace}" : letter == "S" ? "P{WSpace}" : letter;
   }
   return result;

@@ -240,7 +240,7 @@ Grammar ToolCallFormat::grammar(std::string_view tools, const Tokenizer& tokeniz
   std::vector<std::string> calls;
   for (const Value& tool : list.list()) {
     const Value function = tool["function"].is_dict() ? tool["function"] : tool;
-    const Value name = function["name"];
+    const Value& name = function["name"];
     if (!name.is_string()) fail("a tool has no name");
     if (!choice.name.empty() && name != choice.name) continue;
     std::string arguments = literal_gbnf("{}");

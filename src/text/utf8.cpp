@@ -40,9 +40,9 @@ std::string to_utf8(char32_t code_point) {
 }
 
 std::string_view last_character(std::string_view text) {
-  size_t begin = text.size();
-  while (begin > 0 && is_continuation(text[--begin])) {
-  }
+  if (text.empty()) return text;
+  size_t begin = text.size() - 1;
+  while (begin > 0 && is_continuation(text[begin])) --begin;
   return text.substr(begin);
 }
 

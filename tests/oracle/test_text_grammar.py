@@ -144,7 +144,8 @@ def parse(name: str, reply: str) -> Any:
 
 @pytest.mark.parametrize("name", FORMATS)
 def test_forced_calls_parse_and_are_valid(name: str, models: list[Path]) -> None:
-    for model, choice in zip(models, [{"several": True}, {"name": "tides"}], strict=True):
+    choices: list[dict[str, object]] = [{"several": True}, {"name": "tides"}]
+    for model, choice in zip(models, choices, strict=True):
         replies = walk(model, 25, template=FORMATS[name], tools=TOOLS, **choice)
         parsed = [parse(name, reply) for reply in replies]
         calls = [call for each in parsed for call in each["calls"]]

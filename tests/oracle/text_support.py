@@ -73,7 +73,7 @@ def train(tokenizer: Any, **settings: object) -> Any:
 def byte_level(style: str) -> Any:
     tokenizer = Tokenizer(BPE(ignore_merges=style in ("llama3", "tekken")))
     pattern = {"llama3": LLAMA3, "qwen2": QWEN2, "tekken": TEKKEN}.get(style)
-    steps = [splitters.ByteLevel(add_prefix_space=False, use_regex=not pattern)]
+    steps: list[Any] = [splitters.ByteLevel(add_prefix_space=False, use_regex=not pattern)]
     if pattern:
         steps.insert(0, splitters.Split(Regex(pattern), "isolated"))
     if style == "smollm":

@@ -42,7 +42,8 @@ class Parser {
 
  private:
   [[noreturn]] void reject(std::string_view reason) const {
-    fail("the grammar, line {}: {}", 1 + std::count(text_.data(), rest_.data(), '\n'), reason);
+    fail("the grammar, line {}: {}",
+         1 + std::ranges::count(text_.substr(0, text_.size() - rest_.size()), '\n'), reason);
   }
 
   bool accept(std::string_view symbol) {

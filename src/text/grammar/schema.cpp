@@ -57,7 +57,8 @@ std::string SchemaCompiler::any_of(const std::vector<std::string>& choices) {
 }
 
 void SchemaCompiler::charge(size_t size_bytes) {
-  if ((work_bytes_ += size_bytes) > max_work_bytes) fail("the schema is too complex");
+  work_bytes_ += size_bytes;
+  if (work_bytes_ > max_work_bytes) fail("the schema is too complex");
 }
 
 std::string SchemaCompiler::add(const Value& schema) {
@@ -87,12 +88,12 @@ std::string SchemaCompiler::compile(const Value& whole, int depth) {
   const Value schema = constraints_of(whole);
   if (!schema.is_true()) return "value";
 
-  if (const Value reference = schema["$ref"]; reference.is_string()) {
+  if (const Value& reference = schema["$ref"]; reference.is_string()) {
     if (schema.length() == 1) return compile_reference(reference);
     return compile(intersect(without(schema, "$ref"), resolve(root_, reference.string()), "$ref"),
                    depth + 1);
   }
-  if (const Value parts = schema["allOf"]; parts.is_list()) {
+  if (const Value& parts = schema["allOf"]; parts.is_list()) {
     Value joined = without(schema, "allOf");
     for (const Value& part : parts.list()) {
       charge(joined.size_bytes());
@@ -174,7 +175,7 @@ std::string SchemaCompiler::compile_array(const Value& schema, int depth) {
 }
 
 std::string SchemaCompiler::compile_object(const Value& schema, int depth) {
-  const Value additional = schema["additionalProperties"];
+  const Value& additional = schema["additionalProperties"];
   const std::string other = additional.is_undefined() ? "value" : compile(additional, depth);
   Dict rules;
   if (schema["properties"].is_dict()) {

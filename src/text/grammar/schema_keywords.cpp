@@ -144,7 +144,7 @@ Value intersect(const Value& first, const Value& second, std::string_view keywor
   for (const auto& [key, value] : theirs.dict()) {
     const std::string& name = key.string();
     const std::string_view group = std::ranges::find(implemented, name, &Keyword::name)->group;
-    const Value other = ours[name];
+    const Value& other = ours[name];
     if (name == "type") {
       both.set(key, common_types(ours, theirs));
     } else if (name == "required" && other.is_list()) {
@@ -181,7 +181,7 @@ Value resolve(const Value& root, const std::string& reference) {
 }
 
 std::vector<std::string> types_of(const Value& schema) {
-  const Value type = schema["type"];
+  const Value& type = schema["type"];
   if (type.is_undefined()) return {type_names.begin(), type_names.end() - 1};
   std::vector<std::string> types;
   for (const Value& name : type.is_list() ? type.list() : List(1, type)) {
@@ -194,7 +194,7 @@ std::vector<std::string> types_of(const Value& schema) {
 }
 
 std::optional<List> listed_values(const Value& schema) {
-  const Value constant = schema["const"];
+  const Value& constant = schema["const"];
   if (constant.is_undefined() && !schema["enum"].is_list()) return std::nullopt;
   List values = schema["enum"].is_list() ? schema["enum"].list() : List(1, constant);
   const std::vector<std::string> types = types_of(schema);

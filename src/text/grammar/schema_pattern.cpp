@@ -157,9 +157,9 @@ class Translator {
 
   char32_t take_hexadecimal(size_t count) {
     uint32_t code = 0;
-    if (rest_.size() < count ||
-        std::from_chars(rest_.data(), rest_.data() + count, code, 16).ptr != rest_.data() + count)
-      reject("a malformed escape");
+    const std::string_view digits = rest_.substr(0, count);
+    const char* end = std::from_chars(digits.data(), digits.data() + digits.size(), code, 16).ptr;
+    if (static_cast<size_t>(end - digits.data()) != count) reject("a malformed escape");
     rest_.remove_prefix(count);
     return code;
   }

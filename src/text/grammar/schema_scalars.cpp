@@ -110,8 +110,8 @@ std::string number_gbnf(const Value& schema, bool is_integer) {
 std::string string_gbnf(const Value& schema) {
   const std::optional<int32_t> least = count_of(schema, "minLength");
   const std::optional<int32_t> most = count_of(schema, "maxLength");
-  const Value pattern = schema["pattern"];
-  const Value format = schema["format"];
+  const Value& pattern = schema["pattern"];
+  const Value& format = schema["format"];
   if (int{least || most} + int{pattern.is_string()} + int{format.is_string()} > 1) {
     reject_keyword(format.is_string() ? "format" : "pattern",
                    "is not implemented beside a length or a pattern");

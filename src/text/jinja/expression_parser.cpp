@@ -159,7 +159,8 @@ Node ExpressionParser::primary() {
   if (peek().kind == Token::Kind::name) return make(Kind::variable, take().text);
   if (peek().kind == Token::Kind::number) {
     const std::string& digits = take().text;
-    if (digits.find_first_of(".eE") != std::string::npos) return literal(std::atof(digits.c_str()));
+    if (digits.find_first_of(".eE") != std::string::npos)
+      return literal(std::strtod(digits.c_str(), nullptr));
     if (digits.size() > 18) reject("an integer has more than 18 digits");
     return literal(std::stoll(digits));
   }
