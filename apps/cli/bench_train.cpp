@@ -5,6 +5,7 @@
 #include "command.h"
 #include "core/error.h"
 #include "core/philox.h"
+#include "models/family.h"
 #include "output.h"
 #include "progress.h"
 #include "recipe.h"
@@ -23,12 +24,33 @@ TextData random_data(int64_t count, int64_t vocabulary_size) {
   return {"random data", std::move(ids)};
 }
 
-/// Of the matrix products, forward and backward. Attention counts only what the causal mask keeps.
-double operations_per_token(const ModelConfig& config) {
-  const int64_t layer =
-      config.width * (4 * config.width + 2 * config.inner_width() + config.context);
-  return 6 *
-         static_cast<double>(config.layer_count * layer + config.width * config.vocabulary_size);
+/// Of the matrix products, forward and backward, of which a frozen weight has one fewer. Attention
+/// counts only what the causal mask keeps.
+double operations_per_token(const Model& model, int64_t context) {
+  const ModelConfig& config = model.config();
+  const std::string output = config.tied_embeddings ? "tokens.weight" : "output.weight";
+  int64_t count = 0;
+  for (const auto& [name, tensor] : model.named_parameters()) {
+    if (tensor.rank() != 2 || (!name.starts_with("blocks.") && name != output)) continue;
+    count += (tensor.requires_grad() ? 6 : 4) * tensor.element_count();
+  }
+  for (int64_t layer = 0; layer < config.layer_count; ++layer) {
+    if (config.kind_of(layer) == LayerKind::convolution) continue;
+    const int64_t window = config.window_of(layer);
+    const int64_t reach = window > 0 ? std::min(window, context) : context;
+    count += 6 * config.query_width() * reach * (2 * context - reach) / context;
+  }
+  return static_cast<double>(count);
+}
+
+/// Random weights, held as `load_model` holds those that are not trained.
+Model frozen_model(const ModelConfig& config, const Device& device, DType dtype, uint64_t seed) {
+  const ParameterSource random = ParameterSource::random(device, seed);
+  const ParameterSource frozen([&](const std::string& name, const Shape& shape, Initial initial) {
+    return cast(random.get(name, shape, initial).tensor.detach(),
+                shape.size() == 1 ? DType::f32 : dtype);
+  });
+  return {config, frozen, dtype};
 }
 
 std::string describe(const Json& report) {
@@ -52,8 +74,14 @@ std::string describe(const Json& report) {
 class BenchTrain final : public Command {
  public:
   Flags flags() override {
-    return Flags{preset_flag(recipe_)} + architecture_flags(recipe_.model) +
-           step_flags(recipe_.training.step) +
+    const Flag config{"--config", "FILE", "Take the shape from a config.json; weights are random",
+                      [this](const std::string& path) {
+                        recipe_.name = path;
+                        recipe_.model = read_config(JsonValue::read(path));
+                        recipe_.training = fine_tuning_options(recipe_.model);
+                      }};
+    return Flags{preset_flag(recipe_), config} + architecture_flags(recipe_.model) +
+           lora_flags(lora_) + step_flags(recipe_.training.step) +
            Flags{
                count_flag("--vocabulary", recipe_.model.vocabulary_size, 1, "Different token ids"),
                count_flag("--steps", step_count_, 1,
@@ -66,7 +94,12 @@ class BenchTrain final : public Command {
     const DType dtype = common.dtype_for(device);
     // A profile is of one step, and of nothing else.
     const KernelObserver observer = device.observe({});
-    Json report = measure(make_model(recipe_, device, dtype), since_start, observer);
+    const Model model = lora_.is_wanted
+                            ? add_adapter(frozen_model(config_of(recipe_), device, dtype,
+                                                       recipe_.training.step.seed),
+                                          lora_.options)
+                            : make_model(recipe_, device, dtype);
+    Json report = measure(model, since_start, observer);
 
     const double matmul_tflops = matmul_rate(device, dtype) / 1e12;
     report["matmul_tflops"] = matmul_tflops;
@@ -114,12 +147,13 @@ class BenchTrain final : public Command {
                    {"launches", step.graph().launch_count()},
                    {"loss", last.loss},
                    {"gradient_norm", last.gradient_norm},
-                   {"tflops", rate * operations_per_token(model.config()) / 1e12}};
+                   {"tflops", rate * operations_per_token(model, options.context) / 1e12}};
     if (!std::isfinite(last.loss)) fail("the loss is not finite, so the timing would mean nothing");
     return report;
   }
 
   Preset recipe_ = find_preset("char-tiny");
+  LoraChoice lora_;
   int64_t step_count_ = 0;
 };
 

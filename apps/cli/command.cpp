@@ -7,6 +7,7 @@
 
 #include "core/error.h"
 #include "formats/file.h"
+#include "ingot/adapter.h"
 #include "progress.h"
 #include "text/utf8.h"
 
@@ -35,6 +36,7 @@ Flags CommonOptions::flags() {
       choice_flag<DType>("--dtype", dtype,
                          {{"f32", DType::f32}, {"bf16", DType::bf16}, {"f16", DType::f16}},
                          "Type to compute in (default: the device's fastest)"),
+      text_flag("--adapter", "DIR", adapter_name, "Apply a LoRA adapter in PEFT's format"),
       count_flag("--threads", device_options.threads, 0, "CPU threads (default: one per core)"),
       switch_flag("--portable", device_options.portable_only,
                   "Use no vendor library and no matrix units"),
@@ -64,7 +66,8 @@ void CommonOptions::report_profile() const {
 
 Model CommonOptions::load_for_inference(const ModelSource& source) const {
   const Device device = open_device();
-  return load_model(source, device, {.dtype = dtype_for(device), .trainable = false});
+  const Model model = load_model(source, device, {.dtype = dtype_for(device), .trainable = false});
+  return adapter_name.empty() ? model : load_adapter(model, open_source(adapter_name));
 }
 
 Flag model_flag(std::string& target) {

@@ -16,6 +16,7 @@ struct CommonOptions {
   std::string device_name = "auto";
   DeviceOptions device_options;
   std::optional<DType> dtype;
+  std::string adapter_name;
   bool json = false;
   bool prints_profile = false;
   std::string trace_path;
@@ -48,6 +49,7 @@ std::unique_ptr<Command> train_command();
 std::unique_ptr<Command> run_command();
 std::unique_ptr<Command> eval_command();
 std::unique_ptr<Command> logits_command();
+std::unique_ptr<Command> embed_command();
 std::unique_ptr<Command> tokenize_command();
 std::unique_ptr<Command> inspect_command();
 std::unique_ptr<Command> bench_train_command();

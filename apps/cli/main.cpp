@@ -68,10 +68,11 @@ int run_program(int argument_count, char** arguments) {
   };
   add(app, "devices", devices_command(), "List devices, and why any is unavailable");
   add(app, "prepare", prepare_command(), "Tokenize texts of any size into shards to train on");
-  add(app, "train", train_command(), "Train a model on a text or on token files");
+  add(app, "train", train_command(), "Train or fine-tune a model");
   add(app, "run", run_command(), "Continue a prompt");
   add(app, "eval", eval_command(), "Measure loss and perplexity on a text file");
   add(app, "logits", logits_command(), "Write the logits of every position to a .npy file");
+  add(app, "embed", embed_command(), "Print a text's pooled hidden state");
   add(app, "tokenize", tokenize_command(), "Print the token ids of a text");
   add(app, "inspect", inspect_command(), "Show a model's config, tensors and memory");
   CLI::App& bench = *app.add_subcommand("bench", "Measure speed")->require_subcommand(1);

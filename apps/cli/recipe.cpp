@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <sstream>
+
 namespace ingot::cli {
 
 Flag preset_flag(Preset& preset) {
@@ -49,14 +51,49 @@ Flags step_flags(StepOptions& options) {
   };
 }
 
-Model make_model(const Preset& preset, const Device& device, DType dtype) {
+Flag patterns_flag(std::string name, std::vector<std::string>& target, std::string help) {
+  return {std::move(name), "PATTERN,...", std::move(help), [&target](const std::string& value) {
+            std::istringstream fields(value + ",");
+            for (std::string field; std::getline(fields >> std::ws, field, ',');) {
+              target.push_back(field);
+            }
+          }};
+}
+
+Flags lora_flags(LoraChoice& choice) {
+  LoraOptions& options = choice.options;
+  Flags details{
+      number_flag("--lora-alpha", options.alpha, unbounded,
+                  "The adapter is scaled by this over the rank (default: twice the rank)"),
+      patterns_flag("--lora-targets", options.targets,
+                    "Adapt only these layers, such as q_proj,v_proj"),
+      switch_flag("--rslora", options.rank_stabilized, "Divide alpha by the rank's square root")};
+  for (Flag& flag : details) {
+    flag.apply = [&choice, name = flag.name, apply = flag.apply](const std::string& value) {
+      if (!choice.is_wanted) throw UsageError(name + " needs --lora");
+      apply(value);
+    };
+  }
+  const Flag rank{"--lora", "RANK", "Freeze the model, and train a LoRA adapter",
+                  [&choice](const std::string& value) {
+                    choice.options.rank = parse_count("--lora", value, 1);
+                    choice.is_wanted = true;
+                  }};
+  return Flags{rank} + details;
+}
+
+ModelConfig config_of(const Preset& preset) {
   ModelConfig config = preset.model;
   config.context = preset.training.step.context;
-  if (config.width % config.head_count != 0) {
+  if (config.head_size == 0 && config.width % config.head_count != 0) {
     throw UsageError(
         fmt::format("--width {} is not a multiple of --heads {}", config.width, config.head_count));
   }
-  return {config, ParameterSource::random(device, preset.training.step.seed), dtype};
+  return config;
+}
+
+Model make_model(const Preset& preset, const Device& device, DType dtype) {
+  return {config_of(preset), ParameterSource::random(device, preset.training.step.seed), dtype};
 }
 
 }  // namespace ingot::cli

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "flag.h"
+#include "ingot/adapter.h"
 #include "ingot/train.h"
 
 namespace ingot::cli {
@@ -11,7 +12,20 @@ Flag preset_flag(Preset& preset);
 Flags architecture_flags(ModelConfig& config);
 Flags step_flags(StepOptions& options);
 
-/// A new model with the preset's shape, whose context is the one that it is trained at.
+/// Adds each of a list of patterns, which commas separate.
+Flag patterns_flag(std::string name, std::vector<std::string>& target, std::string help);
+
+struct LoraChoice {
+  bool is_wanted = false;
+  LoraOptions options;
+};
+
+Flags lora_flags(LoraChoice& choice);
+
+/// The preset's shape, with the context that it is trained at.
+ModelConfig config_of(const Preset& preset);
+
+/// A new model of that shape.
 Model make_model(const Preset& preset, const Device& device, DType dtype);
 
 }  // namespace ingot::cli

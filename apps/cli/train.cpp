@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <csignal>
 
 #include "command.h"
@@ -12,6 +11,7 @@
 #include "progress.h"
 #include "recipe.h"
 #include "training_data.h"
+#include "training_display.h"
 
 namespace ingot::cli {
 namespace {
@@ -26,45 +26,28 @@ std::string_view name_of(TrainEnd end) {
   return {};
 }
 
-/// Shows a run's progress, with a line that stays for each evaluation.
-class Display {
- public:
-  explicit Display(const TrainOptions& options) : options_(options) {}
+int64_t trainable_count(const Model& model) {
+  int64_t count = 0;
+  for (const auto& [name, tensor] : model.trainable_parameters()) count += tensor.element_count();
+  return count;
+}
 
-  void show(const TrainRecord& record) {
-    if (!first_step_) {
-      first_step_ = record.step;
-      since_first_.restart();
-    }
-    const std::string text =
-        fmt::format("step {}/{}  loss {:.4f}  {} tokens/s", record.step, options_.steps,
-                    record.train_loss, format_count(record.tokens_per_second));
-    if (record.validation) {
-      line_.print(fmt::format("{}  validation loss {:.4f}  accuracy {:.1f}%", text,
-                              record.validation->loss, 100 * record.validation->accuracy));
-    }
-    line_.show(static_cast<double>(record.step) / static_cast<double>(options_.steps),
-               fmt::format("{}  {} left", text, format_duration(seconds_left(record))));
-  }
+std::string describe_parameters(const Model& model) {
+  const std::string all = format_count(static_cast<double>(model.parameter_count()));
+  const int64_t trainable = trainable_count(model);
+  if (trainable == model.parameter_count()) return all;
+  return format_count(static_cast<double>(trainable)) + " of " + all;
+}
 
- private:
-  double seconds_left(const TrainRecord& record) const {
-    const double step_seconds =
-        record.step > *first_step_
-            ? since_first_.seconds() / static_cast<double>(record.step - *first_step_)
-            : static_cast<double>(options_.step.token_count() * options_.step.share().count) /
-                  record.tokens_per_second;
-    const double left = step_seconds * static_cast<double>(options_.steps - record.step);
-    if (options_.max_seconds == 0) return left;
-    return std::min(left, options_.max_seconds - since_start_.seconds());
-  }
-
-  const TrainOptions& options_;
-  ProgressLine line_;
-  Stopwatch since_start_;
-  Stopwatch since_first_;
-  std::optional<int64_t> first_step_;
-};
+std::string describe(const PackedExamples::Counts& counts) {
+  std::string text = fmt::format("{} examples: {} truncated, {} held out. An epoch is {} rows.\n",
+                                 counts.examples, counts.truncated, counts.held_out, counts.rows);
+  if (counts.dropped == 0) return text;
+  return text + fmt::format(
+                    "{} of the truncated have nothing left to learn, and are left out. "
+                    "A larger --context would keep them.\n",
+                    counts.dropped);
+}
 
 class Train final : public Command {
  public:
@@ -74,21 +57,28 @@ class Train final : public Command {
                       pretrained_ = open_source(name);
                       recipe_.training = fine_tuning_options(load_config(*pretrained_));
                     }};
-    const Flags files{required(text_flag("--data", "PATH", data_path_,
-                                         "A UTF-8 text, or token files as from `prepare`")),
-                      required(text_flag("--out", "DIR", folder_, "Becomes a Hugging Face folder")),
-                      from};
+    const Flags files{
+        required(
+            text_flag("--data", "PATH", data_path_,
+                      "A text, examples in .jsonl or .json, or token files as from `prepare`")),
+        required(text_flag("--out", "DIR", folder_,
+                           "Becomes a Hugging Face folder, or with --lora a PEFT adapter")),
+        from};
     const Flags tokenizer{text_flag("--tokenizer", "MODEL", tokenizer_.named,
                                     "Use this model's tokenizer; \"\" means characters"),
                           vocabulary_flag(tokenizer_.vocabulary_size)};
     return files +
            for_new_models(Flags{preset_flag(recipe_)} + architecture_flags(recipe_.model) +
                           tokenizer) +
+           lora_flags(lora_) +
+           Flags{patterns_flag("--freeze", frozen_,
+                               "Leave these as they are, such as embed_tokens,layers.0")} +
            step_flags(recipe_.training.step) + schedule_flags() + run_flags();
   }
 
   int run(const CommonOptions& common) override {
     if (resume_ && overwrite_) throw UsageError("--resume and --overwrite exclude each other");
+    check_fine_tuning_flags(common);
     TrainOptions& options = recipe_.training;
     options.start = resume_      ? StartMode::resume
                     : overwrite_ ? StartMode::overwrite
@@ -101,7 +91,11 @@ class Train final : public Command {
 
     tokenizer_.pretrained = pretrained_;
     tokenizer_.of_preset = recipe_.tokenizer;
-    const auto [tokenizer, data] = open_training_data(data_path_, tokenizer_);
+    const OpenedData opened = open_training_data(data_path_, tokenizer_, options.step.context);
+    const Tokenizer& tokenizer = opened.tokenizer;
+    const TrainingData& data = *opened.data;
+    options.chat_template = opened.chat_template;
+    examples_ = opened.example_counts;
     data.require_context(options.step.context);
     const Model model = make_or_load_model(common, tokenizer);
 
@@ -120,6 +114,17 @@ class Train final : public Command {
   }
 
  private:
+  void check_fine_tuning_flags(const CommonOptions& common) const {
+    const bool continues = !common.adapter_name.empty();
+    if (!pretrained_ && (lora_.is_wanted || continues || !frozen_.empty())) {
+      throw UsageError("--lora, --adapter and --freeze need --from");
+    }
+    if (continues && (lora_.is_wanted || !frozen_.empty())) {
+      throw UsageError(
+          "--adapter goes on training that adapter, so it excludes --lora and --freeze");
+    }
+  }
+
   Flags for_new_models(Flags flags) {
     for (Flag& flag : flags) {
       flag.apply = [this, name = flag.name, apply = flag.apply](const std::string& value) {
@@ -163,12 +168,26 @@ class Train final : public Command {
     };
   }
 
+  Model load_pretrained(const ModelSource& source, const Device& device, DType dtype,
+                        const std::string& adapter_name) const {
+    if (!lora_.is_wanted && adapter_name.empty()) {
+      return load_model(source, device, {.dtype = dtype, .frozen = frozen_});
+    }
+    const Model base = load_model(source, device, {.dtype = dtype, .trainable = false});
+    if (!lora_.is_wanted) return load_adapter(base, open_source(adapter_name), {.trainable = true});
+    LoraOptions options = lora_.options;
+    options.excluded = frozen_;
+    options.base_name = source.name();
+    options.seed = recipe_.training.step.seed;
+    return add_adapter(base, options);
+  }
+
   Model make_or_load_model(const CommonOptions& common, const Tokenizer& tokenizer) {
     const std::shared_ptr<ProcessGroup>& group = recipe_.training.step.group;
     const Device device = group ? group->open_device(common.device_name, common.device_options)
                                 : common.open_device();
     const DType dtype = common.dtype_for(device);
-    if (pretrained_) return load_model(*pretrained_, device, {.dtype = dtype});
+    if (pretrained_) return load_pretrained(*pretrained_, device, dtype, common.adapter_name);
 
     ModelConfig& config = recipe_.model;
     // The preset's special tokens mean nothing in another vocabulary.
@@ -181,12 +200,13 @@ class Train final : public Command {
   }
 
   TrainResult train_with_display(const Model& model, const Tokenizer& tokenizer,
-                                 const TextData& data) {
+                                 const TrainingData& data) {
+    if (examples_) fmt::print(stderr, "{}", describe(*examples_));
     const int process_count = recipe_.training.step.share().count;
     fmt::print(stderr, "Training {} parameters on {} tokens, in {} on {} ({}){}\n",
-               format_count(static_cast<double>(model.parameter_count())),
-               format_count(static_cast<double>(data.training().size())), to_string(model.dtype()),
-               model.device().name(), model.device().info().hardware,
+               describe_parameters(model),
+               format_count(static_cast<double>(data.training_token_count())),
+               to_string(model.dtype()), model.device().name(), model.device().info().hardware,
                process_count > 1 ? fmt::format(", in {} processes", process_count) : "");
     TrainOptions options = recipe_.training;
     options.on_start = [&](size_t memory_bytes) {
@@ -194,28 +214,35 @@ class Train final : public Command {
       fmt::print(stderr, "The run takes about {} of memory on {}\n", format_bytes(memory_bytes),
                  model.device().name());
     };
-    Display display(options);
+    TrainingDisplay display(options);
     options.on_progress = [&](const TrainRecord& record) { display.show(record); };
     return train(model, tokenizer, data, folder_, options);
   }
 
   Json to_json(const TrainResult& result, const Model& model, double seconds) const {
     const auto& best = result.best;
-    return {{"steps", result.last.step},
-            {"train_loss", result.last.train_loss},
-            {"best_val_loss", best ? Json(best->validation->loss) : Json()},
-            {"best_val_accuracy", best ? Json(best->validation->accuracy) : Json()},
-            {"best_step", best ? Json(best->step) : Json()},
-            {"tokens_per_second", result.tokens_per_second},
-            {"seconds", seconds},
-            {"skipped_steps", result.last.skipped_steps},
-            {"stop_reason", name_of(result.end)},
-            {"parameters", model.parameter_count()},
-            {"memory_bytes", memory_bytes_},
-            {"processes", recipe_.training.step.share().count},
-            {"device", model.device().name()},
-            {"dtype", to_string(model.dtype())},
-            {"out", folder_}};
+    Json json{{"steps", result.last.step},
+              {"train_loss", result.last.train_loss},
+              {"best_val_loss", best ? Json(best->validation->loss) : Json()},
+              {"best_val_accuracy", best ? Json(best->validation->accuracy) : Json()},
+              {"best_step", best ? Json(best->step) : Json()},
+              {"tokens_per_second", result.tokens_per_second},
+              {"seconds", seconds},
+              {"skipped_steps", result.last.skipped_steps},
+              {"stop_reason", name_of(result.end)},
+              {"parameters", model.parameter_count()},
+              {"trainable_parameters", trainable_count(model)},
+              {"memory_bytes", memory_bytes_},
+              {"processes", recipe_.training.step.share().count},
+              {"device", model.device().name()},
+              {"dtype", to_string(model.dtype())},
+              {"out", folder_}};
+    if (examples_) {
+      json["examples"] = examples_->examples;
+      json["truncated_examples"] = examples_->truncated;
+      json["dropped_examples"] = examples_->dropped;
+    }
+    return json;
   }
 
   std::string summarize(const TrainResult& result, double seconds) const {
@@ -239,7 +266,10 @@ class Train final : public Command {
 
   Preset recipe_ = find_preset("char-tiny");
   std::optional<ModelSource> pretrained_;
+  LoraChoice lora_;
+  std::vector<std::string> frozen_;
   TokenizerChoice tokenizer_;
+  std::optional<PackedExamples::Counts> examples_;
   std::string data_path_;
   std::string folder_;
   double minutes_ = 0;

@@ -10,11 +10,16 @@ namespace ingot::cli {
 namespace {
 
 /// Nothing for characters.
-std::optional<Tokenizer> load_tokenizer(const TokenizerChoice& choice) {
-  if (choice.pretrained) return Tokenizer::load(*choice.pretrained);
+std::optional<ModelSource> tokenizer_source(const TokenizerChoice& choice) {
+  if (choice.pretrained) return choice.pretrained;
   const std::string name = choice.named.value_or(choice.of_preset);
   if (name.empty()) return std::nullopt;
-  return Tokenizer::load(open_source(name));
+  return open_source(name);
+}
+
+std::optional<Tokenizer> load_tokenizer(const TokenizerChoice& choice) {
+  const std::optional<ModelSource> source = tokenizer_source(choice);
+  return source ? std::optional(Tokenizer::load(*source)) : std::nullopt;
 }
 
 Tokenizer tokenizer_for_text(std::string_view text, const TokenizerChoice& choice) {
@@ -51,6 +56,25 @@ Tokenizer tokenizer_for_files(const TokenFiles& files, const TokenizerChoice& ch
   return *loaded;
 }
 
+/// One at which the model stops generating: the tokenizer's own if that is one.
+std::optional<int32_t> end_token(const Tokenizer& tokenizer, const TokenizerChoice& choice) {
+  const std::optional<int32_t> own = tokenizer.eos_id();
+  if (!choice.pretrained) return own;
+  const std::vector<int32_t> stops = load_config(*choice.pretrained).end_tokens;
+  return stops.empty() || (own && std::ranges::count(stops, *own) > 0) ? own : stops.front();
+}
+
+OpenedData open_examples(const std::string& path, const TokenizerChoice& choice, int64_t context) {
+  const std::optional<ModelSource> source = tokenizer_source(choice);
+  if (!source || choice.vocabulary_size > 0) {
+    throw UsageError(path + " holds examples, which need the tokenizer of --from or --tokenizer");
+  }
+  const Tokenizer tokenizer = Tokenizer::load(*source);
+  const ExampleFormat format{tokenizer, ChatTemplate::find(*source), end_token(tokenizer, choice)};
+  const auto data = std::make_shared<PackedExamples>(path, read_examples(path, format), context);
+  return {tokenizer, format.chat_template, data, data->counts()};
+}
+
 }  // namespace
 
 Flag vocabulary_flag(int64_t& target) {
@@ -58,18 +82,22 @@ Flag vocabulary_flag(int64_t& target) {
                     "Learn a BPE vocabulary of this size from the data");
 }
 
-std::pair<Tokenizer, TextData> open_training_data(const std::string& path,
-                                                  const TokenizerChoice& choice) {
+OpenedData open_training_data(const std::string& path, const TokenizerChoice& choice,
+                              int64_t context) {
   if (choice.named && choice.vocabulary_size > 0) {
     throw UsageError("--tokenizer and --vocabulary exclude each other");
   }
+  if (names_examples(path)) return open_examples(path, choice, context);
+  const auto chat_template =
+      choice.pretrained ? ChatTemplate::find(*choice.pretrained) : std::nullopt;
   if (names_token_files(path)) {
     const TokenFiles files = open_token_files(path);
-    return {tokenizer_for_files(files, choice), files.data};
+    return {tokenizer_for_files(files, choice), chat_template,
+            std::make_shared<TextData>(files.data)};
   }
   const std::string text = read_text(path);
   const Tokenizer tokenizer = tokenizer_for_text(text, choice);
-  return {tokenizer, TextData(path, tokenizer.encode(text))};
+  return {tokenizer, chat_template, std::make_shared<TextData>(path, tokenizer.encode(text))};
 }
 
 }  // namespace ingot::cli

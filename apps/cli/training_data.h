@@ -1,11 +1,11 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
-#include <utility>
 
 #include "flag.h"
-#include "ingot/data.h"
+#include "ingot/examples.h"
 
 namespace ingot::cli {
 
@@ -19,8 +19,15 @@ struct TokenizerChoice {
 
 Flag vocabulary_flag(int64_t& target);
 
-/// Reads a text, or maps token files.
-std::pair<Tokenizer, TextData> open_training_data(const std::string& path,
-                                                  const TokenizerChoice& choice);
+struct OpenedData {
+  Tokenizer tokenizer;
+  std::optional<ChatTemplate> chat_template;  ///< Of the model that the tokenizer is from.
+  std::shared_ptr<const TrainingData> data;
+  std::optional<PackedExamples::Counts> example_counts;
+};
+
+/// Reads a text, maps token files, or packs examples into rows of `context`.
+OpenedData open_training_data(const std::string& path, const TokenizerChoice& choice,
+                              int64_t context);
 
 }  // namespace ingot::cli

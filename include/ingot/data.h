@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,16 +16,61 @@ namespace ingot {
 struct Batch {
   std::vector<int32_t> inputs;
   std::vector<int32_t> targets;  ///< `ignored_target` where nothing is to be predicted.
+  /// Only for packed examples: each id's position within its example.
+  std::vector<int32_t> positions;
 };
 
 /// One of `count` equal parts of some work.
 struct Share {
   int index = 0;
   int count = 1;
+
+  /// Of this part of `size` things.
+  int64_t begin(int64_t size) const { return size * index / count; }
+  int64_t end(int64_t size) const { return size * (index + 1) / count; }
 };
 
-/// Tokens to train on, and others that are held out for validation.
-class TextData {
+/// Rows of one length to evaluate a model on.
+struct ScoredRows {
+  int64_t count = 0;
+  int64_t token_count = 0;  ///< At most this many are predicted in all of them.
+  /// Adds a row to a batch.
+  std::function<void(int64_t row, Batch&)> append;
+};
+
+/// Windows that do not overlap, which predict every token but the first.
+ScoredRows windows_of(const Tokens& ids, int64_t context);
+
+/// What the trainer learns from, with a part that is held out for validation.
+class TrainingData {
+ public:
+  virtual ~TrainingData() = default;
+
+  /// Whether its batches have positions.
+  virtual bool is_packed() const = 0;
+  virtual int64_t training_token_count() const = 0;
+  virtual int64_t validation_token_count() const = 0;
+
+  /// Throws if it cannot give rows of this length.
+  virtual void require_context(int64_t context) const = 0;
+
+  /// A share of the `row_count` rows of a step. Each depends only on the seed, the step and its own
+  /// number, so a run resumes exactly, and sees the same rows however they are divided.
+  virtual Batch batch(uint64_t seed, int64_t step, int64_t row_count, int64_t context,
+                      Share share = {}) const = 0;
+
+  /// They last as long as this object.
+  virtual ScoredRows validation_rows(int64_t context) const = 0;
+
+  /// Ids to check before training: all that are in memory, and otherwise stretches spread over the
+  /// data, as files may take too long to read.
+  virtual std::vector<int32_t> sample() const = 0;
+  /// A hash by which a checkpoint recognises the data.
+  virtual uint64_t fingerprint() const = 0;
+};
+
+/// One long sequence of tokens.
+class TextData final : public TrainingData {
  public:
   /// How the rows of batches are chosen.
   enum class Order {
@@ -40,17 +86,17 @@ class TextData {
   const Tokens& training() const { return training_; }
   const Tokens& validation() const { return validation_; }
 
-  /// Throws if the training part cannot fill one row.
-  void require_context(int64_t context) const;
-
-  /// A share of the `row_count` rows of a step. Each depends only on the seed, the step and its own
-  /// number, so a run resumes exactly, and sees the same rows however they are divided.
+  bool is_packed() const override { return false; }
+  int64_t training_token_count() const override { return training_.size(); }
+  int64_t validation_token_count() const override { return validation_.size(); }
+  void require_context(int64_t context) const override;
   Batch batch(uint64_t seed, int64_t step, int64_t row_count, int64_t context,
-              Share share = {}) const;
-
-  /// Ids to check and recognise the data by: all of a text that was given as a vector, and
-  /// otherwise stretches spread over it, as files may take too long to read.
-  std::vector<int32_t> sample() const;
+              Share share = {}) const override;
+  ScoredRows validation_rows(int64_t context) const override {
+    return windows_of(validation_, context);
+  }
+  std::vector<int32_t> sample() const override;
+  uint64_t fingerprint() const override;
 
  private:
   std::string name_;

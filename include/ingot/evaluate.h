@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <span>
 
+#include "ingot/data.h"
 #include "ingot/graph.h"
 #include "ingot/model.h"
 #include "ingot/process_group.h"
@@ -19,14 +20,16 @@ struct Evaluation {
 /// Scores a model, as its parameters are at each call, by replaying one captured forward pass.
 class Evaluator {
  public:
-  /// The processes of a `group` share out the windows, and all get the whole result.
+  /// The processes of a `group` share out the windows, and all get the whole result. Only an
+  /// evaluator that is `packed` takes packed examples.
   Evaluator(Model model, int64_t batch, int64_t context,
-            std::shared_ptr<ProcessGroup> group = nullptr);
+            std::shared_ptr<ProcessGroup> group = nullptr, bool packed = false);
 
   /// Predicts every token but the first, in windows of the context that do not overlap. If there
   /// are more than a nonzero `max_tokens`, takes windows spread evenly over the text.
   Evaluation operator()(std::span<const int32_t> ids, int64_t max_tokens = 0) const;
   Evaluation operator()(const Tokens& ids, int64_t max_tokens = 0) const;
+  Evaluation operator()(const ScoredRows& rows, int64_t max_tokens = 0) const;
 
   size_t memory_bytes() const { return graph_.memory_bytes(); }
 
@@ -37,7 +40,8 @@ class Evaluator {
   std::shared_ptr<ProcessGroup> group_;
   Tensor inputs_;
   Tensor targets_;
-  Tensor sums_;  // Of the losses, and of the correct predictions.
+  Tensor positions_;  // Absent unless it is packed.
+  Tensor sums_;       // Of the losses, and of the correct predictions.
   Graph graph_;
 };
 

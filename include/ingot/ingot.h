@@ -2,16 +2,20 @@
 
 // The whole public API.
 
+#include "ingot/adapter.h"
 #include "ingot/attention.h"
 #include "ingot/autograd.h"
 #include "ingot/data.h"
 #include "ingot/device.h"
 #include "ingot/dtype.h"
+#include "ingot/embed.h"
 #include "ingot/error.h"
 #include "ingot/evaluate.h"
+#include "ingot/examples.h"
 #include "ingot/gated.h"
 #include "ingot/generate.h"
 #include "ingot/graph.h"
+#include "ingot/low_rank.h"
 #include "ingot/model.h"
 #include "ingot/model_config.h"
 #include "ingot/model_source.h"

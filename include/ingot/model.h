@@ -69,6 +69,8 @@ class Model : public Module {
   const ModelConfig& config() const { return config_; }
   const Device& device() const { return tokens_.weight().device(); }
   DType dtype() const { return dtype_; }
+  /// Null without one.
+  const Lora* adapter() const { return adapter_.get(); }
 
  private:
   using Blocks = std::vector<std::shared_ptr<const DecoderBlock>>;
@@ -81,6 +83,7 @@ class Model : public Module {
 
   ModelConfig config_;
   DType dtype_;
+  std::shared_ptr<const Lora> adapter_;
   Embedding tokens_;
   std::optional<Embedding> positions_;
   Blocks blocks_;

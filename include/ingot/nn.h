@@ -2,10 +2,13 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "ingot/low_rank.h"
 #include "ingot/ops.h"
 
 namespace ingot {
@@ -14,6 +17,17 @@ namespace ingot {
 struct Initial {
   float mean = 0;
   float standard_deviation = 0;
+};
+
+/// A LoRA adapter, apart from its parameters.
+struct Lora {
+  int64_t rank = 8;
+  float alpha = 8;
+  bool rank_stabilized = false;
+  std::string base_name;         ///< Of the model that it was made for, if known.
+  std::set<std::string> layers;  ///< The Linears that it changes, such as "blocks.0.query".
+
+  float scale() const;
 };
 
 /// Gives modules their parameters by name, so that one constructor both creates and loads.
@@ -31,8 +45,15 @@ class ParameterSource {
 
   NamedTensor get(std::string_view name, const Shape& shape, Initial initial) const;
 
+  /// The Linears that `lora` names will then also ask for "lora_a" and "lora_b".
+  ParameterSource with_adapter(Lora lora) const;
+  const std::shared_ptr<const Lora>& adapter() const { return adapter_; }
+  /// Whether this is the source of such a Linear.
+  bool is_adapted() const;
+
  private:
   Provider provider_;
+  std::shared_ptr<const Lora> adapter_;
   std::string prefix_;
 };
 
@@ -42,6 +63,8 @@ class Module {
   const std::vector<NamedTensor>& named_parameters() const { return parameters_; }
   std::vector<Tensor> parameters() const;
   int64_t parameter_count() const;
+  /// Those that require a gradient.
+  std::vector<NamedTensor> trainable_parameters() const;
 
  protected:
   /// Both return their argument, for use in a constructor's initializer list.
@@ -61,7 +84,7 @@ struct LinearOptions {
   float standard_deviation = 0.02F;  ///< Of new weights. New biases are 0.
 };
 
-/// Its weight is `[outputs, inputs]`.
+/// Its weight is `[outputs, inputs]`. With an adapter, the weight must be frozen.
 class Linear : public Module {
  public:
   Linear(const ParameterSource& source, int64_t inputs, int64_t outputs,
@@ -72,10 +95,15 @@ class Linear : public Module {
 
   const Tensor& weight() const { return weight_; }
   const Tensor& bias() const { return bias_; }
+  /// If so, the weight and bias alone do not give the result.
+  bool has_adapter() const { return change_.defined(); }
 
  private:
+  bool suits_frozen_linear(const Tensor& x) const;
+
   Tensor weight_;
   Tensor bias_;
+  LowRank change_;
 };
 
 class Embedding : public Module {

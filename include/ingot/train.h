@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "ingot/chat.h"
 #include "ingot/data.h"
 #include "ingot/evaluate.h"
 #include "ingot/model.h"
@@ -46,6 +47,7 @@ struct TrainOptions {
   double max_seconds = 0;  ///< Stops after this long; 0 never does.
   int64_t save_every = 0;  ///< Steps between checkpoints; 0 means about once a minute.
   StartMode start = StartMode::fresh;
+  std::optional<ChatTemplate> chat_template;  ///< Saved beside the tokenizer.
 
   /// Called before the first step, with an estimate of the device memory that the run takes.
   std::function<void(size_t memory_bytes)> on_start;
@@ -65,11 +67,11 @@ struct TrainResult {
 };
 
 /// Trains `model` in place. `folder` becomes a Hugging Face folder with the model that scored best,
-/// and also gets checkpoint.ingot, metrics.csv and loss.svg.
+/// or a PEFT folder if it has an adapter, and also gets checkpoint.ingot, metrics.csv and loss.svg.
 ///
 /// Every process of `options.step.group` makes this call. Only rank 0 uses the folder, all start
 /// from its weights, and all stop when any is asked to.
-TrainResult train(const Model& model, const Tokenizer& tokenizer, const TextData& data,
+TrainResult train(const Model& model, const Tokenizer& tokenizer, const TrainingData& data,
                   const std::filesystem::path& folder, const TrainOptions& options);
 
 /// A model and how to train it.

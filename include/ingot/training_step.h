@@ -20,6 +20,7 @@ struct StepOptions {
   int64_t accumulate = 1;  ///< Batches whose gradients make up one step.
   float dropout = 0;
   uint64_t seed = 1337;
+  bool packed = false;  ///< Batches hold packed examples. `train` sets it to suit its data.
 
   OptimizerKind optimizer = OptimizerKind::adamw;
   float beta1 = 0.9F;  ///< Also SGD's momentum.
@@ -59,7 +60,7 @@ class TrainingStep {
   /// Waits, and returns the results of the steps since the last call, oldest first.
   std::vector<StepResult> take_results();
 
-  /// With the model's parameters, all that is needed to resume exactly.
+  /// With the model's trainable parameters, all that is needed to resume exactly.
   std::vector<NamedTensor> state() const;
 
   const Graph& graph() const { return graph_; }
@@ -78,8 +79,9 @@ class TrainingStep {
   Random random_;
   Tensor inputs_;  // Both are [accumulate, batch, context].
   Tensor targets_;
-  Tensor shares_;   // Each batch's share of the counted targets of all the processes.
-  Tensor results_;  // [result_capacity, 2], the newest last.
+  Tensor positions_;  // The same, for packed examples.
+  Tensor shares_;     // Each batch's share of the counted targets of all the processes.
+  Tensor results_;    // [result_capacity, 2], the newest last.
   Graph graph_;
 
   std::vector<float> written_shares_;

@@ -52,6 +52,7 @@ Tensor times(const Tensor& x, float factor) { return factor == 1 ? x : x * facto
 Model::Model(ModelConfig config, const ParameterSource& source, DType dtype)
     : config_(validated(std::move(config))),
       dtype_(dtype),
+      adapter_(source.adapter()),
       tokens_(add(
           Embedding(source / "tokens", config_.vocabulary_size, config_.width, initial_deviation))),
       positions_(config_.rope ? std::nullopt

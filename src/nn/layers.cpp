@@ -1,3 +1,4 @@
+#include "ingot/autograd.h"
 #include "ingot/nn.h"
 #include "ingot/ops.h"
 
@@ -6,12 +7,26 @@ namespace ingot {
 Linear::Linear(const ParameterSource& source, int64_t inputs, int64_t outputs,
                const LinearOptions& options)
     : weight_(add(source.get("weight", {outputs, inputs}, {0, options.standard_deviation}))),
-      bias_(options.bias ? add(source.get("bias", {outputs}, {})) : Tensor()) {}
+      bias_(options.bias ? add(source.get("bias", {outputs}, {})) : Tensor()) {
+  if (!source.is_adapted()) return;
+  const Lora& lora = *source.adapter();
+  change_ = {.a = add(source.get("lora_a", {lora.rank, inputs}, {0, options.standard_deviation})),
+             .b = add(source.get("lora_b", {outputs, lora.rank}, {})),
+             .scale = lora.scale()};
+}
 
-Tensor Linear::operator()(const Tensor& x) const { return linear(x, weight_, bias_); }
+bool Linear::suits_frozen_linear(const Tensor& x) const {
+  return has_adapter() || (needs_gradient(x) && !weight_.requires_grad());
+}
+
+Tensor Linear::operator()(const Tensor& x) const {
+  return suits_frozen_linear(x) ? frozen_linear(x, weight_, bias_, change_)
+                                : linear(x, weight_, bias_);
+}
 
 Tensor Linear::operator()(const Tensor& x, Activation activation) const {
-  return linear(x, weight_, bias_, activation);
+  return suits_frozen_linear(x) ? activate(activation, (*this)(x))
+                                : linear(x, weight_, bias_, activation);
 }
 
 Embedding::Embedding(const ParameterSource& source, int64_t count, int64_t width,

@@ -1,8 +1,15 @@
+#include <cmath>
+
 #include "core/hash.h"
 #include "ingot/nn.h"
 #include "ingot/ops.h"
 
 namespace ingot {
+
+float Lora::scale() const {
+  const auto size = static_cast<float>(rank);
+  return alpha / (rank_stabilized ? std::sqrt(size) : size);
+}
 
 ParameterSource ParameterSource::random(const Device& device, uint64_t seed) {
   return ParameterSource([=](const std::string& name, const Shape& shape, Initial initial) {
@@ -24,6 +31,16 @@ NamedTensor ParameterSource::get(std::string_view name, const Shape& shape, Init
   return {full_name, provider_(full_name, shape, initial)};
 }
 
+ParameterSource ParameterSource::with_adapter(Lora lora) const {
+  ParameterSource adapted = *this;
+  adapted.adapter_ = std::make_shared<const Lora>(std::move(lora));
+  return adapted;
+}
+
+bool ParameterSource::is_adapted() const {
+  return adapter_ && adapter_->layers.contains(prefix_.substr(0, prefix_.rfind('.')));
+}
+
 Tensor Module::add(NamedTensor parameter) {
   return parameters_.emplace_back(std::move(parameter)).tensor;
 }
@@ -33,6 +50,12 @@ std::vector<Tensor> Module::parameters() const {
   tensors.reserve(parameters_.size());
   for (const NamedTensor& parameter : parameters_) tensors.push_back(parameter.tensor);
   return tensors;
+}
+
+std::vector<NamedTensor> Module::trainable_parameters() const {
+  std::vector<NamedTensor> trainable = parameters_;
+  std::erase_if(trainable, [](const NamedTensor& named) { return !named.tensor.requires_grad(); });
+  return trainable;
 }
 
 int64_t Module::parameter_count() const {

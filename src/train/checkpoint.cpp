@@ -1,6 +1,7 @@
 #include "train/checkpoint.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <array>
 
@@ -20,20 +21,41 @@ std::string value_or(const Metadata& metadata, const std::string& key, const cha
   return metadata.contains(key) ? metadata.at(key) : fallback;
 }
 
+/// A checkpoint lacks the frozen weights. It knows them by their names and types, and by the values
+/// of the vectors among them, which are quick to read.
+Metadata frozen_settings(const Model& model) {
+  std::string frozen;
+  for (const auto& [name, tensor] : model.named_parameters()) {
+    if (tensor.requires_grad()) continue;
+    frozen.append(name).append(to_string(tensor.dtype()));
+    if (tensor.rank() == 1) frozen.append(text_of(tensor.to_bytes()));
+  }
+  if (frozen.empty()) return {};
+  Metadata settings{{"frozen weights (--from, --freeze)",
+                     fmt::format("of hash {:016x}", stable_hash(bytes_of(frozen)))}};
+  if (const Lora* lora = model.adapter()) {
+    const std::string layers = fmt::format("{}", fmt::join(lora->layers, ","));
+    settings["--lora"] = std::to_string(lora->rank);
+    settings["a scale (--lora-alpha, --rslora) of"] = fmt::format("{}", lora->scale());
+    settings["--lora-targets"] = fmt::format("of {} layers (hash {:016x})", lora->layers.size(),
+                                             stable_hash(bytes_of(layers)));
+  }
+  return settings;
+}
+
 }  // namespace
 
-Metadata settings_of(const Model& model, const TextData& data, const TrainOptions& options) {
+Metadata settings_of(const Model& model, const TrainingData& data, const TrainOptions& options) {
   const ModelConfig& config = model.config();
   const StepOptions& step = options.step;
   const Schedule& schedule = options.schedule;
   const auto text = [](const auto& value) { return fmt::format("{}", value); };
-  const std::vector<int32_t> sample = data.sample();
   constexpr std::array optimizer_names{"adamw", "sgd", "muon"};
   constexpr std::array decay_names{"cosine", "linear", "constant"};
-  return {
-      {"--data",
-       fmt::format("of {} tokens (hash {:016x})", data.training().size() + data.validation().size(),
-                   stable_hash(std::as_bytes(std::span(sample))))},
+  Metadata settings{
+      {"--data", fmt::format("of {} tokens (hash {:016x})",
+                             data.training_token_count() + data.validation_token_count(),
+                             data.fingerprint())},
       {"--layers", text(config.layer_count)},
       {"--heads", text(config.head_count)},
       {"--width", text(config.width)},
@@ -58,6 +80,8 @@ Metadata settings_of(const Model& model, const TextData& data, const TrainOption
       // Losses over different tokens could not be compared to find the best model.
       {"--eval-tokens", text(options.evaluation_tokens)},
   };
+  settings.merge(frozen_settings(model));
+  return settings;
 }
 
 void write_checkpoint(const Path& path, const Checkpoint& checkpoint) {

@@ -16,7 +16,7 @@ struct Checkpoint {
   HostTensors tensors;
 };
 
-Metadata settings_of(const Model& model, const TextData& data, const TrainOptions& options);
+Metadata settings_of(const Model& model, const TrainingData& data, const TrainOptions& options);
 
 void write_checkpoint(const Path& path, const Checkpoint& checkpoint);
 

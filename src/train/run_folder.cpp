@@ -8,10 +8,22 @@
 
 namespace ingot {
 
-RunFolder::RunFolder(Path folder, StartMode start, ModelConfig config, Tokenizer tokenizer)
+RunFolder::RunFolder(Path folder, const TrainOptions& options, const Model& model,
+                     Tokenizer tokenizer)
     : folder_(std::move(folder)),
-      config_(std::move(config)),
+      config_(model.config()),
+      adaptable_layers_(adaptable_layers(model.named_parameters())),
+      adapter_(model.adapter() ? std::optional(*model.adapter()) : std::nullopt),
+      chat_template_(options.chat_template),
       unsaved_tokenizer_(std::move(tokenizer)) {
+  const StartMode start = options.start;
+  const bool has_model = is_file(folder_ / "config.json") || is_file(folder_ / "model.safetensors");
+  const bool has_adapter = is_file(folder_ / "adapter_config.json");
+  // transformers would apply the one to the other.
+  if (adapter_ ? has_model : has_adapter) {
+    fail("{} holds {}, and this run makes {}. Choose another --out.", folder_.string(),
+         adapter_ ? "a model" : "an adapter", adapter_ ? "an adapter" : "a model");
+  }
   const bool has_run = is_file(checkpoint_path());
   if (start == StartMode::resume && !has_run) {
     fail("{} has no checkpoint to resume from. Leave out --resume to start a run.",
@@ -22,9 +34,9 @@ RunFolder::RunFolder(Path folder, StartMode start, ModelConfig config, Tokenizer
     fail("{} already holds a run. Continue it with --resume, or replace it with --overwrite.",
          folder_.string());
   }
-  if (is_file(folder_ / "config.json") || is_file(folder_ / "model.safetensors")) {
-    fail("{} already holds a model. Choose another --out, or replace it with --overwrite.",
-         folder_.string());
+  if (has_model || has_adapter) {
+    fail("{} already holds {}. Choose another --out, or replace it with --overwrite.",
+         folder_.string(), has_model ? "a model" : "an adapter");
   }
 }
 
@@ -47,12 +59,20 @@ void RunFolder::wait() {
   if (writing_.valid()) writing_.get();
 }
 
+void RunFolder::write_weights(const HostTensors& parameters) {
+  if (adapter_) {
+    write_adapter(config_, adaptable_layers_, *adapter_, parameters, folder_);
+  } else {
+    write_model(config_, parameters, folder_);
+  }
+  if (!unsaved_tokenizer_) return;
+  std::exchange(unsaved_tokenizer_, {})->save(folder_);
+  if (chat_template_) chat_template_->save(folder_);
+}
+
 void RunFolder::write(const Snapshot& snapshot) {
   // The model goes first, so that a checkpoint never records a best model that is not on disk.
-  if (snapshot.model_parameters) {
-    write_model(config_, *snapshot.model_parameters, folder_);
-    if (unsaved_tokenizer_) std::exchange(unsaved_tokenizer_, {})->save(folder_);
-  }
+  if (snapshot.model_parameters) write_weights(*snapshot.model_parameters);
   if (snapshot.checkpoint) write_checkpoint(checkpoint_path(), *snapshot.checkpoint);
   write_file(folder_ / "metrics.csv", to_csv(snapshot.records));
   write_file(folder_ / "loss.svg", plot_losses(snapshot.records));

@@ -52,10 +52,16 @@ void require_agreement(ProcessGroup& group, Metadata settings, const Device& dev
   }
 }
 
+StepOptions step_options(const TrainOptions& options, const TrainingData& data) {
+  StepOptions step = options.step;
+  step.packed = data.is_packed();
+  return step;
+}
+
 class Trainer {
  public:
   /// Only rank 0 has a folder.
-  Trainer(const Model& model, const TextData& data, const TrainOptions& options,
+  Trainer(const Model& model, const TrainingData& data, const TrainOptions& options,
           ProcessGroup& group, Metadata settings, std::unique_ptr<RunFolder> folder)
       : model_(model),
         data_(data),
@@ -63,7 +69,7 @@ class Trainer {
         group_(group),
         settings_(std::move(settings)),
         folder_(std::move(folder)),
-        step_(model, options.step),
+        step_(model, step_options(options, data)),
         evaluator_(with_memory_hint(options.step, [&] { return make_evaluator(); })) {
     options.start == StartMode::resume ? resume() : start_afresh();
   }
@@ -87,7 +93,7 @@ class Trainer {
  private:
   void start_afresh() {
     if (folder_) folder_->start_afresh();
-    broadcast_tensors(group_, model_.named_parameters());
+    broadcast_tensors(group_, model_.trainable_parameters());
   }
 
   void resume() {
@@ -100,13 +106,14 @@ class Trainer {
 
   Evaluator make_evaluator() const {
     const int64_t context = options_.step.context;
-    const int64_t window_count = (data_.validation().size() + context - 1) / context;
-    return {model_, std::min(options_.step.batch, window_count), context, options_.step.group};
+    const int64_t window_count = data_.validation_rows(context).count;
+    return {model_, std::min(options_.step.batch, window_count), context, options_.step.group,
+            data_.is_packed()};
   }
 
   std::vector<NamedTensor> state() const {
     std::vector<NamedTensor> tensors = step_.state();
-    for (const auto& [name, tensor] : model_.named_parameters()) {
+    for (const auto& [name, tensor] : model_.trainable_parameters()) {
       tensors.push_back({"model." + name, tensor});
     }
     return tensors;
@@ -212,7 +219,8 @@ class Trainer {
 
   /// Returns whether the model is the best so far.
   bool evaluate() {
-    current_.validation = evaluator_(data_.validation(), options_.evaluation_tokens);
+    current_.validation =
+        evaluator_(data_.validation_rows(options_.step.context), options_.evaluation_tokens);
     require_finite("validation loss", current_.validation->loss, current_.step);
     return note_evaluation(current_);
   }
@@ -227,7 +235,10 @@ class Trainer {
 
   void save(bool with_model, bool with_checkpoint) {
     Snapshot snapshot{.records = records_};
-    if (with_model) snapshot.model_parameters = read_tensors(model_.named_parameters());
+    if (with_model) {
+      snapshot.model_parameters = read_tensors(model_.adapter() ? model_.trainable_parameters()
+                                                                : model_.named_parameters());
+    }
     if (with_checkpoint) {
       snapshot.checkpoint = {settings_, records_, read_tensors(state())};
       has_checkpoint_ = true;
@@ -241,7 +252,7 @@ class Trainer {
   }
 
   const Model& model_;
-  const TextData& data_;
+  const TrainingData& data_;
   const TrainOptions& options_;
   ProcessGroup& group_;
   Stopwatch since_start_;
@@ -265,7 +276,7 @@ class Trainer {
 
 }  // namespace
 
-TrainResult train(const Model& model, const Tokenizer& tokenizer, const TextData& data,
+TrainResult train(const Model& model, const Tokenizer& tokenizer, const TrainingData& data,
                   const std::filesystem::path& folder, const TrainOptions& options) {
   if (options.steps < 1) fail("a run needs at least 1 step, not {}", options.steps);
   data.require_context(options.step.context);
@@ -274,9 +285,9 @@ TrainResult train(const Model& model, const Tokenizer& tokenizer, const TextData
   const auto group = options.step.group ? options.step.group : ProcessGroup::alone();
   const Metadata settings = settings_of(model, data, options);
   require_agreement(*group, settings, model.device(), options);
-  auto own_folder = group->place().rank == 0 ? std::make_unique<RunFolder>(
-                                                   folder, options.start, model.config(), tokenizer)
-                                             : nullptr;
+  auto own_folder = group->place().rank == 0
+                        ? std::make_unique<RunFolder>(folder, options, model, tokenizer)
+                        : nullptr;
   return Trainer(model, data, options, *group, settings, std::move(own_folder)).run();
 }
 

@@ -21,16 +21,22 @@ StepOptions validated(const StepOptions& options, const Model& model) {
     fail("a context of {} is longer than the model's {}. Use a smaller --context.", options.context,
          model.config().context);
   }
-  if (!std::ranges::any_of(model.parameters(), &Tensor::requires_grad)) {
+  if (model.trainable_parameters().empty()) {
     fail("the model has no trainable parameter. Load it with `trainable` set.");
   }
   return options;
 }
 
+std::vector<Tensor> trainable_tensors(const Model& model) {
+  std::vector<Tensor> tensors = model.parameters();
+  std::erase_if(tensors, [](const Tensor& tensor) { return !tensor.requires_grad(); });
+  return tensors;
+}
+
 std::unique_ptr<Optimizer> make_muon(const Model& model, const AdamWOptions& adamw) {
   std::vector<Tensor> matrices;
   std::vector<Tensor> others;
-  for (const auto& [name, tensor] : model.named_parameters()) {
+  for (const auto& [name, tensor] : model.trainable_parameters()) {
     (name.starts_with("blocks.") && tensor.rank() == 2 ? matrices : others).push_back(tensor);
   }
   return std::make_unique<Muon>(matrices, others,
@@ -40,7 +46,7 @@ std::unique_ptr<Optimizer> make_muon(const Model& model, const AdamWOptions& ada
 std::unique_ptr<Optimizer> make_optimizer(const Model& model, const StepOptions& options) {
   const bool loss_scaling = model.dtype() == DType::f16;
   if (options.optimizer == OptimizerKind::sgd) {
-    return std::make_unique<Sgd>(model.parameters(),
+    return std::make_unique<Sgd>(trainable_tensors(model),
                                  SgdOptions{.momentum = options.beta1,
                                             .weight_decay = options.weight_decay,
                                             .max_gradient_norm = options.max_gradient_norm,
@@ -52,7 +58,7 @@ std::unique_ptr<Optimizer> make_optimizer(const Model& model, const StepOptions&
                            .max_gradient_norm = options.max_gradient_norm,
                            .loss_scaling = loss_scaling};
   if (options.optimizer == OptimizerKind::muon) return make_muon(model, adamw);
-  return std::make_unique<AdamW>(model.parameters(), adamw);
+  return std::make_unique<AdamW>(trainable_tensors(model), adamw);
 }
 
 Tensor make_ids(const Device& device, const StepOptions& options) {
@@ -73,6 +79,7 @@ TrainingStep::TrainingStep(Model model, const StepOptions& options)
       random_(model_.device(), options.seed),
       inputs_(make_ids(model_.device(), options)),
       targets_(make_ids(model_.device(), options)),
+      positions_(options.packed ? make_ids(model_.device(), options) : Tensor()),
       shares_(zeros(model_.device(), {options.accumulate})),
       results_(zeros(model_.device(), {result_capacity, 2})),
       graph_(with_memory_hint(options, [&] {
@@ -104,14 +111,17 @@ void TrainingStep::queue_step() {
   const std::vector<RandomKey> keys = draw_keys();
   Tensor step_loss;
   for (int64_t index = 0; index < options_.accumulate; ++index) {
-    const ForwardOptions pass{.dropout = options_.dropout, .key = keys[index]};
+    const ForwardOptions pass{
+        .dropout = options_.dropout,
+        .key = keys[index],
+        .example_positions = options_.packed ? part(positions_, index) : Tensor()};
     Tensor loss = model_.loss(part(inputs_, index), part(targets_, index), pass);
     if (options_.accumulate > 1 || options_.group) loss = loss * part(shares_, index);
     optimizer_->scale_loss(loss).backward();
     step_loss = index == 0 ? loss.detach() : step_loss + loss.detach();
   }
   if (options_.group) {
-    sum_gradients(options_.group, step_loss, model_.parameters(), options_.bucket_bytes);
+    sum_gradients(options_.group, step_loss, trainable_tensors(model_), options_.bucket_bytes);
   }
   optimizer_->step();
 
@@ -142,6 +152,10 @@ void TrainingStep::run(const Batch& batch, float learning_rate) {
     fail("a step takes {} tokens, but the batch has {} inputs and {} targets",
          options_.token_count(), batch.inputs.size(), batch.targets.size());
   }
+  if (batch.positions.size() != (options_.packed ? batch.inputs.size() : 0)) {
+    fail("the batch has {} positions, and the step is {}packed", batch.positions.size(),
+         options_.packed ? "" : "not ");
+  }
   model_.check_ids(batch.inputs);
   for (const int32_t& target : batch.targets) {
     if (target != ignored_target) model_.check_ids({&target, 1});
@@ -149,6 +163,7 @@ void TrainingStep::run(const Batch& batch, float learning_rate) {
 
   inputs_.write_ids(batch.inputs);
   targets_.write_ids(batch.targets);
+  if (options_.packed) positions_.write_ids(batch.positions);
   write_shares(batch);
   optimizer_->set_learning_rate(learning_rate);
   graph_.replay();
@@ -177,7 +192,7 @@ size_t TrainingStep::memory_bytes() const {
   size_t total = graph_.memory_bytes();
   for (const auto& tensors : {model_.named_parameters(), state()}) {
     for (const auto& [name, tensor] : tensors) {
-      total += tensor.element_count() * size_of(tensor.dtype());
+      total += size_of(tensor.dtype(), tensor.element_count());
     }
   }
   return total;

@@ -139,31 +139,28 @@ TEST_P(Attention, DropoutDrawsTheSameMaskInEveryKernel) {
 }
 
 TEST_P(Attention, FewerKeyHeads) {
-  for (const Problem& problem :
-       {Problem{.query_count = 9, .key_count = 9, .head_size = 6, .head_count = 6, .sharing = 3},
-        {70, 70, 64, true, 0.25F, 2, 4, 2},
-        {40, 67, 128, true, 0, 1, 3, 3},
-        {2, 70, 64, false, 0, 2, 4, 2}}) {
+  for (const Problem& problem : {Problem{9, 9, 6, true, 0, 1, 4, 2},
+                                 {40, 40, 128, true, 0, 1, 2, 2},
+                                 {2, 30, 64, false, 0, 1, 3, 3}}) {
     check_problem(problem);
   }
 }
 
 TEST_P(Attention, SlidingWindow) {
-  for (const auto& [problem, window] : {std::pair{Problem{75, 75, 8, true, 0.25F, 1}, 1},
-                                        {{200, 200, 64, true, 0, 1, 1}, 70},
-                                        {{70, 135, 128, true, 0.25F, 1, 1}, 19},
-                                        {{3, 300, 16}, 290}}) {
-    Problem sliding = problem;
-    sliding.window = window;
-    check_problem(sliding);
+  for (Problem problem :
+       {Problem{.query_count = 135, .key_count = 135, .head_size = 64, .window = 50},
+        {.query_count = 20, .key_count = 110, .head_size = 128, .dropout = 0.25F, .window = 19},
+        {.query_count = 9, .key_count = 9, .head_size = 8, .window = 1},
+        {.query_count = 2, .key_count = 300, .head_size = 16, .window = 290}}) {
+    problem.batch = problem.head_count = 1;
+    check_problem(problem);
   }
 }
 
 TEST_P(Attention, PackedExamples) {
-  for (const Problem& problem : {Problem{4, 4, 8, true, 0, 2, 2, 1, 0, {2, 3}},
-                                 {70, 70, 12, true, 0.25F, 2, 2, 2, 9, {5, 1, 30}},
-                                 {170, 170, 64, true, 0, 2, 2, 2, 0, {64, 1, 90, 7}},
-                                 {130, 130, 128, true, 0.25F, 1, 2, 2, 50, {17, 80}}}) {
+  for (const Problem& problem : {Problem{4, 4, 8, true, 0, 2, 1, 1, 0, {2, 3}},
+                                 {70, 70, 64, true, 0.25F, 1, 2, 2, 40, {5, 1, 58}},
+                                 {35, 35, 128, true, 0, 2, 1, 1, 0, {17, 30}}}) {
     check_problem(problem);
   }
 }

@@ -3,6 +3,7 @@
 // FOLDER holds `model/` and `batches.txt`: the rows and the context, then for each step its
 // learning rate, inputs and targets. This adds two model folders: `gradients/`, whose weights are
 // the first batch's gradients, and `trained/`. It prints each step's loss and gradient norm.
+// If FOLDER also holds `adapter/`, only that is trained, and there is no `gradients/`.
 
 #include <cstdio>
 #include <fstream>
@@ -52,15 +53,19 @@ void run(const std::filesystem::path& folder, const Device& device, DType dtype,
   StepOptions options{.optimizer = optimizer};
   const std::vector<Step> steps = read_steps(folder / "batches.txt", options);
 
-  const Model gradients = load_model(folder / "model", device, {.dtype = dtype});
-  replace_weights_by_gradients(gradients, steps.at(0).batch, {options.batch, options.context});
-  save_model(gradients, folder / "gradients");
+  const bool adapts = std::filesystem::exists(folder / "adapter");
+  if (!adapts) {
+    const Model gradients = load_model(folder / "model", device, {.dtype = dtype});
+    replace_weights_by_gradients(gradients, steps.at(0).batch, {options.batch, options.context});
+    save_model(gradients, folder / "gradients");
+  }
 
-  const Model model = load_model(folder / "model", device, {.dtype = dtype});
+  Model model = load_model(folder / "model", device, {.dtype = dtype, .trainable = !adapts});
+  if (adapts) model = load_adapter(model, folder / "adapter", {.trainable = true});
   TrainingStep training(model, options);
   for (const Step& step : steps) training.run(step.batch, step.learning_rate);
   for (const auto& [loss, norm] : training.take_results()) std::printf("%.9g %.9g\n", loss, norm);
-  save_model(model, folder / "trained");
+  adapts ? save_adapter(model, folder / "trained") : save_model(model, folder / "trained");
 }
 
 }  // namespace

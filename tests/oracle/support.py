@@ -48,11 +48,14 @@ def error_of(*arguments: object, status: int = 1, env: Mapping[str, str] | None 
     return result.stderr
 
 
-def ingot_logits(model: object, ids: Sequence[int], device: str = "cpu") -> Floats:
+def ingot_logits(
+    model: object, ids: Sequence[int], device: str = "cpu", adapter: Path | None = None
+) -> Floats:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "logits.npy")
         listed = ",".join(map(str, ids))
-        run("logits", model, "--ids", listed, "--out", path, "--device", device, "--dtype", "f32")
+        flags = ["--device", device, "--dtype", "f32", *(["--adapter", adapter] if adapter else [])]
+        run("logits", model, "--ids", listed, "--out", path, *flags)
         logits: Floats = np.load(path)
         return logits
 

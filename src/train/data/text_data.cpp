@@ -1,12 +1,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <bit>
 #include <utility>
 
 #include "core/error.h"
+#include "core/hash.h"
 #include "core/philox.h"
 #include "ingot/data.h"
+#include "ingot/ops.h"
+#include "train/data/epochs.h"
 #include "train/data/held_out.h"
 
 namespace ingot {
@@ -14,38 +16,15 @@ namespace {
 
 // Dropout draws from the same seed; this last word of the counter keeps them apart.
 constexpr uint32_t batch_stream = 0xDA7A5EED;
-constexpr uint32_t shuffle_stream = 0x5407F1E0;
 
 // More notices a smaller change to the data, and costs more reads from a cold disk at the start.
 constexpr int64_t sample_stretch_count = 256;
 constexpr int64_t sample_stretch_length = 4096;
 
-uint32_t low_word(uint64_t value) { return static_cast<uint32_t>(value); }
-uint32_t high_word(uint64_t value) { return static_cast<uint32_t>(value >> 32); }
-
 uint64_t random_below(uint64_t count, uint64_t seed, int64_t step, int64_t row) {
   const PhiloxWords words =
       philox(seed, {low_word(step), high_word(step), low_word(row), batch_stream});
   return (uint64_t{words[0]} << 32 | words[1]) % count;
-}
-
-/// Element `index` of a random permutation of the numbers below `count`, which is never stored.
-/// A Feistel network permutes a larger power of four, and is repeated until it lands in the range.
-uint64_t shuffled(uint64_t index, uint64_t count, uint64_t seed, uint64_t epoch) {
-  constexpr uint32_t round_count = 8;
-  const int half_bits = (static_cast<int>(std::bit_width(count)) + 1) / 2;
-  const uint64_t mask = (uint64_t{1} << half_bits) - 1;
-  do {
-    uint64_t left = index >> half_bits;
-    uint64_t right = index & mask;
-    for (uint32_t round = 0; round < round_count; ++round) {
-      const PhiloxWords words = philox(
-          seed, {low_word(epoch), high_word(epoch), low_word(right), shuffle_stream + round});
-      left = std::exchange(right, left ^ (words[0] & mask));
-    }
-    index = left << half_bits | right;
-  } while (index >= count);
-  return index;
 }
 
 void append_sample(const Tokens& tokens, bool is_in_memory, std::vector<int32_t>& ids) {
@@ -59,6 +38,21 @@ void append_sample(const Tokens& tokens, bool is_in_memory, std::vector<int32_t>
 }
 
 }  // namespace
+
+ScoredRows windows_of(const Tokens& ids, int64_t context) {
+  if (ids.size() < 2) fail("evaluation needs at least 2 tokens, and the text has {}", ids.size());
+  const int64_t target_count = ids.size() - 1;
+  const auto append = [=](int64_t row, Batch& batch) {
+    const int64_t start = row * context;
+    const auto window = ids.read(start, std::min(context, target_count - start) + 1);
+    const size_t end = batch.inputs.size() + context;
+    batch.inputs.insert(batch.inputs.end(), window.begin(), window.end() - 1);
+    batch.targets.insert(batch.targets.end(), window.begin() + 1, window.end());
+    batch.inputs.resize(end, 0);
+    batch.targets.resize(end, ignored_target);
+  };
+  return {(target_count + context - 1) / context, target_count, append};
+}
 
 TextData::TextData(std::string name, std::vector<int32_t> ids)
     : name_(std::move(name)), is_in_memory_(true) {
@@ -91,13 +85,11 @@ Batch TextData::batch(uint64_t seed, int64_t step, int64_t row_count, int64_t co
   const auto start_of = [&](int64_t row) -> uint64_t {
     if (order_ == Order::random) return random_below(training_.size() - context, seed, step, row);
     const int64_t window_count = (training_.size() - 1) / context;
-    const int64_t rows_before = step * row_count + row;
-    return context *
-           shuffled(rows_before % window_count, window_count, seed, rows_before / window_count);
+    return context * item_in_epochs(step * row_count + row, window_count, seed);
   };
 
-  const int64_t first_row = row_count * share.index / share.count;
-  const int64_t end_row = row_count * (share.index + 1) / share.count;
+  const int64_t first_row = share.begin(row_count);
+  const int64_t end_row = share.end(row_count);
   Batch batch;
   batch.inputs.reserve((end_row - first_row) * context);
   batch.targets.reserve((end_row - first_row) * context);
@@ -114,6 +106,11 @@ std::vector<int32_t> TextData::sample() const {
   append_sample(training_, is_in_memory_, ids);
   append_sample(validation_, is_in_memory_, ids);
   return ids;
+}
+
+uint64_t TextData::fingerprint() const {
+  const std::vector<int32_t> ids = sample();
+  return stable_hash(std::as_bytes(std::span(ids)));
 }
 
 }  // namespace ingot

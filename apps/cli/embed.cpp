@@ -1,0 +1,43 @@
+#include "ingot/embed.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "command.h"
+#include "ingot/tokenizer.h"
+#include "output.h"
+
+namespace ingot::cli {
+namespace {
+
+class Embed final : public Command {
+ public:
+  Flags flags() override {
+    return {model_flag(model_name_),
+            required(text_flag("-p,--prompt", "TEXT", prompt_, "The text")),
+            choice_flag<Pooling>("--pooling", options_.pooling,
+                                 {{"mean", Pooling::mean}, {"last", Pooling::last}},
+                                 "Over all tokens (the default), or the last alone"),
+            switch_flag("--normalize", options_.normalize, "Scale to a length of 1")};
+  }
+
+  int run(const CommonOptions& common) override {
+    const ModelSource source = open_source(model_name_);
+    const std::vector<int32_t> ids = Tokenizer::load(source).encode(prompt_);
+    const std::vector<float> values = embed(common.load_for_inference(source), ids, options_);
+    common.json ? print_json({{"embedding", values}, {"tokens", ids.size()}})
+                : print_text(fmt::format("{}\n", fmt::join(values, " ")));
+    return 0;
+  }
+
+ private:
+  std::string model_name_;
+  std::string prompt_;
+  EmbedOptions options_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> embed_command() { return std::make_unique<Embed>(); }
+
+}  // namespace ingot::cli

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ingot/chat.h"
+#include "ingot/data.h"
+#include "ingot/tokenizer.h"
+
+namespace ingot {
+
+/// One text or conversation to learn from.
+struct Example {
+  std::vector<int32_t> ids;
+  std::vector<bool> is_scored;  ///< For each id, whether predicting it counts in the loss.
+};
+
+/// How records become tokens.
+struct ExampleFormat {
+  Tokenizer tokenizer;
+  std::optional<ChatTemplate> chat_template;
+  std::optional<int32_t> end_token;  ///< Follows each text that no template has ended.
+};
+
+/// Whether `path` is for `read_examples` rather than a text: it ends in .jsonl, .ndjson or .json.
+bool names_examples(const std::filesystem::path& path);
+
+/// From JSON Lines or a JSON array, whose records hold `messages`, `prompt` and `completion`, or
+/// `text`. A bad record is an error that names its line.
+std::vector<Example> read_examples(const std::filesystem::path& path, const ExampleFormat& format);
+
+/// Examples packed into rows of one length, in which they do not see each other. Each epoch takes
+/// the rows in an order of its own.
+class PackedExamples final : public TrainingData {
+ public:
+  struct Counts {
+    int64_t examples = 0;
+    int64_t truncated = 0;  ///< Were longer than a row, and lost their end.
+    int64_t dropped = 0;    ///< Of those, the ones that had no scored token left.
+    int64_t held_out = 0;
+    int64_t rows = 0;  ///< Of an epoch.
+  };
+
+  /// Holds out a tenth of the examples, up to 1,000, spread evenly. `name` is for errors.
+  PackedExamples(std::string name, std::vector<Example> examples, int64_t context);
+
+  const Counts& counts() const { return counts_; }
+
+  bool is_packed() const override { return true; }
+  int64_t training_token_count() const override { return token_count(training_); }
+  int64_t validation_token_count() const override { return token_count(validation_); }
+  void require_context(int64_t context) const override;
+  Batch batch(uint64_t seed, int64_t step, int64_t row_count, int64_t context,
+              Share share = {}) const override;
+  ScoredRows validation_rows(int64_t context) const override;
+  std::vector<int32_t> sample() const override;
+  uint64_t fingerprint() const override;
+
+ private:
+  using Row = std::vector<Example>;
+
+  static int64_t token_count(const std::vector<Row>& rows);
+  void append(const Row& row, Batch& batch) const;
+
+  std::string name_;
+  int64_t context_;
+  Counts counts_;
+  std::vector<Row> training_;
+  std::vector<Row> validation_;
+};
+
+}  // namespace ingot

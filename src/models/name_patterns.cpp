@@ -1,0 +1,33 @@
+#include "models/name_patterns.h"
+
+#include <fnmatch.h>
+
+#include "core/error.h"
+
+namespace ingot {
+
+NamePatterns::NamePatterns(const ModelConfig& config, std::vector<std::string> patterns)
+    : family_(find_family(config.family)),
+      patterns_(std::move(patterns)),
+      has_matched_(patterns_.size()) {}
+
+bool NamePatterns::match(std::string_view parameter) {
+  last_name_ = family_.stored_name(parameter).name;
+  const std::string dotted = "." + last_name_ + ".";
+  bool any = false;
+  for (size_t i = 0; i < patterns_.size(); ++i) {
+    if (fnmatch(("*." + patterns_[i] + ".*").c_str(), dotted.c_str(), 0) != 0) continue;
+    has_matched_[i] = any = true;
+  }
+  return any;
+}
+
+void NamePatterns::require_all_matched(std::string_view what) const {
+  for (size_t i = 0; i < patterns_.size(); ++i) {
+    if (has_matched_[i]) continue;
+    fail("{:?} matches no {}. Patterns match whole parts of names such as {}.", patterns_[i], what,
+         last_name_);
+  }
+}
+
+}  // namespace ingot

@@ -1,0 +1,154 @@
+// A product of low rank does little arithmetic, so its cost is the activations that it reads and
+// writes. It therefore goes first and only writes, and the full product, which has time to spare
+// for reading, adds to it.
+
+#include "ingot/low_rank.h"
+
+#include "ingot/autograd.h"
+#include "ops/matmul/multiply.h"
+#include "ops/quantized/quantized.h"
+#include "ops/reduce/reduce.h"
+#include "ops/shared/checks.h"
+#include "ops/shared/rows.h"
+
+namespace ingot {
+namespace {
+
+constexpr const char* op = "frozen_linear";
+
+View one_batch(const View& matrix) { return matrix.reshape({1, matrix.shape[0], matrix.shape[1]}); }
+View flipped(const View& matrix) { return matrix.transpose(0, 1); }
+View rows_of(const Tensor& x) { return try_rows(with_even_rows(x).view()).value(); }
+
+/// Adds `a b^T` to `sum`, or starts it.
+void add_product(View& sum, const View& a, const View& b, const View& bias = {}) {
+  const bool accumulates = sum.present();
+  if (!accumulates) sum = allocate_aligned_rows(a.device, {a.shape[0], b.shape[0]}, a.dtype);
+  if (is_quantized(b.dtype)) return multiply_quantized(a, b, sum, accumulates, bias);
+  multiply({.a = one_batch(a),
+            .b = one_batch(b),
+            .bias = bias,
+            .c = one_batch(sum),
+            .accumulates = accumulates});
+}
+
+View product(const View& a, const View& b) {
+  View result;
+  add_product(result, a, b);
+  return result;
+}
+
+/// `a^T b`, in f32.
+Tensor weight_gradient(const View& a, const View& b) {
+  const View result = View::allocate(a.device, {a.shape[1], b.shape[1]}, DType::f32);
+  multiply({.a = one_batch(flipped(a)), .b = one_batch(flipped(b)), .c = one_batch(result)});
+  return Tensor(result);
+}
+
+/// What other readers of `x` have added to its gradient, as rows that may be overwritten.
+View take_rows(const Tensor& x) {
+  View taken;
+  if (const Tensor gradient = take_gradient(x); gradient.defined()) taken = gradient.view();
+  if (!taken.present()) return {};
+  const bool is_own = taken.block.use_count() == 1 && taken.is_contiguous();
+  if (is_own) return taken.reshape(row_shape(taken.shape));
+  const View copy = View::allocate(taken.device, taken.shape, taken.dtype);
+  copy_into(Tensor(copy), Tensor(taken));
+  return copy.reshape(row_shape(copy.shape));
+}
+
+/// The place of `x` on the tape, without its memory.
+Tensor place_of(const Tensor& x) {
+  Tensor place{View{}};
+  place.tape_node() = x.tape_node();
+  return place;
+}
+
+/// The change as the products read it: in the type of the activations, with the scale in `a`.
+struct Adapter {
+  View a;
+  View b;
+  View x;
+  View narrow;  ///< `x a^T`
+};
+
+Adapter apply_first_half(const LowRank& change, const View& x) {
+  const Tensor a = change.scale == 1 ? change.a.detach() : change.a.detach() * change.scale;
+  Adapter adapter{as_rows(cast(a, x.dtype)), as_rows(cast(change.b.detach(), x.dtype)), x};
+  adapter.narrow = product(x, adapter.a);
+  return adapter;
+}
+
+View readable(const Tensor& weight, DType dtype) {
+  // The CPU widens 16-bit operands as it reads them.
+  const bool is_widened = weight.device().info().is_host && dtype == DType::f32;
+  return as_rows(is_quantized(weight.dtype()) || is_widened ? weight : cast(weight, dtype));
+}
+
+void check_arguments(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                     const LowRank& change) {
+  require_floating(op, x);
+  require_rank_at_least(op, x, 1);
+  if (!is_quantized(weight.dtype())) require_floating(op, weight);
+  require_same_device(op, x, {weight, change.a, change.b});
+  if (weight.rank() != 2 || weight.size(1) != x.size(-1)) {
+    fail("{}: inner dimensions differ: {} and {}", op, to_string(x.shape()),
+         to_string(weight.shape()));
+  }
+  if (needs_gradient(weight)) fail("{}: the weight requires a gradient", op);
+  require_vector(op, "bias", bias, x, weight.size(0));
+  if (!change.defined()) return;
+  require_floating(op, change.a);
+  require_floating(op, change.b);
+  if (change.a.rank() != 2 || change.a.size(1) != weight.size(1) ||
+      change.b.shape() != Shape{weight.size(0), change.a.size(0)}) {
+    fail("{}: {} times {} cannot change a weight of {}", op, to_string(change.b.shape()),
+         to_string(change.a.shape()), to_string(weight.shape()));
+  }
+}
+
+}  // namespace
+
+Tensor frozen_linear(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                     const LowRank& change) {
+  check_arguments(x, weight, bias, change);
+  const View rows = rows_of(x);
+  const Adapter adapter = change.defined() ? apply_first_half(change, rows) : Adapter{};
+  View sum = change.defined() ? product(adapter.narrow, adapter.b) : View{};
+  add_product(sum, rows, readable(weight.detach(), x.dtype()), as_f32_vector(bias));
+
+  Shape shape = x.shape();
+  shape.back() = weight.size(0);
+  Tensor y(sum.reshape(shape));
+  const auto differentiate = [=, input = place_of(x), input_shape = x.shape()](const Tensor& dy) {
+    const View upstream = rows_of(dy);
+    Gradients gradients(4);
+    if (bias.defined() && bias.requires_grad()) {
+      gradients[1] = sum_to(dy, bias.shape(), bias.dtype());
+    }
+    const View narrow = change.defined() ? product(upstream, flipped(adapter.b)) : View{};
+    if (change.defined() && change.a.requires_grad()) {
+      const Tensor unscaled = weight_gradient(narrow, adapter.x);
+      gradients[2] = cast(change.scale == 1 ? unscaled : unscaled * change.scale, change.a.dtype());
+    }
+    if (change.defined() && change.b.requires_grad()) {
+      gradients[3] = cast(weight_gradient(upstream, adapter.narrow), change.b.dtype());
+    }
+    if (!input.requires_grad()) return gradients;
+
+    View dx = take_rows(input);
+    const View matrix = readable(weight, dy.dtype());
+    if (is_quantized(matrix.dtype)) {
+      const Tensor through = multiply_quantized_backward(upstream, matrix);
+      dx = (dx.present() ? Tensor(dx) + through : through).view();
+    }
+    if (change.defined()) add_product(dx, narrow, flipped(adapter.a));
+    if (!is_quantized(matrix.dtype)) add_product(dx, upstream, flipped(matrix));
+    gradients[0] = Tensor(dx.reshape(input_shape));
+    return gradients;
+  };
+  record(y, {x, bias, change.a, change.b}, differentiate);
+  return y;
+}
+
+}  // namespace ingot
