@@ -146,6 +146,9 @@ class RmsNorm : public Module {
   /// Of `x` plus a residual, which may be absent.
   NormalisedSum operator()(const Tensor& x, const Tensor& residual) const;
 
+  const Tensor& weight() const { return weight_; }
+  float epsilon() const { return epsilon_; }
+
  private:
   Tensor weight_;
   float epsilon_;

@@ -114,7 +114,8 @@ void TrainingStep::queue_step() {
     const ForwardOptions pass{
         .dropout = options_.dropout,
         .key = keys[index],
-        .example_positions = options_.packed ? part(positions_, index) : Tensor()};
+        .example_positions = options_.packed ? part(positions_, index) : Tensor(),
+        .recompute = options_.recompute};
     Tensor loss = model_.loss(part(inputs_, index), part(targets_, index), pass);
     if (options_.accumulate > 1 || options_.group) loss = loss * part(shares_, index);
     optimizer_->scale_loss(loss).backward();

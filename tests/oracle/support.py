@@ -48,14 +48,12 @@ def error_of(*arguments: object, status: int = 1, env: Mapping[str, str] | None 
     return result.stderr
 
 
-def ingot_logits(
-    model: object, ids: Sequence[int], device: str = "cpu", adapter: Path | None = None
-) -> Floats:
+def ingot_logits(model: object, ids: Sequence[int], device: str = "cpu", *flags: object) -> Floats:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "logits.npy")
         listed = ",".join(map(str, ids))
-        flags = ["--device", device, "--dtype", "f32", *(["--adapter", adapter] if adapter else [])]
-        run("logits", model, "--ids", listed, "--out", path, *flags)
+        where = ["--device", device, "--dtype", "f32"]
+        run("logits", model, "--ids", listed, "--out", path, *where, *flags)
         logits: Floats = np.load(path)
         return logits
 

@@ -102,7 +102,7 @@ def test_ten_steps_match_with_other_settings(tmp_path: Path, variant: str) -> No
 @pytest.mark.parametrize("variant", SETTINGS)
 def test_an_adapter_of_peft_gives_its_logits(tmp_path: Path, variant: str) -> None:
     expected = torch_logits(save_both(variant, tmp_path, init_lora_weights=False), IDS)
-    logits = ingot_logits(tmp_path / "model", IDS, adapter=tmp_path / "adapter")
+    logits = ingot_logits(tmp_path / "model", IDS, "cpu", "--adapter", tmp_path / "adapter")
     assert largest_difference(logits, expected) < 1e-4
     assert largest_difference(ingot_logits(tmp_path / "model", IDS), expected) > 0.1
 

@@ -177,7 +177,7 @@ def test_every_family_learns_an_adapter_that_peft_loads(tmp_path: Path, variant:
     flags = ["--lora", 4, "--steps", 12, "--lr", 0.02, "--warmup", 0, "--eval-every", 2]
     assert run_json(*training(base, out), *flags)["best_step"] > 2
     model = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(base), out)
-    assert largest_difference(ingot_logits(base, IDS, adapter=out), torch_logits(model, IDS)) < 1e-4
+    assert largest_difference(ingot_logits(base, IDS, "cpu", "--adapter", out), torch_logits(model, IDS)) < 1e-4
     assert AutoTokenizer.from_pretrained(out).chat_template == TEMPLATE
 
 
