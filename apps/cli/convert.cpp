@@ -69,6 +69,10 @@ class Convert final : public Command {
       progress.show(share, name);
     };
     if (is_random_) options.random_seed = seed_;
+    if (!common.adapter_name.empty()) {
+      if (is_random_) throw UsageError("--random and --adapter exclude each other");
+      options.adapter = open_source(common.adapter_name);
+    }
     return convert_model(is_random_ ? open_config(model_name_) : open_source(model_name_),
                          destination_, options);
   }

@@ -94,6 +94,10 @@ struct LoadOptions {
   /// Keeps every parameter in f32, with a gradient. Otherwise matrices are held in `dtype`,
   /// but quantized ones stay so, and 16-bit ones stay so on the CPU.
   bool trainable = true;
+  /// Parameters that are held as if the model were not trainable. A pattern matches whole parts of
+  /// transformers' name for one, such as "embed_tokens" or "layers.[0-3].mlp", with a shell's
+  /// wildcards. One that matches nothing is an error.
+  std::vector<std::string> frozen;
 };
 
 /// From a Hugging Face folder, a GGUF or a hub name.

@@ -19,9 +19,9 @@ struct ConvertOptions {
   std::optional<uint64_t> random_seed;
   int threads = 0;  ///< 0 means one for each core.
 
-  /// Sees each stored parameter, by the decoder's name and in its layout, before it is converted.
-  /// It may put a tensor of the same shape and any type in its place.
-  std::function<void(const std::string& name, HostTensor& tensor)> adjust;
+  /// A LoRA adapter to add to the stored weights, in f32, before they are converted.
+  std::optional<ModelSource> adapter;
+
   /// `share` is that of the elements that are done.
   std::function<void(const std::string& name, double share)> on_progress;
 };

@@ -13,6 +13,7 @@
 #include "ingot/chat.h"
 #include "ingot/ops.h"
 #include "ingot/tokenizer.h"
+#include "models/adapter.h"
 #include "models/gguf_config.h"
 #include "models/save.h"
 #include "models/stored_model.h"
@@ -79,8 +80,9 @@ HostTensor random_tensor(const TensorOutline& wanted, Initial initial, uint64_t 
   return result;
 }
 
-/// Calls `visit` for each of the decoder's parameters, in its order.
-void for_each_parameter(
+/// Calls `visit` for each of the decoder's parameters, in its order. Those that it returns have
+/// their shapes, and no values.
+std::vector<NamedTensor> for_each_parameter(
     const ModelConfig& config, const Device& cpu,
     const std::function<void(const std::string&, const Shape&, Initial)>& visit) {
   const Tensor scalar = zeros(cpu, {});
@@ -89,6 +91,7 @@ void for_each_parameter(
         visit(name, shape, initial);
         return broadcast_to(scalar, shape);
       }));
+  return hollow.named_parameters();
 }
 
 struct Contents {
@@ -115,17 +118,21 @@ Contents stored_contents(const ModelSource& source, const ConvertOptions& option
   StoredModel stored(source);
   Contents contents{stored.config()};
   std::map<std::string, StoredParameter> parameters;
-  for_each_parameter(
+  const std::vector<NamedTensor> outline = for_each_parameter(
       contents.config, cpu, [&](const std::string& name, const Shape& shape, Initial) {
         const StoredParameter& parameter = parameters[name] = stored.take(name, shape);
         contents.stream.parameters.push_back({name, parameter.dtype(), shape});
       });
   stored.require_all_taken();
-  contents.stream.make = [=, &options](const TensorOutline& wanted) {
+  HostAdapter adapter;
+  if (options.adapter) {
+    adapter = read_adapter(*options.adapter, contents.config, adaptable_layers(outline));
+  }
+  contents.stream.make = [=, adapter = std::move(adapter)](const TensorOutline& wanted) {
     const StoredParameter& parameter = parameters.at(wanted.name);
     HostTensor tensor = parameter.read({0, wanted.shape[0]}, parameter.dtype());
     stored.release();
-    if (options.adjust) options.adjust(wanted.name, tensor);
+    adapter.merge_into(wanted.name, tensor);
     return in_type(std::move(tensor), wanted, cpu);
   };
   return contents;

@@ -1,5 +1,6 @@
 #include "models/load.h"
 
+#include "models/name_patterns.h"
 #include "models/stored_model.h"
 
 namespace ingot {
@@ -23,22 +24,25 @@ ModelOutline load_outline(const ModelSource& source) {
 Model load_model(const ModelSource& source, const Device& device, const LoadOptions& options) {
   StoredModel stored(source);
   // An unsupported type is left for the model to report.
-  const bool narrowing =
-      !options.trainable && is_floating(options.dtype) && device.info().supports(options.dtype);
+  const bool can_narrow = is_floating(options.dtype) && device.info().supports(options.dtype);
+  NamePatterns frozen(stored.config(), options.frozen);
   const ParameterSource parameters([&](const std::string& name, const Shape& shape, Initial) {
     const StoredParameter parameter = stored.take(name, shape);
+    const bool trainable = !frozen.match(name) && options.trainable;
     const DType dtype =
-        narrowing ? inference_dtype(parameter.dtype(), shape, options.dtype, device.info().is_host)
-                  : DType::f32;
+        can_narrow && !trainable
+            ? inference_dtype(parameter.dtype(), shape, options.dtype, device.info().is_host)
+            : DType::f32;
     const Tensor tensor = Tensor::empty(device, shape, dtype);
     for (const Range rows : parameter.pieces()) {
       Tensor(tensor.view().slice(0, rows)).write_bytes(parameter.read(rows, dtype).bytes);
       stored.release();
     }
-    return tensor.require_grad(options.trainable);
+    return tensor.require_grad(trainable);
   });
   Model model(stored.config(), parameters, options.dtype);
   stored.require_all_taken();
+  frozen.require_all_matched("parameter");
   return model;
 }
 

@@ -1,5 +1,6 @@
 #include "models/save.h"
 
+#include "core/error.h"
 #include "models/family.h"
 #include "models/gguf_config.h"
 #include "models/gguf_names.h"
@@ -63,9 +64,12 @@ void write_model(const ModelConfig& config, const ParameterStream& stream, const
 }
 
 void write_model(const ModelConfig& config, const HostTensors& parameters, const Path& folder) {
-  ParameterStream stream{.make = [&](const TensorOutline& it) { return parameters.at(it.name); }};
+  ParameterStream stream{.make = [&](const TensorOutline& it) {
+    return convert(parameters.at(it.name).stored(), it.dtype);
+  }};
   for (const auto& [name, tensor] : parameters) {
-    stream.parameters.push_back({name, tensor.dtype, tensor.shape});
+    stream.parameters.push_back(
+        {name, is_quantized(tensor.dtype) ? DType::f32 : tensor.dtype, tensor.shape});
   }
   write_model(config, stream, folder);
 }
@@ -95,6 +99,7 @@ void write_gguf_model(const ModelConfig& config, const ParameterStream& stream,
 }
 
 void save_model(const Model& model, const Path& folder) {
+  if (model.adapter() != nullptr) fail("the model has an adapter. Save that with save_adapter.");
   write_model(model.config(), read_tensors(model.named_parameters()), folder);
 }
 

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "models/family.h"
 #include "models/save.h"
 #include "train/metrics.h"
 
@@ -16,6 +17,8 @@ RunFolder::RunFolder(Path folder, const TrainOptions& options, const Model& mode
       adapter_(model.adapter() ? std::optional(*model.adapter()) : std::nullopt),
       chat_template_(options.chat_template),
       unsaved_tokenizer_(std::move(tokenizer)) {
+  // A config that cannot be written is then found before the first step.
+  if (!adapter_) config_text(config_);
   const StartMode start = options.start;
   const bool has_model = is_file(folder_ / "config.json") || is_file(folder_ / "model.safetensors");
   const bool has_adapter = is_file(folder_ / "adapter_config.json");

@@ -18,6 +18,7 @@ from support import (
     ingot_logits,
     largest_difference,
     random_gpt2,
+    run,
     torch_logits,
 )
 
@@ -105,6 +106,8 @@ def test_an_adapter_of_peft_gives_its_logits(tmp_path: Path, variant: str) -> No
     logits = ingot_logits(tmp_path / "model", IDS, "cpu", "--adapter", tmp_path / "adapter")
     assert largest_difference(logits, expected) < 1e-4
     assert largest_difference(ingot_logits(tmp_path / "model", IDS), expected) > 0.1
+    run("convert", tmp_path / "model", tmp_path / "merged", "--adapter", tmp_path / "adapter")
+    assert largest_difference(ingot_logits(tmp_path / "merged", IDS), expected) < 1e-4
 
 
 def test_other_variants_and_other_models_are_refused_by_name(tmp_path: Path) -> None:

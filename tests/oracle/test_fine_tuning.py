@@ -214,6 +214,22 @@ def test_a_lora_run_resumes_exactly_from_the_adapter_alone(base: Path, tmp_path:
     assert sum(name.startswith("optimizer.mean") for name in whole) == 2 * 7 * 2
 
 
+def test_a_quantized_base_learns_as_its_values_do(base: Path, tmp_path: Path, device: str) -> None:
+    quantized, values = tmp_path / "base.gguf", tmp_path / "values"
+    run("convert", base, quantized, "--type", "q4_0")
+    run("convert", quantized, values, "--type", "f32")
+    flags = ["--lora", 8, "--steps", 3, "--optimizer", "sgd", "--lr", 0.1, "--warmup", 0]
+    flags += ["--context", 96, "--eval-tokens", 1, "--dtype", "f32"]
+    small = run_json(*training(quantized, tmp_path / "a"), *flags, "--device", device)
+    large = run_json(*training(values, tmp_path / "b"), *flags)
+    assert small["memory_bytes"] < large["memory_bytes"] or device != "cpu"
+    ours, exact = (load_file(tmp_path / out / "adapter_model.safetensors") for out in "ab")
+    # The CPU rounds the activations of a quantized product to 8 bits.
+    for name, weight in exact.items():
+        assert (ours[name] - weight).norm() < 0.05 * weight.norm(), name
+    assert AutoTokenizer.from_pretrained(tmp_path / "a").chat_template == TEMPLATE
+
+
 def test_frozen_weights_do_not_change(base: Path, tmp_path: Path) -> None:
     out = tmp_path / "out"
     run(*training(base, out), "--steps", 2, "--freeze", "embed_tokens,layers.[01].mlp")

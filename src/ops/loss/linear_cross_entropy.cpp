@@ -29,6 +29,7 @@ View padded_weight(const Tensor& weight, DType dtype) {
   if (is_quantized(weight.dtype()) || is_widened) return as_rows(weight);
   if (size_of(dtype) != 2) return as_rows(cast(weight.detach(), dtype));
   const int64_t padded_count = divide_up(count, vocabulary_multiple) * vocabulary_multiple;
+  if (padded_count == count) return as_rows(cast(weight.detach(), dtype));
   const Tensor padded = Tensor::empty(weight.device(), {padded_count, weight.size(1)}, dtype);
   copy_into(slice(padded, 0, 0, count), weight);
   copy_into(slice(padded, 0, count, padded_count), zeros(weight.device(), {}, dtype));
