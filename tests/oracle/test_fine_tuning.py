@@ -137,7 +137,7 @@ def test_a_bad_record_is_named_by_its_line(base: Path, tmp_path: Path) -> None:
     good = b'{"text": "fine"}'
     messages = {
         b'{"text": "open': "not valid JSON",
-        b'{"text": "\xff"}': "not valid JSON",
+        b'{"text": "\xff"}': "UTF-8",
         b'{"question": "?"}': 'needs "messages"',
         b'{"text": ""}': "is empty",
         b"7": 'needs "messages"',

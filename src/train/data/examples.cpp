@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "formats/file.h"
+#include "text/utf8.h"
 #include "train/data/records.h"
 
 namespace ingot {
@@ -98,12 +99,15 @@ Example from_pair(const Json& prompt, const Json& completion, const Json& record
 }
 
 Example from_record(std::string_view text, const ExampleFormat& format) {
+  require_utf8(text, "the record");
   Json record;
   try {
     record = Json::parse(text);
   } catch (const Json::exception& error) {
-    // The parser counts lines from the start of the record, so its own place is left out.
-    const std::string_view message = error.what();
+    // The parser counts lines from the start of the record, so its own place is left out. So is
+    // what it read last, which may end within a character.
+    std::string_view message = error.what();
+    message = message.substr(0, message.find("; last read"));
     fail("the record is not valid JSON:{:.200}", message.substr(message.find(':') + 1));
   }
   if (const Json* messages = member(record, "messages")) {
