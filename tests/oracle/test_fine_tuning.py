@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 from families import VARIANTS, random_model
-from peft import PeftModel
+from peft import LoraConfig, PeftModel, get_peft_model
 from safetensors.torch import load_file
 from support import (
     ROOT,
@@ -177,8 +177,27 @@ def test_every_family_learns_an_adapter_that_peft_loads(tmp_path: Path, variant:
     flags = ["--lora", 4, "--steps", 12, "--lr", 0.02, "--warmup", 0, "--eval-every", 2]
     assert run_json(*training(base, out), *flags)["best_step"] > 2
     model = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(base), out)
-    assert largest_difference(ingot_logits(base, IDS, "cpu", "--adapter", out), torch_logits(model, IDS)) < 1e-4
+    assert (
+        largest_difference(
+            ingot_logits(base, IDS, "cpu", "--adapter", out), torch_logits(model, IDS)
+        )
+        < 1e-4
+    )
     assert AutoTokenizer.from_pretrained(out).chat_template == TEMPLATE
+
+
+def test_decoding_applies_the_adapter(base: Path, tmp_path: Path, device: str) -> None:
+    torch.manual_seed(0)
+    settings = LoraConfig(
+        r=8, target_modules=["v_proj", "up_proj", "o_proj"], init_lora_weights=False
+    )
+    model = get_peft_model(AutoModelForCausalLM.from_pretrained(base), settings)
+    model.save_pretrained(tmp_path)
+    ids = AutoTokenizer.from_pretrained(base)("Cast in tin.", return_tensors="pt").input_ids
+    expected = model.generate(input_ids=ids, max_new_tokens=8, do_sample=False)[0, -8:].tolist()
+    flags = ["-n", 8, "--temperature", 0, "--device", device, "--dtype", "f32"]
+    result = run_json("run", base, "--adapter", tmp_path, "-p", "Cast in tin.", *flags)
+    assert result["ids"] == expected
 
 
 def test_a_new_adapter_starts_as_in_peft(base: Path, tmp_path: Path) -> None:

@@ -6,6 +6,7 @@
 
 #include "ingot/autograd.h"
 #include "ops/matmul/multiply.h"
+#include "ops/project/project.h"
 #include "ops/quantized/quantized.h"
 #include "ops/reduce/reduce.h"
 #include "ops/shared/checks.h"
@@ -115,7 +116,13 @@ Tensor frozen_linear(const Tensor& x, const Tensor& weight, const Tensor& bias,
   const View rows = rows_of(x);
   const Adapter adapter = change.defined() ? apply_first_half(change, rows) : Adapter{};
   View sum = change.defined() ? product(adapter.narrow, adapter.b) : View{};
-  add_product(sum, rows, readable(weight.detach(), x.dtype()), as_f32_vector(bias));
+  if (change.defined() && x.dtype() == DType::f32 && rows.shape[0] <= max_fused_rows) {
+    // Decoding, whose kernel reads a weight of any type as it is.
+    const LinearWeights layer{weight, bias};
+    sum = project(Tensor(rows), {&layer, 1}, {.sum = Tensor(sum)}).view();
+  } else {
+    add_product(sum, rows, readable(weight.detach(), x.dtype()), as_f32_vector(bias));
+  }
 
   Shape shape = x.shape();
   shape.back() = weight.size(0);
