@@ -1,5 +1,6 @@
 #include "ingot/low_rank.h"
 
+#include "core/view.h"
 #include "harness.h"
 
 namespace ingot::testing {
@@ -71,6 +72,17 @@ TEST_P(FrozenLinear, ReadersOfOneInputAddUpTheirGradients) {
                  return adapted(x, i, scale) + adapted(x, i, 0) + x[0].at(i);
                });
              }});
+}
+
+TEST_P(FrozenLinear, WithoutAChangeItsInputIsNotKept) {
+  const Tensor parameter = floats({1, 2}, {1, 2}).require_grad();
+  Tensor x = parameter + 1;
+  const std::weak_ptr<Block> memory = x.view().block;
+  const Tensor y = frozen_linear(x, floats({1, 2}, {3, 4}));
+  x = {};
+  EXPECT_TRUE(memory.expired());
+  sum(y).backward();
+  EXPECT_EQ(parameter.grad().to_floats(), (std::vector<float>{3, 4}));
 }
 
 }  // namespace
