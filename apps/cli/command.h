@@ -16,6 +16,7 @@ struct CommonOptions {
   std::string device_name = "auto";
   DeviceOptions device_options;
   std::optional<DType> dtype;
+  std::string adapter_name;
   bool json = false;
   bool prints_profile = false;
   std::string trace_path;
@@ -50,6 +51,7 @@ std::unique_ptr<Command> chat_command();
 std::unique_ptr<Command> serve_command();
 std::unique_ptr<Command> eval_command();
 std::unique_ptr<Command> logits_command();
+std::unique_ptr<Command> embed_command();
 std::unique_ptr<Command> tokenize_command();
 std::unique_ptr<Command> inspect_command();
 std::unique_ptr<Command> convert_command();

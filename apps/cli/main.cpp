@@ -68,12 +68,13 @@ int run_program(int argument_count, char** arguments) {
   };
   add(app, "devices", devices_command(), "List devices, and why any is unavailable");
   add(app, "prepare", prepare_command(), "Tokenize texts of any size into shards to train on");
-  add(app, "train", train_command(), "Train a model on a text or on token files");
+  add(app, "train", train_command(), "Train or fine-tune a model");
   add(app, "run", run_command(), "Continue a prompt");
   add(app, "chat", chat_command(), "Hold a conversation, through the model's own template");
   add(app, "serve", serve_command(), "Serve a model to OpenAI's clients");
   add(app, "eval", eval_command(), "Measure loss and perplexity on a text file");
   add(app, "logits", logits_command(), "Write the logits of every position to a .npy file");
+  add(app, "embed", embed_command(), "Print a text's pooled hidden state");
   add(app, "tokenize", tokenize_command(), "Print the token ids of a text");
   add(app, "inspect", inspect_command(), "Show a model's config, tensors and memory");
   add(app, "convert", convert_command(), "Write a model as a GGUF or a Hugging Face folder");

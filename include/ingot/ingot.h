@@ -2,19 +2,23 @@
 
 // The whole public API.
 
+#include "ingot/adapter.h"
 #include "ingot/attention.h"
 #include "ingot/autograd.h"
 #include "ingot/chat.h"
 #include "ingot/data.h"
 #include "ingot/device.h"
 #include "ingot/dtype.h"
+#include "ingot/embed.h"
 #include "ingot/engine.h"
 #include "ingot/error.h"
 #include "ingot/evaluate.h"
+#include "ingot/examples.h"
 #include "ingot/gated.h"
 #include "ingot/generate.h"
 #include "ingot/grammar.h"
 #include "ingot/graph.h"
+#include "ingot/low_rank.h"
 #include "ingot/model.h"
 #include "ingot/model_config.h"
 #include "ingot/model_source.h"

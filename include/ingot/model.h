@@ -66,6 +66,8 @@ class Model : public Module {
   const ModelConfig& config() const { return config_; }
   const Device& device() const { return tokens_.weight().device(); }
   DType dtype() const { return dtype_; }
+  /// Null without one.
+  const Lora* adapter() const { return adapter_.get(); }
 
  private:
   using Blocks = std::vector<std::shared_ptr<const DecoderBlock>>;
@@ -78,6 +80,7 @@ class Model : public Module {
 
   ModelConfig config_;
   DType dtype_;
+  std::shared_ptr<const Lora> adapter_;
   Embedding tokens_;
   std::optional<Embedding> positions_;
   Blocks blocks_;
@@ -91,6 +94,10 @@ struct LoadOptions {
   /// Keeps every parameter in f32, with a gradient. Otherwise matrices are held in `dtype`,
   /// but quantized ones stay so, and 16-bit ones stay so on the CPU.
   bool trainable = true;
+  /// Parameters that are held as if the model were not trainable. A pattern matches whole parts of
+  /// transformers' name for one, such as "embed_tokens" or "layers.[0-3].mlp", with a shell's
+  /// wildcards. One that matches nothing is an error.
+  std::vector<std::string> frozen;
 };
 
 /// From a Hugging Face folder, a GGUF or a hub name.

@@ -48,7 +48,7 @@ def error_of(*arguments: object, status: int = 1, env: Mapping[str, str] | None 
     return result.stderr
 
 
-def ingot_logits(model: object, ids: Sequence[int], device: str = "cpu", *flags: str) -> Floats:
+def ingot_logits(model: object, ids: Sequence[int], device: str = "cpu", *flags: object) -> Floats:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "logits.npy")
         listed = ",".join(map(str, ids))
