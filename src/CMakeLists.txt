@@ -27,10 +27,14 @@ find_path(INGOT_VULKAN_HEADERS vulkan/vulkan_core.h REQUIRED)
 find_path(INGOT_WEBGPU_HEADERS wgpu.h REQUIRED)
 find_path(INGOT_VMA_HEADERS vma/vk_mem_alloc.h REQUIRED)
 
-add_library(ingot STATIC ${sources})
+# Shared, so that what it depends on is no concern of the programs that link it.
+add_library(ingot SHARED ${sources})
+set_target_properties(ingot PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+                                       VISIBILITY_INLINES_HIDDEN ON)
+target_compile_options(ingot PRIVATE -fno-semantic-interposition)
 add_library(Ingot::ingot ALIAS ingot)
 target_compile_features(ingot PUBLIC cxx_std_20)
-target_include_directories(ingot PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .)
+target_include_directories(ingot PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE .)
 target_link_libraries(ingot PRIVATE fmt::fmt hwy::hwy nlohmann_json::nlohmann_json Threads::Threads
                                     ${CMAKE_DL_LIBS})
 target_include_directories(ingot SYSTEM PRIVATE ${INGOT_VULKAN_HEADERS} ${INGOT_VMA_HEADERS}

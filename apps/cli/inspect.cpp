@@ -34,14 +34,14 @@ struct MemoryNeed {
   size_t training = 0;
 };
 
-MemoryNeed memory_need(const ModelOutline& model, DType dtype, bool on_host) {
+MemoryNeed memory_need(const ModelOutline& model, DType dtype) {
   const ModelConfig& config = model.config;
   const int64_t cached_layers =
       config.layer_count - std::ranges::count(config.layer_kinds, LayerKind::convolution);
   MemoryNeed need{.cache = 2 * cached_layers * config.context * config.key_value_width() *
                            size_of(dtype)};
   for (const auto& [name, stored, shape] : model.parameters) {
-    need.weights += size_of(inference_dtype(stored, shape, dtype, on_host), element_count(shape));
+    need.weights += size_of(inference_dtype(stored, shape, dtype, true), element_count(shape));
     // The weight, its gradient and AdamW's two moments.
     need.training += element_count(shape) * 4 * sizeof(float);
   }
@@ -57,7 +57,7 @@ class Inspect final : public Command {
     const ModelOutline model = load_outline(source);
     const StoredModel weights(source);
     const DType dtype = common.dtype.value_or(DType::f32);
-    const MemoryNeed need = memory_need(model, dtype, common.device_name == "cpu");
+    const MemoryNeed need = memory_need(model, dtype);
     int64_t parameter_count = 0;
     for (const TensorOutline& it : model.parameters) parameter_count += element_count(it.shape);
     const Json config = describe(model.config);

@@ -9,9 +9,6 @@ namespace ingot {
 struct AttentionOptions {
   /// Query i sees key j when j <= i + (key count - query count). A query that sees none gives 0.
   bool causal = false;
-  /// For a KV cache: an i32 tensor whose first element is the first query's position. Keys from
-  /// that position plus the query count onwards do not exist, whatever they hold.
-  Tensor position = {};
   /// Under a causal mask, a query sees at most this many keys, ending with its own. 0 means all.
   int64_t window = 0;
   /// For packed examples under a causal mask: each token's i32 position within its example,

@@ -8,6 +8,5 @@ if(NOT MPI_CXX_FOUND)
 endif()
 
 add_library(ingot_mpi MODULE mpi_group.cpp)
-set_target_properties(ingot_mpi PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 target_include_directories(ingot_mpi PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(ingot_mpi PRIVATE MPI::MPI_CXX)

@@ -59,7 +59,7 @@ int64_t Stepper::most_pages(const Model& model, CacheType cache) {
 
 // Rows of padding belong to one more sequence, all of which is page 0.
 Stepper::Stepper(Model model, const Sizes& sizes)
-    : model_(std::move(model)), sizes_(sizes), has_adapter_(false) {
+    : model_(std::move(model)), sizes_(sizes) {
   const Device& device = model_.device();
   const ModelConfig& config = model_.config();
   if (sizes.context < 1 || sizes.context > config.context) {
@@ -99,7 +99,7 @@ void Stepper::set_mask(int32_t sequence, std::span<const uint32_t> mask) const {
 
 Tensor Stepper::hidden_states(const Tensor& ids, const CachePlaces& places) const {
   // A few rows cost only the reading of the weights, so they may as well be exact.
-  const bool is_exact = ids.element_count() <= max_fused_rows && !has_adapter_;
+  const bool is_exact = ids.element_count() <= max_fused_rows;
   const CachePass pass{layers_, bits_of(model_, sizes_.cache), places,
                        is_exact ? DType::f32 : model_.dtype()};
   return model_.hidden_states(reshape(ids, {1, -1}),

@@ -68,7 +68,6 @@ class Stepper {
 
   Model model_;
   Sizes sizes_;
-  bool has_adapter_;
   std::vector<Tensor> layers_;
   Tensor tables_;
   Tensor inputs_;  // The rows' ids, positions, sequences and draws, so that one upload carries all.

@@ -186,28 +186,6 @@ TEST_P(Attention, Packed) {
   }
 }
 
-TEST_P(Attention, NanInTheUnusedPartOfACacheHasNoEffect) {
-  constexpr int64_t capacity = 150;
-  for (const Problem& problem : {Problem{1, 77, 64}, {19, 77, 64}, {19, 77, 24}}) {
-    check({.operands = {{problem.shape(problem.query_count), -2, 2},
-                        {problem.shape(77), -2, 2},
-                        {problem.shape(77)}},
-           .op =
-               [&](const Tensors& x) {
-                 const Device& device = x[0].device();
-                 const Tensor unused =
-                     full(device, problem.shape(capacity - 77), std::nanf(""), x[0].dtype());
-                 const std::array position{static_cast<int32_t>(77 - problem.query_count)};
-                 return attention(
-                     x[0], concatenate({x[1], unused}, 1), concatenate({x[2], unused}, 1),
-                     {.causal = true, .position = Tensor::from_ids(device, {1}, position)});
-               },
-           .reference = [&](const Arrays& x) { return attend(problem, x[0], x[1], x[2]); },
-           .has_gradient = false,
-           .small_binding_bytes = problem.binding_bytes()});
-  }
-}
-
 TEST_P(Attention, ScoresBeyondTheRangeOfF16StayFinite) {
   if (!device().info().stores_f16) GTEST_SKIP() << "the device does not store f16";
   for (const int64_t time : {1, 40}) {

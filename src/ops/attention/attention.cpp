@@ -16,8 +16,7 @@ View with_contiguous_heads(const View& x) {
 }
 
 /// Contiguous and starting on a whole pack, as the tensor-core kernels assume.
-View as_upstream(const Flash& flash, const Tensor& dy) {
-  if (flash.position.present()) fail("attention: there is no gradient through a KV cache");
+View as_upstream(const Tensor& dy) {
   if (dy.is_contiguous() && dy.view().offset % pack_size == 0) return dy.view();
   const Tensor copy = Tensor::empty(dy.device(), dy.shape(), dy.dtype());
   copy_into(copy, dy);
@@ -33,7 +32,6 @@ void limit_reach(Flash& flash, const AttentionOptions& options) {
   flash.window = options.window < flash.key.shape[1] ? options.window : 0;
   if (!examples.defined()) return;
   require_ids("attention", examples);
-  if (options.position.defined()) fail("attention: a KV cache cannot hold packed examples");
   const Shape expected{flash.query.shape[0], flash.query.shape[1]};
   if (examples.shape() != expected) {
     fail("attention: the example positions must be {}, got {}", to_string(expected),
@@ -54,16 +52,11 @@ Flash run_forward(const View& query, const View& key, const View& value,
               .dropout_threshold = dropout_threshold("attention", options.dropout),
               .dropout_stream = options.key.stream};
   require_same_device("attention", Tensor(query),
-                      {options.position, options.example_positions, options.key.words});
+                      {options.example_positions, options.key.words});
   if (query.shape[3] == 0) fail("attention: the head size is 0");
   if (flash.dropout_threshold != 0) {
     require_key("attention", options.key.words);
     flash.random_key = options.key.words.view();
-  }
-  if (options.position.defined()) {
-    require_ids("attention", options.position);
-    if (options.position.element_count() == 0) fail("attention: the position is empty");
-    flash.position = as_flat(options.position).slice(0, {0, 1});
   }
   limit_reach(flash, options);
   flash.forward();
@@ -97,7 +90,7 @@ Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
     both.insert(both.begin() + 2, 2);
     const View for_query = View::allocate(dy.device(), flash.query.shape, dy.dtype());
     const View for_both = View::allocate(dy.device(), both, dy.dtype());
-    flash.backward(as_upstream(flash, dy), for_query, for_both);
+    flash.backward(as_upstream(dy), for_query, for_both);
     return Gradients{Tensor(for_query), Tensor(for_both.select(2, 0)),
                      Tensor(for_both.select(2, 1))};
   });
@@ -117,7 +110,7 @@ Tensor packed_attention(const Tensor& query_key_value, const AttentionOptions& o
   Tensor output(flash.output);
   record(output, {query_key_value}, [flash, shape = packed.shape](const Tensor& dy) {
     const View gradient = View::allocate(dy.device(), shape, dy.dtype());
-    flash.backward(as_upstream(flash, dy), gradient.select(2, 0), gradient.slice(2, {1, 3}));
+    flash.backward(as_upstream(dy), gradient.select(2, 0), gradient.slice(2, {1, 3}));
     return Gradients{Tensor(gradient)};
   });
   return output;

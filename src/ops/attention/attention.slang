@@ -158,14 +158,12 @@ struct Tile {
 [shader("compute")] [numthreads(group_size, 1, 1)]
 void attention_forward(uniform AttentionShape shape, uniform Input<ELEMENT> query,
                        uniform Input<ELEMENT> key, uniform Input<ELEMENT> value,
-                       uniform Input<i32> position, uniform Input<i32> examples,
-                       uniform Input<i32> random_key,
+                       uniform Input<i32> examples, uniform Input<i32> random_key,
                        uniform Output<ELEMENT> output, uniform Output<f32> log_sums,
                        uint3 group : SV_GroupID, uint thread_in_group : SV_GroupIndex) {
   thread = thread_in_group;
   Tile tile = Tile(shape, false, group);
   if (!tile.head.exists()) return;
-  tile.head.read_position(position);
   tile.head.read_key(random_key);
   const Head head = tile.head;
   uint4 begins;

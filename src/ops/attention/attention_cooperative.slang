@@ -189,13 +189,11 @@ float partner_or(float value, float otherwise) {
 [shader("compute")] [numthreads(thread_count, 1, 1)]
 void attention_forward_cooperative(uniform AttentionShape shape, uniform Input<ELEMENT> query,
                                    uniform Input<ELEMENT> key, uniform Input<ELEMENT> value,
-                                   uniform Input<i32> position, uniform Input<i32> examples,
-                                   uniform Input<i32> random_key,
+                                   uniform Input<i32> examples, uniform Input<i32> random_key,
                                    uniform Output<ELEMENT> output, uniform Output<f32> log_sums,
                                    uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
   Tile<false> tile = Tile<false>(shape, group, thread);
   if (!tile.head.exists()) return;
-  tile.head.read_position(position);
   tile.head.read_key(random_key);
   const Head head = tile.head;
   const uint row = tile.position(0, 0).x;

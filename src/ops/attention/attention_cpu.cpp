@@ -80,7 +80,7 @@ std::pair<HostMatrix, HostMatrix> differentiate(const Arguments& arguments, cons
 void run_on_host(const AttentionForward& arguments, ThreadPool& threads) {
   const AttentionShape& shape = arguments.shape;
   const auto attend = [&](size_t index, Range queries, Scratch& scratch) {
-    const HostHead head(shape, index, arguments.examples, elements<int32_t>(arguments.position));
+    const HostHead head(shape, index, arguments.examples);
     const Range keys = head.keys_seen_by(queries);
     const size_t width = keys.size();
     float* weights =

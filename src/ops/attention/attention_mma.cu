@@ -57,9 +57,9 @@ __device__ float across_row(float value, Combine combine) {
 
 extern "C" __global__ __launch_bounds__(128, forward_blocks) void attention_forward_mma(
     AttentionShape shape, Input<ELEMENT> query, Input<ELEMENT> key, Input<ELEMENT> value,
-    Input<i32> position, Input<i32> examples, Input<i32> random_key, Output<ELEMENT> output,
+    Input<i32> examples, Input<i32> random_key, Output<ELEMENT> output,
     Output<f32> log_sums) {
-  const Head head(shape, false, position.data, examples.data, random_key.data);
+  const Head head(shape, false, examples.data, random_key.data);
   if (!head.exists()) return;
   OwnRows queries;
   load_own(queries, head, head.queries(query));
@@ -114,7 +114,7 @@ extern "C" __global__ __launch_bounds__(128, query_gradient_blocks) void attenti
     AttentionShape shape, uint gradient_stride, Input<ELEMENT> query, Input<ELEMENT> key,
     Input<ELEMENT> value, Input<ELEMENT> upstream, Input<f32> statistics, Input<i32> examples,
     Input<i32> random_key, Output<ELEMENT> gradient) {
-  const Head head(shape, false, nullptr, examples.data, random_key.data);
+  const Head head(shape, false, examples.data, random_key.data);
   if (!head.exists()) return;
   OwnRows queries;
   OwnRows upstreams;
@@ -151,7 +151,7 @@ extern "C" __global__ __launch_bounds__(128) void attention_key_gradient_mma(
     AttentionShape shape, uint gradient_stride, Input<ELEMENT> query, Input<ELEMENT> key,
     Input<ELEMENT> value, Input<ELEMENT> upstream, Input<f32> statistics, Input<i32> examples,
     Input<i32> random_key, Output<ELEMENT> gradient) {
-  Head head(shape, true, nullptr, examples.data, random_key.data);
+  Head head(shape, true, examples.data, random_key.data);
   if (!head.exists()) return;
   const uint end = head.first_query_past(head.first_of_block + own_count);
 

@@ -42,7 +42,7 @@ struct Head {
   const i32* examples;
   RandomBits random;
 
-  __device__ Head(const AttentionShape& whole, bool owns_keys, const i32* position,
+  __device__ Head(const AttentionShape& whole, bool owns_keys,
                   const i32* example_positions, const i32* key)
       : shape(whole),
         key_count(whole.key_count),
@@ -58,10 +58,6 @@ struct Head {
     key_head = owns_keys ? index : index / heads_per_key();
     // Under a causal mask the last queries have the most work, so they start first.
     first_of_block = (owns_keys ? tile : tile_count - 1 - tile) * own_count;
-    if (position != nullptr) {
-      first_position = max(min(*position, int(key_count)), -int(shape.query_count));
-      key_count = min(key_count, first_position + shape.query_count);
-    }
     if (has_dropout()) random = {{uint(key[0]), uint(key[1])}, uint(key[2]), shape.dropout_stream};
   }
 

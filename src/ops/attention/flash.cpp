@@ -5,7 +5,6 @@
 #include "core/runtime.h"
 #include "kernels/attention.h"
 #include "kernels/attention_cooperative.h"
-#include "kernels/attention_decode.h"
 #include "kernels/attention_mma.h"
 #include "kernels/attention_statistics.h"
 #include "ops/attention/cudnn.h"
@@ -17,9 +16,6 @@ namespace {
 
 // As in the kernels: the rows that a group owns, and the portable ones' columns.
 constexpr int64_t edge = 64;
-
-// Up to this many queries, a group for each beats a tile that is mostly empty.
-constexpr int64_t max_decode_queries = 4;
 
 // cuDNN compiles a kernel for each shape, which only training on long rows repays.
 constexpr int64_t least_cudnn_queries = 512;
@@ -50,7 +46,7 @@ bool suits_cudnn(const Flash& flash) {
          !device.runtime().options().deterministic && suits_tensor_cores(flash) &&
          flash.query.shape[1] >= least_cudnn_queries &&
          flash.key.shape[1] == flash.query.shape[1] && flash.dropout_threshold == 0 &&
-         !flash.position.present() && flash.window == 0 && !flash.example_positions.present();
+         flash.window == 0 && !flash.example_positions.present();
 }
 
 /// The pass's groups divide `own` among them, which is the query or the key.
@@ -89,7 +85,6 @@ kernels::AttentionShape shape_of(const Flash& flash, Range batch) {
           .value_stride = u32(flash.value.strides[1]),
           .scale = flash.scale,
           .causal = flash.causal,
-          .has_position = flash.position.present(),
           .window = u32(flash.window),
           .has_examples = flash.example_positions.present(),
           .dropout_threshold = flash.dropout_threshold,
@@ -146,15 +141,10 @@ void Flash::forward() {
                                               .query = query.slice(0, batch),
                                               .key = key.slice(0, batch),
                                               .value = value.slice(0, batch),
-                                              .position = position,
                                               .examples = example_positions.slice(0, batch),
                                               .random_key = random_key,
                                               .output = output.slice(0, batch),
                                               .log_sums = log_sums.slice(0, batch)};
-    if (shape[1] <= max_decode_queries && dropout_threshold == 0) {
-      return plan(device, kernels::attention_forward_decode, arguments,
-                  batch.size() * shape[1] * shape[2] * divide_up(shape[3], edge));
-    }
     const Pass pass{kernels::attention_forward, kernels::attention_forward_cooperative,
                     kernels::attention_forward_mma};
     return plan_pass(*this, pass, arguments, query);

@@ -12,7 +12,6 @@ struct Flash {
   View query;
   View key;
   View value;
-  View position;
   View example_positions;  ///< Contiguous `[batch, time]`, or absent.
   View random_key;
   float scale = 1;

@@ -22,7 +22,6 @@ struct AttentionShape {
   uint value_stride;
   float scale;
   uint causal;
-  uint has_position;
   uint window;  ///< 0 for none.
   uint has_examples;
   uint dropout_threshold;
@@ -44,7 +43,7 @@ struct Head {
   uint batch;
   uint head;          ///< Of the query.
   uint key_head;
-  uint key_count;     ///< Those that exist.
+  uint key_count;
   int first_position; ///< The last key that query 0 sees under a causal mask.
   RandomBits random;
 
@@ -63,12 +62,6 @@ struct Head {
 
   bool exists() { return batch < shape.batch_count; }
   uint heads_per_key() { return shape.head_count / shape.key_head_count; }
-
-  [mutating] void read_position(Input<i32> position) {
-    if (shape.has_position == 0) return;
-    first_position = clamp(position.stored(0), -int(shape.query_count), int(key_count));
-    key_count = min(key_count, uint(first_position + int(shape.query_count)));
-  }
 
   [mutating] void read_key(Input<i32> key) {
     if (has_dropout()) random.read_key(key, shape.dropout_stream);

@@ -10,14 +10,12 @@ namespace ingot::kernels {
 
 /// As Head in head.slang.
 struct HostHead {
-  HostHead(const AttentionShape& whole, size_t index, const Input& example_positions,
-           const int32_t* position = nullptr)
+  HostHead(const AttentionShape& whole, size_t index, const Input& example_positions)
       : shape(whole),
         batch(index / whole.head_count),
         head(index % whole.head_count),
         key_head(head / (whole.head_count / whole.key_head_count)),
-        first_position(position != nullptr ? *position
-                                           : int64_t{whole.key_count} - whole.query_count),
+        first_position(int64_t{whole.key_count} - whole.query_count),
         examples(elements<uint32_t>(example_positions)) {}
 
   int64_t first_key(int64_t query) const {

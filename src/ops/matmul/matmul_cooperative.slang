@@ -137,7 +137,6 @@ void matmul_cooperative(uniform Product product, uniform Operand a_layout, unifo
       const uint2 at = uint2(pack / (4 * packs_per_tile), pack % (4 * packs_per_tile));
       const uint place = room + at.x * result_stride + at.y * 2;
       product.finish(c, bias, tile + uint3(0, corner + uint2(i * TILE + at.x, at.y * pack_size)),
-                     pack_size,
                      Pack(asfloat(staged[place]), asfloat(staged[place + 1])));
     }
     GroupMemoryBarrierWithWaveSync();

@@ -32,8 +32,8 @@ struct Product {
   }
 
   /// Writes up to a pack of results, from `at`: a batch, row and column.
-  void finish<E : IElement>(Output<E> c, Input<f32> bias, uint3 at, int count, Pack sums) {
-    const int remaining = at.y < m ? min(count, int(n - at.z)) : 0;
+  void finish<E : IElement>(Output<E> c, Input<f32> bias, uint3 at, Pack sums) {
+    const int remaining = at.y < m ? min(int(pack_size), int(n - at.z)) : 0;
     const uint index = at.x * c_batch_stride + at.y * c_stride + at.z;
     Pack result = sums;
     if (has_bias != 0) result = result + bias.load(at.z, remaining);
