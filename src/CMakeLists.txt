@@ -37,6 +37,10 @@ target_compile_features(ingot PUBLIC cxx_std_20)
 target_include_directories(ingot PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE .)
 target_link_libraries(ingot PRIVATE fmt::fmt hwy::hwy nlohmann_json::nlohmann_json Threads::Threads
                                     ${CMAKE_DL_LIBS})
+# A linker with a sysroot, as the pinned one has, does not follow the library's own search path.
+get_target_property(hwy_file hwy::hwy LOCATION)
+cmake_path(GET hwy_file PARENT_PATH libraries)
+target_link_options(ingot INTERFACE $<BUILD_INTERFACE:-Wl,-rpath-link,${libraries}>)
 target_include_directories(ingot SYSTEM PRIVATE ${INGOT_VULKAN_HEADERS} ${INGOT_VMA_HEADERS}
                                                 ${INGOT_WEBGPU_HEADERS} ${CUDAToolkit_INCLUDE_DIRS})
 target_precompile_headers(ingot PRIVATE ${INGOT_COMMON_HEADERS})
@@ -55,7 +59,8 @@ ingot_add_kernels(ingot)
 add_library(ingot_internal INTERFACE)
 target_include_directories(ingot_internal INTERFACE .)
 target_include_directories(ingot_internal SYSTEM INTERFACE ${INGOT_VULKAN_HEADERS})
-target_link_libraries(ingot_internal INTERFACE ingot fmt::fmt nlohmann_json::nlohmann_json)
+target_link_libraries(ingot_internal INTERFACE ingot fmt::fmt nlohmann_json::nlohmann_json
+                                               Threads::Threads)
 
 add_subdirectory(formats)
 add_subdirectory(text)

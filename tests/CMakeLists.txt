@@ -26,6 +26,8 @@ foreach(folder IN LISTS folders)
   set_tests_properties(${folder}_webgpu PROPERTIES ENVIRONMENT_MODIFICATION VK_INSTANCE_LAYERS=unset:)
 endforeach()
 
+target_link_libraries(test_quantized PRIVATE hwy::hwy)
+
 # The longest start first.
 set_tests_properties(ops ops_webgpu PROPERTIES COST 1000)
 
