@@ -67,7 +67,8 @@ Pack weights_of<Format : IQuantized>(Run run, uint2 words) {
 
 extension<E : IElement> Input<E> {
   uint first_address() { return uint(uint64_t(data)) & 15; }
-  uint8_t* boundary() { return (uint8_t*)data - first_address(); }
+  // Slang subtracts from a pointer by adding the negation, so that must be signed.
+  uint8_t* boundary() { return (uint8_t*)data + -int(first_address()); }
   uint word(uint address) { return *(uint*)(boundary() + address); }
   uint4 aligned_quad(uint address) { return *(uint4*)(boundary() + address); }
 }
