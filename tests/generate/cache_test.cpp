@@ -49,6 +49,7 @@ TEST_P(Cache, AnyWayOfReadingGivesTheLogitsOfOnePass) {
     config.context = 600;
     if (config.family == "granite") config.multipliers = {3, 0.5F, 0.2F, 2};
     // The first reading spans two chunks, and leaves keys behind that the second must not see.
+    // What was never written is NaN.
     EXPECT_LT(worst_error(frozen_model(device({.check_memory = true}), config),
                           CacheType::automatic, {{590, 1, 1, 7, 1}, {1, 1, 5, 1, 30, 1}}),
               1e-5)

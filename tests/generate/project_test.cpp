@@ -51,6 +51,7 @@ class Reference {
     std::vector<Floats> weights(types.size());
     std::vector<Floats> biases(types.size(), Floats(width));
     std::vector<LinearWeights> layers;
+    layers.reserve(types.size());
     for (size_t i = 0; i < types.size(); ++i) {
       layers.push_back({make({width, depth}, types[i], weights[i]),
                         has_extras ? make({width}, DType::f32, biases[i]) : Tensor()});
@@ -120,6 +121,15 @@ TEST_P(Project, MixedTypesManyRowsAndSmallBindings) {
     const bool is_rounded = cramped.info().is_host && is_quantized(problem.types[0]);
     EXPECT_LT(Reference(cramped).error_of(problem), is_rounded ? 2e-2 : 2e-5) << problem.depth;
   }
+}
+
+TEST_P(Project, DeepProductsOfFewTilesFillPartsOfOneResult) {
+  const Device checked = device({.check_memory = true});
+  for (const bool is_whole : {false, true}) {
+    const Problem problem{{DType::q4_k, DType::q6_k}, 9, 1024, 48, is_whole, is_whole};
+    EXPECT_LT(Reference(checked).error_of(problem), checked.info().is_host ? 2e-2 : 2e-5);
+  }
+  EXPECT_LT(Reference(checked).error_of({{DType::f32}, 9, 1024, 48, true}), 2e-5);
 }
 
 }  // namespace

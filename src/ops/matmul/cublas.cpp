@@ -165,6 +165,7 @@ class Cublas {
       addresses[i] = buffers[i]->address();
     }
     std::vector<Launch> launches;
+    launches.reserve(timed_rounds * candidates.size());
     for (size_t i = 0; i < timed_rounds * candidates.size(); ++i) {
       launches.push_back({.call = [&, i](Backend&) {
         run(plan, candidates[i % candidates.size()], problem, addresses);

@@ -97,13 +97,19 @@ void launch(const Multiplication& whole,
   });
 }
 
-/// A weight's gradient has few tiles and a long k. Equal shares of k, as a batch, fill the device.
+/// Whether the sum of the shares is the result as it stands.
+bool takes_plain_sums(const Multiplication& work) {
+  return !work.bias.present() && !work.accumulates && work.c.dtype == DType::f32 &&
+         work.c.is_contiguous();
+}
+
+/// A weight's gradient has few tiles and a long k, and so has a short prompt. Equal shares of k, as
+/// a batch, fill the device.
 int64_t share_count(const Multiplication& work) {
   const DeviceInfo& info = work.c.device.info();
-  if (info.is_host || work.batch_count() != 1 || work.bias.present() || work.accumulates ||
-      work.c.dtype != DType::f32 || is_vector_product(work)) {
-    return 1;
-  }
+  if (info.is_host || work.batch_count() != 1 || is_vector_product(work)) return 1;
+  // More passes over the result pay only where compute units would stand idle.
+  if (!takes_plain_sums(work) && tile_count(work, portable_edge) > info.compute_units / 2) return 1;
   const int64_t overhead =
       cooperative_tile(work.c.device, work.a.dtype) != 0 ? cooperative_overhead : portable_overhead;
   const auto cost = [&](int64_t shares) {
@@ -129,8 +135,16 @@ void multiply_in_shares(const Multiplication& whole, int64_t shares) {
   const View partials = View::allocate(whole.c.device, {shares, whole.m(), whole.n()}, DType::f32);
   launch({.a = split(whole.a), .b = split(whole.b), .c = partials}, plan_kernel);
   const int64_t count = whole.c.element_count();
+  const View sums =
+      takes_plain_sums(whole) ? whole.c : View::allocate(whole.c.device, whole.c.shape, DType::f32);
   reduce_chunks(Reduction::sum, partials.reshape({1, shares, count}), shares,
-                whole.c.reshape({1, 1, count}));
+                sums.reshape({1, 1, count}));
+  if (takes_plain_sums(whole)) return;
+
+  Tensor total(sums);
+  if (whole.bias.present()) total = total + Tensor(whole.bias);
+  if (whole.accumulates) total = total + Tensor(whole.c);
+  copy_into(Tensor(whole.c), total);
 }
 
 }  // namespace
