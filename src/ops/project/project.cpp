@@ -16,11 +16,7 @@ constexpr int64_t rows_per_round = 4;
 constexpr int quantized_format = 3;
 
 // Groups for each compute unit. Fewer read the input less often; more hide more latency.
-int64_t tuned(const char* name, int64_t fallback) {
-  const char* text = std::getenv(name);
-  return text != nullptr ? std::atoi(text) : fallback;
-}
-const int64_t groups_per_unit = tuned("GPU_GROUPS", 2);
+constexpr int64_t groups_per_unit = 2;
 
 struct Matrix {
   View weight;
@@ -52,16 +48,17 @@ std::vector<Matrix> matrices_of(std::span<const LinearWeights> layers) {
 
 /// The same bytes, which must be whole words.
 View as_words(const View& x) {
-  const auto words = [&](int64_t count) { return static_cast<int64_t>(size_of(x.dtype, count)) / 4; };
+  const auto words = [&](int64_t count) {
+    return static_cast<int64_t>(size_of(x.dtype, count)) / 4;
+  };
   return {x.device, x.block, DType::i32, words(x.offset), {words(x.element_count())}, {1}};
 }
 
 bool suits_kernel(const View& x, const std::vector<Matrix>& matrices, const View& norm_weight) {
   return !x.device.info().is_host && x.dtype == DType::f32 && x.shape[0] <= max_fused_rows &&
          x.shape[1] > 0 && (x.shape[1] | x.offset | norm_weight.offset) % pack_size == 0 &&
-         std::ranges::all_of(matrices, [](const Matrix& matrix) {
-           return matrix.weight.offset % pack_size == 0;
-         });
+         std::ranges::all_of(
+             matrices, [](const Matrix& matrix) { return matrix.weight.offset % pack_size == 0; });
 }
 
 /// A gate and what it gates cannot go to different launches.
@@ -76,8 +73,8 @@ void launch_kernel(kernels::Projection settings, const View& x, const View& norm
                    const Matrix& matrix, const View& y) {
   const Device& device = x.device;
   const DType type = matrix.weight.dtype;
-  const int64_t team_size = std::clamp<int64_t>(std::bit_ceil(u32(divide_up(x.shape[1], share_length))),
-                                                rows_per_round, group_size);
+  const int64_t team_size = std::clamp<int64_t>(
+      std::bit_ceil(u32(divide_up(x.shape[1], share_length))), rows_per_round, group_size);
   const int64_t most_groups = divide_up(groups_per_unit * device.info().compute_units, x.shape[0]);
   launch_in_parts(device, {y.shape[1]}, [&](const Part& part) {
     const Range rows = settings.is_gated ? Range{0, matrix.row_count()} : part[0];
@@ -112,7 +109,9 @@ void launch_product(const View& x, const Matrix& matrix, const View& y, bool acc
   // The CPU widens 16-bit weights as it reads them.
   const bool is_as_stored = x.device.info().is_host && x.dtype == DType::f32;
   const View weight = is_as_stored ? matrix.weight : cast(Tensor(matrix.weight), x.dtype).view();
-  const auto batch = [](const View& view) { return view.broadcast({1, view.shape[0], view.shape[1]}); };
+  const auto batch = [](const View& view) {
+    return view.broadcast({1, view.shape[0], view.shape[1]});
+  };
   multiply({batch(x), batch(weight), matrix.bias, batch(y), accumulates});
 }
 
@@ -133,7 +132,8 @@ void place_in_runs(std::span<const Tensor> tensors) {
 
     Shape shape = first.shape();
     for (const Tensor& x : run.subspan(1)) shape[0] += x.size(0);
-    if (size_of(first.dtype(), element_count(shape)) > first.device().info().max_buffer_bytes) continue;
+    if (size_of(first.dtype(), element_count(shape)) > first.device().info().max_buffer_bytes)
+      continue;
     const View together = View::allocate(first.device(), shape, first.dtype());
     Range rows;
     for (const Tensor& x : run) {
@@ -159,12 +159,13 @@ Tensor project(const Tensor& x, std::span<const LinearWeights> layers,
   // What the products leave undone follows as ops of its own.
   const bool gates = options.gated && is_fused && can_gate(matrices);
   const bool scales = is_fused && gates == options.gated;
-  const bool adds = options.sum.defined() && gates == options.gated && (scales || options.scale == 1);
+  const bool adds =
+      options.sum.defined() && gates == options.gated && (scales || options.scale == 1);
 
   int64_t width = 0;
   for (const Matrix& matrix : matrices) width += matrix.row_count() / (gates ? 2 : 1);
-  const View products =
-      adds ? as_rows(options.sum) : allocate_aligned_rows(x.device(), {rows.shape[0], width}, x.dtype());
+  const View products = adds ? as_rows(options.sum)
+                             : allocate_aligned_rows(x.device(), {rows.shape[0], width}, x.dtype());
   Range columns;
   for (const Matrix& matrix : matrices) {
     columns = {columns.end, columns.end + matrix.row_count() / (gates ? 2 : 1)};

@@ -9,9 +9,6 @@ import overlap;
 import rows;
 import weight_rows;
 
-// Rounds whose weights are on their way to the cache. More crowd out those that are needed first.
-static const uint prefetched_rounds = 2;
-
 struct Projection {
   uint input_count;
   uint depth;
@@ -40,23 +37,6 @@ struct FourSums : ISummary {
   static float4 merge(float4 a, float4 b) { return a + b; }
 }
 
-#ifdef TARGET_CUDA
-void prefetch_address(uint8_t* address) { __intrinsic_asm "prefetch_address($0)"; }
-#endif
-
-void prefetch(Projection shape, Input<WEIGHT> weights, Team team, uint first_output) {
-#ifdef TARGET_CUDA
-  if (first_output >= shape.output_count) return;
-  const uint row_bytes = Share.row_bytes(shape.depth);
-  const uint4 rows = shape.weight_rows(first_output);
-  const uint2 pair = team.member % 2 == 0 ? rows.xy : rows.zw;
-  const uint end = (pair.y + 1) * row_bytes;
-  for (uint at = pair.x * row_bytes + team.member / 2 * 128; at < end; at += team.size * 64) {
-    prefetch_address((uint8_t*)weights.data + at);
-  }
-#endif
-}
-
 Pack load_pack(Input<f32> x, uint index) {
   return Pack(asfloat(x.words(index)), asfloat(x.words(index + 4)));
 }
@@ -73,9 +53,6 @@ void project(uniform Projection shape, uniform Rows teams, uniform Input<f32> x,
   const uint step = shape.group_count * (group_size / teams.team_size) * shape.outputs_per_round();
   const uint pass_count = divide_up(shape.depth, unit_length * teams.team_size);
   uint first_output = team.row * shape.outputs_per_round();
-  for (uint round = 1; round < prefetched_rounds; ++round) {
-    prefetch(shape, weights, team, first_output + round * step);
-  }
 
   Inputs inputs = Inputs();
   float squares = 0.0;
@@ -93,7 +70,6 @@ void project(uniform Projection shape, uniform Rows teams, uniform Input<f32> x,
       [ForceUnroll] for (uint i = 0; i < 4; ++i) {
         shares[i] = Share(weights, shape.depth, index, team.size, rows[i]);
       }
-      if (pass == 0) prefetch(shape, weights, team, first_output + prefetched_rounds * step);
 
       if (round == 0 || pass_count > 1) {
         uint columns[4];

@@ -42,8 +42,6 @@ float pick_byte(uint word, uint selector) {
 struct Share {
   Unit unit;
 
-  static uint row_bytes(uint depth) { return bytes_per_row<WEIGHT>(depth); }
-
   /// `depth` for a pack that does not exist.
   static uint column(Input<WEIGHT> weights, uint depth, uint index, uint team_size, uint pack) {
     if (index >= depth / unit_length) return depth;
@@ -52,7 +50,7 @@ struct Share {
   }
 
   __init(Input<WEIGHT> weights, uint depth, uint index, uint team_size, uint row) {
-    unit = weights.unit(row * row_bytes(depth), min(index, depth / unit_length - 1));
+    unit = weights.unit(row * bytes_per_row<WEIGHT>(depth), min(index, depth / unit_length - 1));
   }
 
   static float dot_run(Run run, Pack low, Pack high, float total) {
@@ -75,8 +73,6 @@ static const uint quads_per_pack = FORMAT == 0 ? 2 : 1;
 struct Share {
   uint4 quads[4 * quads_per_pack];
 
-  static uint row_bytes(uint depth) { return depth * 2 * quads_per_pack; }
-
   /// Neighbouring threads take neighbouring packs.
   static uint column(Input<i32> weights, uint depth, uint index, uint team_size, uint pack) {
     const uint member = index & (team_size - 1);
@@ -92,7 +88,7 @@ struct Share {
     }
   }
 
-  Pack values(uint pack) {
+  [ForceInline] Pack values(uint pack) {
 #if FORMAT == 0
     return Pack(asfloat(quads[2 * pack]), asfloat(quads[2 * pack + 1]));
 #else

@@ -39,9 +39,12 @@ Pack widen_bf16_words(uint4 words) {
   return Pack(float4(low.x, high.x, low.y, high.y), float4(low.z, high.z, low.w, high.w));
 }
 
-/// Adds `a` dot `b` to `sum`, as one chain of fused multiplications.
+float add_dot(float sum, float4 a, float4 b) {
+  return sum + a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w;
+}
+
+/// Adds `a` dot `b` to `sum`, as one chain of fused multiplications. It takes no subscripts: from
+/// WGSL, hundreds of those keep NVIDIA's compiler busy for minutes.
 float add_dot(float sum, Pack a, Pack b) {
-  float result = sum;
-  [ForceUnroll] for (uint i = 0; i < pack_size; ++i) result += a[i] * b[i];
-  return result;
+  return add_dot(add_dot(sum, a.low(), b.low()), a.high(), b.high());
 }
