@@ -46,8 +46,10 @@ std::shared_ptr<Block> Pool::lend(size_t size_bytes) {
 Block* Pool::take_idle(size_t size_bytes) {
   const std::scoped_lock lock(idle_mutex_);
   peak_lent_bytes_ = std::max(peak_lent_bytes_, size_bytes_ - idle_bytes_ + size_bytes);
+  // A looser fit wastes more of a block, and lets a backward pass reuse the block of the logits.
+  const size_t spare_bytes = options_.planning ? size_bytes + size_bytes / 10 : size_bytes / 2;
   const auto smallest = idle_.lower_bound(size_bytes);
-  if (smallest == idle_.end() || smallest->first > size_bytes + size_bytes / 2) return nullptr;
+  if (smallest == idle_.end() || smallest->first > size_bytes + spare_bytes) return nullptr;
   // Of equal blocks, the one that came back last is the likeliest to be in the cache.
   const auto latest = std::prev(idle_.upper_bound(smallest->first));
   Block* block = latest->second;
