@@ -58,8 +58,7 @@ int64_t Stepper::most_pages(const Model& model, CacheType cache) {
 }
 
 // Rows of padding belong to one more sequence, all of which is page 0.
-Stepper::Stepper(Model model, const Sizes& sizes)
-    : model_(std::move(model)), sizes_(sizes) {
+Stepper::Stepper(Model model, const Sizes& sizes) : model_(std::move(model)), sizes_(sizes) {
   const Device& device = model_.device();
   const ModelConfig& config = model_.config();
   if (sizes.context < 1 || sizes.context > config.context) {

@@ -5,8 +5,8 @@
 #include "core/runtime.h"
 #include "core/view.h"
 #include "harness.h"
+#include "ingot/c/rows.h"
 #include "ingot/rows.h"
-#include "ingot/rows_c.h"
 #include "support/errors.h"
 
 namespace ingot::testing {

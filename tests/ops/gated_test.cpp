@@ -45,7 +45,7 @@ class Gated : public OpTest {
 INSTANTIATE_ON_DEVICES(Gated);
 
 TEST_P(Gated, Swiglu) {
-  for (const auto& [shape, largest] : {std::pair{Shape{3, 7}, 100.0}, {{2, 1500}, 4.0}}) {
+  for (const auto& [shape, largest] : {std::pair{Shape{3, 7}, 100.0}, {{5, 1500}, 4.0}}) {
     check({.operands = {{shape, -largest, largest}, {shape}},
            .op = [](const Tensors& x) { return swiglu(x[0], x[1]); },
            .reference =
@@ -54,7 +54,7 @@ TEST_P(Gated, Swiglu) {
                    return x[0].at(i) / (1 + std::exp(-x[0].at(i))) * x[1].at(i);
                  });
                },
-           .small_binding_bytes = 4 << 10});
+           .small_binding_bytes = 8 << 10});
   }
 }
 

@@ -131,10 +131,11 @@ class CudaBackend final : public Backend {
       made->arrival = make_event(CU_EVENT_DISABLE_TIMING);
       return made;
     });
-    driver_.check(driver_.cuMemcpyDtoHAsync(landing->memory.get(), address_of(buffer) + offset_bytes,
-                                            size_bytes, stream),
+    driver_.check(driver_.cuMemcpyDtoHAsync(landing->memory.get(),
+                                            address_of(buffer) + offset_bytes, size_bytes, stream),
                   "copy from the device");
-    driver_.check(driver_.cuEventRecordWithFlags(landing->arrival.get(), stream, 0), "record an event");
+    driver_.check(driver_.cuEventRecordWithFlags(landing->arrival.get(), stream, 0),
+                  "record an event");
     return [this, landing, size_bytes] {
       driver_.check(driver_.cuEventSynchronize(landing->arrival.get()), "finish its work");
       const auto* bytes = static_cast<const std::byte*>(landing->memory.get());
@@ -187,7 +188,8 @@ class CudaBackend final : public Backend {
     std::vector<Owned<CUevent>> events;
     const auto mark = [&] {
       events.push_back(make_event(CU_EVENT_DEFAULT));
-      driver_.check(driver_.cuEventRecordWithFlags(events.back().get(), use_stream(), CU_EVENT_RECORD_EXTERNAL),
+      driver_.check(driver_.cuEventRecordWithFlags(events.back().get(), use_stream(),
+                                                   CU_EVENT_RECORD_EXTERNAL),
                     "record an event");
     };
     const std::unique_ptr<Recording> graph = capture([&] {

@@ -119,7 +119,8 @@ std::unique_ptr<Queue::Landing> Queue::make_landing(size_t size_bytes) const {
       Words(3, size_bytes).size_bytes, WGPUBufferUsage_MapRead | WGPUBufferUsage_CopyDst)});
 }
 
-void Queue::start_copy(WGPUBuffer buffer, size_t offset_bytes, size_t size_bytes, Landing& landing) {
+void Queue::start_copy(WGPUBuffer buffer, size_t offset_bytes, size_t size_bytes,
+                       Landing& landing) {
   const Instance& gpu = context_.gpu;
   // Nobody may have asked for the copy before this one.
   if (landing.is_in_use) finish_copy(0, {}, landing);
@@ -150,7 +151,8 @@ void Queue::finish_copy(size_t offset_bytes, std::span<std::byte> bytes, Landing
   context_.check();
   if (!bytes.empty()) {
     const Words words(offset_bytes, bytes.size());
-    const void* mapped = gpu.wgpuBufferGetConstMappedRange(landing.buffer.get(), 0, words.size_bytes);
+    const void* mapped =
+        gpu.wgpuBufferGetConstMappedRange(landing.buffer.get(), 0, words.size_bytes);
     std::copy_n(static_cast<const std::byte*>(mapped) + words.lead, bytes.size(), bytes.data());
   }
   gpu.wgpuBufferUnmap(landing.buffer.get());

@@ -51,8 +51,7 @@ Flash run_forward(const View& query, const View& key, const View& value,
               .is_trained = is_trained,
               .dropout_threshold = dropout_threshold("attention", options.dropout),
               .dropout_stream = options.key.stream};
-  require_same_device("attention", Tensor(query),
-                      {options.example_positions, options.key.words});
+  require_same_device("attention", Tensor(query), {options.example_positions, options.key.words});
   if (query.shape[3] == 0) fail("attention: the head size is 0");
   if (flash.dropout_threshold != 0) {
     require_key("attention", options.key.words);

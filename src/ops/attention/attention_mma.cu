@@ -57,8 +57,7 @@ __device__ float across_row(float value, Combine combine) {
 
 extern "C" __global__ __launch_bounds__(128, forward_blocks) void attention_forward_mma(
     AttentionShape shape, Input<ELEMENT> query, Input<ELEMENT> key, Input<ELEMENT> value,
-    Input<i32> examples, Input<i32> random_key, Output<ELEMENT> output,
-    Output<f32> log_sums) {
+    Input<i32> examples, Input<i32> random_key, Output<ELEMENT> output, Output<f32> log_sums) {
   const Head head(shape, false, examples.data, random_key.data);
   if (!head.exists()) return;
   OwnRows queries;
@@ -110,7 +109,8 @@ extern "C" __global__ __launch_bounds__(128, forward_blocks) void attention_forw
   store_rows(head.dense_queries(output.data, head.width()), head, result, factors[0], factors[1]);
 }
 
-extern "C" __global__ __launch_bounds__(128, query_gradient_blocks) void attention_query_gradient_mma(
+extern "C" __global__
+__launch_bounds__(128, query_gradient_blocks) void attention_query_gradient_mma(
     AttentionShape shape, uint gradient_stride, Input<ELEMENT> query, Input<ELEMENT> key,
     Input<ELEMENT> value, Input<ELEMENT> upstream, Input<f32> statistics, Input<i32> examples,
     Input<i32> random_key, Output<ELEMENT> gradient) {

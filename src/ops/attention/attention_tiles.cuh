@@ -42,8 +42,8 @@ struct Head {
   const i32* examples;
   RandomBits random;
 
-  __device__ Head(const AttentionShape& whole, bool owns_keys,
-                  const i32* example_positions, const i32* key)
+  __device__ Head(const AttentionShape& whole, bool owns_keys, const i32* example_positions,
+                  const i32* key)
       : shape(whole),
         key_count(whole.key_count),
         first_position(whole.key_count - whole.query_count),

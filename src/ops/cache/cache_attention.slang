@@ -1,6 +1,7 @@
 // Attention for rows that each have a place of their own in a KV cache. A group takes one head of
-// one row, and one split of its keys. Its teams take four keys at a time, a thread one pack of each.
-// With several splits, each leaves its result, maximum and sum in `partials`, for cache_merge.slang.
+// one row, and one split of its keys. Its teams take four keys at a time, a thread one pack of
+// each. With several splits, each leaves its result, maximum and sum in `partials`, for
+// cache_merge.slang.
 // targets: spirv wgsl cuda cuda90
 // variants: ELEMENT=f32 BITS=32|16|8
 // variants: ELEMENT=bf16|f16 BITS=16|8

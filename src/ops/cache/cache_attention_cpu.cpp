@@ -23,11 +23,13 @@ HWY_INLINE auto load_stored(const std::byte* head, size_t i) {
     return hn::LoadU(packs, reinterpret_cast<const float*>(head) + i);
   } else if constexpr (Bits == 16) {
     const hn::Rebind<hwy::float16_t, decltype(packs)> halves;
-    return hn::PromoteTo(packs, hn::LoadU(halves, reinterpret_cast<const hwy::float16_t*>(head) + i));
+    return hn::PromoteTo(packs,
+                         hn::LoadU(halves, reinterpret_cast<const hwy::float16_t*>(head) + i));
   } else {
     const hn::Rebind<uint8_t, decltype(packs)> bytes;
     const hn::Rebind<int32_t, decltype(packs)> words;
-    const auto values = hn::PromoteTo(words, hn::LoadU(bytes, reinterpret_cast<const uint8_t*>(head) + i));
+    const auto values =
+        hn::PromoteTo(words, hn::LoadU(bytes, reinterpret_cast<const uint8_t*>(head) + i));
     return hn::Sub(hn::ConvertTo(packs, values), hn::Set(packs, 128));
   }
 }

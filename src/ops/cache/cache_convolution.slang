@@ -39,5 +39,6 @@ void convolve_in_cache(uniform CachedConvolution shape, uniform Input<ELEMENT> p
     if (delay == 0) cache.set(cached, value);
     sum += value * weight.at((channel + 1) * shape.tap_count - 1 - delay);
   }
-  y.set(row * shape.width + channel, sum * projected.at(row * shape.stride + shape.width + channel));
+  y.set(row * shape.width + channel,
+        sum * projected.at(row * shape.stride + shape.width + channel));
 }

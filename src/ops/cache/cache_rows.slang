@@ -110,7 +110,7 @@ void append_to_cache(uniform CacheShape shape, uniform HeadSettings settings, un
   }
 }
 
-/// The first `length` tokens of the first row's sequence, as [token, keys' and values' heads, size].
+/// The first `length` tokens of the first row's sequence: [token, key and value heads, size].
 [shader("compute")] [numthreads(group_size, 1, 1)]
 void gather_from_cache(uniform CacheShape shape, uniform uint length, uniform Input<i32> places,
                        uniform Input<i32> tables, uniform Input<i32> cache,

@@ -132,9 +132,9 @@ void backward(bool centered, const rows::NormGradient& gradient) {
   const RowPlan how = plan_backward(layout, layout.access({dy, dsum, dx}));
   const int64_t wanted = layout.teams(how, {0, dx.shape[0]}).group_count();
   const int64_t wave = resident_groups * device.info().compute_units;
-  const int64_t group_count =
-      std::clamp<int64_t>(std::min(wanted, std::max<int64_t>(wanted / least_rounds / wave, 1) * wave),
-                          1, most_groups(device, layout.size));
+  const int64_t group_count = std::clamp<int64_t>(
+      std::min(wanted, std::max<int64_t>(wanted / least_rounds / wave, 1) * wave), 1,
+      most_groups(device, layout.size));
   View partials;
   if (results[0].present() || results[1].present()) {
     const int64_t needed = rows::norm_workspace_size(device, layout.size);

@@ -29,8 +29,8 @@ void launch_table(const Kernel& kernel, std::span<const TableEntry> entries,
     TensorTable filled = table;
     for (size_t i = 0; i < table.count * array_count; ++i) {
       const Binding& binding = launch.arguments[i].binding;
-      filled.arrays[i / array_count][i % array_count] =
-          static_cast<float*>(binding.buffer().address()) + binding.offset_bytes / sizeof(float);
+      auto* bytes = static_cast<std::byte*>(binding.buffer().address()) + binding.offset_bytes;
+      filled.arrays[i / array_count][i % array_count] = reinterpret_cast<float*>(bytes);
     }
     Launch direct{
         .arguments = {to_argument(filled)}, .kernel = &kernel, .group_count = launch.group_count};

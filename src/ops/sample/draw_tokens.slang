@@ -1,8 +1,8 @@
 // Draws a token for each row, without sorting. A group takes a row.
 //
 // A token's depth is how far its scaled logit lies below the largest, as a 22-bit integer. Each
-// filter lowers the greatest depth that is kept, which it finds with two histograms of 11 bits. Their
-// sums are integers, and so repeat. The tokens that are left then race, as in sample_cpu.cpp.
+// filter lowers the greatest depth that is kept, which it finds with two histograms of 11 bits.
+// Their sums are integers, and so repeat. The tokens that are left then race, as in sample_cpu.cpp.
 
 import draws;
 import random;
@@ -74,7 +74,8 @@ uint2 find_crossing(uint thread, uint target) {
 [shader("compute")] [numthreads(group_size, 1, 1)]
 void draw_tokens(uniform Vocabulary vocabulary, uniform Input<i32> draws,
                  uniform Input<f32> adjusted, uniform Input<f32> maxima, uniform Output<i32> counts,
-                 uniform Output<i32> tokens, uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
+                 uniform Output<i32> tokens,
+                 uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
   const Draw draw = Draw(draws, group.x);
   if (!draw.is_wanted) return;
   const Rows whole_group = {1, 0, group_size, 0};

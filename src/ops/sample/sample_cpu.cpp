@@ -36,7 +36,8 @@ float filter(const Draw& draw, std::span<float> drops) {
   if (draw.top_k > 0 && draw.top_k < drops.size()) {
     std::ranges::nth_element(drops, drops.begin() + draw.top_k - 1);
     limit = drops[draw.top_k - 1];
-    drops = {drops.begin(), std::ranges::remove_if(drops, [&](float it) { return it > limit; }).begin()};
+    drops = {drops.begin(),
+             std::ranges::remove_if(drops, [&](float it) { return it > limit; }).begin()};
   }
   if (draw.top_p >= 1) return limit;
 
@@ -44,8 +45,9 @@ float filter(const Draw& draw, std::span<float> drops) {
   for (const float drop : drops) total += std::exp(-drop);
   // Tokens this light cannot together make up the share left out, and there are few others to sort.
   const double negligible = -std::log((1 - draw.top_p) * total / static_cast<double>(drops.size()));
-  drops = {drops.begin(),
-           std::ranges::remove_if(drops, [&](float it) { return it > negligible && it > 0; }).begin()};
+  drops = {drops.begin(), std::ranges::remove_if(drops, [&](float it) {
+                            return it > negligible && it > 0;
+                          }).begin()};
   std::ranges::sort(drops);
   double kept = 0;
   for (const float drop : drops) {
@@ -101,7 +103,8 @@ void run_on_host(const AdjustLogits& arguments, ThreadPool& threads) {
     for (size_t id = 0; id < (draw.is_penalised ? size : 0); ++id) {
       logits[id] = penalised(draw, logits[id], counts[id]);
     }
-    for (size_t id = 0; id < size; ++id) logits[id] = logits[id] < not_finite ? logits[id] : not_finite;
+    for (size_t id = 0; id < size; ++id)
+      logits[id] = logits[id] < not_finite ? logits[id] : not_finite;
     const uint32_t* mask = elements<uint32_t>(arguments.masks) + draw.sequence * ((size + 31) / 32);
     for (size_t id = 0; id < (draw.is_masked ? size : 0); ++id) {
       if ((mask[id / 32] >> id % 32 & 1) == 0) logits[id] = lowest_float;
