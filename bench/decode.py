@@ -4,6 +4,7 @@ import argparse
 import json
 import statistics
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -15,18 +16,8 @@ WORK = [f"prefill of {PREFILL}", "decoding", f"decoding after {DEPTH:,}"]
 
 
 def ingot_rates(file: Path, device: str, options: argparse.Namespace) -> list[float]:
-    common = [
-        "bench",
-        "decode",
-        file,
-        "--device",
-        device,
-        "-n",
-        REPLY,
-        "--threads",
-        options.threads,
-    ]
-    common += ["--repeats", options.repeats, "--cache", "f16"]
+    common = ["bench", "decode", file, "--device", device, "-n", REPLY, "--cache", "f16"]
+    common += ["--threads", options.threads, "--repeats", options.repeats]
     first = ingot(*common, "-p", PREFILL)
     rates = [first["prefill_tokens_per_second"], first["decode_tokens_per_second"]]
     if device != "cpu":
@@ -35,15 +26,18 @@ def ingot_rates(file: Path, device: str, options: argparse.Namespace) -> list[fl
 
 
 def llama_rates(file: Path, device: str, program: str, options: argparse.Namespace) -> list[float]:
-    def measure(*flags: object) -> list[float]:
+    def measure(warm_up_count: int, *flags: object) -> list[float]:
         common = ["-m", file, "-fa", 1, "-ngl", 0 if device == "cpu" else 99, "-t", options.threads]
-        command = map(str, [program, *common, "-r", options.repeats + 2, "-o", "json", *flags])
+        common += ["-r", warm_up_count + options.repeats, "-o", "json"]
+        command = map(str, [program, *common, *flags])
         report = json.loads(subprocess.run([*command], check=True, capture_output=True).stdout)
-        # The first two repeats warm it up.
-        return [statistics.median(test["samples_ts"][2:]) for test in report]
+        return [statistics.median(test["samples_ts"][warm_up_count:]) for test in report]
 
-    rates = measure("-p", PREFILL, "-n", REPLY)
-    return rates if device == "cpu" else rates + measure("-p", 0, "-n", REPLY, "-d", DEPTH)
+    if device == "cpu":
+        return measure(1, "-p", PREFILL, "-n", REPLY)
+    # Each warms up for about as long as Ingot does, as a GPU's clock rises slowly under Vulkan.
+    prefill = measure(80, "-p", PREFILL, "-n", 0)
+    return prefill + measure(4, "-p", 0, "-n", REPLY, "-d", f"0,{DEPTH}")
 
 
 def main() -> None:
@@ -78,6 +72,7 @@ def main() -> None:
                             for own, other in zip(ours, theirs, strict=True)
                         ]
                     rows.append([model, kind, device, *cells])
+                    print(*rows[-1], file=sys.stderr)
     print("tokens/s: Ingot / llama.cpp")
     print_table(["model", "type", "device", *WORK], rows)
     for device, values in ratios.items():

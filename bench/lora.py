@@ -9,22 +9,8 @@ from typing import Any
 import peft
 import torch
 import transformers
+from shapes import CONFIGS
 from support import ingot, median_seconds, print_table
-
-CONFIG: dict[str, Any] = {
-    "model_type": "qwen3",
-    "vocab_size": 151936,
-    "hidden_size": 1024,
-    "intermediate_size": 3072,
-    "num_hidden_layers": 28,
-    "num_attention_heads": 16,
-    "num_key_value_heads": 8,
-    "head_dim": 128,
-    "max_position_embeddings": 40960,
-    "rms_norm_eps": 1e-6,
-    "rope_theta": 1e6,
-    "tie_word_embeddings": True,
-}
 
 # Tokens a second, peak bytes of device memory, and seconds until the first step is done.
 Figures = tuple[float, int, float]
@@ -81,7 +67,7 @@ def main() -> None:
     parser.add_argument("ingot_flags", nargs="*", help="more flags for `ingot bench`, after --")
     options = parser.parse_args()
 
-    config = CONFIG | options.config
+    config = CONFIGS["qwen3-0.6b"] | options.config
     devices = options.devices.split(",")
     results = {f"Ingot, {name}": time_ingot(options, config, name) for name in devices}
     results["transformers with PEFT"] = peer = time_peft(options, config)

@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from shapes import CONFIGS, random_gguf
+from shapes import CONFIGS, random_folder
 from support import BIN_DIR, print_table
 
 
@@ -37,10 +37,10 @@ async def rate(port: int, count: int, options: argparse.Namespace) -> float:
     return statistics.median(rates[2:])
 
 
-def measure(file: Path, device: str, options: argparse.Namespace) -> list[str]:
+def measure(model: Path, device: str, options: argparse.Namespace) -> list[str]:
     flags = ["--device", device, "--port", "0", "--sequences", str(options.streams), "--json"]
     with subprocess.Popen(
-        [BIN_DIR / "ingot", "serve", file, *flags], stdout=subprocess.PIPE
+        [BIN_DIR / "ingot", "serve", model, *flags], stdout=subprocess.PIPE
     ) as server:
         assert server.stdout
         try:
@@ -55,7 +55,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--devices", default="cuda")
     parser.add_argument("--models", default=",".join(CONFIGS))
-    parser.add_argument("--type", default="f16")
     parser.add_argument("--streams", type=int, default=32)
     parser.add_argument("--prompt-tokens", type=int, default=32)
     parser.add_argument("--tokens", type=int, default=256)
@@ -66,8 +65,8 @@ def main() -> None:
     rows = []
     with tempfile.TemporaryDirectory() as temporary:
         for model in options.models.split(","):
-            file = random_gguf(options.folder or Path(temporary), model, options.type)
-            rows += [[model, it, *measure(file, it, options)] for it in options.devices.split(",")]
+            path = random_folder(options.folder or Path(temporary), model)
+            rows += [[model, it, *measure(path, it, options)] for it in options.devices.split(",")]
     print_table(["model", "device", "one, tokens/s", f"{options.streams} at once", "ratio"], rows)
 
 

@@ -45,11 +45,23 @@ CONFIGS: dict[str, dict[str, Any]] = {
 }
 
 
-def random_gguf(folder: Path, model: str, kind: str) -> Path:
-    """Makes the file unless the folder has it already."""
-    file = folder / f"{model}-{kind}.gguf"
-    if not file.exists():
-        config = file.with_suffix(".json")
+def write_random(path: Path, model: str, kind: str) -> Path:
+    """Leaves what is there already."""
+    if not path.exists():
+        config = path.with_name(f"{path.name}.json")
         config.write_text(json.dumps(CONFIGS[model]))
-        ingot("convert", config, file, "--random", "--type", kind)
-    return file
+        ingot("convert", config, path, "--random", "--type", kind)
+    return path
+
+
+def random_gguf(folder: Path, model: str, kind: str) -> Path:
+    return write_random(folder / f"{model}-{kind}.gguf", model, kind)
+
+
+def random_folder(folder: Path, model: str) -> Path:
+    """In bf16, with a tokenizer that has a character for each id."""
+    path = write_random(folder / model, model, "bf16")
+    vocabulary = {chr(0x10000 + id_): id_ for id_ in range(CONFIGS[model]["vocab_size"])}
+    tokenizer = {"model": {"type": "BPE", "vocab": vocabulary, "merges": []}}
+    (path / "tokenizer.json").write_text(json.dumps(tokenizer | {"decoder": {"type": "Fuse"}}))
+    return path

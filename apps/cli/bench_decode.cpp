@@ -112,8 +112,10 @@ class BenchDecode final : public Command {
   }
 
   double median_rate(const Device& device, const std::function<double()>& measure) const {
-    constexpr double warm_up_seconds = 0.2;
+    // Under Vulkan, a GPU that idled while the model was loaded is slow to raise its clock.
+    constexpr double warm_up_seconds = 0.8;
     const KernelObserver observer = device.observe({});
+    if (!device.info().is_host) measure();  // It compiles the kernels.
     for (const Stopwatch warming; warming.seconds() < warm_up_seconds;) measure();
     device.observe(observer);
     std::vector<double> rates(repeat_count_);
