@@ -94,11 +94,12 @@ class BenchTrain final : public Command {
     const DType dtype = common.dtype_for(device);
     // A profile is of one step, and of nothing else.
     const KernelObserver observer = device.observe({});
-    const Model model = lora_.is_wanted
-                            ? add_adapter(frozen_model(config_of(recipe_), device, dtype,
-                                                       recipe_.training.step.seed),
-                                          lora_.options)
-                            : make_model(recipe_, device, dtype);
+    const Model model =
+        lora_.is_wanted ? add_adapter(frozen_model(config_of(recipe_), device, dtype,
+                                                   recipe_.training.step.seed),
+                                      lora_.options)
+                        : Model(config_of(recipe_),
+                                ParameterSource::random(device, recipe_.training.step.seed), dtype);
     Json report = measure(model, since_start, observer);
 
     const double matmul_tflops = matmul_rate(device, dtype) / 1e12;

@@ -9,7 +9,6 @@
 #include "formats/file.h"
 #include "ingot/adapter.h"
 #include "progress.h"
-#include "text/utf8.h"
 
 namespace ingot::cli {
 namespace {
@@ -75,7 +74,7 @@ Flag model_flag(std::string& target) {
       text_flag("MODEL", "MODEL", target, "A Hugging Face folder, a GGUF or a hub name"));
 }
 
-ModelSource open_source(const std::string& folder_or_name) {
+HubOptions hub_with_progress() {
   HubOptions options = HubOptions::from_environment();
   options.on_progress = [line = std::make_shared<ProgressLine>()](const DownloadProgress& now) {
     const bool sized = now.total_bytes > 0;
@@ -87,13 +86,11 @@ ModelSource open_source(const std::string& folder_or_name) {
       line->print(fmt::format("downloaded {} ({})", now.file, format_bytes(now.total_bytes)));
     }
   };
-  return {folder_or_name, options};
+  return options;
 }
 
-std::string read_text(const std::string& path) {
-  std::string text = read_file(path);
-  require_utf8(text, path);
-  return text;
+ModelSource open_source(const std::string& folder_or_name) {
+  return {folder_or_name, hub_with_progress()};
 }
 
 }  // namespace ingot::cli

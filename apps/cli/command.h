@@ -63,10 +63,8 @@ std::unique_ptr<Command> bench_rows_command();
 /// The positional MODEL.
 Flag model_flag(std::string& target);
 
-/// A source whose downloads show their progress.
+/// Their downloads show their progress.
+HubOptions hub_with_progress();
 ModelSource open_source(const std::string& folder_or_name);
-
-/// Refuses text that is not UTF-8.
-std::string read_text(const std::string& path);
 
 }  // namespace ingot::cli

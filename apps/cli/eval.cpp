@@ -6,6 +6,7 @@
 #include "command.h"
 #include "core/error.h"
 #include "ingot/evaluate.h"
+#include "ingot/open_data.h"
 #include "ingot/tokenizer.h"
 #include "output.h"
 
@@ -19,7 +20,7 @@ class Eval final : public Command {
  public:
   Flags flags() override {
     return {model_flag(model_name_),
-            required(text_flag("--data", "FILE", data_path_, "UTF-8 text, all of which is scored")),
+            required(text_flag("--data", "FILE", data_path_, "A text, all of which is scored")),
             count_flag("--context", context_, 1,
                        "Tokens in a window (default: the model's, up to 2048)"),
             count_flag("--batch", batch_, 1, "Windows that go through the model together")};

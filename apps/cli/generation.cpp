@@ -5,6 +5,7 @@
 #include <random>
 
 #include "command.h"
+#include "ingot/open_data.h"
 
 namespace ingot::cli {
 namespace {

@@ -6,7 +6,7 @@
 #include "core/error.h"
 #include "output.h"
 #include "progress.h"
-#include "training_data.h"
+#include "recipe.h"
 
 namespace ingot::cli {
 namespace {

@@ -53,6 +53,11 @@ Flags step_flags(StepOptions& options) {
   };
 }
 
+Flag vocabulary_flag(int64_t& target) {
+  return count_flag("--vocabulary", target, 257,
+                    "Learn a BPE vocabulary of this size from the data");
+}
+
 Flag patterns_flag(std::string name, std::vector<std::string>& target, std::string help) {
   return {std::move(name), "PATTERN,...", std::move(help), [&target](const std::string& value) {
             std::istringstream fields(value + ",");
@@ -92,10 +97,6 @@ ModelConfig config_of(const Preset& preset) {
         fmt::format("--width {} is not a multiple of --heads {}", config.width, config.head_count));
   }
   return config;
-}
-
-Model make_model(const Preset& preset, const Device& device, DType dtype) {
-  return {config_of(preset), ParameterSource::random(device, preset.training.step.seed), dtype};
 }
 
 }  // namespace ingot::cli

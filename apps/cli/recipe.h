@@ -11,6 +11,7 @@ namespace ingot::cli {
 Flag preset_flag(Preset& preset);
 Flags architecture_flags(ModelConfig& config);
 Flags step_flags(StepOptions& options);
+Flag vocabulary_flag(int64_t& target);
 
 /// Adds each of a list of patterns, which commas separate.
 Flag patterns_flag(std::string name, std::vector<std::string>& target, std::string help);
@@ -24,8 +25,5 @@ Flags lora_flags(LoraChoice& choice);
 
 /// The preset's shape, with the context that it is trained at.
 ModelConfig config_of(const Preset& preset);
-
-/// A new model of that shape.
-Model make_model(const Preset& preset, const Device& device, DType dtype);
 
 }  // namespace ingot::cli

@@ -6,11 +6,11 @@
 
 #include "command.h"
 #include "core/error.h"
+#include "ingot/open_data.h"
 #include "interrupt.h"
 #include "output.h"
 #include "progress.h"
 #include "recipe.h"
-#include "training_data.h"
 #include "training_display.h"
 
 namespace ingot::cli {
@@ -33,7 +33,7 @@ int64_t trainable_count(const Model& model) {
 }
 
 std::string describe_parameters(const Model& model) {
-  const std::string all = format_count(static_cast<double>(model.parameter_count()));
+  std::string all = format_count(static_cast<double>(model.parameter_count()));
   const int64_t trainable = trainable_count(model);
   if (trainable == model.parameter_count()) return all;
   return format_count(static_cast<double>(trainable)) + " of " + all;
@@ -78,6 +78,9 @@ class Train final : public Command {
 
   int run(const CommonOptions& common) override {
     if (resume_ && overwrite_) throw UsageError("--resume and --overwrite exclude each other");
+    if (tokenizer_.named && tokenizer_.vocabulary_size > 0) {
+      throw UsageError("--tokenizer and --vocabulary exclude each other");
+    }
     check_fine_tuning_flags(common);
     TrainOptions& options = recipe_.training;
     options.start = resume_      ? StartMode::resume
@@ -189,14 +192,8 @@ class Train final : public Command {
     const DType dtype = common.dtype_for(device);
     if (pretrained_) return load_pretrained(*pretrained_, device, dtype, common.adapter_name);
 
-    ModelConfig& config = recipe_.model;
-    // The preset's special tokens mean nothing in another vocabulary.
-    if (config.vocabulary_size != tokenizer.vocabulary_size()) {
-      config.vocabulary_size = tokenizer.vocabulary_size();
-      config.begin_token.reset();
-      config.end_tokens.clear();
-    }
-    return make_model(recipe_, device, dtype);
+    recipe_.model = config_of(recipe_);
+    return new_model(recipe_, tokenizer, device, dtype);
   }
 
   TrainResult train_with_display(const Model& model, const Tokenizer& tokenizer,
@@ -268,7 +265,7 @@ class Train final : public Command {
   std::optional<ModelSource> pretrained_;
   LoraChoice lora_;
   std::vector<std::string> frozen_;
-  TokenizerChoice tokenizer_;
+  TokenizerChoice tokenizer_{.hub = hub_with_progress()};
   std::optional<PackedExamples::Counts> examples_;
   std::string data_path_;
   std::string folder_;

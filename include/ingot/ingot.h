@@ -24,6 +24,7 @@
 #include "ingot/model_source.h"
 #include "ingot/muon.h"
 #include "ingot/nn.h"
+#include "ingot/open_data.h"
 #include "ingot/ops.h"
 #include "ingot/optimizer.h"
 #include "ingot/prepare.h"

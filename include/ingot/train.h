@@ -21,7 +21,7 @@ namespace ingot {
 /// What to do with the output folder.
 enum class StartMode {
   fresh,      ///< Refuses a folder that already holds a run or a model.
-  resume,     ///< Continues from its checkpoint, exactly as if the run had never stopped.
+  resume,     ///< Continues its run, exactly as if that had never stopped.
   overwrite,  ///< Starts again, whatever it holds.
 };
 
@@ -86,6 +86,10 @@ struct Preset {
 
 std::vector<Preset> presets();
 Preset find_preset(std::string_view name);
+
+/// The preset's model, for the tokenizer's vocabulary, with the context and seed of its training.
+Model new_model(const Preset& preset, const Tokenizer& tokenizer, const Device& device,
+                DType dtype = DType::f32);
 
 /// Settings for continuing a pretrained model: fewer and gentler steps than a preset's.
 TrainOptions fine_tuning_options(const ModelConfig& config);

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "formats/gguf_layout.h"
+#include "formats/impostor.h"
 
 namespace ingot {
 namespace {
@@ -27,6 +28,7 @@ struct Entry {
 
 void check_version(GgufReader& reader) {
   if (!text_of(reader.rest()).starts_with(gguf_magic)) {
+    reject_impostor(text_of(reader.rest()), std::string(reader.source()));
     fail("{} is not a GGUF file", reader.source());
   }
   reader.take(gguf_magic.size());

@@ -5,9 +5,40 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
+#include "formats/text_file.h"
 
 namespace ingot {
 namespace {
+
+constexpr int max_depth = 64;
+// The largest tokenizers have half as many. Each takes up to 200 bytes once it is parsed.
+constexpr int64_t max_value_count = 1 << 22;
+
+/// A quick pass before the parser, which has no limits of its own.
+void check_limits(std::string_view text, const std::string& source) {
+  int64_t depth = 0;
+  int64_t value_count = 1;
+  bool in_string = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char mark = text[i];
+    if (mark == '"') in_string = !in_string;
+    if (in_string) {
+      i += mark == '\\' ? 1 : 0;
+      continue;
+    }
+    const bool opens = mark == '{' || mark == '[';
+    if (opens && ++depth > max_depth) fail("{} is nested over {} deep", source, max_depth);
+    if (mark == '}' || mark == ']') --depth;
+    if ((opens || mark == ',') && ++value_count > max_value_count) {
+      fail("{} has over {} values", source, max_value_count);
+    }
+  }
+}
+
+std::string member_key(std::string_view parent, std::string_view key) {
+  // Each child copies its parent's key, so a long one is cut.
+  return fmt::format("{}{}{:.200}", parent, parent.empty() ? "" : ".", key);
+}
 
 std::string describe(const nlohmann::json* value) {
   if (value == nullptr) return "missing";
@@ -24,6 +55,7 @@ struct JsonValue::Document {
 };
 
 JsonValue JsonValue::parse(std::string_view text, std::string source) {
+  check_limits(text, source);
   auto document = std::make_shared<Document>();
   try {
     document->root = nlohmann::json::parse(text);
@@ -39,7 +71,7 @@ JsonValue JsonValue::parse(std::string_view text, std::string source) {
   return root;
 }
 
-JsonValue JsonValue::read(const Path& path) { return parse(read_file(path), path.string()); }
+JsonValue JsonValue::read(const Path& path) { return parse(read_text_file(path), path.string()); }
 
 bool JsonValue::present() const { return value_ != nullptr && !value_->is_null(); }
 bool JsonValue::is_text() const { return present() && value_->is_string(); }
@@ -59,7 +91,7 @@ JsonValue JsonValue::operator[](std::string_view key) const {
     if (!value_->is_object()) reject("but should be an object");
     if (const auto found = value_->find(key); found != value_->end()) member = &*found;
   }
-  return child(member, key_.empty() ? std::string(key) : fmt::format("{}.{}", key_, key));
+  return child(member, member_key(key_, key));
 }
 
 std::vector<JsonValue> JsonValue::items() const {
@@ -79,7 +111,7 @@ std::vector<std::pair<std::string, JsonValue>> JsonValue::members() const {
   if (!value_->is_object()) reject("but should be an object");
   result.reserve(value_->size());
   for (const auto& [key, member] : value_->get_ref<const nlohmann::json::object_t&>()) {
-    result.emplace_back(key, child(&member, key_.empty() ? key : fmt::format("{}.{}", key_, key)));
+    result.emplace_back(key, child(&member, member_key(key_, key)));
   }
   return result;
 }

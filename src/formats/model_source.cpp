@@ -10,6 +10,7 @@
 #include "formats/file.h"
 #include "formats/gguf_layout.h"
 #include "formats/hub.h"
+#include "formats/impostor.h"
 
 namespace ingot {
 namespace {
@@ -88,7 +89,8 @@ ModelSource::ModelSource(const Path& folder_or_name, const HubOptions& options)
     return;
   }
   if (is_file(name_)) {
-    if (!text_of(MappedFile(name_).bytes()).starts_with(gguf_magic)) {
+    if (const MappedFile file(name_); !text_of(file.bytes()).starts_with(gguf_magic)) {
+      if (!name_.ends_with(".safetensors")) reject_impostor(text_of(file.bytes()), name_);
       fail("{} is a file, but not a GGUF. Give the folder that holds the model.", name_);
     }
     gguf_finder_ = [folder_or_name] { return folder_or_name; };

@@ -11,6 +11,7 @@
 
 #include "core/error.h"
 #include "formats/gguf_layout.h"
+#include "formats/impostor.h"
 #include "formats/json.h"
 
 namespace ingot {
@@ -20,6 +21,7 @@ static_assert(std::endian::native == std::endian::little, "the format is little-
 
 // The format's own limit.
 constexpr uint64_t max_header_bytes = 100'000'000;
+constexpr size_t max_rank = 32;
 constexpr int64_t max_size = std::numeric_limits<int64_t>::max();
 
 struct ElementType {
@@ -58,8 +60,11 @@ StoredTensor read_entry(const Path& path, const std::string& name, const JsonVal
   if (type == nullptr) entry["dtype"].reject("which is not a known type");
 
   if (!entry["shape"].is_list()) entry["shape"].reject("but should be a list");
+  const std::vector<JsonValue> sizes = entry["shape"].items();
+  if (sizes.size() > max_rank)
+    fail("{} is damaged: {} has {} dimensions", path.string(), name, sizes.size());
   int64_t size_bytes = type->size_bytes;
-  for (const JsonValue& size : entry["shape"].items()) {
+  for (const JsonValue& size : sizes) {
     tensor.shape.push_back(size.integer(0, max_size / std::max<int64_t>(size_bytes, 1)));
     size_bytes *= tensor.shape.back();
   }
@@ -103,7 +108,10 @@ void Safetensors::add_file(const Path& path) {
   }
   std::memcpy(&header_bytes, bytes.data(), sizeof header_bytes);
   const Bytes rest = bytes.subspan(sizeof header_bytes);
-  if (header_bytes > max_header_bytes) fail("{} is not a safetensors file", path.string());
+  if (header_bytes > max_header_bytes) {
+    reject_impostor(text_of(bytes), path.string());
+    fail("{} is not a safetensors file", path.string());
+  }
   if (header_bytes > rest.size()) {
     fail("{} is truncated: it ends inside its header. Copy or download it again.", path.string());
   }
@@ -135,7 +143,14 @@ Safetensors Safetensors::open_file(const Path& path) {
 Safetensors Safetensors::open_model(const ModelSource& source) {
   if (const auto path = source.find("model.safetensors")) return open_file(*path);
   const auto index_path = source.find("model.safetensors.index.json");
-  if (!index_path) source.fail_for_lack_of("model.safetensors");
+  if (!index_path) {
+    // Only in a folder: the hub would download it.
+    for (const char* name : {"pytorch_model.bin", "pytorch_model.bin.index.json"}) {
+      const Path folder = source.name();
+      if (is_file(folder / name)) reject_pickle((folder / "pytorch_model.bin").string());
+    }
+    source.fail_for_lack_of("model.safetensors");
+  }
 
   const auto weight_map = JsonValue::read(*index_path)["weight_map"].members();
   std::set<std::string> shards;

@@ -68,6 +68,7 @@ std::string_view to_string(Activation activation);
 
 /// The limit on any size in a config, which keeps every product of two far from overflowing.
 constexpr int64_t max_config_size = 1 << 24;
+constexpr int64_t max_layers = 4096;
 
 /// A finite number above 0.
 double read_positive(const JsonValue& json, double fallback);

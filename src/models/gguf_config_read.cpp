@@ -14,7 +14,6 @@
 namespace ingot {
 namespace {
 
-constexpr int64_t max_layers = 4096;
 constexpr int64_t max_taps = 64;
 
 /// The keys that start with a file's architecture, and its tensors.

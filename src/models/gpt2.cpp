@@ -18,15 +18,16 @@ void read_gpt2(const JsonValue& json, ModelConfig& config) {
   if (!json["pruned_heads"].members().empty()) json["pruned_heads"].reject_as_unimplemented();
 
   // The second name of a size is the one that other families use, and it wins in transformers.
-  const auto read_size = [&](int64_t& size, std::initializer_list<const char*> keys) {
+  const auto read_size = [&](int64_t& size, std::initializer_list<const char*> keys,
+                             int64_t most = max_config_size) {
     for (const char* key : keys) {
-      if (json[key].present()) size = json[key].integer(1, max_config_size);
+      if (json[key].present()) size = json[key].integer(1, most);
     }
   };
   read_size(config.vocabulary_size, {"vocab_size"});
   read_size(config.context, {"n_positions", "max_position_embeddings"});
   read_size(config.width, {"n_embd", "hidden_size"});
-  read_size(config.layer_count, {"n_layer", "num_hidden_layers"});
+  read_size(config.layer_count, {"n_layer", "num_hidden_layers"}, max_layers);
   read_size(config.head_count, {"n_head", "num_attention_heads"});
   read_size(config.feed_forward_width, {"n_inner"});
   config.activation = read_activation(json["activation_function"], config.activation);

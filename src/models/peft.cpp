@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
+#include "formats/impostor.h"
 #include "models/adapter.h"
 #include "models/family.h"
 
@@ -72,6 +73,10 @@ HostAdapter read_adapter(const ModelSource& source, const ModelConfig& config,
                          const LinearShapes& layers) {
   const Family& family = find_family(config.family);
   HostAdapter adapter{read_settings(JsonValue::read(source.require(config_file)))};
+  if (const Path pickle = Path(source.name()) / "adapter_model.bin";
+      is_file(pickle) && !source.find(weights_file)) {
+    reject_pickle(pickle.string());
+  }
   const Safetensors file = Safetensors::open_file(source.require(weights_file));
   // An adapter of a model without its output head lacks the family's prefix.
   const auto key = [&](std::string_view name) {

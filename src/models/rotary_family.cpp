@@ -11,7 +11,6 @@ namespace ingot {
 namespace {
 
 // Lists with an entry for each layer are made before any weight has been seen.
-constexpr int64_t max_layers = 4096;
 
 // In the order of RopeScaling.
 constexpr auto scaling_names =

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "core/error.h"
+#include "formats/text_file.h"
 #include "ingot/chat.h"
 #include "text/chat_messages.h"
 #include "text/gguf_vocabulary.h"
@@ -121,7 +122,7 @@ std::optional<ChatTemplate> ChatTemplate::find(const ModelSource& source) {
   };
   const JsonValue config = read("tokenizer_config.json");
   std::optional<std::string> text;
-  if (const auto path = source.find("chat_template.jinja")) text = read_file(*path);
+  if (const auto path = source.find("chat_template.jinja")) text = read_text_file(*path);
   if (!text) text = default_template(config["chat_template"]);
   if (!text) text = default_template(read("chat_template.json")["chat_template"]);
   if (!text) return std::nullopt;

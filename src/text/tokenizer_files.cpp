@@ -1,6 +1,6 @@
 #include <nlohmann/json.hpp>
 
-#include "formats/file.h"
+#include "formats/text_file.h"
 #include "text/tokenizer_description.h"
 #include "text/words.h"
 
@@ -138,7 +138,7 @@ TokenizerFiles read_tokenizer_files(const ModelSource& source) {
   TokenizerFiles files;
   const auto take = [&](const std::string& name) {
     const auto path = source.find(name);
-    if (path) files[name] = read_file(*path);
+    if (path) files[name] = read_text_file(*path);
     return path.has_value();
   };
   if (!take("tokenizer.json")) {

@@ -47,6 +47,19 @@ Preset find_preset(std::string_view name) {
   fail("there is no preset {:?}; these exist: {}", name, known);
 }
 
+Model new_model(const Preset& preset, const Tokenizer& tokenizer, const Device& device,
+                DType dtype) {
+  ModelConfig config = preset.model;
+  config.context = preset.training.step.context;
+  // The preset's special tokens mean nothing in another vocabulary.
+  if (config.vocabulary_size != tokenizer.vocabulary_size()) {
+    config.vocabulary_size = tokenizer.vocabulary_size();
+    config.begin_token.reset();
+    config.end_tokens.clear();
+  }
+  return {config, ParameterSource::random(device, preset.training.step.seed), dtype};
+}
+
 TrainOptions fine_tuning_options(const ModelConfig& config) {
   return {.step = {.batch = 4, .context = std::min<int64_t>(config.context, 256)},
           .schedule = {.peak = 1e-4F, .warmup_steps = 20},

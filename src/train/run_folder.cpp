@@ -27,8 +27,12 @@ RunFolder::RunFolder(Path folder, const TrainOptions& options, const Model& mode
     fail("{} holds {}, and this run makes {}. Choose another --out.", folder_.string(),
          adapter_ ? "a model" : "an adapter", adapter_ ? "an adapter" : "a model");
   }
-  const bool has_run = is_file(checkpoint_path());
-  if (start == StartMode::resume && !has_run) {
+  const bool has_run = has_checkpoint();
+  // The metrics get their first row only after the first checkpoint.
+  const Path metrics = folder_ / "metrics.csv";
+  const bool ended_early = is_file(metrics) ? read_file(metrics) == to_csv({})
+                                            : is_folder(folder_) && !has_model && !has_adapter;
+  if (start == StartMode::resume && !has_run && !ended_early) {
     fail("{} has no checkpoint to resume from. Leave out --resume to start a run.",
          folder_.string());
   }
@@ -45,9 +49,9 @@ RunFolder::RunFolder(Path folder, const TrainOptions& options, const Model& mode
 
 void RunFolder::start_afresh() const {
   make_folders(folder_);
-  remove_file(checkpoint_path());
   // A folder that cannot be written to is then found before the first step.
   write_file(folder_ / "metrics.csv", to_csv({}));
+  remove_file(checkpoint_path());
 }
 
 void RunFolder::save(Snapshot snapshot) {

@@ -25,6 +25,7 @@ class RunFolder {
   RunFolder(Path folder, const TrainOptions& options, const Model& model, Tokenizer tokenizer);
 
   Path checkpoint_path() const { return folder_ / "checkpoint.ingot"; }
+  bool has_checkpoint() const { return is_file(checkpoint_path()); }
 
   /// Makes the folder ready for a run that starts from step 0.
   void start_afresh() const;

@@ -71,7 +71,11 @@ class Trainer {
         folder_(std::move(folder)),
         step_(model, step_options(options, data)),
         evaluator_(with_memory_hint(options.step, [&] { return make_evaluator(); })) {
-    options.start == StartMode::resume ? resume() : start_afresh();
+    // A run that was killed before its first checkpoint resumes from the start.
+    std::array found{folder_ && folder_->has_checkpoint() ? 1.0 : 0.0};
+    group_.sum(found);
+    has_checkpoint_ = options.start == StartMode::resume && found[0] > 0;
+    has_checkpoint_ ? resume() : start_afresh();
   }
 
   TrainResult run() {
@@ -270,7 +274,7 @@ class Trainer {
   Stopwatch since_queueing_;
   Tally since_record_;
   Tally whole_run_;
-  bool has_checkpoint_ = options_.start == StartMode::resume;
+  bool has_checkpoint_ = false;
   Stopwatch since_checkpoint_;
 };
 

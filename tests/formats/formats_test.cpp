@@ -61,7 +61,8 @@ TEST(Json, ErrorsNameTheFileAndTheKey) {
 
 TEST(Json, DeepNestingDoesNotExhaustTheStack) {
   const std::string text = std::string(200'000, '[') + std::string(200'000, ']');
-  EXPECT_THAT(error_from([&] { JsonValue::parse(text, "f.json").text(); }), HasSubstr("a list"));
+  EXPECT_THAT(error_from([&] { JsonValue::parse(text, "f.json").text(); }),
+              HasSubstr("f.json is nested over 64 deep"));
 }
 
 TEST(Npy, TheDataFollowsAnAlignedHeader) {
@@ -155,7 +156,7 @@ TEST_F(SafetensorsFile, SizesAndOffsetsMustAgree) {
   EXPECT_THAT(error_for_header(R"({"a": {"dtype": "F32", "shape": [2], "data_offsets": [0, 8]},
                                    "b": {"dtype": "F32", "shape": [1], "data_offsets": [4, 8]}})"),
               HasSubstr("overlap"));
-  EXPECT_THAT(error_for_file("<!DOCTYPE html>"), HasSubstr("is not a safetensors file"));
+  EXPECT_THAT(error_for_file("Some other file"), HasSubstr("is not a safetensors file"));
 }
 
 TEST_F(SafetensorsFile, ShardsAreFoundThroughTheIndex) {

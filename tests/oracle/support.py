@@ -38,6 +38,13 @@ def run(
     return result
 
 
+def output_of(*line: object, **options: Any) -> str:
+    """Of any program, which must succeed."""
+    result = subprocess.run([*map(str, line)], capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return str(result.stdout)
+
+
 def run_json(*arguments: object, env: Mapping[str, str] | None = None) -> Any:
     return json.loads(run(*arguments, "--json", env=env).stdout)
 

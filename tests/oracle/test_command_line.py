@@ -76,6 +76,7 @@ def test_failures_exit_with_1(character_model: Path, tmp_path: Path) -> None:
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.measures_memory
 def test_a_run_too_big_for_the_device(prose: Path, tmp_path: Path, device: str) -> None:
     flags = ["--preset", "char-10m", "--batch", 16384, "--accumulate", 2, "--device", device]
     message = error_of("train", "--data", prose, "--out", tmp_path, *flags)

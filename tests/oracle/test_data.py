@@ -83,7 +83,8 @@ def test_the_ids_are_those_of_each_file_whole(prose: Path, tmp_path: Path) -> No
     result = run_json("prepare", "--data", tmp_path / "texts", "--out", out, *flags)
     assert result["files"] == 3
     assert result["shards"] > 2
-    expected = [each for text in texts.values() for each in [*tokenizer.encode(text).ids, 0]]
+    plain = [text.replace("\r\n", "\n") for text in texts.values()]
+    expected = [each for text in plain for each in [*tokenizer.encode(text).ids, 0]]
     assert stored_ids(out) == expected
 
 
@@ -92,6 +93,7 @@ def test_a_learnt_vocabulary_is_the_one_hugging_face_learns(prose: Path, tmp_pat
     (tmp_path / "text").write_bytes(text.encode())
     run("prepare", "--data", tmp_path / "text", "--out", tmp_path / "out", "--vocabulary", 1200)
 
+    text = text.replace("\r\n", "\n")
     learnt = json.loads((tmp_path / "out/tokenizer.json").read_text())["model"]
     expected = json.loads(learn_with_hugging_face(text.split(END), 1200).to_str())["model"]
     assert learnt["merges"] == expected["merges"]
@@ -172,6 +174,7 @@ def peak_heap_kib(*arguments: object) -> int:
     return peak
 
 
+@pytest.mark.measures_memory
 def test_the_heap_does_not_grow_with_the_data(prose: Path, tmp_path: Path) -> None:
     run("prepare", "--data", prose, "--out", tmp_path / "tokenizer", "--vocabulary", 300)
 

@@ -18,7 +18,7 @@ from safetensors.torch import load_file
 from support import BIN_DIR, command, run, run_json
 
 pytestmark = pytest.mark.skipif(
-    not (shutil.which("mpirun") and (BIN_DIR / "libingot_mpi.so").exists()),
+    not (shutil.which("mpirun") and (BIN_DIR.parent / "lib/libingot_mpi.so").exists()),
     reason="needs mpirun, and a build that found MPI",
 )
 

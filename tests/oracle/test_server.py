@@ -245,6 +245,7 @@ def test_a_key_a_full_queue_and_clients_that_leave(tmp_path: Path) -> None:
             assert chat(client).choices
 
 
+@pytest.mark.measures_memory
 def test_2000_mixed_requests_leak_nothing(served: Served) -> None:
     def request(seed: int) -> None:
         chooser = random.Random(seed)

@@ -176,7 +176,7 @@ def assert_transformers_agrees(folder: Path, text: str, context: int) -> None:
 def test_transformers_loads_a_model_of_many_scripts(
     small_run: list[object], tmp_path: Path
 ) -> None:
-    text = 'Grüße, "мир" \\ 世界 🙂 <|endoftext|> e\u0301 .\r\n\t' * 20
+    text = 'Grüße, "мир" \\ 世界 🙂 <|endoftext|> e\u0301 \r.\n\t' * 20
     (tmp_path / "text").write_bytes(text.encode())
     run_json(*small_run, "--data", tmp_path / "text", "--out", tmp_path / "out", "--steps", 20)
     assert_transformers_agrees(tmp_path / "out", text, 16)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from gguf_support import llama
+from serving import serve
 from support import ROOT, run, run_json
 from transformers import AutoTokenizer
 
@@ -51,3 +52,12 @@ def test_llama_cpp_gives_the_answer_through_the_file_s_own_template(out: Path) -
     flags = ["--jinja", "--single-turn", "--temp", 0, "-n", 20, "-c", 128, "-dev", "none"]
     output = llama("completion", "-m", out / "blacksmith.gguf", "-p", QUESTION, *flags)
     assert f"{ANSWER} [end of text]" in output
+
+
+def test_our_server_gives_the_answer(out: Path) -> None:
+    _, file, *flags = documented("serve", out)
+    with serve(Path(file), *flags) as served:
+        reply = served.client().chat.completions.create(
+            model=served.name, messages=[{"role": "user", "content": QUESTION}], temperature=0
+        )
+    assert reply.choices[0].message.content == ANSWER

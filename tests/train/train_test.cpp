@@ -118,13 +118,12 @@ TEST_F(Training, AnEarlyInterruptionLeavesAModelThatResumingCanFinish) {
 }
 
 TEST_F(Training, AnExistingRunIsReplacedOnlyOnRequest) {
-  options.start = StartMode::resume;
-  EXPECT_THAT(error_from_training(), HasSubstr("no checkpoint to resume from"));
-  options.start = StartMode::fresh;
   train(small_model(device));
   EXPECT_THAT(error_from_training(), AllOf(HasSubstr("--resume"), HasSubstr("--overwrite")));
   remove_file(folder / "checkpoint.ingot");
   EXPECT_THAT(error_from_training(), HasSubstr("already holds a model"));
+  options.start = StartMode::resume;
+  EXPECT_THAT(error_from_training(), HasSubstr("no checkpoint to resume from"));
   options.start = StartMode::overwrite;
   EXPECT_EQ(train(small_model(device)).last.step, 10);
 }

@@ -13,7 +13,7 @@ namespace {
 using Kind = Node::Kind;
 
 // A step is one node evaluated or so many bytes read or made, so this bounds memory too.
-constexpr size_t max_steps = 16'000'000;
+constexpr size_t max_steps = 10'000'000;
 constexpr size_t bytes_per_step = 32;
 constexpr int max_depth = 400;
 

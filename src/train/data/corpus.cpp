@@ -1,8 +1,13 @@
 #include "train/data/corpus.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <random>
 
 #include "core/error.h"
+#include "formats/text_file.h"
+#include "text/utf8.h"
 
 namespace ingot {
 namespace {
@@ -25,6 +30,24 @@ std::vector<Path> files_within(const Path& folder, const Path& excluded) {
   if (paths.empty()) fail("{} has no files", folder.string());
   std::ranges::sort(paths);
   return paths;
+}
+
+/// A file that is not in the plain form is rewritten, into one that only the mapping keeps.
+MappedFile map_plain_text(const Path& path) {
+  MappedFile original(path);
+  const std::string_view bytes = text_of(original.bytes());
+  if (is_plain_text(bytes)) return original;
+  if (!is_utf16(bytes)) require_utf8(bytes, path.string());
+
+  const Path copy = std::filesystem::temp_directory_path() /
+                    fmt::format("ingot-text-{:x}", std::random_device()());
+  write_file_with(copy, [&](const File& file) {
+    for_each_plain_piece(bytes, path.string(),
+                         [&](std::string_view piece) { file.write(bytes_of(piece)); });
+  });
+  MappedFile plain(copy);
+  remove_file(copy);
+  return plain;
 }
 
 }  // namespace
@@ -50,7 +73,7 @@ Corpus::Corpus(const std::vector<Path>& sources, const Path& excluded) {
 void Corpus::for_each_part(size_t part_bytes, const FindCut& find_cut,
                            const std::function<void(const TextPart&)>& visit) const {
   for (const Path& path : paths_) {
-    TextPart part{&path, MappedFile(path), 0, 0};
+    TextPart part{&path, map_plain_text(path), 0, 0};
     do {
       part.begin = part.end;
       part.end = find_cut(part.whole(), part.begin + part_bytes);

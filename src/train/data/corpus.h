@@ -21,7 +21,7 @@ struct TextPart {
   bool ends_file() const { return end == whole().size(); }
 };
 
-/// Text files that may be larger than memory.
+/// Text files that may be larger than memory, in their plain form.
 class Corpus {
  public:
   /// The first offset from `least` onwards where a text may be cut, or else its size.

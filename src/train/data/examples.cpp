@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
-#include "formats/file.h"
+#include "formats/text_file.h"
 #include "text/utf8.h"
 #include "train/data/records.h"
 
@@ -145,7 +145,7 @@ std::vector<Example> read_examples(const Path& path, const ExampleFormat& format
       fail("{}: {}", place, error.what());
     }
   };
-  for_each_record(read_file(path), path.string(), add);
+  for_each_record(to_plain_text(read_file(path), path.string()), path.string(), add);
   return examples;
 }
 

@@ -14,10 +14,7 @@ constexpr size_t max_record_bytes = size_t{16} << 20;
 
 class Cursor {
  public:
-  Cursor(std::string_view contents, const std::string& name) : rest_(contents), name_(name) {
-    if (constexpr std::string_view mark = "\xEF\xBB\xBF"; rest_.starts_with(mark))
-      take(mark.size());
-  }
+  Cursor(std::string_view contents, const std::string& name) : rest_(contents), name_(name) {}
 
   std::string place() const { return fmt::format("{}:{}", name_, line_); }
 

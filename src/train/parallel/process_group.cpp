@@ -25,7 +25,7 @@ std::optional<long> launched_count() {
 
 SharedLibrary load_mpi_plugin() {
   try {
-    // The loader reads $ORIGIN as the program's folder.
+    // The loader reads $ORIGIN as the library's folder.
     return SharedLibrary({"$ORIGIN/libingot_mpi.so", "libingot_mpi.so"});
   } catch (const Error& error) {
     fail("training in several processes needs a build with MPI: {}", error.what());

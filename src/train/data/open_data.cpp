@@ -1,12 +1,14 @@
-#include "training_data.h"
+#include "ingot/open_data.h"
 
 #include <algorithm>
 #include <array>
 
-#include "command.h"
 #include "core/error.h"
+#include "formats/text_file.h"
+#include "ingot/model.h"
+#include "text/utf8.h"
 
-namespace ingot::cli {
+namespace ingot {
 namespace {
 
 /// Nothing for characters.
@@ -14,7 +16,7 @@ std::optional<ModelSource> tokenizer_source(const TokenizerChoice& choice) {
   if (choice.pretrained) return choice.pretrained;
   const std::string name = choice.named.value_or(choice.of_preset);
   if (name.empty()) return std::nullopt;
-  return open_source(name);
+  return ModelSource(name, choice.hub);
 }
 
 std::optional<Tokenizer> load_tokenizer(const TokenizerChoice& choice) {
@@ -23,7 +25,9 @@ std::optional<Tokenizer> load_tokenizer(const TokenizerChoice& choice) {
 }
 
 Tokenizer tokenizer_for_text(std::string_view text, const TokenizerChoice& choice) {
-  if (choice.vocabulary_size > 0) return Tokenizer::learn(std::array{text}, choice.vocabulary_size);
+  if (!choice.pretrained && choice.vocabulary_size > 0) {
+    return Tokenizer::learn(std::array{text}, choice.vocabulary_size);
+  }
   const std::optional<Tokenizer> loaded = load_tokenizer(choice);
   return loaded ? *loaded : Tokenizer::from_characters(text);
 }
@@ -39,7 +43,7 @@ bool have_same_tokens(const Tokenizer& first, const Tokenizer& second) {
 Tokenizer tokenizer_for_files(const TokenFiles& files, const TokenizerChoice& choice) {
   const std::string& path = files.data.name();
   if (choice.vocabulary_size > 0) {
-    throw UsageError(path + " is tokenized already. Give --vocabulary to `ingot prepare`.");
+    fail("{} is tokenized already. Give --vocabulary to `ingot prepare`.", path);
   }
   if (files.tokenizer && !choice.pretrained && !choice.named) return *files.tokenizer;
 
@@ -67,7 +71,7 @@ std::optional<int32_t> end_token(const Tokenizer& tokenizer, const TokenizerChoi
 OpenedData open_examples(const std::string& path, const TokenizerChoice& choice, int64_t context) {
   const std::optional<ModelSource> source = tokenizer_source(choice);
   if (!source || choice.vocabulary_size > 0) {
-    throw UsageError(path + " holds examples, which need the tokenizer of --from or --tokenizer");
+    fail("{} holds examples, which need the tokenizer of --from or --tokenizer", path);
   }
   const Tokenizer tokenizer = Tokenizer::load(*source);
   const ExampleFormat format{tokenizer, ChatTemplate::find(*source), end_token(tokenizer, choice)};
@@ -77,17 +81,14 @@ OpenedData open_examples(const std::string& path, const TokenizerChoice& choice,
 
 }  // namespace
 
-Flag vocabulary_flag(int64_t& target) {
-  return count_flag("--vocabulary", target, 257,
-                    "Learn a BPE vocabulary of this size from the data");
+std::string read_text(const Path& path) {
+  const std::string bytes = read_file(path);
+  if (!is_utf16(bytes)) require_utf8(bytes, path.string());
+  return to_plain_text(bytes, path.string());
 }
 
-OpenedData open_training_data(const std::string& path, const TokenizerChoice& choice,
-                              int64_t context) {
-  if (choice.named && choice.vocabulary_size > 0) {
-    throw UsageError("--tokenizer and --vocabulary exclude each other");
-  }
-  if (names_examples(path)) return open_examples(path, choice, context);
+OpenedData open_training_data(const Path& path, const TokenizerChoice& choice, int64_t context) {
+  if (names_examples(path)) return open_examples(path.string(), choice, context);
   const auto chat_template =
       choice.pretrained ? ChatTemplate::find(*choice.pretrained) : std::nullopt;
   if (names_token_files(path)) {
@@ -97,7 +98,8 @@ OpenedData open_training_data(const std::string& path, const TokenizerChoice& ch
   }
   const std::string text = read_text(path);
   const Tokenizer tokenizer = tokenizer_for_text(text, choice);
-  return {tokenizer, chat_template, std::make_shared<TextData>(path, tokenizer.encode(text))};
+  return {tokenizer, chat_template,
+          std::make_shared<TextData>(path.string(), tokenizer.encode(text))};
 }
 
-}  // namespace ingot::cli
+}  // namespace ingot
