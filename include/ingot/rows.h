@@ -4,7 +4,7 @@
 
 // The row kernels without the tape, writing into tensors that the caller provides. With
 // `Tensor::borrow` they work on anyone's memory, and then neither copy, nor allocate on the device,
-// nor wait for it. ingot/rows_c.h is the same in C.
+// nor wait for it. ingot/c/rows.h is the same in C.
 //
 // A row is a tensor's last dimension, and must be contiguous. Rows may lie any distance apart, as
 // long as it is always the same. Matrices of one call have one shape and one type: f32, bf16 or

@@ -1,26 +1,16 @@
 /* The row kernels of ingot/rows.h for C, on the caller's own memory: a CUDA pointer and stream, or
  * host memory. No call copies, allocates on the device, or waits for it. */
-#ifndef INGOT_ROWS_C_H
-#define INGOT_ROWS_C_H
+#ifndef INGOT_C_ROWS_H
+#define INGOT_C_ROWS_H
 
 /* NOLINTBEGIN(modernize-use-using, readability-identifier-naming): this is C. */
 #include <stdint.h>
 
+#include "ingot/c/device.h"
+
 #ifdef __cplusplus
 extern "C" {
 #endif
-
-/* Functions that return int give 0 for success. Otherwise this says what went wrong, until the
- * thread's next failure. */
-const char* ingot_last_error(void);
-
-/* One thread uses a device at a time. `name` is "cpu" or "cuda", with an optional ":N". `threads`
- * is for the CPU, and 0 means one per core. */
-typedef struct ingot_device ingot_device;
-int ingot_device_open(const char* name, int threads, ingot_device** device);
-void ingot_device_close(ingot_device* device);
-
-typedef enum ingot_dtype { INGOT_F32, INGOT_BF16, INGOT_F16, INGOT_I32, INGOT_U8 } ingot_dtype;
 
 /* Where a call runs, and the shape and type of each of its matrices. */
 typedef struct ingot_rows {

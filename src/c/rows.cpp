@@ -1,39 +1,15 @@
-#include "ingot/rows_c.h"
+#include "ingot/c/rows.h"
 
 #include <optional>
 
-#include "core/error.h"
+#include "c/calls.h"
 #include "ingot/rows.h"
-
-struct ingot_device {  // NOLINT(readability-identifier-naming): C's name.
-  ingot::Device device;
-};
 
 namespace {
 
 using namespace ingot;
 
 static_assert(static_cast<int>(DType::u8) == INGOT_U8);
-
-thread_local std::string last_error;
-
-/// No exception may cross into C.
-template <typename Work>
-int guarded(const Work& work) noexcept {
-  try {
-    work();
-    return 0;
-  } catch (const std::exception& error) {
-    last_error = error.what();
-    return 1;
-  }
-}
-
-template <typename Value>
-const Value& require(const Value* pointer, const char* role) {
-  if (pointer == nullptr) fail("{} is NULL", role);
-  return *pointer;
-}
 
 /// Lends the caller's memory to tensors, and the device to the caller's stream.
 class Call {
@@ -94,17 +70,6 @@ void total(const Call& call, const ingot_score* scores, const ingot_totals* tota
 }
 
 }  // namespace
-
-const char* ingot_last_error() { return last_error.c_str(); }
-
-int ingot_device_open(const char* name, int threads, ingot_device** device) {
-  return guarded([&] {
-    require(device, "the place for the device");
-    *device = new ingot_device{Device::open(&require(name, "the name"), {.threads = threads})};
-  });
-}
-
-void ingot_device_close(ingot_device* device) { delete device; }
 
 int ingot_softmax(ingot_rows rows, ingot_matrix x, ingot_matrix y,
                   const ingot_softmax_options* options) {
