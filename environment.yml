@@ -40,6 +40,8 @@ dependencies:
   - llama.cpp=9222=cpu_*
   - openai=2.29
   - jsonschema=4.26
+  - nanobind=2.12
+  - scikit-build-core
   - pytest=9.1
   - ruff=0.16
   - mypy=1.20

@@ -1,16 +1,16 @@
-# Compiles the kernel sources under src/ops and embeds them in a target.
+# ingot_add_kernels(TARGET SOURCE...) compiles kernel sources and embeds them in a target.
 # tools/kernel_compiler/source.h describes a source.
 
 find_program(INGOT_SLANGC slangc REQUIRED)
 
 file(GLOB compiler_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tools/kernel_compiler/*.cpp)
-add_executable(kernel_compiler ${compiler_sources})
+add_executable(kernel_compiler EXCLUDE_FROM_ALL ${compiler_sources})
 target_compile_options(kernel_compiler PRIVATE -O1)
 target_link_libraries(kernel_compiler PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
 
 # Adds the modules and headers that a source reads, directly or not, to a list.
 function(ingot_add_imports source list_name)
-  set(root ${PROJECT_SOURCE_DIR}/src)
+  set(root ${Ingot_SOURCE_DIR}/src)
   cmake_path(GET source PARENT_PATH folder)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
   file(STRINGS ${source} lines REGEX "^(__exported )?import |^#include \"ops/")
@@ -32,22 +32,27 @@ function(ingot_add_imports source list_name)
 endfunction()
 
 function(ingot_add_kernels target)
-  set(root ${PROJECT_SOURCE_DIR}/src)
-  set(generated ${PROJECT_BINARY_DIR}/generated)
-  file(GLOB sources CONFIGURE_DEPENDS ${root}/ops/*/*.slang ${root}/ops/*/*.cu ${root}/ops/*/*.cuh)
+  set(root ${Ingot_SOURCE_DIR}/src)
+  set(generated ${Ingot_BINARY_DIR}/generated)
+  if(INGOT_KERNELS)
+    set(generated ${INGOT_KERNELS})
+  endif()
 
-  # A source without an entry point is a module. A kernel may use its folder's and the shared ones.
-  set(modules)
-  foreach(source IN LISTS sources)
+  foreach(source IN LISTS ARGN)
+    cmake_path(ABSOLUTE_PATH source)
+    # A source without an entry point is a module. A kernel may use its folder's and the shared ones.
     file(STRINGS ${source} entry_points REGEX "shader\\(\"compute\"\\)|__global__")
     if(NOT entry_points)
-      list(APPEND modules ${source})
+      continue()
     endif()
-  endforeach()
-  list(REMOVE_ITEM sources ${modules})
 
-  foreach(source IN LISTS sources)
     cmake_path(GET source STEM name)
+    set(outputs ${generated}/kernels/${name}.cpp ${generated}/kernels/${name}.h)
+    target_sources(${target} PRIVATE ${outputs})
+    if(INGOT_KERNELS)
+      continue()
+    endif()
+
     set(needs ${root}/ops/shared/conversions.cuh ${root}/ops/shared/overlap.cuh
               ${root}/ops/shared/rows.cuh)
     ingot_add_imports(${source} needs)
@@ -58,14 +63,12 @@ function(ingot_add_kernels target)
       list(APPEND needs ${generated}/kernels/${base}.h)
     endif()
 
-    set(outputs ${generated}/kernels/${name}.cpp ${generated}/kernels/${name}.h)
     add_custom_command(
       OUTPUT ${outputs}
       COMMAND kernel_compiler ${source} ${root} ${generated} ${INGOT_SLANGC} ${INGOT_NVCC}
       DEPENDS kernel_compiler ${source} ${needs}
       COMMENT "Compiling kernels of ${name}"
       VERBATIM)
-    target_sources(${target} PRIVATE ${outputs})
   endforeach()
   target_include_directories(${target} PRIVATE ${generated})
 endfunction()

@@ -1,11 +1,22 @@
-enable_language(C)
+# tests/package runs these. The folder is a project of its own too, on an installed Ingot.
+cmake_minimum_required(VERSION 3.25)
+project(IngotExamples LANGUAGES C CXX)
+if(NOT TARGET Ingot::ingot)
+  find_package(Ingot 0.1 REQUIRED)
+endif()
 
-add_executable(rows_on_host rows_on_host.c)
-target_link_libraries(rows_on_host PRIVATE Ingot::ingot)
-add_test(NAME rows_on_host COMMAND rows_on_host)
-# log(1 + 1/e + 1/e^2 + 1/e^3) and log(4) have this mean.
-set_tests_properties(rows_on_host PROPERTIES PASS_REGULAR_EXPRESSION
-                     "mean loss 0.9132 over 2 targets.*0.25 0.25 0.25 -0.75")
+foreach(source generate.cpp generate_in_c.c own_model.cpp rows_on_host.c)
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE Ingot::ingot)
+endforeach()
+
+# An op needs the kernel compiler and the internal headers, which come only with Ingot's source.
+if(TARGET Ingot::internal)
+  add_executable(own_op own_op/main.cpp own_op/softplus.cpp own_op/softplus_cpu.cpp)
+  target_link_libraries(own_op PRIVATE Ingot::internal)
+  ingot_add_kernels(own_op own_op/softplus.slang)
+endif()
 
 if(INGOT_CUDA)
   find_package(CUDAToolkit 12 QUIET)

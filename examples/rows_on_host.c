@@ -1,5 +1,5 @@
 /* Scores three rows of logits in an ordinary array, and overwrites them with their gradient. */
-#include <ingot/rows_c.h>
+#include <ingot/c/rows.h>
 #include <stdio.h>
 
 int main(void) {

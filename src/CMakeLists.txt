@@ -5,11 +5,12 @@ if(INGOT_CUDA)
   find_package(CUDAToolkit 12 QUIET)
 endif()
 if(INGOT_CUDA AND CUDAToolkit_NVCC_EXECUTABLE AND CUDAToolkit_FOUND)
-  set(INGOT_NVCC ${CUDAToolkit_NVCC_EXECUTABLE})
+  set(INGOT_NVCC ${CUDAToolkit_NVCC_EXECUTABLE} CACHE INTERNAL "")
   find_path(INGOT_CUDNN_HEADERS cudnn.h PATH_SUFFIXES cudnn/include)
   find_path(INGOT_CUDNN_FRONTEND cudnn_frontend.h PATH_SUFFIXES cudnn/include)
   list(FILTER sources EXCLUDE REGEX "/(cuda|nccl|cublas)_absent\\.cpp$")
 else()
+  unset(INGOT_NVCC CACHE)
   message(NOTICE "Building without the CUDA device")
   list(FILTER sources EXCLUDE REGEX "/(cuda_backend|cuda_driver|nccl|cublas)\\.cpp$")
 endif()
@@ -29,8 +30,7 @@ find_path(INGOT_VMA_HEADERS vma/vk_mem_alloc.h REQUIRED)
 
 # Shared, so that what it depends on is no concern of the programs that link it.
 add_library(ingot SHARED ${sources})
-set_target_properties(ingot PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
-                                       VISIBILITY_INLINES_HIDDEN ON)
+set_target_properties(ingot PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR} VISIBILITY_INLINES_HIDDEN ON)
 target_compile_options(ingot PRIVATE -fno-semantic-interposition)
 add_library(Ingot::ingot ALIAS ingot)
 target_compile_features(ingot PUBLIC cxx_std_20)
@@ -53,11 +53,13 @@ target_compile_definitions(
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE|HWY_RVV)")
 
 include(${PROJECT_SOURCE_DIR}/cmake/Kernels.cmake)
-ingot_add_kernels(ingot)
+file(GLOB kernel_sources CONFIGURE_DEPENDS ops/*/*.slang ops/*/*.cu)
+ingot_add_kernels(ingot ${kernel_sources})
 
-# What the program and the tests link, to reach the library's internal headers too.
+# What the program, the tests and outside ops link, to reach the library's internal headers too.
 add_library(ingot_internal INTERFACE)
 target_include_directories(ingot_internal INTERFACE .)
+add_library(Ingot::internal ALIAS ingot_internal)
 target_include_directories(ingot_internal SYSTEM INTERFACE ${INGOT_VULKAN_HEADERS})
 target_link_libraries(ingot_internal INTERFACE ingot fmt::fmt nlohmann_json::nlohmann_json
                                                Threads::Threads)

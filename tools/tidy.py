@@ -24,6 +24,10 @@ def digest_of(path: Path) -> bytes:
     return hashlib.sha256(path.read_bytes()).digest()
 
 
+def is_own(path: Path) -> bool:
+    return path.is_relative_to(ROOT) and ".deps" not in path.parts
+
+
 def inputs_by_object() -> dict[Path, list[Path]]:
     """The project's own files that each object file was compiled from, as Ninja recorded them."""
     listing = subprocess.check_output(["ninja", "-C", BUILD, "-t", "deps"], text=True)
@@ -31,9 +35,7 @@ def inputs_by_object() -> dict[Path, list[Path]]:
     for record in listing.strip().split("\n\n"):
         head, *lines = record.splitlines()
         paths = (Path(os.path.normpath(BUILD / line.strip())) for line in lines)
-        inputs[BUILD / head.split(":")[0]] = sorted(
-            {path for path in paths if path.is_relative_to(ROOT) and ".deps" not in path.parts}
-        )
+        inputs[BUILD / head.split(":")[0]] = sorted(set(filter(is_own, paths)))
     return inputs
 
 
@@ -54,15 +56,18 @@ def check(source: Path, inputs: list[Path]) -> bool:
     return True
 
 
-def is_chosen(source: str) -> bool:
-    return len(sys.argv) == 1 or any(part in source for part in sys.argv[1:])
+def is_chosen(source: Path) -> bool:
+    is_named = len(sys.argv) == 1 or any(part in str(source) for part in sys.argv[1:])
+    return is_named and is_own(source) and not source.is_relative_to(BUILD)
 
 
 def main() -> int:
     PASSED.mkdir(parents=True, exist_ok=True)
     inputs = inputs_by_object()
     # Clang cannot read GCC's precompiled headers, and each source must stand without them.
-    listing = re.sub(r"-include \S+cmake_pch.hxx", "", (BUILD / "compile_commands.json").read_text())
+    listing = re.sub(
+        r"-include \S+cmake_pch.hxx", "", (BUILD / "compile_commands.json").read_text()
+    )
     DATABASE.mkdir(exist_ok=True)
     (DATABASE / "compile_commands.json").write_text(listing)
     commands = json.loads(listing)
@@ -70,7 +75,7 @@ def main() -> int:
         checks = [
             pool.submit(check, Path(command["file"]), inputs[BUILD / command["output"]])
             for command in commands
-            if not Path(command["file"]).is_relative_to(BUILD) and is_chosen(command["file"])
+            if is_chosen(Path(command["file"]))
         ]
     return 0 if all(each.result() for each in checks) else 1
 
