@@ -42,6 +42,7 @@ def models(work):
 def tokenizers(work):
     for style in FAMILIES:
         tokenizer = family_tokenizer(style)
+        (work / style).mkdir()
         folder = save(tokenizer, work / style)
         yield (
             "tokenizer",
