@@ -118,6 +118,7 @@ def test_a_quantized_model_gives_the_logits_of_its_unpacked_copy(
 
 
 @pytest.mark.parametrize("kind", ["q4_k_m", "bf16"])
+@pytest.mark.measures_memory
 def test_memory_stays_close_to_the_files_size(exact: Path, kind: str, tmp_path: Path) -> None:
     def peak_bytes(model: Path) -> int:
         line = command("logits", model, "--ids", "1,2", "--out", os.devnull, "--device", "cpu")
