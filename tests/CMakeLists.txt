@@ -28,8 +28,6 @@ endforeach()
 
 target_link_libraries(test_quantized PRIVATE hwy::hwy)
 target_link_libraries(test_fuzz PRIVATE ingot_server)
-set_source_files_properties(fuzz/found_test.cpp PROPERTIES COMPILE_DEFINITIONS
-                            INGOT_FOUND_INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/found")
 if(INGOT_SANITIZE MATCHES "fuzzer")
   add_executable(fuzz fuzz/entry.cpp fuzz/targets.cpp)
   target_link_libraries(fuzz PRIVATE ingot_server ingot_test_support)
