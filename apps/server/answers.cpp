@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <functional>
 #include <random>
 
 #include "ingot/embed.h"
+#include "text/utf8.h"
 
 namespace ingot::server {
 namespace {
@@ -209,7 +211,7 @@ class Answer {
       lists["top_logprobs"].push_back(top);
       lists["text_offset"].push_back(choice.scored_characters);
       choice.scored_characters +=
-          std::ranges::count_if(spelling(chosen), [](char byte) { return (byte & 0xC0) != 0x80; });
+          std::ranges::count_if(spelling(chosen), std::not_fn(is_continuation));
     }
     return lists;
   }

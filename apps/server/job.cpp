@@ -12,9 +12,7 @@
 namespace ingot::server {
 namespace {
 
-constexpr int max_depth = 64;
-constexpr int max_members = 32768;
-constexpr int max_values = 1 << 20;
+constexpr JsonLimits body_limits{.values = 1 << 20, .keys = 32768};
 constexpr size_t max_inputs = 256;
 constexpr int64_t max_replies_per_prompt = 16;
 constexpr size_t max_stop_strings = 16;
@@ -23,33 +21,10 @@ constexpr int64_t max_likeliest = 20;
 // OpenAI's default for completions. A chat's is whatever the context leaves.
 constexpr int64_t default_completion_tokens = 16;
 
-/// Before parsing, which takes time and memory in proportion to these.
-void check_limits(std::string_view text) {
-  int depth = 0;
-  int members = 0;
-  int values = 0;
-  bool is_quoted = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (c == '"') is_quoted = !is_quoted;
-    if (is_quoted) {
-      i += c == '\\' ? 1 : 0;
-      continue;
-    }
-    if (c == ']' || c == '}') --depth;
-    if ((c == '[' || c == '{') && ++depth > max_depth)
-      fail("the body is nested over {} deep", max_depth);
-    if (c == ':' && ++members > max_members) fail("the body has over {} keys", max_members);
-    if (c == ',' && ++values > max_values) fail("the body has over {} values", max_values);
-  }
-}
-
 class Body {
  public:
-  explicit Body(std::string_view text) : text_(text) {
-    check_limits(text);
-    root_ = JsonValue::parse(text, "the request");
-  }
+  explicit Body(std::string_view text)
+      : text_(text), root_(JsonValue::parse(text, "the request", body_limits)) {}
 
   JsonValue operator[](std::string_view key) const { return root_[key]; }
 

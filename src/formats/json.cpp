@@ -10,13 +10,9 @@
 namespace ingot {
 namespace {
 
-constexpr int max_depth = 64;
-// The largest tokenizers have half as many. Each takes up to 200 bytes once it is parsed.
-constexpr int64_t max_value_count = 1 << 22;
-
-/// A quick pass before the parser, which has no limits of its own.
-void check_limits(std::string_view text, const std::string& source) {
+void check_limits(std::string_view text, const std::string& source, const JsonLimits& limits) {
   int64_t depth = 0;
+  int64_t key_count = 0;
   int64_t value_count = 1;
   bool in_string = false;
   for (size_t i = 0; i < text.size(); ++i) {
@@ -27,10 +23,11 @@ void check_limits(std::string_view text, const std::string& source) {
       continue;
     }
     const bool opens = mark == '{' || mark == '[';
-    if (opens && ++depth > max_depth) fail("{} is nested over {} deep", source, max_depth);
+    if (opens && ++depth > limits.depth) fail("{} is nested over {} deep", source, limits.depth);
     if (mark == '}' || mark == ']') --depth;
-    if ((opens || mark == ',') && ++value_count > max_value_count) {
-      fail("{} has over {} values", source, max_value_count);
+    if (mark == ':' && ++key_count > limits.keys) fail("{} has over {} keys", source, limits.keys);
+    if ((opens || mark == ',') && ++value_count > limits.values) {
+      fail("{} has over {} values", source, limits.values);
     }
   }
 }
@@ -54,8 +51,8 @@ struct JsonValue::Document {
   std::string source;
 };
 
-JsonValue JsonValue::parse(std::string_view text, std::string source) {
-  check_limits(text, source);
+JsonValue JsonValue::parse(std::string_view text, std::string source, const JsonLimits& limits) {
+  check_limits(text, source, limits);
   auto document = std::make_shared<Document>();
   try {
     document->root = nlohmann::json::parse(text);

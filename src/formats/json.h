@@ -12,12 +12,20 @@
 
 namespace ingot {
 
+/// Parsing takes time and memory in proportion to these, and the parser has no limits of its own.
+struct JsonLimits {
+  int64_t depth = 64;
+  /// The largest tokenizers have half as many. Each takes up to 200 bytes once it is parsed.
+  int64_t values = 1 << 22;
+  int64_t keys = INT64_MAX;
+};
+
 /// A place in a JSON document. Reading it as the wrong type is an error that names the file and
 /// the key. A missing member and `null` are both absent, and so is everything beneath them.
 class JsonValue {
  public:
   /// `source` names the text in errors.
-  static JsonValue parse(std::string_view text, std::string source);
+  static JsonValue parse(std::string_view text, std::string source, const JsonLimits& limits = {});
   static JsonValue read(const Path& path);
 
   /// An absent value.

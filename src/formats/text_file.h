@@ -8,8 +8,7 @@
 #include "formats/file.h"
 
 // Text as editors save it. Its plain form is UTF-8 without a byte order mark, with lines that end
-// in
-// "\n" alone. Bytes that are not UTF-16 pass unchecked.
+// in "\n" alone. Bytes that are not UTF-16 pass unchecked.
 
 namespace ingot {
 
