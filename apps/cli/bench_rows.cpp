@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "command.h"
-#include "core/philox.h"
 #include "ingot/graph.h"
 #include "ingot/rows.h"
 #include "output.h"
@@ -37,13 +36,6 @@ struct Pass {
   std::function<void()> run;
 };
 
-Tensor random_ids(const Device& device, int64_t count, int64_t width) {
-  std::vector<int32_t> ids(count);
-  for (uint32_t i = 0; i < ids.size(); ++i)
-    ids[i] = static_cast<int32_t>(philox(0, {i})[0] % width);
-  return Tensor::from_ids(device, {count}, ids);
-}
-
 /// In order, as each backward pass reads what its forward pass wrote.
 std::vector<Pass> passes_for(const Arrays& arrays, int64_t width) {
   const Device& device = arrays.x.device();
@@ -55,7 +47,7 @@ std::vector<Pass> passes_for(const Arrays& arrays, int64_t width) {
   const Tensor dy = matrix(arrays.dy);
   const Tensor y = matrix(arrays.y);
   const Tensor dx = matrix(arrays.dx);
-  const Tensor ids = random_ids(device, count, width);
+  const Tensor ids = Tensor::from_ids(device, {count}, random_ids(count, width));
   const Tensor scores = Tensor::empty(device, {count, 4});
   const Tensor ones = full(device, {count}, 1);
   std::vector<Pass> passes{

@@ -4,7 +4,6 @@
 
 #include "command.h"
 #include "core/error.h"
-#include "core/philox.h"
 #include "models/family.h"
 #include "output.h"
 #include "progress.h"
@@ -15,14 +14,6 @@ namespace ingot::cli {
 namespace {
 
 constexpr double timed_seconds = 2;
-
-TextData random_data(int64_t count, int64_t vocabulary_size) {
-  std::vector<int32_t> ids(count);
-  for (uint32_t index = 0; index < ids.size(); ++index) {
-    ids[index] = static_cast<int32_t>(philox(0, {index, 0, 0, 0})[0] % vocabulary_size);
-  }
-  return {"random data", std::move(ids)};
-}
 
 /// Of the matrix products, forward and backward, of which a frozen weight has one fewer. Attention
 /// counts only what the causal mask keeps.
@@ -114,8 +105,8 @@ class BenchTrain final : public Command {
                const KernelObserver& observer) const {
     const StepOptions& options = recipe_.training.step;
     TrainingStep step(model, options);
-    const TextData data =
-        random_data((1 << 20) + 2 * options.context, model.config().vocabulary_size);
+    const TextData data(
+        "random data", random_ids((1 << 20) + 2 * options.context, model.config().vocabulary_size));
     int64_t steps_done = 0;
     // As in training, a step includes gathering and uploading its batch.
     const auto queue_step = [&] {

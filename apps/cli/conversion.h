@@ -5,7 +5,6 @@
 
 namespace ingot::cli {
 
-/// --type.
 Flag type_flag(std::optional<TypeMix>& target, std::string help);
 
 /// As `open_source`, but a config alone may be a file of any name.

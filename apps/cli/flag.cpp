@@ -4,6 +4,7 @@
 
 #include <charconv>
 #include <optional>
+#include <sstream>
 
 namespace ingot::cli {
 namespace {
@@ -50,6 +51,13 @@ double parse_number(const std::string& name, const std::string& value, double le
                most == unbounded ? fmt::format("a number of at least {}", least)
                                  : fmt::format("a number from {} to {}", least, most),
                value);
+}
+
+std::vector<std::string> split_at_commas(const std::string& value) {
+  std::vector<std::string> fields;
+  std::istringstream list(value + ",");
+  for (std::string field; std::getline(list >> std::ws, field, ',');) fields.push_back(field);
+  return fields;
 }
 
 Flag seed_flag(uint64_t& target, std::string help) {

@@ -46,6 +46,9 @@ constexpr int64_t max_count = std::numeric_limits<int32_t>::max();
 int64_t parse_count(const std::string& name, const std::string& value, int64_t least);
 double parse_number(const std::string& name, const std::string& value, double least, double most);
 
+/// The fields of a list, without the spaces after its commas.
+std::vector<std::string> split_at_commas(const std::string& value);
+
 /// A whole number from `least` to `max_count`.
 template <typename Target>
 Flag count_flag(const std::string& name, Target& target, int64_t least, std::string help) {

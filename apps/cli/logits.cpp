@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include <sstream>
+#include <algorithm>
 
 #include "command.h"
 #include "core/error.h"
@@ -14,8 +14,7 @@ namespace {
 
 std::vector<int32_t> parse_ids(const std::string& text) {
   std::vector<int32_t> ids;
-  std::istringstream fields(text + ",");
-  for (std::string field; std::getline(fields >> std::ws, field, ',');) {
+  for (const std::string& field : split_at_commas(text)) {
     ids.push_back(static_cast<int32_t>(parse_count("each of --ids", field, 0)));
   }
   return ids;

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <sstream>
+#include <algorithm>
 
 namespace ingot::cli {
 
@@ -60,10 +60,7 @@ Flag vocabulary_flag(int64_t& target) {
 
 Flag patterns_flag(std::string name, std::vector<std::string>& target, std::string help) {
   return {std::move(name), "PATTERN,...", std::move(help), [&target](const std::string& value) {
-            std::istringstream fields(value + ",");
-            for (std::string field; std::getline(fields >> std::ws, field, ',');) {
-              target.push_back(field);
-            }
+            std::ranges::copy(split_at_commas(value), back_inserter(target));
           }};
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/philox.h"
 #include "core/stopwatch.h"
 #include "ingot/graph.h"
 #include "ingot/ops.h"
@@ -49,6 +50,13 @@ Timing time_work(const Device& device, const std::function<void()>& queue_work, 
   std::ranges::sort(times);
   const double median = (times[times.size() / 2] + times[(times.size() - 1) / 2]) / 2;
   return {median, times.front(), times.back(), call_count};
+}
+
+std::vector<int32_t> random_ids(int64_t count, int64_t limit) {
+  std::vector<int32_t> ids(count);
+  for (uint32_t i = 0; i < ids.size(); ++i)
+    ids[i] = static_cast<int32_t>(philox(0, {i})[0] % limit);
+  return ids;
 }
 
 double copy_rate(const Device& device, int64_t count) {

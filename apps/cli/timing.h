@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <vector>
 
 #include "ingot/device.h"
 
@@ -19,6 +20,9 @@ struct Timing {
 /// observer of the device sees only one more call, at the end.
 Timing time_work(const Device& device, const std::function<void()>& queue_work, double seconds,
                  int64_t call_count = 0);
+
+/// The same ones each time, each below `limit`.
+std::vector<int32_t> random_ids(int64_t count, int64_t limit);
 
 /// Bytes read plus bytes written, each second, by a copy of `count` floats.
 double copy_rate(const Device& device, int64_t count);

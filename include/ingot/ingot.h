@@ -36,6 +36,7 @@
 #include "ingot/sequence.h"
 #include "ingot/shape.h"
 #include "ingot/tensor.h"
+#include "ingot/text_model.h"
 #include "ingot/tokenizer.h"
 #include "ingot/tokens.h"
 #include "ingot/tool_calls.h"

@@ -92,7 +92,7 @@ class Model : public Module {
 struct LoadOptions {
   DType dtype = DType::f32;  ///< Of the activations.
   /// Keeps every parameter in f32, with a gradient. Otherwise matrices are held in `dtype`,
-  /// but quantized ones stay so, and 16-bit ones stay so on the CPU.
+  /// but quantized ones stay so, as do 16-bit ones beside f32 where the device can store them.
   bool trainable = true;
   /// Parameters that are held as if the model were not trainable. A pattern matches whole parts of
   /// transformers' name for one, such as "embed_tokens" or "layers.[0-3].mlp", with a shell's

@@ -4,69 +4,47 @@
 #include <mutex>
 
 #include "bindings.h"
-#include "ingot/adapter.h"
-#include "ingot/engine.h"
-#include "ingot/error.h"
+#include "ingot/text_model.h"
 
 namespace ingot::python {
 namespace {
 
 using Path = std::filesystem::path;
 
-class LoadedModel {
+/// Python's threads take turns at it.
+class LoadedModel : public TextModel {
  public:
-  LoadedModel(const ModelSource& source, const Model& model)
-      : model_(model),
-        tokenizer_(Tokenizer::load(source)),
-        chat_template_(ChatTemplate::find(source)),
-        engine_(model, tokenizer_) {}
-
-  const Model& model() const { return model_; }
-  const Tokenizer& tokenizer() const { return tokenizer_; }
+  using TextModel::TextModel;
 
   /// `prompt` is a text, or a list of messages.
   std::string generate(const nb::object& prompt, GenerateOptions options,
                        const nb::object& on_text) {
-    std::vector<int32_t> ids;
-    if (nb::isinstance<nb::str>(prompt)) {
-      ids = encode_prompt(model_.config(), tokenizer_, nb::cast<std::string>(prompt));
-    } else {
-      if (!chat_template_) throw Error("the model has no chat template");
-      const auto messages =
-          nb::cast<std::string>(nb::module_::import_("json").attr("dumps")(prompt));
-      ids = tokenizer_.encode(chat_template_->render_json(messages), {.add_special_tokens = false});
-      options = for_chat(*chat_template_, tokenizer_, options);
-    }
+    const bool is_chat = !nb::isinstance<nb::str>(prompt);
+    const auto input = nb::cast<std::string>(
+        is_chat ? nb::module_::import_("json").attr("dumps")(prompt) : prompt);
 
     Callbacks callbacks;
     options.is_cancelled = [&] { return callbacks.should_stop(); };
     if (!on_text.is_none()) {
       options.on_text = [&](std::string_view text) { callbacks.run([&] { on_text(text); }); };
     }
-    const Generation reply = [&] {
+    const Generation result = [&] {
       const nb::gil_scoped_release unlocked;
       const std::scoped_lock turn(mutex_);
-      return engine_.generate(ids, options);
+      return is_chat ? reply_to_json(input, options) : complete(input, options);
     }();
     callbacks.rethrow();
-    return reply.text;
+    return result.text;
   }
 
  private:
-  Model model_;
-  Tokenizer tokenizer_;
-  std::optional<ChatTemplate> chat_template_;
-  Engine engine_;
   std::mutex mutex_;
 };
 
 LoadedModel* load(const Path& name, const std::string& device_name,
                   const std::optional<std::string>& dtype, const std::optional<Path>& adapter) {
-  const ModelSource source = name;
   const Device device = Device::open(device_name);
-  const Model base =
-      load_model(source, device, {.dtype = dtype_for(device, dtype), .trainable = false});
-  return new LoadedModel(source, adapter ? load_adapter(base, *adapter) : base);
+  return new LoadedModel(name, device, {.dtype = dtype_for(device, dtype), .adapter = adapter});
 }
 
 std::string generate_text(LoadedModel& self, const nb::object& prompt, int64_t max_tokens,

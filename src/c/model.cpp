@@ -3,22 +3,12 @@
 #include <array>
 
 #include "c/calls.h"
-#include "ingot/adapter.h"
-#include "ingot/engine.h"
+#include "ingot/text_model.h"
 
 using namespace ingot;
 
-struct ingot_model {  // NOLINT(readability-identifier-naming): C's name.
-  ingot_model(const ModelSource& source, const Model& model)
-      : config(model.config()),
-        tokenizer(Tokenizer::load(source)),
-        chat_template(ChatTemplate::find(source)),
-        engine(model, tokenizer) {}
-
-  ModelConfig config;
-  Tokenizer tokenizer;
-  std::optional<ChatTemplate> chat_template;
-  Engine engine;
+struct ingot_model : TextModel {  // NOLINT(readability-identifier-naming): C's name.
+  using TextModel::TextModel;
 };
 
 namespace {
@@ -37,13 +27,6 @@ GenerateOptions options_of(const ingot_generate_options& given) {
   return options;
 }
 
-Generation reply_to(ingot_model& model, const char* message, const GenerateOptions& options) {
-  if (!model.chat_template) fail("the model has no chat template");
-  const std::string prompt = model.chat_template->render(std::array{Message{"user", message}});
-  return model.engine.generate(model.tokenizer.encode(prompt, {.add_special_tokens = false}),
-                               for_chat(*model.chat_template, model.tokenizer, options));
-}
-
 }  // namespace
 
 int ingot_model_load(ingot_device* device, const char* name, const char* adapter,
@@ -51,10 +34,9 @@ int ingot_model_load(ingot_device* device, const char* name, const char* adapter
   return guarded([&] {
     require(model, "the place for the model");
     const Device& on = require(device, "the device").device;
-    const ModelSource source = &require(name, "the name");
-    const Model base =
-        load_model(source, on, {.dtype = on.info().fastest_dtype(), .trainable = false});
-    *model = new ingot_model(source, adapter != nullptr ? load_adapter(base, adapter) : base);
+    TextModelOptions options;
+    if (adapter != nullptr) options.adapter = adapter;
+    *model = new ingot_model(&require(name, "the name"), on, options);
   });
 }
 
@@ -76,9 +58,9 @@ int ingot_generate(ingot_model* model, const char* prompt, const ingot_generate_
     };
     settings.is_cancelled = [is_ended] { return *is_ended; };
     if (given.as_chat != 0) {
-      reply_to(*model, prompt, settings);
+      model->reply(std::array{Message{"user", prompt}}, settings);
     } else {
-      model->engine.generate(encode_prompt(model->config, model->tokenizer, prompt), settings);
+      model->complete(prompt, settings);
     }
   });
 }

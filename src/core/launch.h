@@ -29,6 +29,12 @@ struct Binding {
   Buffer& buffer() const;
 };
 
+inline bool overlap(const Binding& first, const Binding& second) {
+  return first.block == second.block &&
+         first.offset_bytes < second.offset_bytes + second.size_bytes &&
+         second.offset_bytes < first.offset_bytes + first.size_bytes;
+}
+
 struct Argument {
   enum class Kind : uint8_t { value, input, output };
 

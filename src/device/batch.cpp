@@ -9,11 +9,6 @@ namespace {
 // a second on an integrated GPU.
 constexpr size_t max_bound_bytes = size_t{1} << 30;
 
-bool overlap(const Binding& a, const Binding& b) {
-  return a.block == b.block && a.offset_bytes < b.offset_bytes + b.size_bytes &&
-         b.offset_bytes < a.offset_bytes + a.size_bytes;
-}
-
 }  // namespace
 
 bool Batch::depends(const Launch& launch) const {

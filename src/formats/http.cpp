@@ -4,12 +4,12 @@
 #include <fmt/format.h>
 
 #include <array>
-#include <cctype>
 #include <cstdlib>
 #include <exception>
 
 #include "core/error.h"
 #include "core/shared_library.h"
+#include "formats/ascii.h"
 
 namespace ingot {
 namespace {
@@ -38,8 +38,7 @@ size_t receive_header(char* data, size_t /*unit*/, size_t size, void* context) {
     // A proxy's own answer may come first, so each status line starts afresh.
     response = {.status = std::strtol(line.c_str() + line.find(' ') + 1, nullptr, 10)};
   } else if (const size_t colon = line.find(':'); colon != std::string::npos) {
-    std::string name = line.substr(0, colon);
-    for (char& letter : name) letter = static_cast<char>(std::tolower(letter & 0xFF));
+    const std::string name = lower_case(line.substr(0, colon));
     response.headers[name] = trim(std::string_view(line).substr(colon + 1));
   }
   return size;

@@ -1,9 +1,7 @@
 #include "formats/impostor.h"
 
-#include <algorithm>
-#include <cctype>
-
 #include "core/error.h"
+#include "formats/ascii.h"
 
 namespace ingot {
 namespace {
@@ -11,7 +9,6 @@ namespace {
 constexpr size_t examined_bytes = 512;
 
 bool is_web_page(std::string start) {
-  for (char& letter : start) letter = static_cast<char>(std::tolower(letter & 0xFF));
   start.erase(0, start.find_first_not_of(" \t\r\n\xEF\xBB\xBF"));
   return start.starts_with("<!doctype html") || start.starts_with("<html") ||
          start.starts_with("<?xml");
@@ -37,7 +34,7 @@ void reject_impostor(std::string_view bytes, const std::string& name) {
   if (start.starts_with("version https://git-lfs")) {
     fail("{} is a Git LFS pointer, not the file itself. Run `git lfs pull` in its folder.", name);
   }
-  if (is_web_page(start)) {
+  if (is_web_page(lower_case(start))) {
     fail("{} is a web page, such as a server's error or its login form. Download the file again.",
          name);
   }

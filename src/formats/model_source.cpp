@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "core/error.h"
+#include "formats/ascii.h"
 #include "formats/file.h"
 #include "formats/gguf_layout.h"
 #include "formats/hub.h"
@@ -18,11 +19,6 @@ namespace {
 std::string environment(const char* name, const std::string& fallback = {}) {
   const char* value = std::getenv(name);
   return value != nullptr && *value != '\0' ? value : fallback;
-}
-
-std::string lower_case(std::string text) {
-  for (char& letter : text) letter = static_cast<char>(std::tolower(letter & 0xFF));
-  return text;
 }
 
 bool is_switched_on(const std::string& setting) {

@@ -32,10 +32,6 @@ std::vector<Tensor> joined(std::vector<Tensor> matrices, const std::vector<Tenso
   return matrices;
 }
 
-Tensor entry(const Tensor& control, optimize::Control index) {
-  return slice(control, 0, index, index + 1);
-}
-
 /// For a matrix whose singular values are at most 1. The Gram matrix is of the shorter side.
 Tensor orthogonalize(Tensor x, int iterations) {
   const bool is_tall = x.size(0) > x.size(1);
@@ -89,7 +85,7 @@ void Muon::update_matrix(const Tensor& weights, const Tensor& gradient,
   optimize::sgd_update(control(), unused_weights, gradient, velocities,
                        {.momentum = options_.momentum});
 
-  const Tensor factor = entry(control(), optimize::gradient_factor);
+  const Tensor factor = control_entry(control(), optimize::gradient_factor);
   const Tensor ahead = gradient * factor + options_.momentum * velocities;
   const Tensor direction =
       orthogonalize(cast(normalize(ahead), options_.dtype), options_.iterations);
@@ -102,7 +98,7 @@ void Muon::update_matrix(const Tensor& weights, const Tensor& gradient,
 /// Divides by the Frobenius norm, which bounds the singular values.
 Tensor Muon::normalize(const Tensor& matrix) const {
   optimize::prepare_step(measurements_, {matrix}, {});
-  return matrix / (entry(measurements_, optimize::gradient_norm) + norm_epsilon);
+  return matrix / (control_entry(measurements_, optimize::gradient_norm) + norm_epsilon);
 }
 
 std::vector<NamedTensor> Muon::state() const {

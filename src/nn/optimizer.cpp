@@ -33,10 +33,6 @@ std::vector<Tensor> check_parameters(std::vector<Tensor> parameters) {
   return parameters;
 }
 
-Tensor entry(const Tensor& control, optimize::Control index) {
-  return reshape(slice(control, 0, index, index + 1), {});
-}
-
 void append_named(std::vector<NamedTensor>& state, const char* prefix,
                   const std::vector<Tensor>& tensors) {
   for (size_t i = 0; i < tensors.size(); ++i) {
@@ -59,14 +55,14 @@ Optimizer::Optimizer(std::vector<Tensor> parameters, const Settings& settings)
 }
 
 void Optimizer::set_learning_rate(float learning_rate) const {
-  entry(control_, optimize::learning_rate).write_floats({&learning_rate, 1});
+  control_entry(control_, optimize::learning_rate).write_floats({&learning_rate, 1});
 }
 
 Tensor Optimizer::scale_loss(const Tensor& loss) const {
-  return settings_.loss_scaling ? loss * entry(control_, optimize::loss_scale) : loss;
+  return settings_.loss_scaling ? loss * control_entry(control_, optimize::loss_scale) : loss;
 }
 
-Tensor Optimizer::gradient_norm() const { return entry(control_, optimize::gradient_norm); }
+Tensor Optimizer::gradient_norm() const { return control_entry(control_, optimize::gradient_norm); }
 
 void Optimizer::step() {
   const NoGrad no_grad;

@@ -6,6 +6,7 @@
 #include "core/error.h"
 #include "ingot/autograd.h"
 #include "ingot/ops.h"
+#include "train/check_batch.h"
 
 namespace ingot {
 
@@ -51,12 +52,9 @@ Evaluation Evaluator::operator()(const ScoredRows& rows, int64_t max_tokens) con
     for (int64_t row = first; row < std::min(first + row_count, taken_count); ++row) {
       rows.append(row * rows.count / taken_count, batch);
     }
-    model_.check_ids(batch.inputs);
-    for (const int32_t& target : batch.targets) {
-      if (target == ignored_target) continue;
-      model_.check_ids({&target, 1});
-      ++tokens;
-    }
+    check_batch(model_, batch);
+    tokens += static_cast<double>(std::ssize(batch.targets) -
+                                  std::ranges::count(batch.targets, ignored_target));
     batch.inputs.resize(row_count * context, 0);
     batch.targets.resize(row_count * context, ignored_target);
     if (batch.positions.empty() == positions_.defined()) {

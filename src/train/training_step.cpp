@@ -6,6 +6,7 @@
 #include "core/error.h"
 #include "ingot/muon.h"
 #include "ingot/ops.h"
+#include "train/check_batch.h"
 #include "train/memory_hint.h"
 #include "train/parallel/sum_gradients.h"
 
@@ -157,10 +158,7 @@ void TrainingStep::run(const Batch& batch, float learning_rate) {
     fail("the batch has {} positions, and the step is {}packed", batch.positions.size(),
          options_.packed ? "" : "not ");
   }
-  model_.check_ids(batch.inputs);
-  for (const int32_t& target : batch.targets) {
-    if (target != ignored_target) model_.check_ids({&target, 1});
-  }
+  check_batch(model_, batch);
 
   inputs_.write_ids(batch.inputs);
   targets_.write_ids(batch.targets);

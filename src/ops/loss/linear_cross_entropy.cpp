@@ -24,9 +24,8 @@ constexpr float f16_gradient_scale = 256;
 /// which are never scored and then serve as gradients.
 View padded_weight(const Tensor& weight, DType dtype) {
   const int64_t count = weight.size(0);
-  // The CPU widens 16-bit operands as it reads them.
-  const bool is_widened = weight.device().info().is_host && dtype == DType::f32;
-  if (is_quantized(weight.dtype()) || is_widened) return as_rows(weight);
+  if (is_quantized(weight.dtype()) || widens_operands(weight.device(), dtype))
+    return as_rows(weight);
   if (size_of(dtype) != 2) return as_rows(cast(weight.detach(), dtype));
   const int64_t padded_count = divide_up(count, vocabulary_multiple) * vocabulary_multiple;
   if (padded_count == count) return as_rows(cast(weight.detach(), dtype));
@@ -35,8 +34,6 @@ View padded_weight(const Tensor& weight, DType dtype) {
   copy_into(slice(padded, 0, count, padded_count), zeros(weight.device(), {}, dtype));
   return padded.view();
 }
-
-View one_batch(const View& matrix) { return matrix.reshape({1, matrix.shape[0], matrix.shape[1]}); }
 
 /// Equal chunks, of whole tiles where there is room.
 int64_t chunk_rows(const View& weight, DType dtype, int64_t row_count, size_t chunk_bytes) {

@@ -17,7 +17,6 @@ namespace {
 
 constexpr const char* op = "frozen_linear";
 
-View one_batch(const View& matrix) { return matrix.reshape({1, matrix.shape[0], matrix.shape[1]}); }
 View flipped(const View& matrix) { return matrix.transpose(0, 1); }
 View rows_of(const Tensor& x) { return try_rows(with_even_rows(x).view()).value(); }
 
@@ -81,8 +80,7 @@ Adapter apply_first_half(const LowRank& change, const View& x) {
 }
 
 View readable(const Tensor& weight, DType dtype) {
-  // The CPU widens 16-bit operands as it reads them.
-  const bool is_widened = weight.device().info().is_host && dtype == DType::f32;
+  const bool is_widened = widens_operands(weight.device(), dtype);
   return as_rows(is_quantized(weight.dtype()) || is_widened ? weight : cast(weight, dtype));
 }
 

@@ -74,8 +74,7 @@ struct Target {
 Tensor multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& bias,
                          const View& gelu = {}) {
   const Tensor left = a.detach();
-  // The CPU widens 16-bit operands as it reads them.
-  const DType dtype = a.device().info().is_host && a.dtype() == DType::f32 ? b.dtype() : a.dtype();
+  const DType dtype = widens_operands(a.device(), a.dtype()) ? b.dtype() : a.dtype();
   const Tensor right =
       is_transposed(b) ? transpose(cast(transpose(b.detach()), dtype)) : cast(b.detach(), dtype);
   Tensor c = product(left, right, bias, a.dtype(), gelu);

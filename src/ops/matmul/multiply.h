@@ -24,6 +24,15 @@ struct Multiplication {
 /// Whether an operand is contiguous along k.
 inline bool is_deep(const View& operand) { return operand.strides[2] == 1; }
 
+inline View one_batch(const View& matrix) {
+  return matrix.broadcast({1, matrix.shape[0], matrix.shape[1]});
+}
+
+/// Whether `b` may stay in 16 bits beside an `a` of this type: the CPU widens it as it reads it.
+inline bool widens_operands(const Device& device, DType dtype) {
+  return device.info().is_host && dtype == DType::f32;
+}
+
 /// For operands whose lines start on whole packs.
 Launch plan_cooperative(const Multiplication& work, int tile);
 

@@ -62,6 +62,10 @@ void update_alone(const Tensor& control, const TableEntry& entry, const AdamWOpt
 
 }  // namespace
 
+Tensor control_entry(const Tensor& control, Control index) {
+  return Tensor(control.view().select(0, index));
+}
+
 void prepare_step(const Tensor& control, const std::vector<Tensor>& gradients,
                   const Optimizer::Settings& settings) {
   const Device& device = control.device();

@@ -20,6 +20,9 @@ enum Control : uint8_t {
   control_size,
 };
 
+/// A view of one of them, as a scalar.
+Tensor control_entry(const Tensor& control, Control index);
+
 /// Measures the gradients, and sets the factor that unscales and clips them.
 void prepare_step(const Tensor& control, const std::vector<Tensor>& gradients,
                   const Optimizer::Settings& settings);

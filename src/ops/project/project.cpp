@@ -106,13 +106,10 @@ void launch_product(const View& x, const Matrix& matrix, const View& y, bool acc
   if (is_quantized(matrix.weight.dtype)) {
     return multiply_quantized(x, matrix.weight, y, accumulates, matrix.bias);
   }
-  // The CPU widens 16-bit weights as it reads them.
-  const bool is_as_stored = x.device.info().is_host && x.dtype == DType::f32;
-  const View weight = is_as_stored ? matrix.weight : cast(Tensor(matrix.weight), x.dtype).view();
-  const auto batch = [](const View& view) {
-    return view.broadcast({1, view.shape[0], view.shape[1]});
-  };
-  multiply({batch(x), batch(weight), matrix.bias, batch(y), accumulates});
+  const View weight = widens_operands(x.device, x.dtype)
+                          ? matrix.weight
+                          : cast(Tensor(matrix.weight), x.dtype).view();
+  multiply({one_batch(x), one_batch(weight), matrix.bias, one_batch(y), accumulates});
 }
 
 /// Moves each run of tensors that can share a buffer into one.

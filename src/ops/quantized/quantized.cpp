@@ -21,10 +21,6 @@ constexpr size_t host_chunk_bytes = size_t{4} << 20;
 // Whole tiles of every matrix kernel.
 constexpr int64_t chunk_row_multiple = 128;
 
-View one_batch(const View& matrix) {
-  return matrix.broadcast({1, matrix.shape[0], matrix.shape[1]});
-}
-
 /// Equal chunks, so that the last is no sliver.
 int64_t chunk_rows(const View& weight, DType dtype) {
   const DeviceInfo& info = weight.device.info();

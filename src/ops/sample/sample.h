@@ -29,8 +29,7 @@ constexpr int64_t draw_words = sizeof(Draw) / sizeof(uint32_t);
 /// All i32.
 struct SamplingTensors {
   Tensor draws;  ///< `[rows, draw_words]`.
-  /// `[sequences, vocabulary]`: 1 for a token of the prompt, plus 2 for each time that it was
-  /// drawn.
+  /// `[sequences, vocabulary]`: 1 for a token of the prompt, plus 2 for each draw of it.
   Tensor counts;
   Tensor masks;   ///< `[sequences, words]`, with a bit set for each token that is allowed.
   Tensor tokens;  ///< `[rows]`: the results, or -1 where the logits are not finite or all masked.

@@ -51,4 +51,3 @@ Pack operator *(Pack a, float b) { return a * Pack(b); }
 
 Pack exp(Pack x) { return Pack(exp(x.low()), exp(x.high())); }
 Pack exp2(Pack x) { return Pack(exp2(x.low()), exp2(x.high())); }
-Pack sqrt(Pack x) { return Pack(sqrt(x.low()), sqrt(x.high())); }

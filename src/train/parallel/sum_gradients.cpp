@@ -12,12 +12,6 @@
 namespace ingot {
 namespace {
 
-bool overlap(const Binding& first, const Binding& second) {
-  return first.block == second.block &&
-         first.offset_bytes < second.offset_bytes + second.size_bytes &&
-         second.offset_bytes < first.offset_bytes + first.size_bytes;
-}
-
 /// The gradients, each made contiguous and its parameter's own, as an op may give one tensor to
 /// several inputs and a sum in place must not count it twice.
 std::vector<Binding> separate_gradients(const std::vector<Tensor>& parameters) {

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "ingot/engine.h"
+
+namespace ingot {
+
+struct TextModelOptions {
+  std::optional<DType> dtype;  ///< By default the device's fastest.
+  std::optional<std::filesystem::path> adapter;
+};
+
+/// A model with its tokenizer, its chat template and an Engine: text in, text out. The cache
+/// carries over from one call to the next. One thread uses it at a time.
+class TextModel {
+ public:
+  TextModel(const ModelSource& source, const Device& device, const TextModelOptions& options = {});
+
+  /// Continues `prompt`.
+  Generation complete(std::string_view prompt, const GenerateOptions& options = {});
+
+  /// The assistant's next turn. A model without a chat template throws.
+  Generation reply(std::span<const Message> messages, const GenerateOptions& options = {});
+  /// The same, to what `ChatTemplate::render_json` takes.
+  Generation reply_to_json(std::string_view messages, const GenerateOptions& options = {});
+
+  const Model& model() const { return model_; }
+  const Tokenizer& tokenizer() const { return tokenizer_; }
+
+ private:
+  const ChatTemplate& chat_template() const;
+  Generation reply_to_rendered(std::string_view chat, const GenerateOptions& options);
+
+  Model model_;
+  Tokenizer tokenizer_;
+  std::optional<ChatTemplate> chat_template_;
+  Engine engine_;
+};
+
+}  // namespace ingot
