@@ -4,6 +4,7 @@ PyTorch runs twice, with two attention kernels. How far those part is the noise 
 """
 
 import argparse
+import json
 import subprocess
 import tempfile
 from pathlib import Path
@@ -61,6 +62,7 @@ def main() -> None:
     parser.add_argument("text", type=Path)
     parser.add_argument("--devices", default="cuda,vulkan", help="Ingot's, separated by commas")
     parser.add_argument("--steps", type=int, default=200)
+    parser.add_argument("--json", type=Path, help="a file for every step's loss")
     options = parser.parse_args()
 
     torch.manual_seed(0)
@@ -76,6 +78,8 @@ def main() -> None:
         for device in options.devices.split(","):
             curves[f"Ingot, {device}"] = ingot_losses(folder, device)
 
+    if options.json:
+        options.json.write_text(json.dumps({key: it.tolist() for key, it in curves.items()}))
     first = next(iter(curves.values()))
     shown = sorted({1, options.steps // 4, options.steps // 2, options.steps} - {0})
     print_table(
