@@ -145,6 +145,14 @@ def test_a_download_shows_progress_and_can_be_cancelled(ingot: Page, hub: Hub) -
     assert ingot.inner_text("#model-name") == "someone/small"
 
 
+def test_a_text_from_windows_is_read_as_the_program_reads_it(ingot: Page) -> None:
+    drop(ingot, "notes.txt", ("é!\r\n" * 400).encode("utf-16"))
+    ingot.get_by_label("Size").select_option("toy")
+    ingot.get_by_label("Steps", exact=True).fill("1")
+    press(ingot, "Train")
+    expect(ingot.locator("#model-facts div").last).to_have_text("Vocabulary3")
+
+
 def test_a_file_that_is_not_text_is_refused(ingot: Page) -> None:
     drop(ingot, "photo.jpg", b"\xff\xd8\xff" + (ROOT / "LICENSE").read_bytes()[:500])
     ingot.get_by_role("button", name="Train").click()

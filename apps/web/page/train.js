@@ -73,13 +73,18 @@ function onFileChosen(choose) {
   });
 }
 
-/** @param {File} file */
+/**
+ * As the program reads one: UTF-8, or UTF-16 with a byte order mark, and CRLF as LF.
+ * @param {File} file
+ */
 async function readText(file) {
-  const bytes = await file.arrayBuffer();
+  const bytes = new Uint8Array(await file.arrayBuffer());
+  const mark = (bytes[0] << 8) | bytes[1];
+  const encoding = mark === 0xfffe ? "utf-16le" : mark === 0xfeff ? "utf-16be" : "utf-8";
   try {
-    return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
+    return new TextDecoder(encoding, { fatal: true }).decode(bytes).replaceAll("\r\n", "\n");
   } catch (cause) {
-    throw new Error(`${file.name} is not text in UTF-8.`, { cause });
+    throw new Error(`${file.name} is not text in ${encoding.toUpperCase()}.`, { cause });
   }
 }
 

@@ -2,7 +2,7 @@
 
 namespace ingot::web {
 
-TextModel load(const Device& device, const Call& call) {
+Subject load(const Device& device, const Call& call) {
   const DType dtype = parse_dtype(call["dtype"].text_or("f32"));
   const ModelSource source = call.source();
   // The small files go first, so that an unusable model is refused before its weights are fetched.
@@ -14,7 +14,7 @@ TextModel load(const Device& device, const Call& call) {
   return {std::move(model), std::move(tokenizer)};
 }
 
-Value save(const TextModel& subject, const Call& /*call*/) {
+Value save(const Subject& subject, const Call& /*call*/) {
   save_model(subject.model, ".");
   subject.tokenizer.save(".");
   return Value::undefined();

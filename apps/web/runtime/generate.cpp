@@ -4,7 +4,7 @@
 
 namespace ingot::web {
 
-Value generate(const TextModel& subject, const Call& call) {
+Value generate(const Subject& subject, const Call& call) {
   GenerateOptions options{.context_shift = true};
   call.read("maxTokens", options.max_tokens, 0);
   call.read("temperature", options.sampling.temperature);

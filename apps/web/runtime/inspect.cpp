@@ -11,7 +11,7 @@
 namespace ingot::web {
 namespace {
 
-std::vector<int32_t> encode(const TextModel& subject, const Call& call) {
+std::vector<int32_t> encode(const Subject& subject, const Call& call) {
   std::vector<int32_t> ids = subject.tokenizer.encode(call["text"].text());
   if (ids.empty()) fail("{}: the text is empty", call.method());
   subject.model.check_ids(ids);
@@ -19,7 +19,7 @@ std::vector<int32_t> encode(const TextModel& subject, const Call& call) {
 }
 
 /// As many of the first tokens as the option `maxTokens` and the model's context allow.
-std::vector<int32_t> encode_start(const TextModel& subject, const Call& call) {
+std::vector<int32_t> encode_start(const Subject& subject, const Call& call) {
   std::vector<int32_t> ids = encode(subject, call);
   int64_t count = std::ssize(ids);
   call.read("maxTokens", count, 1);
@@ -39,7 +39,7 @@ Tensor as_row(const Model& model, std::span<const int32_t> ids) {
 
 }  // namespace
 
-Value surprise(const TextModel& subject, const Call& call) {
+Value surprise(const Subject& subject, const Call& call) {
   const NoGrad no_grad;
   const Model& model = subject.model;
   const std::vector<int32_t> all_ids = encode(subject, call);
@@ -61,7 +61,7 @@ Value surprise(const TextModel& subject, const Call& call) {
   return object({{"tokens", token_texts(subject.tokenizer, ids)}, {"nats", float_array(nats)}});
 }
 
-Value attention(const TextModel& subject, const Call& call) {
+Value attention(const Subject& subject, const Call& call) {
   const NoGrad no_grad;
   const std::vector<int32_t> ids = encode_start(subject, call);
   int64_t layer = 0;
@@ -77,7 +77,7 @@ Value attention(const TextModel& subject, const Call& call) {
   return object({{"tokens", token_texts(subject.tokenizer, ids)}, {"heads", heads}});
 }
 
-Value layer_states(const TextModel& subject, const Call& call) {
+Value layer_states(const Subject& subject, const Call& call) {
   const NoGrad no_grad;
   const std::vector<int32_t> ids = encode_start(subject, call);
   const Value states = array(subject.model.layer_states(as_row(subject.model, ids)),

@@ -8,19 +8,20 @@
 
 namespace ingot::web {
 
-struct TextModel {
+/// What a call is about.
+struct Subject {
   Model model;
   Tokenizer tokenizer;
 };
 
-TextModel load(const Device& device, const Call& call);
-TextModel train(const Device& device, const Call& call);
+Subject load(const Device& device, const Call& call);
+Subject train(const Device& device, const Call& call);
 
-Value generate(const TextModel& subject, const Call& call);
-Value surprise(const TextModel& subject, const Call& call);
-Value attention(const TextModel& subject, const Call& call);
-Value layer_states(const TextModel& subject, const Call& call);
+Value generate(const Subject& subject, const Call& call);
+Value surprise(const Subject& subject, const Call& call);
+Value attention(const Subject& subject, const Call& call);
+Value layer_states(const Subject& subject, const Call& call);
 /// Writes into the current folder, where the worker collects the files.
-Value save(const TextModel& subject, const Call& call);
+Value save(const Subject& subject, const Call& call);
 
 }  // namespace ingot::web

@@ -43,7 +43,7 @@ class Session {
                    {"maxBufferBytes", info.max_buffer_bytes}});
   }
 
-  Value keep(TextModel subject) {
+  Value keep(Subject subject) {
     const Model& model = models_.emplace(++last_number_, std::move(subject)).first->second.model;
     const ModelConfig& config = model.config();
     return object({{"number", last_number_},
@@ -56,7 +56,7 @@ class Session {
   }
 
   std::optional<Device> device_;
-  std::map<int64_t, TextModel> models_;
+  std::map<int64_t, Subject> models_;
   int64_t last_number_ = 0;
 };
 

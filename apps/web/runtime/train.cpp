@@ -38,7 +38,7 @@ void read_options(const Call& call, TrainOptions& options) {
 
 class Run {
  public:
-  Run(TextModel subject, const TrainOptions& options, const Call& call, TextData data)
+  Run(Subject subject, const TrainOptions& options, const Call& call, TextData data)
       : subject_(std::move(subject)),
         options_(options),
         call_(call),
@@ -48,7 +48,7 @@ class Run {
     call.read("sampleTokens", sample_tokens_, 0);
   }
 
-  TextModel finish() {
+  Subject finish() {
     while (steps_done_ < options_.steps && !call_.is_cancelled()) {
       Value report = take_steps();
       if (evaluation_is_due() && !call_.is_cancelled()) evaluate(report);
@@ -96,7 +96,7 @@ class Run {
     report.set("sample", ingot::generate(subject_.model, subject_.tokenizer, "", options).text);
   }
 
-  TextModel subject_;
+  Subject subject_;
   const TrainOptions& options_;
   const Call& call_;
   TextData data_;
@@ -113,8 +113,9 @@ TextData encode(const Tokenizer& tokenizer, const Call& call, const TrainOptions
   return data;
 }
 
-TextModel train_new(const Device& device, const Call& call) {
-  auto [name, config, tokenizer_source, options] = find_preset(call["preset"].text_or("char-tiny"));
+Subject train_new(const Device& device, const Call& call) {
+  Preset preset = find_preset(call["preset"].text_or("char-tiny"));
+  auto& [name, config, tokenizer_source, options] = preset;
   if (!tokenizer_source.empty()) call["preset"].reject("but a tab trains only character presets");
   read_options(call, options);
   call.read("layers", config.layer_count, 1);
@@ -125,13 +126,11 @@ TextModel train_new(const Device& device, const Call& call) {
   if (text.empty()) fail("{} is empty", call["name"].text_or("the text"));
   const Tokenizer tokenizer = Tokenizer::from_characters(text);
   TextData data = encode(tokenizer, call, options);
-  config.vocabulary_size = tokenizer.vocabulary_size();
-  config.context = options.step.context;
-  const Model model(config, ParameterSource::random(device, options.step.seed));
+  const Model model = new_model(preset, tokenizer, device);
   return Run({model, tokenizer}, options, call, std::move(data)).finish();
 }
 
-TextModel fine_tune(const Device& device, const Call& call) {
+Subject fine_tune(const Device& device, const Call& call) {
   for (const char* option : {"preset", "layers", "heads", "width"}) {
     if (call[option].present()) call[option].reject("but `from` already decides the model");
   }
@@ -147,7 +146,7 @@ TextModel fine_tune(const Device& device, const Call& call) {
 
 }  // namespace
 
-TextModel train(const Device& device, const Call& call) {
+Subject train(const Device& device, const Call& call) {
   return call["source"].present() ? fine_tune(device, call) : train_new(device, call);
 }
 
