@@ -90,8 +90,8 @@ class Inspect final : public Command {
     }
     add_row("parameters", parameter_count);
     add_row("memory to run",
-            fmt::format("{} in {}, and {} for a full KV cache", format_bytes(need.weights),
-                        to_string(dtype), format_bytes(need.cache)));
+            fmt::format("{} of weights and {} for a full KV cache, to compute in {}",
+                        format_bytes(need.weights), format_bytes(need.cache), to_string(dtype)));
     add_row("memory to train", format_bytes(need.training) + " with AdamW, and the activations");
     print_text(text);
     return 0;

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 import os
 import pty
 import signal
@@ -109,6 +110,16 @@ def test_flags_override_a_preset_in_any_order(prose: Path, tmp_path: Path) -> No
     run("--device", "cpu", "train", "--data", prose, "--out", tmp_path, *flags)
     config = run_json("inspect", tmp_path)["config"]
     assert (config["layers"], config["width"], config["context"]) == (1, 384, 8)
+
+
+def test_inspect_counts_memory(character_model: Path) -> None:
+    result = run_json("inspect", character_model)
+    # The preset has no biases. They are stored as zeros, for transformers.
+    count = sum(math.prod(it["shape"]) for it in result["tensors"] if "bias" not in it["name"])
+    assert (result["parameters"], result["weight_bytes"]) == (count, 4 * count)
+    # Keys and values of one layer, 16 tokens and a width of 32.
+    assert result["kv_cache_bytes"] == 2 * 16 * 32 * 4
+    assert "4.0 KiB for a full KV cache" in run("inspect", character_model).stdout
 
 
 def test_training_continues_a_model(character_model: Path, prose: Path, tmp_path: Path) -> None:
