@@ -157,6 +157,7 @@ d.get('x') ;; d.get('x', 2) ;; d.x ;; d.x.y ;; d.a[9] ;; none.x ;; d|dictsort ;;
 d|tojson ;; d|tojson(indent=2, sort_keys=true) ;; d|tojson(separators=(',', ':')) ;; x|tojson
 '🙂\x7f\x01"\\'|tojson(ensure_ascii=true) ;; [[], {}]|tojson(indent='\t') ;; {1: 2}|tojson
 [1e16, 1e15, 1e-5, 0.0001, 2.0, 1/3] ;; ["it's", 'a"b\'', '\n\u00e9\101\q'] ;; (1,) ;; 1, 2
+['\x00\x1f \r\t\\~\x7f\x80\xa0\xa1\xad\xbf\xc2\xe0語🙂']
 s[2:8] ;; s[::-2] ;; s[-99:99] ;; s[6] ;; d.a[1:] ;; d.a[:-1] ;; d.a[5:0:-1] ;; s|length
 s.strip() ;; s.lstrip(' A') ;; s.rstrip('\nd é') ;; s.split() ;; s.split(' ') ;; s.split(none, 1)
 s.rsplit(' ', 1) ;; s.splitlines() ;; s.upper() ;; s.title() ;; s|title ;; 'ÉA b'|capitalize

@@ -80,6 +80,7 @@ TEST(ChatTemplate, NoneRunsWithoutBound) {
            {"{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "recurses"},
            {"{{ range(9999999) }}", "range"},
            {"{{ 'x' * 999999999999 }}", "larger than"},
+           {"{{ ['\\x05' * 19999999] }}", "larger than"},
            {"{{ 9 ** 999 }}", "too large"},
            {growing("'x'", "n.v ~ n.v"), "larger than"},
            {growing("1", "[n.v, n.v]"), "larger than"},

@@ -22,16 +22,20 @@ std::string quote(const std::string& text) {
       text.find('\'') != std::string::npos && text.find('"') == std::string::npos;
   const char mark = prefers_double ? '"' : '\'';
   std::string result(1, mark);
-  for (const char32_t letter : to_code_points(text)) {
-    if (const size_t found = std::u32string_view(U"\n\r\t\\").find(letter);
-        found != std::string::npos) {
-      result += {'\\', "nrt\\"[found]};
-    } else if (letter < 0x20 || (letter >= 0x7F && letter <= 0xA0) || letter == 0xAD) {
-      result += fmt::format("\\x{:02x}", static_cast<uint32_t>(letter));
+  for (std::string_view rest = text; !rest.empty();) {
+    // All that is escaped lies below U+00C0, where a character's last byte is its code point.
+    const size_t size = rest[0] == '\xC2' && rest.size() > 1 ? 2 : 1;
+    const auto last = static_cast<uint8_t>(rest[size - 1]);
+    if (last == '\n' || last == '\r' || last == '\t') {
+      result += last == '\n' ? "\\n" : last == '\r' ? "\\r" : "\\t";
+    } else if (size == 1 ? last < 0x20 || last == 0x7F : last <= 0xA0 || last == 0xAD) {
+      constexpr std::string_view digits = "0123456789abcdef";
+      append(result, std::string{'\\', 'x', digits[last / 16], digits[last % 16]});
     } else {
-      if (letter == static_cast<char32_t>(mark)) result += '\\';
-      result += to_utf8(letter);
+      if (last == mark || last == '\\') result += '\\';
+      result += rest.substr(0, size);
     }
+    rest.remove_prefix(size);
   }
   return result + mark;
 }
