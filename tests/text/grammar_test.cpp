@@ -112,6 +112,19 @@ TEST(Grammar, AnAmbiguousOneDoesNotMultiplyItsStacks) {
   EXPECT_FALSE(matches(grammar, std::string(300, '(') + "a]" + std::string(298, ')')));
 }
 
+TEST(Grammar, OneThatIsSlowAtEveryTokenIsRefused) {
+  const Grammar grammar = Grammar::from_gbnf(R"(root ::= letters{49914} "c"  letters ::= [^()]*)");
+  GrammarMatcher matcher(grammar, tokenizer());
+  const int32_t id = tokenizer().encode("a")[0];
+  EXPECT_THAT(error_from([&] {
+                for (int step = 0; step < 50; ++step) {
+                  matcher.allowed();
+                  matcher.accept(id);
+                }
+              }),
+              HasSubstr("too ambiguous"));
+}
+
 TEST(Grammar, AReplyOutlastsTheCache) {
   const Grammar grammar = Grammar::from_gbnf(R"(root ::= "c" letter{60000} "c"  letter ::= [ab])");
   EXPECT_TRUE(matches(grammar, "c" + std::string(60'000, 'b') + "c"));

@@ -1,6 +1,7 @@
 #include "text/grammar/automaton.h"
 
 #include <algorithm>
+#include <memory_resource>
 #include <unordered_set>
 
 #include "core/error.h"
@@ -8,7 +9,9 @@
 namespace ingot::grammar {
 namespace {
 
-constexpr size_t max_work_per_token = 1 << 24;
+// A few tokens may take long, as the first do. If all could, one reply would hold up a server.
+constexpr size_t work_per_token = 1 << 20;
+constexpr size_t max_overdraft = 1 << 23;
 constexpr size_t max_frame_bytes = 128 << 20;
 
 }  // namespace
@@ -30,9 +33,11 @@ Automaton::Automaton(const Program& program)
   state_of({});
 }
 
+void Automaton::renew_budget() { work_ -= std::min(work_, work_per_token); }
+
 void Automaton::charge(size_t work) {
   work_ += work;
-  if (work_ > max_work_per_token || frames_.size_bytes() > max_frame_bytes) {
+  if (work_ > max_overdraft || frames_.size_bytes() > max_frame_bytes) {
     fail("the grammar is too ambiguous: it can read the same text in too many ways");
   }
 }
@@ -47,7 +52,8 @@ Automaton::State Automaton::state_of(Threads threads) {
 
 Automaton::State Automaton::close(Threads open) {
   Threads waiting;
-  std::unordered_set<uint64_t> seen;
+  std::pmr::monotonic_buffer_resource arena;
+  std::pmr::unordered_set<uint64_t> seen(&arena);
   // Rules are entered in order, so that each has heard from all its callers.
   std::map<int32_t, Threads> callers;
   while (!open.empty() || !callers.empty()) {

@@ -38,8 +38,8 @@ class Automaton {
 
   bool can_end(State state) const;
 
-  /// Allows the work of one token, beyond which a grammar is refused as too ambiguous.
-  void renew_budget() { work_ = 0; }
+  /// Allows the work of one more token. A grammar that overdraws is refused as too ambiguous.
+  void renew_budget();
 
   /// Roughly, of what `forget_all_but` frees.
   size_t cache_bytes() const { return states_.size_bytes() + moves_.size() * sizeof(State); }
@@ -77,7 +77,7 @@ class Automaton {
   Numbering frames_;
   Numbering states_;
   std::vector<State> moves_;  // By state, then by class of byte.
-  size_t work_ = 0;
+  size_t work_ = 0;           // Done, less what the tokens so far have allowed.
 };
 
 }  // namespace ingot::grammar

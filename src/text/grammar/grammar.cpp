@@ -85,7 +85,6 @@ std::span<const uint32_t> GrammarMatcher::allowed() {
   State& state = *state_;
   if (const auto found = state.masks.find(state.current); found != state.masks.end())
     return found->second;
-  state.automaton.renew_budget();
   if (state.automaton.cache_bytes() + state.masks.size() * state.word_count * sizeof(uint32_t) >
       max_cache_bytes) {
     state.masks.clear();
