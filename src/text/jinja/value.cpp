@@ -32,7 +32,7 @@ std::string quote(const std::string& text) {
       constexpr std::string_view digits = "0123456789abcdef";
       append(result, std::string{'\\', 'x', digits[last / 16], digits[last % 16]});
     } else {
-      if (last == mark || last == '\\') result += '\\';
+      if (rest[0] == mark || rest[0] == '\\') result += '\\';
       result += rest.substr(0, size);
     }
     rest.remove_prefix(size);
