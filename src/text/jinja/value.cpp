@@ -23,14 +23,13 @@ std::string quote(const std::string& text) {
   const char mark = prefers_double ? '"' : '\'';
   std::string result(1, mark);
   for (std::string_view rest = text; !rest.empty();) {
-    // All that is escaped lies below U+00C0, where a character's last byte is its code point.
-    const size_t size = rest[0] == '\xC2' && rest.size() > 1 ? 2 : 1;
-    const auto last = static_cast<uint8_t>(rest[size - 1]);
-    if (last == '\n' || last == '\r' || last == '\t') {
-      result += last == '\n' ? "\\n" : last == '\r' ? "\\r" : "\\t";
-    } else if (size == 1 ? last < 0x20 || last == 0x7F : last <= 0xA0 || last == 0xAD) {
+    const auto [kind, size, letter] = first_character(rest);
+    const bool is_hidden = letter < 0x20 || (letter >= 0x7F && letter <= 0xA0) || letter == 0xAD;
+    if (letter == '\n' || letter == '\r' || letter == '\t') {
+      result += letter == '\n' ? "\\n" : letter == '\r' ? "\\r" : "\\t";
+    } else if (is_hidden && kind == Utf8Character::Kind::valid) {
       constexpr std::string_view digits = "0123456789abcdef";
-      append(result, std::string{'\\', 'x', digits[last / 16], digits[last % 16]});
+      append(result, std::string{'\\', 'x', digits[letter / 16], digits[letter % 16]});
     } else {
       if (rest[0] == mark || rest[0] == '\\') result += '\\';
       result += rest.substr(0, size);
