@@ -1,5 +1,8 @@
 #include <gmock/gmock.h>
 
+#include <algorithm>
+#include <cmath>
+
 #include "ingot/sequence.h"
 #include "support/devices.h"
 #include "support/small_model.h"
@@ -24,7 +27,8 @@ double worst_error(const Model& model, CacheType cache,
       const double error = relative_error(
           logits,
           std::span(expected).subspan((sequence.size() - 1) * logits.size(), logits.size()));
-      worst = error <= worst ? worst : error;
+      if (std::isnan(error)) return error;
+      worst = std::max(worst, error);
     }
   }
   return worst;
