@@ -13,6 +13,7 @@
 #include "ops/quantized/quantize.h"
 #include "support/devices.h"
 #include "support/errors.h"
+#include "support/small_model.h"
 
 namespace ingot::testing {
 namespace {
@@ -40,17 +41,6 @@ Floats exact_values(size_t count, unsigned seed) {
     values[i] = static_cast<float>(i % 16 == 5 ? -127 : static_cast<int>(random() % 255) - 127) / 4;
   }
   return values;
-}
-
-double relative_error(const Floats& actual, const Floats& expected) {
-  EXPECT_EQ(actual.size(), expected.size());
-  double misses = 0;
-  double squares = 0;
-  for (size_t i = 0; i < expected.size(); ++i) {
-    misses += std::pow(actual.at(i) - expected[i], 2);
-    squares += std::pow(expected[i], 2);
-  }
-  return std::sqrt(misses / squares);
 }
 
 struct Matrix {
