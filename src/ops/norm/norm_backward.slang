@@ -23,6 +23,36 @@ struct TwoSums : ISummary {
   static float4 merge(float4 a, float4 b) { return a + b; }
 }
 
+/// Whether there are registers to spare for keeping the weights and the next row's statistics.
+#ifdef TARGET_CUDA
+static const bool reads_early = ACCESS == 1 && PACKS != 3;
+#else
+static const bool reads_early = ACCESS == 1 && PACKS == 4;
+#endif
+
+/// The mean and the scale of a team's row.
+float2 statistics_of(Team team, Input<f32> statistics) {
+  if (team.width == 0) return 0.0;
+  return float2(statistics.at(2 * team.row), statistics.at(2 * team.row + 1));
+}
+
+/// The weights of a thread's columns.
+struct Weights {
+  Pack packs[PACKS];
+
+  __init(Input<f32> weight, Stretch stretch) {
+    [ForceUnroll] for (uint pack = 0; pack < PACKS; ++pack) {
+      packs[pack] = Pack(0.0);
+      if (reads_early && stretch.has(pack)) packs[pack] = stretch.load_weights(weight, pack);
+    }
+  }
+
+  Pack get(Input<f32> weight, Stretch stretch, uint pack) {
+    if (reads_early) return packs[pack];
+    return stretch.load_weights(weight, pack);
+  }
+}
+
 /// A thread's sums for the columns of its stretch.
 struct ColumnSums {
   float2 sums[PACKS * pack_size];
@@ -73,15 +103,20 @@ void norm_backward(uniform Rows rows, uniform Heads heads, uniform NormGradientS
                    uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
   const uint round_count =
       max(divide_up(rows.count, group_count * (group_size / rows.team_size)), 1);
-  // Only the largest variant is given rows that it cannot hold. Knowing that spares many registers.
-  const uint stretches = PACKS < 4 ? 1 : stretch_count(rows);
+  // Only one variant is given rows that it cannot hold. Knowing that spares many registers.
+  const uint stretches = ACCESS == 0 && PACKS == 4 ? stretch_count(rows) : 1;
   const Partials use = Partials(partials_use);
+  const Stretch own = Stretch(Team(rows, 0, thread), 0, rows.width, x, 0);
+  const Weights weights = Weights(weight, own);
   ColumnSums columns = ColumnSums();
+  float2 upcoming = 0.0;
+  if (reads_early) upcoming = statistics_of(Team(rows, group.x, thread), statistics);
   for (uint round = 0; round < round_count; ++round) {
     const Team team = Team(rows, round * group_count + group.x, thread);
     const uint x_start = heads.start(team, strides.x);
-    const float mean = team.width > 0 ? statistics.at(2 * team.row) : 0.0;
-    const float scale = team.width > 0 ? statistics.at(2 * team.row + 1) : 0.0;
+    if (!reads_early) upcoming = statistics_of(team, statistics);
+    const float mean = upcoming.x;
+    const float scale = upcoming.y;
 
     Held inputs;
     Held upstream;
@@ -92,7 +127,7 @@ void norm_backward(uniform Rows rows, uniform Heads heads, uniform NormGradientS
       upstream = Held(dy, heads.start(team, strides.dy), stretch, 0.0);
       [ForceUnroll] for (uint pack = 0; pack < PACKS; ++pack) {
         if (!stretch.has(pack)) continue;
-        const Pack weighted = upstream.get(pack) * stretch.load_weights(weight, pack);
+        const Pack weighted = upstream.get(pack) * weights.get(weight, stretch, pack);
         sums.xy += float2(weighted.total(), (weighted * (inputs.get(pack) - mean)).total());
       }
     }
@@ -101,6 +136,7 @@ void norm_backward(uniform Rows rows, uniform Heads heads, uniform NormGradientS
     ahead.prefetch(x, heads.start(next, strides.x));
     ahead.prefetch(dy, heads.start(next, strides.dy));
     if (has_dsum != 0) ahead.prefetch(dsum, heads.start(next, strides.dsum));
+    if (reads_early) upcoming = statistics_of(next, statistics);
     sums = team.reduce<TwoSums>(rows, sums) / rows.width;
     const float shift = heads.centered != 0 ? sums.x : 0.0;
     const float slope = sums.y * scale;
@@ -117,8 +153,8 @@ void norm_backward(uniform Rows rows, uniform Heads heads, uniform NormGradientS
         if (!stretch.has(pack)) continue;
         const Pack unit = (inputs.get(pack) - mean) * scale;
         const Pack gradient = upstream.get(pack);
-        Pack result =
-            (gradient * stretch.load_weights(weight, pack) - shift - unit * slope) * scale;
+        const Pack weighted = gradient * weights.get(weight, stretch, pack);
+        Pack result = (weighted - shift - unit * slope) * scale;
         if (has_dsum != 0) result = result + carried.get(pack);
         stretch.store(dx, heads.start(team, strides.dx), pack, result);
         columns.add(pack, gradient * unit, gradient);
@@ -130,7 +166,6 @@ void norm_backward(uniform Rows rows, uniform Heads heads, uniform NormGradientS
     }
   }
   if (stretches == 1 && use != Partials.none) {
-    const Stretch stretch = Stretch(Team(rows, 0, thread), 0, rows.width, x, 0);
-    columns.flush(rows, group.x, thread, stretch, partials, use == Partials.add);
+    columns.flush(rows, group.x, thread, own, partials, use == Partials.add);
   }
 }

@@ -115,8 +115,21 @@ RowPlan plan_backward(const Layout& layout, RowAccess access) {
     if (snug.team_size < lean.team_size && snug.strategy == RowStrategy::subgroup) return snug;
   }
   const bool is_built = access != RowAccess::elements || layout.x.dtype == DType::f32;
-  return is_built && lean.strategy != RowStrategy::online ? lean
-                                                          : layout.plan_for(access, most_packs);
+  if (is_built && lean.strategy != RowStrategy::online) return lean;
+  const RowPlan full = layout.plan_for(access, most_packs);
+  return full.strategy == RowStrategy::online ? layout.plan_for(RowAccess::elements, most_packs)
+                                              : full;
+}
+
+int64_t backward_group_count(const Layout& layout, const RowPlan& how) {
+  const DeviceInfo& info = layout.x.device.info();
+  const int64_t wanted = layout.teams(how, {0, layout.x.shape[0]}).group_count();
+  const int64_t wave = resident_groups * info.compute_units;
+  int64_t enough = std::max<int64_t>(wanted / least_rounds / wave, 1) * wave;
+  // Only CUDA is told how many groups must fit a unit, so there one wave is sure to fill it.
+  if (info.cuda_capability != 0) enough = how.packs == most_packs ? info.compute_units : wave;
+  const int64_t most = most_groups(layout.x.device, layout.size);
+  return std::clamp<int64_t>(std::min(wanted, enough), 1, most);
 }
 
 void backward(bool centered, const rows::NormGradient& gradient) {
@@ -130,11 +143,7 @@ void backward(bool centered, const rows::NormGradient& gradient) {
                            layout.vector("dbias", gradient.dbias)};
 
   const RowPlan how = plan_backward(layout, layout.access({dy, dsum, dx}));
-  const int64_t wanted = layout.teams(how, {0, dx.shape[0]}).group_count();
-  const int64_t wave = resident_groups * device.info().compute_units;
-  const int64_t group_count = std::clamp<int64_t>(
-      std::min(wanted, std::max<int64_t>(wanted / least_rounds / wave, 1) * wave), 1,
-      most_groups(device, layout.size));
+  const int64_t group_count = backward_group_count(layout, how);
   View partials;
   if (results[0].present() || results[1].present()) {
     const int64_t needed = rows::norm_workspace_size(device, layout.size);
