@@ -11,7 +11,7 @@ namespace {
 
 // A few tokens may take long, as the first do. If all could, one reply would hold up a server.
 constexpr size_t work_per_token = 1 << 20;
-constexpr size_t max_overdraft = 1 << 23;
+constexpr size_t max_overdraft = 1 << 22;
 constexpr size_t max_frame_bytes = 128 << 20;
 
 }  // namespace
