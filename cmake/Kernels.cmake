@@ -4,32 +4,11 @@
 find_program(INGOT_SLANGC slangc REQUIRED)
 
 file(GLOB compiler_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tools/kernel_compiler/*.cpp)
-add_executable(kernel_compiler EXCLUDE_FROM_ALL ${compiler_sources})
+add_executable(kernel_compiler EXCLUDE_FROM_ALL ${compiler_sources}
+                               ${PROJECT_SOURCE_DIR}/src/core/cache_folder.cpp)
+target_include_directories(kernel_compiler PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(kernel_compiler PRIVATE -O1)
-target_link_libraries(kernel_compiler PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
-
-# Adds the modules and headers that a source reads, directly or not, to a list.
-function(ingot_add_imports source list_name)
-  set(root ${Ingot_SOURCE_DIR}/src)
-  cmake_path(GET source PARENT_PATH folder)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
-  file(STRINGS ${source} lines REGEX "^(__exported )?import |^#include \"ops/")
-  foreach(line IN LISTS lines)
-    if(line MATCHES "import ([a-z_]+)")
-      set(module ${folder}/${CMAKE_MATCH_1}.slang)
-      if(NOT EXISTS ${module})
-        set(module ${root}/ops/shared/${CMAKE_MATCH_1}.slang)
-      endif()
-    elseif(line MATCHES "\"(.*)\"")
-      set(module ${root}/${CMAKE_MATCH_1})
-    endif()
-    if(NOT module IN_LIST ${list_name})
-      list(APPEND ${list_name} ${module})
-      ingot_add_imports(${module} ${list_name})
-    endif()
-  endforeach()
-  set(${list_name} ${${list_name}} PARENT_SCOPE)
-endfunction()
+target_link_libraries(kernel_compiler PRIVATE fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 
 function(ingot_add_kernels target)
   set(root ${Ingot_SOURCE_DIR}/src)
@@ -53,9 +32,7 @@ function(ingot_add_kernels target)
       continue()
     endif()
 
-    set(needs ${root}/ops/shared/conversions.cuh ${root}/ops/shared/overlap.cuh
-              ${root}/ops/shared/rows.cuh)
-    ingot_add_imports(${source} needs)
+    set(needs)
     # CUDA C++ includes the generated header of the source that it specializes.
     file(STRINGS ${source} base REGEX "^// specializes: ")
     if(base AND source MATCHES "\\.cu$")
@@ -67,6 +44,7 @@ function(ingot_add_kernels target)
       OUTPUT ${outputs}
       COMMAND kernel_compiler ${source} ${root} ${generated} ${INGOT_SLANGC} ${INGOT_NVCC}
       DEPENDS kernel_compiler ${source} ${needs}
+      DEPFILE ${generated}/kernels/${name}.d
       COMMENT "Compiling kernels of ${name}"
       VERBATIM)
   endforeach()

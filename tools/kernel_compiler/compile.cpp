@@ -3,31 +3,19 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cstdlib>
-#include <fstream>
 #include <nlohmann/json.hpp>
 #include <stdexcept>
+
+#include "files.h"
 
 namespace ingot::compiler {
 namespace {
 
 using Json = nlohmann::json;
-using Command = std::vector<std::string>;
 
 // What Vulkan guarantees for push constants, and WebGPU for storage buffers.
 constexpr int max_uniform_bytes = 128;
 constexpr int max_buffers = 8;
-
-void run(const Command& command) {
-  std::string line;
-  for (const std::string& word : command) {
-    line += " '";
-    for (const char c : word) line += c == '\'' ? std::string("'\\''") : std::string(1, c);
-    line += "'";
-  }
-  // NOLINTNEXTLINE(bugprone-command-processor): every word is quoted.
-  if (std::system(line.c_str()) != 0) throw std::runtime_error("this failed:" + line);
-}
 
 /// A parameter's place among the uniforms. A buffer's is that of its element offset.
 const Json& uniform_binding(const Json& parameter) {
@@ -50,12 +38,16 @@ std::vector<Field> host_fields(const Json& type) {
 
 class Builder {
  public:
-  Builder(const Source& source, size_t index, const Toolchain& toolchain)
+  Builder(const Source& source, size_t index, const Toolchain& toolchain, Runner& runner)
       : source_(source),
         variant_(source.variants[index]),
         targets_(source.targets[index]),
         toolchain_(toolchain),
-        scratch_((toolchain.output_root / "scratch" / source.path.stem()).string()) {}
+        runner_(runner),
+        scratch_((toolchain.scratch() / source.path.stem()).string()) {
+    // Named by its settings, so that adding a variant leaves the others' commands as they were.
+    for (const Setting& setting : variant_) scratch_ += "-" + setting.value;
+  }
 
   CompiledVariant build() const {
     CompiledVariant result{variant_};
@@ -67,27 +59,30 @@ class Builder {
  private:
   bool has_target(const char* target) const { return std::ranges::count(targets_, target) > 0; }
 
-  void run_with_settings(Command command) const {
+  void add_settings(Command& command) const {
     for (const auto& [name, value] : variant_) {
       command.push_back(fmt::format("-D{}={}", name, value));
     }
-    run(command);
   }
 
-  void run_slang(const std::string& target, const char* macro, Command options) const {
+  void run_slang(const std::string& target, const char* macro, Command options,
+                 Paths outputs) const {
+    const std::string depfile = scratch_ + ".d";
     options.insert(options.begin(),
                    {toolchain_.slangc, source_.path.string(), "-I",
                     (toolchain_.source_root / "ops" / "shared").string(), "-target", target, macro,
-                    "-warnings-as-errors", "all", "-line-directive-mode", "none"});
-    run_with_settings(std::move(options));
+                    "-warnings-as-errors", "all", "-line-directive-mode", "none", "-depfile",
+                    depfile, "-o", outputs[0]});
+    add_settings(options);
+    runner_.run({std::move(options), std::move(outputs), depfile});
   }
 
   /// Compiles one entry point into `code`, and returns its reflection.
   Json reflect(const EntryPoint& entry, const std::string& target, const char* macro,
                std::string& code) const {
     const std::string output = scratch_ + "." + target;
-    run_slang(target, macro,
-              {"-O0", "-entry", entry.name, "-o", output, "-reflection-json", scratch_ + ".json"});
+    run_slang(target, macro, {"-O0", "-entry", entry.name, "-reflection-json", scratch_ + ".json"},
+              {output, scratch_ + ".json"});
     code = read_file(output);
     return Json::parse(read_file(scratch_ + ".json"))["entryPoints"][0];
   }
@@ -138,11 +133,10 @@ class Builder {
                   fmt::format("__launch_bounds__({}, {}) ", compiled.entries[i].thread_count,
                               entry.resident_groups));
     }
-    std::ofstream file(scratch_ + ".cu");
     for (const auto& [name, value] : variant_) {
-      if (std::isdigit(value[0]) != 0) file << "#define " << name << ' ' << value << '\n';
+      if (std::isdigit(value[0]) != 0) code.insert(0, fmt::format("#define {} {}\n", name, value));
     }
-    file << code;
+    write_file(scratch_ + ".cu", code);
   }
 
   /// Compressed PTX, which the driver compiles for the GPU at hand.
@@ -155,6 +149,9 @@ class Builder {
                  "-std=c++17",
                  "-o",
                  output,
+                 "-MMD",
+                 "-MF",
+                 scratch_ + ".d",
                  "-I" + toolchain_.source_root.string(),
                  "-I" + toolchain_.output_root.string(),
                  "-include",
@@ -166,14 +163,14 @@ class Builder {
     if (has_target("cuda90")) nvcc.emplace_back("-gencode=arch=compute_90,code=compute_90");
     if (source_.is_cuda()) {
       nvcc.insert(nvcc.end(), {"-Werror=all-warnings", source_.path.string()});
-      run_with_settings(nvcc);
+      add_settings(nvcc);
     } else {
-      run_slang("cuda", "-DTARGET_CUDA", {"-o", scratch_ + ".cu"});
+      run_slang("cuda", "-DTARGET_CUDA", {}, {scratch_ + ".cu"});
       add_launch_bounds(compiled);
       // Slang's own preamble draws warnings.
       nvcc.insert(nvcc.end(), {"-w", scratch_ + ".cu"});
-      run(nvcc);
     }
+    runner_.run({nvcc, {output}, scratch_ + ".d"});
     return read_file(output);
   }
 
@@ -181,14 +178,16 @@ class Builder {
   const Variant& variant_;
   const std::vector<std::string>& targets_;
   const Toolchain& toolchain_;
+  Runner& runner_;
   std::string scratch_;
 };
 
 }  // namespace
 
-CompiledVariant compile(const Source& source, size_t index, const Toolchain& toolchain) {
-  std::filesystem::create_directories(toolchain.output_root / "scratch");
-  return Builder(source, index, toolchain).build();
+CompiledVariant compile(const Source& source, size_t index, const Toolchain& toolchain,
+                        Runner& runner) {
+  std::filesystem::create_directories(toolchain.scratch());
+  return Builder(source, index, toolchain, runner).build();
 }
 
 }  // namespace ingot::compiler

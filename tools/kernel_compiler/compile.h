@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "runner.h"
 #include "source.h"
 
 namespace ingot::compiler {
@@ -13,6 +14,8 @@ struct Toolchain {
   std::string nvcc;  ///< Empty in a build without CUDA.
   std::filesystem::path source_root;
   std::filesystem::path output_root;
+
+  std::filesystem::path scratch() const { return output_root / "scratch"; }
 };
 
 struct Field {
@@ -41,6 +44,7 @@ struct CompiledVariant {
 };
 
 /// Builds the variant at `index`.
-CompiledVariant compile(const Source& source, size_t index, const Toolchain& toolchain);
+CompiledVariant compile(const Source& source, size_t index, const Toolchain& toolchain,
+                        Runner& runner);
 
 }  // namespace ingot::compiler

@@ -1,11 +1,16 @@
-// Compiles one kernel source for every target, into OUTPUT_ROOT/kernels/<name>.h and .cpp.
+// Compiles one kernel source for every target, into OUTPUT_ROOT/kernels/<name>.h and .cpp, and
+// lists what that read in <name>.d.
 
 #include <fmt/base.h>
 
-#include <fstream>
+#include <atomic>
+#include <future>
 #include <stdexcept>
+#include <thread>
 
+#include "core/cache_folder.h"
 #include "emit.h"
+#include "files.h"
 
 namespace {
 
@@ -13,10 +18,22 @@ using namespace ingot::compiler;
 
 /// Leaves an unchanged file alone, so that what includes it is not compiled again.
 void update_file(const std::filesystem::path& path, const std::string& text) {
-  if (std::filesystem::exists(path) && read_file(path) == text) return;
-  std::filesystem::create_directories(path.parent_path());
-  std::ofstream file(path, std::ios::binary);
-  if (!(file << text << std::flush)) throw std::runtime_error("cannot write " + path.string());
+  if (!std::filesystem::exists(path) || read_file(path) != text) write_file(path, text);
+}
+
+std::vector<CompiledVariant> compile_all(const Source& source, const Toolchain& toolchain,
+                                         Runner& runner) {
+  std::vector<CompiledVariant> variants(source.variants.size());
+  std::atomic<size_t> next = 0;
+  const auto work = [&] {
+    for (size_t i = next++; i < variants.size(); i = next++) {
+      variants[i] = compile(source, i, toolchain, runner);
+    }
+  };
+  std::vector<std::future<void>> workers(std::max(1U, std::thread::hardware_concurrency()));
+  for (auto& worker : workers) worker = std::async(std::launch::async, work);
+  for (auto& worker : workers) worker.get();
+  return variants;
 }
 
 }  // namespace
@@ -32,14 +49,19 @@ int main(int argc, char** argv) {
                               .nvcc = argc == 6 ? argv[5] : "",
                               .source_root = argv[2],
                               .output_root = argv[3]};
-    std::vector<CompiledVariant> variants;
-    variants.reserve(source.variants.size());
-    for (size_t index = 0; index < source.variants.size(); ++index) {
-      variants.push_back(compile(source, index, toolchain));
-    }
+    const std::filesystem::path caches = ingot::cache_folder();
+    Runner runner(caches.empty() ? caches : caches / "kernels",
+                  {toolchain.output_root, toolchain.source_root});
+    const std::vector<CompiledVariant> variants = compile_all(source, toolchain, runner);
+
     const std::string stem = (toolchain.output_root / "kernels" / source.path.stem()).string();
     update_file(stem + ".h", emit_header(source, variants.front()));
     update_file(stem + ".cpp", emit_definitions(source, variants));
+    std::set<std::string> inputs = runner.inputs();
+    std::erase_if(inputs, [&](const std::string& input) {
+      return input.starts_with(toolchain.scratch().string()) || input == stem + ".h";
+    });
+    write_depfile(stem + ".d", stem + ".cpp", inputs);
     return 0;
   } catch (const std::exception& error) {
     fmt::println(stderr, "{}: {}", argv[1], error.what());

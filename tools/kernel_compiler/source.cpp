@@ -1,22 +1,9 @@
 #include "source.h"
 
-#include <fstream>
-#include <sstream>
-#include <stdexcept>
+#include "files.h"
 
 namespace ingot::compiler {
 namespace {
-
-/// The non-empty pieces between any of `separators`.
-std::vector<std::string> split(const std::string& text, const char* separators) {
-  std::vector<std::string> pieces;
-  for (size_t end = 0, begin = 0;
-       (begin = text.find_first_not_of(separators, end)) != std::string::npos;) {
-    end = text.find_first_of(separators, begin);
-    pieces.push_back(text.substr(begin, end - begin));
-  }
-  return pieces;
-}
 
 std::vector<Variant> expand(const std::vector<std::string>& axes) {
   std::vector<Variant> variants{{}};
@@ -68,14 +55,6 @@ EntryPoint parse_entry_point(const std::string& text, size_t position) {
 }
 
 }  // namespace
-
-std::string read_file(const std::filesystem::path& path) {
-  const std::ifstream file(path, std::ios::binary);
-  if (!file) throw std::runtime_error("cannot read " + path.string());
-  std::ostringstream text;
-  text << file.rdbuf();
-  return text.str();
-}
 
 Source parse_source(const std::filesystem::path& path) {
   Source source{.path = path, .text = read_file(path)};

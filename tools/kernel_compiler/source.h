@@ -51,6 +51,4 @@ struct Source {
 
 Source parse_source(const std::filesystem::path& path);
 
-std::string read_file(const std::filesystem::path& path);
-
 }  // namespace ingot::compiler
