@@ -3,6 +3,12 @@
 
 find_program(INGOT_SLANGC slangc REQUIRED)
 
+if(INGOT_KERNELS)
+  set(INGOT_GENERATED ${INGOT_KERNELS} CACHE INTERNAL "")
+else()
+  set(INGOT_GENERATED ${Ingot_BINARY_DIR}/generated CACHE INTERNAL "")
+endif()
+
 file(GLOB compiler_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tools/kernel_compiler/*.cpp)
 add_executable(kernel_compiler EXCLUDE_FROM_ALL ${compiler_sources}
                                ${PROJECT_SOURCE_DIR}/src/core/cache_folder.cpp)
@@ -10,15 +16,37 @@ target_include_directories(kernel_compiler PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(kernel_compiler PRIVATE -O1)
 target_link_libraries(kernel_compiler PRIVATE fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 
+# Writes the headers of constants for the Slang files among the sources, and lists them in a variable.
+function(ingot_add_constants target generated headers_name)
+  set(sources ${ARGN})
+  list(FILTER sources INCLUDE REGEX "\\.slang$")
+  list(TRANSFORM sources REPLACE ".*/(.*)\\.slang$" "${generated}/kernels/constants/\\1.h"
+       OUTPUT_VARIABLE headers)
+  set(${headers_name} ${headers} PARENT_SCOPE)
+  if(INGOT_KERNELS OR NOT sources)
+    return()
+  endif()
+  target_sources(${target} PRIVATE ${headers})
+  add_custom_command(
+    OUTPUT ${headers}
+    COMMAND kernel_compiler --constants ${generated} ${sources}
+    DEPENDS kernel_compiler ${sources}
+    COMMENT "Writing the kernels' constants"
+    VERBATIM)
+endfunction()
+
 function(ingot_add_kernels target)
   set(root ${Ingot_SOURCE_DIR}/src)
-  set(generated ${Ingot_BINARY_DIR}/generated)
-  if(INGOT_KERNELS)
-    set(generated ${INGOT_KERNELS})
-  endif()
+  set(generated ${INGOT_GENERATED})
 
+  set(sources)
   foreach(source IN LISTS ARGN)
     cmake_path(ABSOLUTE_PATH source)
+    list(APPEND sources ${source})
+  endforeach()
+  ingot_add_constants(${target} ${generated} constants ${sources})
+
+  foreach(source IN LISTS sources)
     # A source without an entry point is a module. A kernel may use its folder's and the shared ones.
     file(STRINGS ${source} entry_points REGEX "shader\\(\"compute\"\\)|__global__")
     if(NOT entry_points)
@@ -32,12 +60,12 @@ function(ingot_add_kernels target)
       continue()
     endif()
 
+    # CUDA C++ includes generated headers, which must exist before the compiler can list them.
     set(needs)
-    # CUDA C++ includes the generated header of the source that it specializes.
-    file(STRINGS ${source} base REGEX "^// specializes: ")
-    if(base AND source MATCHES "\\.cu$")
-      string(REPLACE "// specializes: " "" base "${base}")
-      list(APPEND needs ${generated}/kernels/${base}.h)
+    if(source MATCHES "\\.cu$")
+      file(STRINGS ${source} base REGEX "^// specializes: ")
+      list(TRANSFORM base REPLACE "// specializes: (.*)" "${generated}/kernels/\\1.h")
+      set(needs ${base} ${constants})
     endif()
 
     add_custom_command(

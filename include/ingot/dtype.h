@@ -28,20 +28,48 @@ enum class DType : uint8_t {
   q6_k,
 };
 
-constexpr bool is_floating(DType dtype) { return dtype <= DType::f16; }
-constexpr bool is_quantized(DType dtype) { return dtype >= DType::q8_0; }
+/// A row of the table of types.
+struct DTypeInfo {
+  enum class Kind : uint8_t { floating, whole, quantized };
+
+  std::string_view name;
+  Kind kind;
+  int64_t block_length;
+  size_t block_bytes;
+};
+
+/// In the order of DType.
+inline constexpr auto dtype_table = [] {
+  using enum DTypeInfo::Kind;
+  return std::to_array<DTypeInfo>({
+      {"f32", floating, 1, 4},
+      {"bf16", floating, 1, 2},
+      {"f16", floating, 1, 2},
+      {"i32", whole, 1, 4},
+      {"u8", whole, 1, 1},
+      {"q8_0", quantized, 32, 34},
+      {"q4_0", quantized, 32, 18},
+      {"q4_1", quantized, 32, 20},
+      {"q5_0", quantized, 32, 22},
+      {"q5_1", quantized, 32, 24},
+      {"q4_k", quantized, 256, 144},
+      {"q5_k", quantized, 256, 176},
+      {"q6_k", quantized, 256, 210},
+  });
+}();
+
+constexpr const DTypeInfo& info_of(DType dtype) { return dtype_table[static_cast<size_t>(dtype)]; }
+
+constexpr bool is_floating(DType dtype) { return info_of(dtype).kind == DTypeInfo::Kind::floating; }
+constexpr bool is_quantized(DType dtype) {
+  return info_of(dtype).kind == DTypeInfo::Kind::quantized;
+}
 
 /// How many elements are stored together: 1 unless the type is quantized.
-constexpr int64_t block_length(DType dtype) {
-  if (!is_quantized(dtype)) return 1;
-  return dtype >= DType::q4_k ? 256 : 32;
-}
+constexpr int64_t block_length(DType dtype) { return info_of(dtype).block_length; }
 
 /// The bytes of one block.
-constexpr size_t size_of(DType dtype) {
-  constexpr std::array<size_t, 13> sizes{4, 2, 2, 4, 1, 34, 18, 20, 22, 24, 144, 176, 210};
-  return sizes[static_cast<size_t>(dtype)];
-}
+constexpr size_t size_of(DType dtype) { return info_of(dtype).block_bytes; }
 
 /// The bytes of `element_count` elements, which make whole blocks.
 constexpr size_t size_of(DType dtype, int64_t element_count) {

@@ -20,6 +20,10 @@ class Graph {
   /// of the latest replay. Throws OutOfMemory, with the exact need, before allocating anything.
   static Graph capture(const Device& device, const std::function<void()>& work);
 
+  /// The same on this graph's device, and in its memory as far as that is not held. Graphs that
+  /// share memory overwrite what is left in it, so each replay's results are read before the next.
+  Graph capture_beside(const std::function<void()>& work) const;
+
   /// Queues the work.
   void replay() const;
 

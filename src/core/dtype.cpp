@@ -3,17 +3,13 @@
 #include <fmt/ranges.h>
 #include <hwy/base.h>
 
-#include <array>
+#include <ranges>
 
 #include "core/blocks.h"
 #include "core/error.h"
 
 namespace ingot {
 namespace {
-
-constexpr std::array<std::string_view, 13> dtype_names{"f32",  "bf16", "f16",  "i32",  "u8",
-                                                       "q8_0", "q4_0", "q4_1", "q5_0", "q5_1",
-                                                       "q4_k", "q5_k", "q6_k"};
 
 template <typename From, typename To>
 void convert(const void* source, void* destination, size_t count) {
@@ -27,13 +23,14 @@ void convert(const void* source, void* destination, size_t count) {
 
 }  // namespace
 
-std::string_view to_string(DType dtype) { return dtype_names[static_cast<size_t>(dtype)]; }
+std::string_view to_string(DType dtype) { return info_of(dtype).name; }
 
 DType parse_dtype(std::string_view name) {
-  for (size_t i = 0; i < dtype_names.size(); ++i) {
-    if (dtype_names[i] == name) return static_cast<DType>(i);
+  for (size_t i = 0; i < dtype_table.size(); ++i) {
+    if (dtype_table[i].name == name) return static_cast<DType>(i);
   }
-  fail("unknown type '{}'; the types are {}", name, fmt::join(dtype_names, ", "));
+  fail("unknown type '{}'; the types are {}", name,
+       fmt::join(dtype_table | std::views::transform(&DTypeInfo::name), ", "));
 }
 
 void widen(DType dtype, const std::byte* source, float* destination, size_t count) {

@@ -31,9 +31,9 @@ std::vector<Segment> record_segments(Backend& backend, std::span<const Launch> l
 }  // namespace
 
 struct Graph::State {
-  State(Device owner, const std::function<void()>& work)
+  State(Device owner, const std::function<void()>& work, std::shared_ptr<Pool> pool)
       : device(std::move(owner)),
-        capture(device.runtime().capture(work)),
+        capture(device.runtime().capture(work, std::move(pool))),
         segments(record_segments(device.runtime().backend(), capture.launches)) {}
   ~State() { device.runtime().backend().try_synchronize(); }
 
@@ -43,7 +43,11 @@ struct Graph::State {
 };
 
 Graph Graph::capture(const Device& device, const std::function<void()>& work) {
-  return Graph(std::make_shared<State>(device, work));
+  return Graph(std::make_shared<State>(device, work, nullptr));
+}
+
+Graph Graph::capture_beside(const std::function<void()>& work) const {
+  return Graph(std::make_shared<State>(state_->device, work, state_->capture.pool));
 }
 
 void Graph::replay() const {

@@ -90,9 +90,14 @@ bool Pool::try_allocate(Block& block) {
 
 void Pool::commit() {
   const std::optional<size_t> free_bytes = backend_->free_bytes();
-  if (size_bytes_ > free_bytes.value_or(size_bytes_) ||
-      !std::ranges::all_of(blocks_, [&](const auto& block) { return try_allocate(*block); })) {
-    throw OutOfMemory(backend_->info().name, free_bytes, size_bytes_);
+  std::vector<Block*> planned;
+  size_t planned_bytes = 0;
+  for (const auto& block : blocks_) {
+    if (!block->buffer) planned_bytes += planned.emplace_back(block.get())->size_bytes;
+  }
+  if (planned_bytes > free_bytes.value_or(planned_bytes) ||
+      !std::ranges::all_of(planned, [&](Block* block) { return try_allocate(*block); })) {
+    throw OutOfMemory(backend_->info().name, free_bytes, planned_bytes);
   }
 }
 

@@ -37,7 +37,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
 
   std::shared_ptr<Block> lend(size_t size_bytes);
 
-  /// Allocates every block that was planned.
+  /// Allocates every block that was planned since the last call.
   void commit();
 
   /// Gives idle blocks back to the device.

@@ -71,10 +71,10 @@ void Runtime::run_observed(std::span<const Launch> launches) {
   for (size_t i = 0; i < launches.size(); ++i) observer_(launches[i].name, seconds[i]);
 }
 
-Capture Runtime::capture(const std::function<void()>& work) {
+Capture Runtime::capture(const std::function<void()>& work, std::shared_ptr<Pool> pool) {
   require_not_capturing("start another capture");
   const Pool::Options pool_options{.planning = true, .checked = options_.check_memory};
-  Capture capture{.pool = std::make_shared<Pool>(backend_, pool_options)};
+  Capture capture{.pool = pool ? std::move(pool) : std::make_shared<Pool>(backend_, pool_options)};
   capture_ = &capture;
   try {
     work();

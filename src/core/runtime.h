@@ -41,7 +41,8 @@ class Runtime {
   /// Runs the launches one at a time, and tells the observer of each.
   void run_observed(std::span<const Launch> launches);
 
-  Capture capture(const std::function<void()>& work);
+  /// `pool` is that of an earlier capture, or null for a new one.
+  Capture capture(const std::function<void()>& work, std::shared_ptr<Pool> pool = nullptr);
   bool is_capturing() const { return capture_ != nullptr; }
   /// Those of the capture in progress, for work that has to go among them.
   std::vector<Launch>& captured_launches();

@@ -119,6 +119,21 @@ TEST_P(Attention, HeadSizesOfTheTensorCores) {
   }
 }
 
+TEST_P(Attention, WideHeads) {
+  check_problem({.query_count = 70,
+                 .key_count = 99,
+                 .head_size = 256,
+                 .batch = 1,
+                 .sharing = 2,
+                 .window = 50});
+  check_problem({.query_count = 40,
+                 .key_count = 40,
+                 .head_size = 256,
+                 .dropout = 0.25F,
+                 .head_count = 1,
+                 .example_lengths = {3, 30}});
+}
+
 TEST_P(Attention, QueriesThatSeeNoKeyGiveZeros) {
   check_problem({90, 20, 64});
   check_problem({9, 3, 8});

@@ -77,17 +77,27 @@ TEST_P(Specialists, CudnnAgreesWithOurAttention) {
     on.observe(before);
     return concatenate({reshape(y, {-1}), reshape(x.grad(), {-1})}, 0).to_floats();
   };
-  for (const int64_t head_size : {64, 128}) {
+  for (const int64_t head_size : {64, 128, 256}) {
     kernels.clear();
     const Device exact = Device::open(GetParam(), {.deterministic = true});
     const std::vector<float> ours = output_and_gradient(exact, head_size);
     EXPECT_THAT(kernels, Contains("attention_forward_mma"));
     const std::vector<float> theirs = output_and_gradient(checked_device(), head_size);
-    if (std::ranges::count(kernels, "attention_backward_cudnn") == 0) {
-      GTEST_SKIP() << "cuDNN is not installed";
+    if (head_size <= 128 || device().info().cuda_capability == 90) {
+      ASSERT_THAT(kernels, Contains("attention_backward_cudnn")) << "Is cuDNN on the path?";
     }
     // The gradients reach about 10, where f16 has steps of 2^-7.
     EXPECT_THAT(theirs, Pointwise(FloatNear(0x1p-5F), ours));
+  }
+}
+
+// Other tests take the types that a device offers, and would pass over one that it has lost.
+TEST_P(Specialists, ADeviceKeepsItsTypes) {
+  const DeviceInfo& info = device().info();
+  EXPECT_TRUE(info.supports(DType::f16));
+  EXPECT_EQ(info.supports(DType::bf16), !GetParam().starts_with("webgpu"));
+  if (info.cuda_capability > 0) {
+    EXPECT_EQ(info.fastest_dtype(), DType::bf16);
   }
 }
 

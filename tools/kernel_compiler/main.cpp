@@ -1,5 +1,6 @@
 // Compiles one kernel source for every target, into OUTPUT_ROOT/kernels/<name>.h and .cpp, and
-// lists what that read in <name>.d.
+// lists what that read in <name>.d. With --constants, writes kernels/constants/<name>.h for each
+// Slang file instead.
 
 #include <fmt/base.h>
 
@@ -8,6 +9,7 @@
 #include <stdexcept>
 #include <thread>
 
+#include "constants.h"
 #include "core/cache_folder.h"
 #include "emit.h"
 #include "files.h"
@@ -36,32 +38,47 @@ std::vector<CompiledVariant> compile_all(const Source& source, const Toolchain& 
   return variants;
 }
 
+void build(const Source& source, const Toolchain& toolchain) {
+  const std::filesystem::path caches = ingot::cache_folder();
+  Runner runner(caches.empty() ? caches : caches / "kernels",
+                {toolchain.output_root, toolchain.source_root});
+  const std::vector<CompiledVariant> variants = compile_all(source, toolchain, runner);
+
+  const std::string stem = (toolchain.output_root / "kernels" / source.path.stem()).string();
+  update_file(stem + ".h", emit_header(source, variants.front()));
+  update_file(stem + ".cpp", emit_definitions(source, variants));
+  std::set<std::string> inputs = runner.inputs();
+  std::erase_if(inputs, [&](const std::string& input) {
+    return input.starts_with(toolchain.scratch().string()) || input == stem + ".h";
+  });
+  write_depfile(stem + ".d", stem + ".cpp", inputs);
+}
+
+void write_constants(const std::filesystem::path& output_root, const Paths& sources) {
+  for (const std::filesystem::path& source : sources) {
+    update_file(output_root / "kernels" / "constants" / (source.stem() += ".h"),
+                emit_constants(source));
+  }
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (argc != 5 && argc != 6) {
+  const bool wants_constants = argc > 2 && std::string_view(argv[1]) == "--constants";
+  if (!wants_constants && argc != 5 && argc != 6) {
     fmt::println(stderr, "usage: kernel_compiler SOURCE SOURCE_ROOT OUTPUT_ROOT SLANGC [NVCC]");
+    fmt::println(stderr, "       kernel_compiler --constants OUTPUT_ROOT SOURCE...");
     return 2;
   }
   try {
-    const Source source = parse_source(argv[1]);
-    const Toolchain toolchain{.slangc = argv[4],
-                              .nvcc = argc == 6 ? argv[5] : "",
-                              .source_root = argv[2],
-                              .output_root = argv[3]};
-    const std::filesystem::path caches = ingot::cache_folder();
-    Runner runner(caches.empty() ? caches : caches / "kernels",
-                  {toolchain.output_root, toolchain.source_root});
-    const std::vector<CompiledVariant> variants = compile_all(source, toolchain, runner);
-
-    const std::string stem = (toolchain.output_root / "kernels" / source.path.stem()).string();
-    update_file(stem + ".h", emit_header(source, variants.front()));
-    update_file(stem + ".cpp", emit_definitions(source, variants));
-    std::set<std::string> inputs = runner.inputs();
-    std::erase_if(inputs, [&](const std::string& input) {
-      return input.starts_with(toolchain.scratch().string()) || input == stem + ".h";
-    });
-    write_depfile(stem + ".d", stem + ".cpp", inputs);
+    if (wants_constants) {
+      write_constants(argv[2], {argv + 3, argv + argc});
+    } else {
+      build(parse_source(argv[1]), {.slangc = argv[4],
+                                    .nvcc = argc == 6 ? argv[5] : "",
+                                    .source_root = argv[2],
+                                    .output_root = argv[3]});
+    }
     return 0;
   } catch (const std::exception& error) {
     fmt::println(stderr, "{}: {}", argv[1], error.what());

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <cstdint>
+#include "kernels/constants/activation.h"
 
 namespace ingot {
 
-/// As in activation.slang.
-enum class Curve : uint32_t { gelu, gelu_tanh, silu, leaky_relu };
+using slang::activation::Curve;
 
 }  // namespace ingot

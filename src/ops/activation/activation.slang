@@ -2,7 +2,6 @@
 
 import columns;
 
-/// As in activation.h.
 enum Curve : uint { gelu, gelu_tanh, silu, leaky_relu }
 
 // Each curve is x times a gate. These give the gate and its derivative.

@@ -1,13 +1,11 @@
 #pragma once
 
-#include <cstdint>
-
 #include "ingot/tensor.h"
+#include "kernels/constants/arithmetic.h"
 
 namespace ingot {
 
-/// As in arithmetic.slang.
-enum class Operation : uint32_t { add, subtract, multiply, divide, equal, divide_or_zero };
+using slang::arithmetic::Operation;
 
 /// Broadcasts, and records no gradient.
 Tensor combine(Operation operation, const Tensor& a, const Tensor& b);

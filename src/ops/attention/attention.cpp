@@ -31,12 +31,7 @@ void limit_reach(Flash& flash, const AttentionOptions& options) {
   }
   flash.window = options.window < flash.key.shape[1] ? options.window : 0;
   if (!examples.defined()) return;
-  require_ids("attention", examples);
-  const Shape expected{flash.query.shape[0], flash.query.shape[1]};
-  if (examples.shape() != expected) {
-    fail("attention: the example positions must be {}, got {}", to_string(expected),
-         to_string(examples.shape()));
-  }
+  require_example_positions("attention", examples, Tensor(flash.query));
   flash.example_positions = contiguous(examples).view();
 }
 

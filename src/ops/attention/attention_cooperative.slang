@@ -1,9 +1,9 @@
-// Flash attention on cooperative matrices. Each of four subgroups owns TILE queries (or keys), and
+// Flash attention on cooperative matrices. Each subgroup owns TILE queries (or keys), and
 // the group walks over the others 2 * TILE at a time. A matrix's layout among lanes is unspecified,
 // so scores pass through shared memory as [query, key], where each lane takes two packs of keys.
 // specializes: attention
 // targets: spirv
-// variants: ELEMENT=bf16|f16 TILE=16 LANES=32 HEAD_SIZE=64|128
+// variants: ELEMENT=bf16|f16 TILE=16 LANES=32 HEAD_SIZE=64|128|256
 // variants: ELEMENT=f16 TILE=8 LANES=8 HEAD_SIZE=64|128
 
 import cooperative;
@@ -19,7 +19,7 @@ static const uint exchange_room = other_count * (quads_per_tile + 1);
 
 /// The others' rows of two tensors, the second from `second_rows`; at the start, the own rows of
 /// one.
-groupshared uint4 staged[own_count * row_stride];
+groupshared uint4 staged[2 * other_count * row_stride];
 /// Two rooms for each subgroup. Each holds f32 scores, and then the 16-bit weights made from them.
 groupshared uint4 exchange[subgroup_count * 2 * exchange_room];
 groupshared float row_factors[own_count];
@@ -270,16 +270,13 @@ void attention_query_gradient_cooperative(
   tile.store(gradient, head.dense_queries(gradient_stride), result, shape.scale);
 }
 
-[shader("compute")] [numthreads(thread_count, 1, 1)]
-void attention_key_gradient_cooperative(
-    uniform AttentionShape shape, uniform uint gradient_stride, uniform Input<ELEMENT> query,
-    uniform Input<ELEMENT> key, uniform Input<ELEMENT> value, uniform Input<ELEMENT> upstream,
-    uniform Input<f32> statistics, uniform Input<i32> examples, uniform Input<i32> random_key,
-    uniform Output<ELEMENT> gradient, uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
-  Tile<true> tile = Tile<true>(shape, group, thread);
-  if (!tile.head.exists()) return;
-  tile.head.read_key(random_key);
-  const Head head = tile.head;
+[ForceInline]
+void sum_over_queries<let wants_keys : bool, let wants_values : bool>(
+    Tile<true> own, float scale, uint gradient_stride, Input<ELEMENT> query, Input<ELEMENT> key,
+    Input<ELEMENT> value, Input<ELEMENT> upstream, Input<f32> statistics, Input<i32> examples,
+    Output<ELEMENT> gradient) {
+  Tile<true> tile = own;
+  const Head head = own.head;
   const OwnRows keys = tile.load_own(key, head.keys());
   const OwnRows values = tile.load_own(value, head.values());
 
@@ -292,14 +289,35 @@ void attention_key_gradient_cooperative(
     for (uint first = first_query; first < end; first += other_count) {
       tile.stage_both(query, tile.head.queries(), first, upstream, tile.head.outputs(), first);
       tile.dot_rows(0, keys, 0);
-      tile.dot_rows(1, values, second_rows);
+      if (wants_keys) tile.dot_rows(1, values, second_rows);
       tile.differentiate(first, statistics, examples);
-      tile.weigh_rows(for_keys, 1, 0);
-      tile.weigh_rows(for_values, 0, second_rows);
+      if (wants_keys) tile.weigh_rows(for_keys, 1, 0);
+      if (wants_values) tile.weigh_rows(for_values, 0, second_rows);
     }
   }
   HeadRows rows = head.dense_keys(gradient_stride);
-  tile.store(gradient, rows, for_keys, shape.scale);
+  if (wants_keys) tile.store(gradient, rows, for_keys, scale);
   rows.first += head.key_width();
-  tile.store(gradient, rows, for_values, 1.0);
+  if (wants_values) tile.store(gradient, rows, for_values, 1.0);
+}
+
+[shader("compute")] [numthreads(thread_count, 1, 1)]
+void attention_key_gradient_cooperative(
+    uniform AttentionShape shape, uniform uint gradient_stride, uniform Input<ELEMENT> query,
+    uniform Input<ELEMENT> key, uniform Input<ELEMENT> value, uniform Input<ELEMENT> upstream,
+    uniform Input<f32> statistics, uniform Input<i32> examples, uniform Input<i32> random_key,
+    uniform Output<ELEMENT> gradient, uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
+  Tile<true> tile = Tile<true>(shape, group, thread);
+  if (!tile.head.exists()) return;
+  tile.head.read_key(random_key);
+#if HEAD_SIZE <= 128
+  sum_over_queries<true, true>(tile, shape.scale, gradient_stride, query, key, value, upstream,
+                               statistics, examples, gradient);
+#else
+  // The sums of both gradients of a wide head would take every register.
+  sum_over_queries<true, false>(tile, shape.scale, gradient_stride, query, key, value, upstream,
+                                statistics, examples, gradient);
+  sum_over_queries<false, true>(tile, shape.scale, gradient_stride, query, key, value, upstream,
+                                statistics, examples, gradient);
+#endif
 }

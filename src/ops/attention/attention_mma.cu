@@ -1,14 +1,14 @@
 // Flash attention on CUDA's tensor cores. Scores never leave registers: one product's accumulators
 // are the next one's left operand. Each tile is copied in while the one before it is used.
 // specializes: attention
-// variants: ELEMENT=bf16|f16 HEAD_SIZE=64|128
+// variants: ELEMENT=bf16|f16 HEAD_SIZE=64|128|256
 
 #include "ops/attention/attention_tiles.cuh"
 
 namespace {
 
 // Blocks on a multiprocessor. Left to itself, nvcc gives up one of them for the rarer masks' sake.
-constexpr int forward_blocks = HEAD_SIZE == 64 ? 4 : 3;
+constexpr int forward_blocks = HEAD_SIZE == 64 ? 4 : HEAD_SIZE == 128 ? 3 : 2;
 constexpr int query_gradient_blocks = HEAD_SIZE == 64 ? 3 : 2;
 
 /// Calls `use(first_key, keys, values)` for each tile that the block's queries see.
@@ -80,6 +80,8 @@ extern "C" __global__ __launch_bounds__(128, forward_blocks) void attention_forw
       const float shrink = exp2f(maximum[row] - raised[row]);
       maximum[row] = raised[row];
       sum[row] *= shrink;
+      // Wide heads come in short tiles, most of which raise no maximum.
+      if (HEAD_SIZE > 128 && __all_sync(whole_warp, shrink == 1)) continue;
 #pragma unroll
       for (auto& part : result) {
         part[2 * row] *= shrink;
@@ -147,17 +149,24 @@ __launch_bounds__(128, query_gradient_blocks) void attention_query_gradient_mma(
              shape.scale);
 }
 
-extern "C" __global__ __launch_bounds__(128) void attention_key_gradient_mma(
-    AttentionShape shape, uint gradient_stride, Input<ELEMENT> query, Input<ELEMENT> key,
-    Input<ELEMENT> value, Input<ELEMENT> upstream, Input<f32> statistics, Input<i32> examples,
-    Input<i32> random_key, Output<ELEMENT> gradient) {
-  Head head(shape, true, examples.data, random_key.data);
-  if (!head.exists()) return;
+namespace {
+
+struct StagedQueries {
+  Tile tiles[2][2];
+  float2 rows[2][other_count];
+};
+
+template <bool ForKeys, bool ForValues>
+__device__ void sum_over_queries(Head head, StagedQueries& staged, uint gradient_stride,
+                                 Input<ELEMENT> query, Input<ELEMENT> key, Input<ELEMENT> value,
+                                 Input<ELEMENT> upstream, Input<f32> statistics,
+                                 Output<ELEMENT> gradient) {
+  const AttentionShape& shape = head.shape;
   const uint end = head.first_query_past(head.first_of_block + own_count);
 
   // Queries beyond the last are staged as zeros, and so add nothing.
-  __shared__ Tile tiles[2][2];
-  __shared__ float2 rows[2][other_count];
+  auto& tiles = staged.tiles;
+  auto& rows = staged.rows;
   const auto start = [&](uint first, uint turn) {
     if (first >= end) return;
     start_staging(tiles[turn][0], head.queries(query), first);
@@ -174,7 +183,7 @@ extern "C" __global__ __launch_bounds__(128) void attention_key_gradient_mma(
   OwnRows keys;
   OwnRows values;
   load_own(keys, head, head.keys(key));
-  load_own(values, head, head.values(value));
+  if (ForKeys) load_own(values, head, head.values(value));
   const float kept_factor = head.kept_factor();
 
   ResultRows for_keys = {};
@@ -187,7 +196,7 @@ extern "C" __global__ __launch_bounds__(128) void attention_key_gradient_mma(
     Scores weights = {};
     Scores gradients = {};
     dot_rows(weights, keys, tiles[turn][0]);
-    dot_rows(gradients, values, tiles[turn][1]);
+    if (ForKeys) dot_rows(gradients, values, tiles[turn][1]);
     for_each_score([&](uint j, uint i) {
       const float2 row = rows[turn][other_of(j, i)];
       const float probability = exp2f(weights[j][i] * head.score_scale() - row.x);
@@ -213,11 +222,34 @@ extern "C" __global__ __launch_bounds__(128) void attention_key_gradient_mma(
       first = first_query;
       start(first, turn ^ 1);
     }
-    weigh_rows(for_keys, gradients, tiles[turn][0]);
-    weigh_rows(for_values, weights, tiles[turn][1]);
+    if (ForKeys) weigh_rows(for_keys, gradients, tiles[turn][0]);
+    if (ForValues) weigh_rows(for_values, weights, tiles[turn][1]);
   }
-  store_rows(head.dense_keys(gradient.data, gradient_stride), head, for_keys, shape.scale,
-             shape.scale);
-  store_rows(head.dense_keys(gradient.data + head.key_width(), gradient_stride), head, for_values,
-             kept_factor, kept_factor);
+  if (ForKeys) {
+    store_rows(head.dense_keys(gradient.data, gradient_stride), head, for_keys, shape.scale,
+               shape.scale);
+  }
+  if (ForValues) {
+    store_rows(head.dense_keys(gradient.data + head.key_width(), gradient_stride), head, for_values,
+               kept_factor, kept_factor);
+  }
+}
+
+}  // namespace
+
+extern "C" __global__ __launch_bounds__(128) void attention_key_gradient_mma(
+    AttentionShape shape, uint gradient_stride, Input<ELEMENT> query, Input<ELEMENT> key,
+    Input<ELEMENT> value, Input<ELEMENT> upstream, Input<f32> statistics, Input<i32> examples,
+    Input<i32> random_key, Output<ELEMENT> gradient) {
+  const Head head(shape, true, examples.data, random_key.data);
+  if (!head.exists()) return;
+  __shared__ StagedQueries staged;
+  // The sums of both gradients of a wide head would take every register.
+  constexpr bool fits_both = HEAD_SIZE <= 128;
+  sum_over_queries<true, fits_both>(head, staged, gradient_stride, query, key, value, upstream,
+                                    statistics, gradient);
+  if (fits_both) return;
+  __syncthreads();
+  sum_over_queries<false, true>(head, staged, gradient_stride, query, key, value, upstream,
+                                statistics, gradient);
 }

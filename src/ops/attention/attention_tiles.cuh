@@ -4,15 +4,17 @@
 // stay in registers, and the block walks over the others a tile at a time through shared memory.
 
 #include "kernels/attention.h"
+#include "kernels/constants/attention.h"
+#include "kernels/constants/numbers.h"
 #include "ops/shared/tensor_cores.cuh"
 
 using ingot::kernels::AttentionShape;
 
 constexpr uint thread_count = 128;
-constexpr uint own_count = 64;
+constexpr uint own_count = ingot::slang::attention::edge;
 // Two tensors' tiles, twice over, within the 48 KiB that need no opting in.
 constexpr uint other_count = 4096 / HEAD_SIZE;
-constexpr float lowest_float = -3.0e38F;
+using ingot::slang::numbers::lowest_float;
 
 /// Padded, so that the rows of an 8 x 8 matrix fall in different banks.
 struct alignas(16) Tile {

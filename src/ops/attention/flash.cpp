@@ -7,6 +7,7 @@
 #include "kernels/attention_cooperative.h"
 #include "kernels/attention_mma.h"
 #include "kernels/attention_statistics.h"
+#include "kernels/constants/attention.h"
 #include "ops/attention/cudnn.h"
 #include "ops/matmul/matrix_units.h"
 #include "ops/shared/rows.h"
@@ -14,8 +15,8 @@
 namespace ingot {
 namespace {
 
-// As in the kernels: the rows that a group owns, and the portable ones' columns.
-constexpr int64_t edge = 64;
+// The rows that a group owns, and the portable kernels' columns.
+using slang::attention::edge;
 
 // cuDNN compiles a kernel for each shape, which only training on long rows repays.
 constexpr int64_t least_cudnn_queries = 512;
@@ -34,7 +35,8 @@ bool is_in_whole_packs(const View& x) {
 
 bool suits_tensor_cores(const Flash& flash) {
   const int64_t head_size = flash.query.shape[3];
-  return size_of(flash.query.dtype) == 2 && (head_size == 64 || head_size == 128) &&
+  return size_of(flash.query.dtype) == 2 &&
+         (head_size == 64 || head_size == 128 || head_size == 256) &&
          is_in_whole_packs(flash.query) && is_in_whole_packs(flash.key) &&
          is_in_whole_packs(flash.value);
 }
@@ -42,7 +44,9 @@ bool suits_tensor_cores(const Flash& flash) {
 /// Its backward pass adds with atomics, in an order that varies, and its dropout is not ours.
 bool suits_cudnn(const Flash& flash) {
   const Device& device = flash.query.device;
-  return flash.is_trained && device.info().cuda_capability > 0 &&
+  // Only Hopper has its backward pass for heads of 256.
+  const int capability = device.info().cuda_capability;
+  return flash.is_trained && (flash.query.shape[3] > 128 ? capability == 90 : capability > 0) &&
          !device.runtime().options().deterministic && suits_tensor_cores(flash) &&
          flash.query.shape[1] >= least_cudnn_queries &&
          flash.key.shape[1] == flash.query.shape[1] && flash.dropout_threshold == 0 &&
@@ -61,8 +65,12 @@ Launch plan_pass(const Flash& flash, const Pass<Arguments>& pass, const Argument
     if (device.info().cuda_capability > 0) {
       return plan(device, pass.mma, arguments, heads * divide_up(own_count, edge), {head_size});
     }
-    if (const int tile = cooperative_tile(device, flash.query.dtype)) {
-      return plan(device, pass.cooperative, arguments, heads * divide_up(own_count, 4 * tile),
+    // The software driver's small matrices are built only for the narrower heads.
+    const int tile = cooperative_tile(device, flash.query.dtype);
+    if (tile == 16 || (tile != 0 && head_size <= 128)) {
+      const int64_t subgroup_count = head_size > 128 ? 2 : 4;
+      return plan(device, pass.cooperative, arguments,
+                  heads * divide_up(own_count, subgroup_count * tile),
                   {tile, device.info().subgroup_size, head_size});
     }
   }

@@ -1,26 +1,46 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "ingot/tensor.h"
+#include "kernels/constants/slots.h"
 
-// A layer's cache has a slot for each token, in pages that sequences hold in any order.
+// What layers remember during generation.
 //
-// For attention it is i32 `[slots, words]`. A slot has the keys' heads and then the values', each
-// padded to whole packs, as f32, f16 or bytes. Bytes are 128 plus a multiple of their head's f32
-// scale, and the scales follow the last head. For a convolution it is f32 `[slots, width]`.
+// Attention has a slot for each token, in pages that sequences hold in any order. It is i32
+// `[slots, words]`. A slot has the keys' heads and then the values', each padded to whole packs, as
+// f32, f16 or bytes. Bytes are 128 plus a multiple of their head's f32 scale, and the scales follow
+// the last head.
+//
+// A convolution or a recurrence has a slot for each sequence, in f32 `[slots, floats]`.
 
 namespace ingot {
 
-constexpr int64_t page_length = 16;
+using slang::slots::page_length;
+
+/// The rows of one sequence in a pass, and the slots of its state before and after them. They may
+/// be the same. A source of 0 stands for zeros.
+struct StateRun {
+  uint32_t first_row = 0;
+  uint32_t length = 0;
+  uint32_t source = 0;
+  uint32_t destination = 0;
+};
+
+/// Rows of one sequence that are enough to share their reading of it.
+struct LongRun {
+  int64_t first_row = 0;
+  int64_t length = 0;
+  int64_t past = 0;  ///< The tokens before them.
+};
 
 /// Where the rows of a pass belong. Those of one sequence are neighbours, in order.
 struct CachePlaces {
   Tensor places;  ///< i32 `[2, rows]`: each row's position, then its sequence.
-  Tensor tables;  ///< i32 `[sequences, pages]`: each sequence's pages.
-  /// If not 0, the rows are the last of one sequence of this length, and share their reading of it.
-  int64_t run_end = 0;
-  int64_t split_count = 1;  ///< Otherwise, from `cache_split_count`.
+  Tensor runs;    ///< i32 `[runs, 4]`, each a StateRun. There are no more of them than rows.
+  std::span<const LongRun> long_runs = {};  ///< These are the last rows.
+  int64_t split_count = 1;                  ///< For the rows before them, from `cache_split_count`.
 };
 
 struct CachedHeads {
@@ -34,11 +54,19 @@ struct CachedAttention {
   CachedHeads heads;
   float scale = 1;
   int64_t window = 0;
+  bool has_gates = false;  ///< Each query head is followed by as many columns that are not read.
   Tensor query_norm = {};  ///< The weights of an RMS norm on each head, or absent.
   Tensor key_norm = {};
   float norm_epsilon = 0;
-  Tensor frequencies = {};  ///< RoPE's, or absent.
+  Tensor frequencies = {};  ///< RoPE's, for as many pairs as a head starts with, or absent.
   float amplitude = 1;
+};
+
+/// One layer's slots for tokens.
+struct PagedCache {
+  Tensor slots;
+  /// i32 `[sequences, pages]`: each sequence's pages. Those before a window are never read.
+  Tensor tables;
 };
 
 int64_t cache_slot_words(const CachedHeads& heads);
@@ -48,11 +76,12 @@ int64_t cache_split_count(const Device& device, int64_t head_count, int64_t long
 
 /// Adds the rows' keys and values to `cache`, and attends to all up to them. A row of `projected`
 /// has its queries, keys and values side by side.
-Tensor cached_attention(const Tensor& projected, const Tensor& cache, const CachePlaces& places,
+Tensor cached_attention(const Tensor& projected, const PagedCache& cache, const CachePlaces& places,
                         const CachedAttention& options);
 
-/// `gated_convolution` in the same way.
-Tensor cached_convolution(const Tensor& projected, const Tensor& cache, const CachePlaces& places,
-                          const Tensor& weight, const Tensor& bias);
+/// `gated_convolution` in the same way; or, unless it `is_gated`, the SiLU of `causal_convolution`.
+/// A slot has the inputs of one token fewer than there are taps.
+Tensor cached_convolution(const Tensor& projected, const Tensor& states, const CachePlaces& places,
+                          const Tensor& weight, const Tensor& bias, bool is_gated);
 
 }  // namespace ingot

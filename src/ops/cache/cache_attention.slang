@@ -1,4 +1,4 @@
-// Attention for rows that each have a place of their own in a KV cache. A group takes one head of
+// Attention for the first rows of a pass, each on its own, over a KV cache. A group takes one head of
 // one row, and one split of its keys. Its teams take four keys at a time, a thread one pack of
 // each. With several splits, each leaves its result, maximum and sum in `partials`, for
 // cache_merge.slang.
@@ -17,14 +17,15 @@ struct FourScores : ISummary {
 groupshared float team_results[pack_size][group_size + 1];
 
 [shader("compute")] [numthreads(group_size, 1, 1)]
-void attend_in_cache(uniform CacheShape shape, uniform Rows teams, uniform uint split_count,
-                     uniform uint window, uniform float scale, uniform Input<ELEMENT> queries,
+void attend_in_cache(uniform CacheShape shape, uniform Rows teams, uniform uint row_count,
+                     uniform uint split_count, uniform uint window, uniform float scale,
+                     uniform Input<ELEMENT> queries,
                      uniform Input<i32> places, uniform Input<i32> tables, uniform Input<i32> cache,
                      uniform Output<ELEMENT> output, uniform Output<f32> partials,
                      uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
   let_next_start();
   // Heads that share their keys are neighbours, and find them in the GPU's cache.
-  const uint line_count = shape.row_count * shape.head_count;
+  const uint line_count = row_count * shape.head_count;
   const uint line = group_index(group) % line_count;
   const uint split = group_index(group) / line_count;
   if (split >= split_count) return;

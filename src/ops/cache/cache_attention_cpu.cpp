@@ -106,7 +106,7 @@ void kernels::run_on_host(const AttendInCache& arguments, ThreadPool& threads) {
   const HostSlots slots(shape, arguments.cache);
   const size_t sharing = shape.head_count / shape.key_head_count;
   const size_t size = shape.head_size;
-  const size_t task_count = size_t{shape.row_count} * shape.key_head_count;
+  const size_t task_count = size_t{arguments.row_count} * shape.key_head_count;
   threads.for_each(task_count, 1, [&](size_t task, Scratch& scratch) {
     const HostPlace place(arguments, task / shape.key_head_count);
     float* heads = scratch.floats(sharing * slots.padded_size);

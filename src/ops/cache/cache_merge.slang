@@ -5,6 +5,8 @@
 import memory;
 import overlap;
 
+static const uint splits_at_once = 4;
+
 [shader("compute")] [numthreads(group_size, 1, 1)]
 void merge_splits(uniform uint count, uniform uint head_size, uniform uint split_count,
                   uniform Input<f32> partials, uniform Output<ELEMENT> output,
@@ -16,7 +18,7 @@ void merge_splits(uniform uint count, uniform uint head_size, uniform uint split
 
   float maximum = lowest_float;
   float2 sums = 0.0;
-  for (uint first = 0; first < split_count; first += 4) {
+  for (uint first = 0; first < split_count; first += splits_at_once) {
     float4 values;
     float4 maxima;
     float4 totals;

@@ -9,7 +9,8 @@ import slots;
 struct HeadSettings {
   uint stride;
   uint has_norms;
-  uint has_rope;
+  uint has_gates;
+  uint pair_count;  ///< That RoPE turns, at the start of a head.
   float epsilon;
   float amplitude;
 }
@@ -43,8 +44,8 @@ void append_to_cache(uniform CacheShape shape, uniform HeadSettings settings, un
   const Place place = Place(places, shape.row_count, shape.table_length, row);
   const uint slot = place.slot_of(tables, place.position);
 
-  // Each result is so much of its own element, and so much of its partner in the other half.
-  const uint half = shape.head_size / 2;
+  // Each result is so much of its own element, and so much of its partner under RoPE.
+  const uint half = settings.pair_count;
   uint2 columns[pack_size];
   float2 shares[pack_size];
   [ForceUnroll] for (uint i = 0; i < pack_size; ++i) {
@@ -52,11 +53,12 @@ void append_to_cache(uniform CacheShape shape, uniform HeadSettings settings, un
     columns[i] = uint2(own, own < half ? own + half : own - half);
     shares[i] = float2(1.0, 0.0);
   }
-  if (settings.has_rope != 0 && !is_value) {
+  if (half != 0 && !is_value) {
     [ForceUnroll] for (uint i = 0; i < pack_size; ++i) {
-      const float frequency = frequencies.at(min(columns[i].x, columns[i].y));
+      const float frequency = frequencies.at(min(min(columns[i].x, columns[i].y), half - 1));
       shares[i] = rotation_of(place.position, frequency) * settings.amplitude;
       if (columns[i].x < half) shares[i].y = -shares[i].y;
+      if (columns[i].x >= 2 * half) shares[i] = float2(1.0, 0.0);
     }
   }
   if (settings.has_norms != 0 && is_query) {
@@ -70,7 +72,8 @@ void append_to_cache(uniform CacheShape shape, uniform HeadSettings settings, un
   }
 
   wait_for_earlier();
-  const uint first = row * settings.stride + head * shape.head_size;
+  const uint gates_before = settings.has_gates * min(head, shape.head_count);
+  const uint first = row * settings.stride + (head + gates_before) * shape.head_size;
   const int remaining = team.remaining(team.first_column());
   Pack values;
   float4 summary = 0.0;
@@ -110,9 +113,10 @@ void append_to_cache(uniform CacheShape shape, uniform HeadSettings settings, un
   }
 }
 
-/// The first `length` tokens of the first row's sequence: [token, key and value heads, size].
+/// Some tokens of the sequence that `row` belongs to: [token, key and value heads, size].
 [shader("compute")] [numthreads(group_size, 1, 1)]
-void gather_from_cache(uniform CacheShape shape, uniform uint length, uniform Input<i32> places,
+void gather_from_cache(uniform CacheShape shape, uniform uint row, uniform uint first_token,
+                       uniform uint length, uniform Input<i32> places,
                        uniform Input<i32> tables, uniform Input<i32> cache,
                        uniform Output<ELEMENT> gathered,
                        uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
@@ -120,7 +124,8 @@ void gather_from_cache(uniform CacheShape shape, uniform uint length, uniform In
   const uint line = thread_index(group, thread) / shape.head_packs();
   const uint token = line / (2 * shape.key_head_count);
   if (token >= length) return;
-  const uint slot = Place(places, shape.row_count, shape.table_length, 0).slot_of(tables, token);
+  const uint slot =
+      Place(places, shape.row_count, shape.table_length, row).slot_of(tables, first_token + token);
   const StoredPack stored =
       StoredPack(shape, shape.bits, cache, slot, line % (2 * shape.key_head_count), pack);
   gathered.store(line * shape.head_size + pack * pack_size, int(shape.head_size - pack * pack_size),

@@ -1,6 +1,5 @@
 #include <cmath>
 
-#include "kernels/cache_convolution.h"
 #include "ops/cache/host_slots.h"
 #include "ops/shared/simd.h"
 
@@ -49,7 +48,7 @@ void run_on_host(const AppendToCache& arguments, ThreadPool& threads) {
   const HeadSettings& settings = arguments.settings;
   const HostSlots slots(shape, arguments.cache);
   const size_t size = shape.head_size;
-  const size_t pairs = settings.has_rope ? size / 2 : 0;
+  const size_t pairs = settings.pair_count;
   const size_t turned_heads = shape.head_count + shape.key_head_count;
   threads.for_each(shape.row_count, grain_for(settings.stride), [&](size_t row, Scratch& scratch) {
     const HostPlace place(arguments, row);
@@ -66,7 +65,9 @@ void run_on_host(const AppendToCache& arguments, ThreadPool& threads) {
     std::fill_n(values, slots.padded_size, 0);
     for (size_t head = 0; head < turned_heads + shape.key_head_count; ++head) {
       const bool is_query = head < shape.head_count;
-      copy_floats(arguments.projected, row * settings.stride + head * size, size, values);
+      const size_t gates_before = settings.has_gates ? std::min<size_t>(head, shape.head_count) : 0;
+      copy_floats(arguments.projected, row * settings.stride + (head + gates_before) * size, size,
+                  values);
       if (head < turned_heads && settings.has_norms) {
         normalise(values, size,
                   elements<float>(is_query ? arguments.query_norm : arguments.key_norm),
@@ -88,44 +89,15 @@ void run_on_host(const AppendToCache& arguments, ThreadPool& threads) {
 
 void run_on_host(const GatherFromCache& arguments, ThreadPool& threads) {
   const HostSlots slots(arguments.shape, arguments.cache);
-  const HostPlace place(arguments, 0);
+  const HostPlace place(arguments, arguments.row);
   const size_t size = arguments.shape.head_size;
   const size_t width = size * 2 * arguments.shape.key_head_count;
   threads.for_each(arguments.length, grain_for(width), [&](size_t token, Scratch& scratch) {
     float* values = room_for(arguments.gathered, token * width, width, scratch);
     for (size_t head = 0; head * size < width; ++head) {
-      load_head(slots, place.slot_of(token), head, values + head * size);
+      load_head(slots, place.slot_of(arguments.first_token + token), head, values + head * size);
     }
     store_floats(arguments.gathered, token * width, width, values);
-  });
-}
-
-void run_on_host(const ConvolveInCache& arguments, ThreadPool& threads) {
-  const CachedConvolution& shape = arguments.shape;
-  const size_t width = shape.width;
-  const auto third = [&](size_t row, size_t which, Scratch& scratch) {
-    return load_floats(arguments.projected, row * shape.stride + which * width, width, scratch);
-  };
-  const auto cached = [&](const HostPlace& place, size_t delay) {
-    return elements<float>(arguments.cache) + place.slot_of(place.position - delay) * width;
-  };
-  threads.for_each(shape.row_count, grain_for(width), [&](size_t row, Scratch& scratch) {
-    const float* gate = third(row, 0, scratch);
-    std::transform(gate, gate + width, third(row, 2, scratch), cached({arguments, row}, 0),
-                   std::multiplies{});
-  });
-  threads.for_each(shape.row_count, grain_for(width), [&](size_t row, Scratch& scratch) {
-    const HostPlace place(arguments, row);
-    float* sums = scratch.floats(width);
-    std::fill_n(sums, width, 0);
-    if (shape.has_bias) copy_floats(arguments.bias, 0, width, sums);
-    for (size_t delay = 0; delay < shape.tap_count && delay <= place.position; ++delay) {
-      const float* tap = elements<float>(arguments.weight) + (shape.tap_count - 1 - delay);
-      const float* values = cached(place, delay);
-      for (size_t i = 0; i < width; ++i) sums[i] += tap[i * shape.tap_count] * values[i];
-    }
-    std::transform(sums, sums + width, third(row, 1, scratch), sums, std::multiplies{});
-    store_floats(arguments.y, row * width, width, sums);
   });
 }
 

@@ -1,7 +1,8 @@
-#include "kernels/convolution.h"
+#include "ops/convolution/convolution.h"
 
 #include "ingot/autograd.h"
 #include "ingot/gated.h"
+#include "kernels/convolution.h"
 #include "ops/reduce/reduce.h"
 #include "ops/shared/checks.h"
 #include "ops/shared/rows.h"
@@ -9,13 +10,9 @@
 namespace ingot {
 namespace {
 
-constexpr const char* op = "gated_convolution";
-
 // A thread sums a tap's gradient over this many tokens. Fewer give more threads, and more to add
 // up.
 constexpr int64_t segment_length = 32;
-
-View dense(const Tensor& x) { return x.defined() ? as_flat(x).reshape(x.shape()) : View{}; }
 
 /// The op's arguments, contiguous. Work is split only between sequences.
 struct Convolution {
@@ -23,6 +20,7 @@ struct Convolution {
   View weight;
   View bias;
   View examples;
+  bool is_gated;
 
   int64_t batch_count() const { return projected.shape[0]; }
   int64_t time() const { return projected.shape[1]; }
@@ -35,14 +33,16 @@ struct Convolution {
             .width = u32(width()),
             .tap_count = u32(tap_count()),
             .has_bias = bias.present(),
-            .has_examples = examples.present()};
+            .has_examples = examples.present(),
+            .is_gated = is_gated};
   }
 
   /// The result, or with `dy` the gradient of `projected`.
   Tensor run(const View& dy = {}) const {
     const Device& device = projected.device;
-    const View result = View::allocate(
-        device, {batch_count(), time(), (dy.present() ? 3 : 1) * width()}, projected.dtype);
+    const View result =
+        View::allocate(device, {batch_count(), time(), dy.present() ? projected.shape[2] : width()},
+                       projected.dtype);
     launch_in_parts(device, {batch_count()}, [&](const Part& part) {
       const Range batch = part[0];
       return plan(device, kernels::convolve,
@@ -81,35 +81,30 @@ struct Convolution {
 };
 
 void check_arguments(const Tensor& projected, const Tensor& weight, const Tensor& bias,
-                     const Tensor& examples) {
+                     const Tensor& examples, bool is_gated) {
+  const char* op = is_gated ? "gated_convolution" : "causal_convolution";
   require_floating(op, projected);
   require_floating(op, weight);
   require_same_device(op, projected, {weight, examples});
-  if (projected.rank() != 3 || weight.rank() != 3 || projected.size(2) != 3 * weight.size(0) ||
-      weight.size(1) != 1 || weight.size(2) == 0) {
-    fail("{}: expected [batch, time, 3 * width] and [width, 1, taps], got {} and {}", op,
-         to_string(projected.shape()), to_string(weight.shape()));
+  if (projected.rank() != 3 || weight.rank() != 3 ||
+      projected.size(2) != (is_gated ? 3 : 1) * weight.size(0) || weight.size(1) != 1 ||
+      weight.size(2) == 0) {
+    fail("{}: expected [batch, time, {}width] and [width, 1, taps], got {} and {}", op,
+         is_gated ? "3 * " : "", to_string(projected.shape()), to_string(weight.shape()));
   }
   require_vector(op, "bias", bias, projected, weight.size(0));
-  if (!examples.defined()) return;
-  require_ids(op, examples);
-  if (const Shape expected{projected.size(0), projected.size(1)}; examples.shape() != expected) {
-    fail("{}: the example positions must be {}, got {}", op, to_string(expected),
-         to_string(examples.shape()));
-  }
+  require_example_positions(op, examples, projected);
 }
 
-}  // namespace
-
-Tensor gated_convolution(const Tensor& projected, const Tensor& weight, const Tensor& bias,
-                         const Tensor& example_positions) {
-  check_arguments(projected, weight, bias, example_positions);
-  const Convolution convolution{dense(projected), dense(cast(weight.detach(), DType::f32)),
-                                as_f32_vector(bias), dense(example_positions)};
+Tensor convolve(const Tensor& projected, const Tensor& weight, const Tensor& bias,
+                const Tensor& example_positions, bool is_gated) {
+  check_arguments(projected, weight, bias, example_positions, is_gated);
+  const Convolution convolution{as_dense(projected), as_dense(cast(weight.detach(), DType::f32)),
+                                as_f32_vector(bias), as_dense(example_positions), is_gated};
   Tensor y = convolution.run();
   const bool learns = needs_gradient(weight) || needs_gradient(bias);
   record(y, {projected, weight, bias}, [=](const Tensor& dy) {
-    const View upstream = dense(dy);
+    const View upstream = as_dense(dy);
     Gradients gradients{convolution.run(upstream), {}, {}};
     if (!learns) return gradients;
     const Tensor sums = convolution.tap_gradients(upstream);
@@ -122,6 +117,18 @@ Tensor gated_convolution(const Tensor& projected, const Tensor& weight, const Te
     return gradients;
   });
   return y;
+}
+
+}  // namespace
+
+Tensor gated_convolution(const Tensor& projected, const Tensor& weight, const Tensor& bias,
+                         const Tensor& example_positions) {
+  return convolve(projected, weight, bias, example_positions, true);
+}
+
+Tensor causal_convolution(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                          const Tensor& example_positions) {
+  return convolve(x, weight, bias, example_positions, false);
 }
 
 }  // namespace ingot

@@ -1,5 +1,5 @@
 // A row is one token. In `projected` it has three thirds: the input's gate, the output's gate and
-// the input. A thread takes one pack of channels.
+// the input. Without gates it has only the input. A thread takes one pack of channels.
 // variants: ELEMENT=f32|bf16|f16
 
 import memory;
@@ -11,6 +11,7 @@ struct ConvolutionShape {
   uint tap_count;
   uint has_bias;
   uint has_examples;
+  uint is_gated;
 }
 
 struct Channels {
@@ -28,7 +29,8 @@ struct Channels {
   uint index(uint row) { return row * shape.width + column; }
 
   Pack third(Input<ELEMENT> projected, uint row, uint which) {
-    return projected.load(index(3 * row + which), remaining());
+    if (shape.is_gated == 0 && which < 2) return Pack(1.0);
+    return projected.load(index(shape.is_gated != 0 ? 3 * row + which : row), remaining());
   }
   Pack gated_input(Input<ELEMENT> projected, uint row) {
     return third(projected, row, 0) * third(projected, row, 2);
@@ -73,6 +75,10 @@ void convolve(uniform ConvolutionShape shape, uniform uint has_dy, uniform Input
   for (uint delay = 0; delay < min(shape.tap_count, shape.time - row % shape.time); ++delay) {
     if (delay > channels.reach(examples, row + delay)) continue;
     back = back + channels.tap(weight, delay) * channels.gated_upstream(projected, dy, row + delay);
+  }
+  if (shape.is_gated == 0) {
+    result.store(channels.index(row), remaining, back);
+    return;
   }
   result.store(channels.index(3 * row), remaining, back * channels.third(projected, row, 2));
   result.store(channels.index(3 * row + 1), remaining,

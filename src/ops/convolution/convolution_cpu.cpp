@@ -13,7 +13,9 @@ struct WholeRows {
   size_t width = shape.width;
 
   const float* third(size_t row, size_t which) const {
-    return load_floats(arguments.projected, (3 * row + which) * width, width, scratch);
+    if (!shape.is_gated && which < 2) return filled(1);
+    return load_floats(arguments.projected, (shape.is_gated ? 3 * row + which : row) * width, width,
+                       scratch);
   }
   const float* upstream(size_t row) const {
     return load_floats(arguments.dy, row * width, width, scratch);
@@ -26,9 +28,9 @@ struct WholeRows {
   const float* gated_input(size_t row) const { return product(third(row, 0), third(row, 2)); }
   const float* gated_upstream(size_t row) const { return product(third(row, 1), upstream(row)); }
 
-  float* zeros() const {
+  float* filled(float value) const {
     float* result = scratch.floats(width);
-    std::fill_n(result, width, 0.0F);
+    std::fill_n(result, width, value);
     return result;
   }
 
@@ -54,19 +56,20 @@ void run_on_host(const Convolve& arguments, ThreadPool& threads) {
     const auto store = [&](size_t place, const float* a, const float* b) {
       store_floats(arguments.result, place * width, width, rows.product(a, b));
     };
-    float* sum = rows.zeros();
+    float* sum = rows.filled(0);
     if (shape.has_bias) copy_floats(arguments.bias, 0, width, sum);
     for (size_t delay = 0; delay <= rows.reach(row); ++delay) {
       rows.add_tap(sum, delay, rows.gated_input(row - delay));
     }
     if (!arguments.has_dy) return store(row, sum, rows.third(row, 1));
 
-    float* back = rows.zeros();
+    float* back = rows.filled(0);
     const size_t later = std::min<size_t>(shape.tap_count, shape.time - row % shape.time);
     for (size_t delay = 0; delay < later; ++delay) {
       if (delay > rows.reach(row + delay)) continue;
       rows.add_tap(back, delay, rows.gated_upstream(row + delay));
     }
+    if (!shape.is_gated) return store_floats(arguments.result, row * width, width, back);
     store(3 * row, back, rows.third(row, 2));
     store(3 * row + 1, sum, rows.upstream(row));
     store(3 * row + 2, back, rows.third(row, 0));

@@ -1,6 +1,7 @@
 #include "kernels/embedding.h"
 
 #include "ingot/autograd.h"
+#include "kernels/constants/embedding.h"
 #include "ops/quantized/quantized.h"
 #include "ops/reduce/reduce.h"
 #include "ops/shared/checks.h"
@@ -9,8 +10,7 @@
 namespace ingot {
 namespace {
 
-// As in embedding.slang.
-constexpr int64_t strip_columns = 128 * pack_size;
+constexpr int64_t strip_columns = slang::embedding::search_threads * pack_size;
 
 // One group adds up all of a token's gradients in a segment, so a frequent token makes it slow.
 // Segments shorten that, and each costs a table of partial sums; these bound both.

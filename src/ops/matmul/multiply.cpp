@@ -1,5 +1,7 @@
 #include "ops/matmul/multiply.h"
 
+#include "kernels/constants/matmul_tile.h"
+#include "kernels/constants/matmul_vector.h"
 #include "kernels/matmul.h"
 #include "kernels/matmul_cooperative.h"
 #include "kernels/matmul_vector.h"
@@ -11,9 +13,8 @@
 namespace ingot {
 namespace {
 
-// As in the kernels.
-constexpr int64_t portable_edge = 128;
-constexpr int64_t vector_teams_per_group = 8;
+constexpr int64_t portable_edge = slang::matmul_tile::edge;
+constexpr int64_t vector_teams_per_group = group_size / slang::matmul_vector::team_size;
 
 // Up to this many rows, streaming b beats a tile that is mostly empty.
 constexpr int64_t max_vector_rows = 4;
@@ -51,23 +52,6 @@ View aligned(const View& operand) {
 
 kernels::Operand layout_of(const View& operand) {
   return {u32(operand.strides[0]), u32(operand.strides[1]), u32(operand.strides[2])};
-}
-
-kernels::Matmul arguments_of(const Multiplication& work) {
-  return {.product = {.batch_count = u32(work.batch_count()),
-                      .m = u32(work.m()),
-                      .n = u32(work.n()),
-                      .k = u32(work.k()),
-                      .c_batch_stride = u32(work.c.strides[0]),
-                      .c_stride = u32(work.c.strides[1]),
-                      .has_bias = work.bias.present(),
-                      .accumulates = work.accumulates},
-          .a_layout = layout_of(work.a),
-          .b_layout = layout_of(work.b),
-          .a = work.a,
-          .b = work.b,
-          .bias = work.bias,
-          .c = work.c};
 }
 
 Launch plan_kernel(const Multiplication& work) {
@@ -148,6 +132,23 @@ void multiply_in_shares(const Multiplication& whole, int64_t shares) {
 }
 
 }  // namespace
+
+kernels::Matmul arguments_of(const Multiplication& work) {
+  return {.product = {.batch_count = u32(work.batch_count()),
+                      .m = u32(work.m()),
+                      .n = u32(work.n()),
+                      .k = u32(work.k()),
+                      .c_batch_stride = u32(work.c.strides[0]),
+                      .c_stride = u32(work.c.strides[1]),
+                      .has_bias = work.bias.present(),
+                      .accumulates = work.accumulates},
+          .a_layout = layout_of(work.a),
+          .b_layout = layout_of(work.b),
+          .a = work.a,
+          .b = work.b,
+          .bias = work.bias,
+          .c = work.c};
+}
 
 Launch plan_cooperative(const Multiplication& work, int tile) {
   const Device& device = work.c.device;

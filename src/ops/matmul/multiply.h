@@ -2,6 +2,7 @@
 
 #include "core/view.h"
 #include "ingot/tensor.h"
+#include "kernels/matmul.h"
 
 namespace ingot {
 
@@ -32,6 +33,8 @@ inline View one_batch(const View& matrix) {
 inline bool widens_operands(const Device& device, DType dtype) {
   return device.info().is_host && dtype == DType::f32;
 }
+
+kernels::Matmul arguments_of(const Multiplication& work);
 
 /// For operands whose lines start on whole packs.
 Launch plan_cooperative(const Multiplication& work, int tile);

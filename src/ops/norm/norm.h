@@ -1,10 +1,9 @@
 #pragma once
 
-#include <cstdint>
+#include "kernels/constants/norm_backward.h"
 
 namespace ingot {
 
-/// As in norm_backward.slang.
-enum class Partials : uint32_t { none, overwrite, add };
+using slang::norm_backward::Partials;
 
 }  // namespace ingot

@@ -3,20 +3,21 @@
 #include <vector>
 
 #include "ingot/optimizer.h"
+#include "kernels/constants/optimize.h"
 
 // The kernels behind the optimizers. All tensors are contiguous f32, except gradients.
 
 namespace ingot::optimize {
 
-/// The entries of the control tensor, as in optimize.slang. Checkpoints store them in this order.
+/// The entries of the control tensor.
 enum Control : uint8_t {
-  learning_rate,
-  loss_scale,
-  gradient_norm,
-  gradient_factor,
-  mean_correction,
-  variance_correction,
-  steps_at_this_scale,
+  learning_rate = slang::optimize::learning_rate,
+  loss_scale = slang::optimize::loss_scale,
+  gradient_norm = slang::optimize::gradient_norm,
+  gradient_factor = slang::optimize::gradient_factor,
+  mean_correction = slang::optimize::mean_correction,
+  variance_correction = slang::optimize::variance_correction,
+  steps_at_this_scale = slang::optimize::steps_at_this_scale,
   control_size,
 };
 

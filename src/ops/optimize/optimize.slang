@@ -1,6 +1,6 @@
 import memory;
 
-// The f32 entries of `control`, as in optimize.h.
+// The f32 entries of `control`. Checkpoints store them in this order.
 static const uint learning_rate = 0;
 static const uint loss_scale = 1;
 static const uint gradient_norm = 2;

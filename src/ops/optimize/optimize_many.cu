@@ -1,6 +1,7 @@
 // The gradient's norm and AdamW for many tensors at once. Most of a model's are small, and alone
 // would take less time than their launch. Other devices bind too few buffers for this.
 
+#include "kernels/constants/optimize.h"
 #include "ops/shared/tensor_cores.cuh"
 #include "ops/shared/tensor_table.h"
 
@@ -8,11 +9,7 @@ using ingot::kernels::TensorTable;
 
 namespace {
 
-// The entries of `control`, as in optimize.h.
-constexpr uint learning_rate = 0;
-constexpr uint gradient_factor = 3;
-constexpr uint mean_correction = 4;
-constexpr uint variance_correction = 5;
+using namespace ingot::slang::optimize;
 
 /// A group's share of one entry, in quads.
 struct Chunk {

@@ -2,6 +2,8 @@
 
 #include "ingot/autograd.h"
 #include "ingot/gated.h"
+#include "kernels/constants/project.h"
+#include "kernels/constants/quantized.h"
 #include "kernels/project.h"
 #include "ops/matmul/multiply.h"
 #include "ops/quantized/quantized.h"
@@ -10,10 +12,13 @@
 namespace ingot {
 namespace {
 
-// As in the kernel: a thread's columns, and the rows of weights that a team takes at a time.
-constexpr int64_t share_length = 32;
-constexpr int64_t rows_per_round = 4;
-constexpr int quantized_format = 3;
+using slang::project::rows_per_round;
+using slang::quantized::unit_length;
+
+/// FORMAT in weight_rows.slang.
+int format_of(DType dtype) {
+  return is_quantized(dtype) ? 3 : dtype == DType::f16 ? 2 : dtype == DType::bf16 ? 1 : 0;
+}
 
 // Groups for each compute unit. Fewer read the input less often; more hide more latency.
 constexpr int64_t groups_per_unit = 2;
@@ -61,8 +66,8 @@ bool suits_kernel(const View& x, const std::vector<Matrix>& matrices, const View
              matrices, [](const Matrix& matrix) { return matrix.weight.offset % pack_size == 0; });
 }
 
-/// A gate and what it gates cannot go to different launches.
-bool can_gate(const std::vector<Matrix>& matrices) {
+/// A gate and what it gates cannot go to different launches, nor can the experts to choose from.
+bool fits_one_launch(const std::vector<Matrix>& matrices) {
   const View& weight = matrices.front().weight;
   return matrices.size() == 1 &&
          weight.binding().size_bytes + binding_alignment <= weight.device.info().max_binding_bytes;
@@ -70,17 +75,19 @@ bool can_gate(const std::vector<Matrix>& matrices) {
 
 /// `settings` has all but the sizes.
 void launch_kernel(kernels::Projection settings, const View& x, const View& norm_weight,
-                   const Matrix& matrix, const View& y) {
+                   const Matrix& matrix, const View& y, const View& choices = {}) {
   const Device& device = x.device;
   const DType type = matrix.weight.dtype;
   const int64_t team_size = std::clamp<int64_t>(
-      std::bit_ceil(u32(divide_up(x.shape[1], share_length))), rows_per_round, group_size);
-  const int64_t most_groups = divide_up(groups_per_unit * device.info().compute_units, x.shape[0]);
+      std::bit_ceil(u32(divide_up(x.shape[1], unit_length))), rows_per_round, group_size);
+  const int64_t most_groups = divide_up(groups_per_unit * device.info().compute_units, y.shape[0]);
   launch_in_parts(device, {y.shape[1]}, [&](const Part& part) {
-    const Range rows = settings.is_gated ? Range{0, matrix.row_count()} : part[0];
-    const RowTeams teams{divide_up(rows.size(), rows_per_round), 0, team_size};
+    const bool is_gated = settings.gated_offset != 0;
+    const Range rows = is_gated || choices.present() ? Range{0, matrix.row_count()} : part[0];
+    const RowTeams teams{divide_up(part[0].size() * (is_gated ? 2 : 1), rows_per_round), 0,
+                         team_size};
     const int64_t round_count = std::max<int64_t>(divide_up(teams.group_count(), most_groups), 1);
-    settings.input_count = u32(x.shape[0]);
+    settings.input_count = u32(y.shape[0]);
     settings.depth = u32(x.shape[1]);
     settings.output_count = u32(part[0].size());
     settings.group_count = u32(divide_up(teams.group_count(), round_count));
@@ -88,17 +95,16 @@ void launch_kernel(kernels::Projection settings, const View& x, const View& norm
     settings.y_stride = u32(y.strides[0]);
     settings.has_bias = matrix.bias.present();
     const View weight = matrix.weight.slice(0, rows);
-    return starting_early(
-        plan_on_gpu(device, kernels::project,
-                    {.shape = settings,
-                     .teams = teams,
-                     .x = x,
-                     .norm_weight = norm_weight,
-                     .weights = is_quantized(type) ? weight : as_words(weight),
-                     .bias = matrix.bias.slice(0, rows),
-                     .y = y.slice(1, part[0])},
-                    settings.group_count * x.shape[0],
-                    {is_quantized(type) ? quantized_format : static_cast<int>(type)}));
+    return starting_early(plan_on_gpu(device, kernels::project,
+                                      {.shape = settings,
+                                       .teams = teams,
+                                       .x = x,
+                                       .norm_weight = norm_weight,
+                                       .weights = is_quantized(type) ? weight : as_words(weight),
+                                       .bias = matrix.bias.slice(0, rows),
+                                       .choices = choices,
+                                       .y = y.slice(1, part[0])},
+                                      settings.group_count * y.shape[0], {format_of(type)}));
   });
 }
 
@@ -154,7 +160,7 @@ Tensor project(const Tensor& x, std::span<const LinearWeights> layers,
     rows = rms_norm(Tensor(rows), options.norm_weight, options.norm_epsilon).view();
   }
   // What the products leave undone follows as ops of its own.
-  const bool gates = options.gated && is_fused && can_gate(matrices);
+  const bool gates = options.gated && is_fused && fits_one_launch(matrices);
   const bool scales = is_fused && gates == options.gated;
   const bool adds =
       options.sum.defined() && gates == options.gated && (scales || options.scale == 1);
@@ -170,7 +176,7 @@ Tensor project(const Tensor& x, std::span<const LinearWeights> layers,
       launch_product(rows, matrix, products.slice(1, columns), adds);
       continue;
     }
-    launch_kernel({.is_gated = gates,
+    launch_kernel({.gated_offset = gates ? u32(width) : 0,
                    .has_norm = norm_weight.present(),
                    .accumulates = adds,
                    .epsilon = options.norm_epsilon,
@@ -185,6 +191,28 @@ Tensor project(const Tensor& x, std::span<const LinearWeights> layers,
   shape.back() = y.size(1);
   y = reshape(y, shape);
   return options.sum.defined() && !adds ? y + options.sum : y;
+}
+
+bool can_project_chosen(const Tensor& x, std::span<const LinearWeights> layers,
+                        const Tensor& norm_weight) {
+  const std::vector<Matrix> matrices = matrices_of(layers);
+  return suits_kernel(as_rows(x), matrices, as_f32_vector(norm_weight)) &&
+         fits_one_launch(matrices) && layers.front().weight.size(2) % pack_size == 0;
+}
+
+Tensor project_chosen(const Tensor& x, std::span<const LinearWeights> layers, const Tensor& choices,
+                      const ProjectOptions& options) {
+  const Matrix matrix = matrices_of(layers).front();
+  const View rows = as_rows(x);
+  const int64_t count = choices.element_count();
+  const View y = View::allocate(x.device(), {count, layers.front().weight.size(1)}, x.dtype());
+  launch_kernel({.gated_offset = options.gated ? u32(matrix.row_count() / 2) : 0,
+                 .choices_per_row = u32(count / rows.shape[0]),
+                 .has_norm = options.norm_weight.defined(),
+                 .epsilon = options.norm_epsilon,
+                 .scale = options.scale},
+                rows, as_f32_vector(options.norm_weight), matrix, y, as_flat(choices));
+  return Tensor(y);
 }
 
 void place_together(std::span<const LinearWeights> layers) {

@@ -30,6 +30,16 @@ struct ProjectOptions {
 Tensor project(const Tensor& x, std::span<const LinearWeights> layers,
                const ProjectOptions& options = {});
 
+/// The same with stacks of matrices, `[experts, outputs, inputs]`: one, or a gate and what it
+/// gates. The result has a row for each of the i32 `choices`, and the rows of `x` share those
+/// evenly. Each choice reads its own matrix, which suits few rows. There is neither a bias nor a
+/// sum.
+Tensor project_chosen(const Tensor& x, std::span<const LinearWeights> layers, const Tensor& choices,
+                      const ProjectOptions& options = {});
+/// Whether `x` has few enough rows, for any number of choices each, and the layers lie as needed.
+bool can_project_chosen(const Tensor& x, std::span<const LinearWeights> layers,
+                        const Tensor& norm_weight = {});
+
 /// Moves the frozen weights of layers that share their input next to each other, where their types
 /// allow. `project` then takes them as one matrix.
 void place_together(std::span<const LinearWeights> layers);

@@ -9,6 +9,8 @@ import overlap;
 import rows;
 import weight_rows;
 
+static const uint rows_per_round = 4;
+
 struct Projection {
   uint input_count;
   uint depth;
@@ -16,19 +18,21 @@ struct Projection {
   uint group_count;  ///< For each row of the input.
   uint round_count;
   uint y_stride;
-  uint is_gated;     ///< The weights are `output_count` rows of gates, and as many that they gate.
+  uint gated_offset;  ///< Unless 0, the weights are gates, and this far on the rows that they gate.
+  /// Unless 0, each input has a matrix of its choice, and this many inputs share a row of `x`.
+  uint choices_per_row;
   uint has_norm;
   uint has_bias;
   uint accumulates;
   float epsilon;
   float scale;
 
-  uint outputs_per_round() { return is_gated != 0 ? 2 : 4; }
+  uint outputs_per_round() { return gated_offset != 0 ? rows_per_round / 2 : rows_per_round; }
 
   /// Rows beyond the last repeat it.
   uint4 weight_rows(uint first_output) {
     const uint4 rows = min(first_output + uint4(0, 1, 2, 3), output_count - 1);
-    return is_gated != 0 ? uint4(rows.xy, rows.xy + output_count) : rows;
+    return gated_offset != 0 ? uint4(rows.xy, rows.xy + gated_offset) : rows;
   }
 }
 
@@ -45,7 +49,8 @@ Pack load_pack(Input<f32> x, uint index) {
 [shader("compute")] [numthreads(group_size, 1, 1)]
 void project(uniform Projection shape, uniform Rows teams, uniform Input<f32> x,
              uniform Input<f32> norm_weight, uniform Input<WEIGHT> weights, uniform Input<f32> bias,
-             uniform Output<f32> y, uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
+             uniform Input<i32> choices, uniform Output<f32> y,
+             uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
   let_next_start();
   // Groups that share their weights are neighbours, and find them in the cache.
   const uint input = group_index(group) % shape.input_count;
@@ -53,12 +58,19 @@ void project(uniform Projection shape, uniform Rows teams, uniform Input<f32> x,
   const uint step = shape.group_count * (group_size / teams.team_size) * shape.outputs_per_round();
   const uint pass_count = divide_up(shape.depth, unit_length * teams.team_size);
   uint first_output = team.row * shape.outputs_per_round();
+  uint x_row = input;
+  uint first_row = 0;
+  if (shape.choices_per_row != 0) {
+    wait_for_earlier();
+    x_row = input / shape.choices_per_row;
+    first_row = choices.stored(input) * shape.output_count;
+  }
 
   Inputs inputs = Inputs();
   float squares = 0.0;
   float factor = 1.0;
   for (uint round = 0; round < shape.round_count; ++round, first_output += step) {
-    const uint4 rows = shape.weight_rows(first_output);
+    const uint4 rows = first_row + shape.weight_rows(first_output);
     const uint output = first_output + team.member;
     const uint place = input * shape.y_stride + output;
     const bool writes = team.member < shape.outputs_per_round() && output < shape.output_count;
@@ -79,7 +91,7 @@ void project(uniform Projection shape, uniform Rows teams, uniform Input<f32> x,
         wait_for_earlier();
         [ForceUnroll] for (uint i = 0; i < 4; ++i) {
           const uint column = min(columns[i], shape.depth - pack_size);
-          inputs.packs[i] = load_pack(x, input * shape.depth + column);
+          inputs.packs[i] = load_pack(x, x_row * shape.depth + column);
         }
         [ForceUnroll] for (uint i = 0; i < 4; ++i) {
           if (columns[i] == shape.depth) inputs.packs[i] = Pack(0.0);
@@ -106,7 +118,7 @@ void project(uniform Projection shape, uniform Rows teams, uniform Input<f32> x,
       if (shape.has_bias != 0) {
         [ForceUnroll] for (uint i = 0; i < 4; ++i) sums[i] += bias.at(rows[i]);
       }
-      if (shape.is_gated != 0) sums.xy *= sums.zw / (1.0 + exp(min(-sums.xy, 80.0)));
+      if (shape.gated_offset != 0) sums.xy *= sums.zw / (1.0 + exp(min(-sums.xy, 80.0)));
       const float2 pair = team.member < 2 ? sums.xy : sums.zw;
       y.set(place, earlier + shape.scale * (team.member % 2 == 0 ? pair.x : pair.y));
     }

@@ -13,9 +13,10 @@ namespace ingot {
 
 class Scratch;
 
-/// `multiply_quantized` on the CPU.
+/// `multiply_quantized` on the CPU. With `bounds`, it is `grouped_linear`'s product, and has no
+/// bias.
 void queue_integer_product(const View& x, const View& weight, const View& y, bool accumulates,
-                           const View& bias);
+                           const View& bias, const View& bounds = {});
 
 /// Rows of rounded activations. Each has its codes, then each group's scale, then each group's sum.
 struct RoundedRows {

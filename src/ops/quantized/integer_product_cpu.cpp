@@ -83,10 +83,22 @@ void run(const Product& product, ThreadPool& threads) {
   });
 }
 
+void run_groups(const Product& whole, const kernels::Input& bounds, ThreadPool& threads) {
+  const std::span firsts(elements<uint32_t>(bounds), bounds.size_bytes / sizeof(uint32_t));
+  for (size_t index = 0; index + 1 < firsts.size(); ++index) {
+    Product own = whole;
+    own.layout.count = firsts[index + 1] - firsts[index];
+    skip_elements(own.x, firsts[index] * whole.x_stride);
+    skip_elements(own.weight, index * whole.column_count * whole.layout.width);
+    skip_elements(own.y, firsts[index] * whole.y_stride);
+    if (own.layout.count > 0) run(own, threads);
+  }
+}
+
 }  // namespace
 
 void queue_integer_product(const View& x, const View& weight, const View& y, bool accumulates,
-                           const View& bias) {
+                           const View& bias, const View& bounds) {
   const RoundedRows layout{
       .count = static_cast<size_t>(x.shape[0]),
       .width = static_cast<size_t>(x.shape[1]),
@@ -101,16 +113,20 @@ void queue_integer_product(const View& x, const View& weight, const View& y, boo
                         .rounded = rounded,
                         .y = y,
                         .layout = layout,
-                        .column_count = weight.shape[0],
+                        .column_count = y.shape[1],
                         .x_stride = static_cast<size_t>(x.strides[0]),
                         .y_stride = static_cast<size_t>(y.strides[0]),
                         .accumulates = accumulates};
+  const kernels::Input groups = bounds;
   Launch launch{
       .name = "integer_product",
       .arguments = {to_argument(product.x), to_argument(product.weight), to_argument(product.bias),
-                    to_argument(product.rounded), to_argument(product.y)},
+                    to_argument(product.rounded), to_argument(product.y), to_argument(groups)},
       .group_count = 1,
-      .call = [product](Backend& backend) { run(product, host_threads(backend)); }};
+      .call = [product, groups](Backend& backend) {
+        ThreadPool& threads = host_threads(backend);
+        groups.present() ? run_groups(product, groups, threads) : run(product, threads);
+      }};
   // The CPU has no bindings to split the work for.
   x.device.runtime().submit(std::move(launch));
 }

@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "ingot/autograd.h"
+#include "kernels/constants/quantized.h"
 #include "kernels/unpack.h"
 #include "ops/matmul/multiply.h"
 #include "ops/quantized/integer_product.h"
@@ -11,8 +12,7 @@
 namespace ingot {
 namespace {
 
-// As in quantized.slang.
-constexpr int64_t unit_length = 32;
+using slang::quantized::unit_length;
 
 // Larger chunks of unpacked weights fill a GPU better. Smaller ones stay in its last cache, and on
 // the CPU they keep a model's memory close to the size of its file.

@@ -4,13 +4,13 @@
 
 #include "core/view.h"
 #include "ingot/tensor.h"
+#include "kernels/constants/reduce.h"
 
 // Reductions as other ops use them. None records a gradient.
 
 namespace ingot {
 
-/// As in reduce.slang.
-enum class Reduction : uint32_t { sum, maximum, sum_of_squares };
+using slang::reduce::Reduction;
 
 /// Reduces each `chunk_length` entries along the middle of `x`, `[outer, length, inner]`, into one
 /// of the f32 `y`, `[outer, chunks, inner]`. Sums are multiplied by `scale`.

@@ -1,6 +1,7 @@
 #include "ingot/rope.h"
 
 #include "ingot/autograd.h"
+#include "kernels/constants/rope.h"
 #include "kernels/rope.h"
 #include "ops/shared/checks.h"
 #include "ops/shared/rows.h"
@@ -8,8 +9,7 @@
 namespace ingot {
 namespace {
 
-// As in rope.slang.
-constexpr int64_t heads_per_thread = 4;
+using slang::rope::heads_per_thread;
 
 /// `positions` is `[batch, time]`.
 Tensor rotate(const Tensor& input, const View& positions, const View& frequencies, float amplitude,

@@ -1,14 +1,14 @@
 #include "ops/sample/sample.h"
 
 #include "kernels/adjust_logits.h"
+#include "kernels/constants/draws.h"
 #include "kernels/draw_tokens.h"
 #include "ops/shared/rows.h"
 
 namespace ingot {
 namespace {
 
-// As in draws.slang.
-constexpr int64_t chunk_length = 64;
+using slang::draws::chunk_length;
 
 }  // namespace
 

@@ -8,6 +8,8 @@
 
 #include "core/philox.h"
 #include "kernels/adjust_logits.h"
+#include "kernels/constants/draws.h"
+#include "kernels/constants/numbers.h"
 #include "kernels/draw_tokens.h"
 #include "ops/sample/sample.h"
 #include "ops/shared/host_memory.h"
@@ -16,9 +18,8 @@
 namespace ingot::kernels {
 namespace {
 
-// As in the kernels.
-constexpr size_t chunk_length = 64;
-constexpr float lowest_float = -3.0e38F;
+constexpr size_t chunk_length = slang::draws::chunk_length;
+using slang::numbers::lowest_float;
 constexpr float not_finite = -lowest_float;
 constexpr float largest_drop = 32;
 

@@ -39,6 +39,16 @@ void require_vector(const char* op, const char* role, const Tensor& vector, cons
   }
 }
 
+void require_example_positions(const char* op, const Tensor& positions, const Tensor& x) {
+  if (!positions.defined()) return;
+  require_ids(op, positions);
+  require_same_device(op, x, {positions});
+  if (const Shape expected{x.size(0), x.size(1)}; positions.shape() != expected) {
+    fail("{}: the example positions must be {}, got {}", op, to_string(expected),
+         to_string(positions.shape()));
+  }
+}
+
 View require_rows(const char* op, const char* role, const Tensor& matrix, const Tensor& like) {
   if (!matrix.defined()) fail("{}: needs {}", op, role);
   require_floating(op, like);

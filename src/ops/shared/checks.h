@@ -20,6 +20,9 @@ void require_same_device(const char* op, const Tensor& x, std::initializer_list<
 void require_vector(const char* op, const char* role, const Tensor& vector, const Tensor& x,
                     int64_t size);
 
+/// If present: i32, on the device of `x`, and with its batch and time.
+void require_example_positions(const char* op, const Tensor& positions, const Tensor& x);
+
 /// `matrix` as rows, for a kernel that may not copy it. It has the shape and type of `like`.
 View require_rows(const char* op, const char* role, const Tensor& matrix, const Tensor& like);
 

@@ -16,7 +16,12 @@ typealias Right =
     linalg.CoopMat<MATRIX_ELEMENT(ELEMENT), MemoryScope.Subgroup, TILE, TILE, Use.MatrixB>;
 typealias Sums = linalg.CoopMat<float, MemoryScope.Subgroup, TILE, TILE, Use.MatrixAccumulator>;
 
+#ifdef HEAD_SIZE
+/// Four would take attention on wide heads past 48 KiB of shared memory.
+static const uint subgroup_count = HEAD_SIZE > 128 ? 2 : 4;
+#else
 static const uint subgroup_count = 4;
+#endif
 static const uint thread_count = subgroup_count * LANES;
 static const uint packs_per_tile = TILE / pack_size;
 static const uint quads_per_tile = TILE / 4;

@@ -24,6 +24,11 @@ Element* elements(const Binding& binding) {
   return reinterpret_cast<Element*>(host_address(binding));
 }
 
+/// Moves the start of a binding on, for a kernel that hands a part of its work to another.
+inline void skip_elements(Binding& binding, size_t count) {
+  binding.offset_bytes += size_of(binding.dtype, static_cast<int64_t>(count));
+}
+
 void copy_floats(const Binding& source, size_t index, size_t count, float* destination,
                  size_t stride = 1);
 

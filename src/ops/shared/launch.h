@@ -7,15 +7,17 @@
 #include <type_traits>
 
 #include "device/cpu/cpu_backend.h"
+#include "kernels/constants/grid.h"
+#include "kernels/constants/pack.h"
 #include "ops/shared/kernel_set.h"
 
 // How ops queue kernels.
 
 namespace ingot {
 
-// As in grid.slang and pack.slang.
-constexpr int64_t group_size = 256;
-constexpr int64_t pack_size = 8;
+using slang::grid::group_size;
+using slang::pack::pack_size;
+static_assert(grid_width == slang::grid::grid_width);
 
 constexpr int64_t divide_up(int64_t count, int64_t size) { return (count + size - 1) / size; }
 

@@ -4,13 +4,15 @@
 #include <bit>
 
 #include "ingot/ops.h"
+#include "kernels/constants/columns.h"
+#include "kernels/constants/rows.h"
 #include "ops/shared/launch.h"
 
 // The host's side of rows.slang and columns.slang.
 
 namespace ingot {
 
-constexpr int64_t group_columns = 128;
+constexpr int64_t group_columns = group_size / slang::columns::row_lanes * pack_size;
 
 /// Threads to a row. About four packs each hide the latency of memory, and keep most rows within a
 /// subgroup, which needs no barrier.
@@ -19,8 +21,7 @@ constexpr uint32_t team_size_for(int64_t width) {
   return std::bit_ceil(u32(std::min(divide_up(width, pack_size * packs_per_thread), group_size)));
 }
 
-/// As Stage in rows.slang.
-enum class RowStage : uint8_t { whole, gather, finish };
+using RowStage = slang::rows::Stage;
 
 /// The `Rows` parameter of a kernel, and its number of groups.
 struct RowTeams {
@@ -72,6 +73,11 @@ inline Tensor with_even_rows(const Tensor& x) {
 /// `x` as a contiguous vector, copied if need be.
 inline View as_flat(const Tensor& x) {
   return contiguous(x.detach()).view().reshape({x.element_count()});
+}
+
+/// `x` off the tape and contiguous, or absent.
+inline View as_dense(const Tensor& x) {
+  return x.defined() ? as_flat(x).reshape(x.shape()) : View{};
 }
 
 /// A weight or bias as kernels take it: contiguous f32, or absent.

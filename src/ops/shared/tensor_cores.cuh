@@ -78,6 +78,16 @@ __device__ inline void finish_copies() {
   __syncthreads();
 }
 
+/// Waits until the block has no more than `Pending` batches of copies to go.
+template <int Pending>
+__device__ void finish_earlier_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+  __syncthreads();
+}
+
+/// Makes a batch of the copies that were started since the last.
+__device__ inline void close_copies() { asm volatile("cp.async.commit_group;"); }
+
 /// As RandomBits in random.slang.
 struct RandomBits {
   uint2 seed;

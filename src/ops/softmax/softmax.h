@@ -1,10 +1,9 @@
 #pragma once
 
-#include <cstdint>
+#include "kernels/constants/softmax.h"
 
 namespace ingot {
 
-/// As in softmax.slang.
-enum class MaskKind : uint32_t { none, additive, boolean };
+using slang::softmax::MaskKind;
 
 }  // namespace ingot

@@ -1,0 +1,73 @@
+#include "kernels/cache_convolution.h"
+#include "ops/cache/cache.h"
+#include "ops/shared/host_memory.h"
+#include "ops/shared/simd.h"
+
+namespace ingot::kernels {
+namespace {
+
+/// Some neighbouring channels of one run.
+void convolve(const ConvolveInCache& arguments, const StateRun& run, size_t first, size_t count,
+              Scratch& scratch) {
+  const CachedConvolution& shape = arguments.shape;
+  const size_t taps = shape.tap_count;
+  const auto in_slot = [&](size_t slot, size_t age) {
+    return elements<float>(arguments.states) + slot * shape.slot_floats + age * shape.width + first;
+  };
+  // The inputs that the taps meet, the oldest first.
+  float* window = scratch.floats(taps * count);
+  std::fill_n(window, taps * count, 0);
+  for (size_t age = 0; run.source != 0 && age + 1 < taps; ++age) {
+    std::copy_n(in_slot(run.source, age), count, window + age * count);
+  }
+
+  for (size_t row = run.first_row; row < size_t{run.first_row} + run.length; ++row) {
+    const Scratch::Scope scope(scratch);
+    const auto third = [&](size_t which) {
+      return load_floats(arguments.projected, row * shape.stride + which * shape.width + first,
+                         count, scratch);
+    };
+    float* latest = window + (taps - 1) * count;
+    std::copy_n(third(0), count, latest);
+    if (shape.is_gated) std::transform(latest, latest + count, third(2), latest, std::multiplies{});
+
+    float* sums = scratch.floats(count);
+    std::fill_n(sums, count, 0);
+    if (shape.has_bias) copy_floats(arguments.bias, first, count, sums);
+    for (size_t tap = taps; tap-- > 0;) {
+      const float* weights = elements<float>(arguments.weight) + first * taps + tap;
+      for (size_t i = 0; i < count; ++i) sums[i] += weights[i * taps] * window[tap * count + i];
+    }
+    if (shape.is_gated) {
+      std::transform(sums, sums + count, third(1), sums, std::multiplies{});
+    } else {
+      float* exponentials = scratch.floats(count);
+      std::transform(sums, sums + count, exponentials, std::negate{});
+      simd::exp_shifted(exponentials, 0, exponentials, count);
+      for (size_t i = 0; i < count; ++i) sums[i] /= 1 + exponentials[i];
+    }
+    store_floats(arguments.y, row * shape.width + first, count, sums);
+    std::shift_left(window, window + taps * count, static_cast<ptrdiff_t>(count));
+  }
+  for (size_t age = 0; age + 1 < taps; ++age) {
+    std::copy_n(window + age * count, count, in_slot(run.destination, age));
+  }
+}
+
+}  // namespace
+
+void run_on_host(const ConvolveInCache& arguments, ThreadPool& threads) {
+  // Short enough that a single long run still keeps every thread busy.
+  constexpr size_t strip_width = 128;
+  const CachedConvolution& shape = arguments.shape;
+  const size_t strip_count = (shape.width + strip_width - 1) / strip_width;
+  const size_t grain = grain_for(strip_width * shape.row_count / shape.run_count);
+  threads.for_each(shape.run_count * strip_count, grain, [&](size_t task, Scratch& scratch) {
+    const StateRun& run = elements<StateRun>(arguments.runs)[task / strip_count];
+    const size_t first = task % strip_count * strip_width;
+    if (run.length > 0)
+      convolve(arguments, run, first, std::min(strip_width, shape.width - first), scratch);
+  });
+}
+
+}  // namespace ingot::kernels

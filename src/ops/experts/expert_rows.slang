@@ -1,0 +1,67 @@
+// Rows on their way to their experts, and back. A thread takes one pack.
+// targets: spirv wgsl cuda cuda90
+// variants: ELEMENT=f32|bf16|f16
+
+import memory;
+import overlap;
+
+/// Of the sorted rows, a launch has bound `bound_count` from `first_bound`.
+struct Traffic {
+  uint row_count;
+  uint choice_count;  ///< For each row.
+  uint width;
+  uint first_choice;
+  uint first_bound;
+  uint bound_count;
+  uint has_places;
+  uint has_weights;
+
+  /// Among the bound rows, or beyond them.
+  uint place_of(Input<i32> places, uint choice) {
+    return (has_places != 0 ? uint(places.stored(choice)) : first_choice + choice) - first_bound;
+  }
+  float weight_of(Input<f32> weights, uint choice) {
+    return has_weights != 0 ? weights.at(choice) : 1.0;
+  }
+}
+
+[shader("compute")] [numthreads(group_size, 1, 1)]
+void spread_to_experts(uniform Traffic traffic, uniform Input<i32> places,
+                       uniform Input<f32> weights, uniform Input<ELEMENT> x,
+                       uniform Output<ELEMENT> sorted,
+                       uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
+  const uint pack_count = divide_up(traffic.width, pack_size);
+  const uint row = thread_index(group, thread) / pack_count;
+  const uint column = thread_index(group, thread) % pack_count * pack_size;
+  if (row >= traffic.row_count) return;
+  const int remaining = int(traffic.width - column);
+  const Pack values = x.load(row * traffic.width + column, remaining);
+  for (uint i = row * traffic.choice_count; i < (row + 1) * traffic.choice_count; ++i) {
+    const uint place = traffic.place_of(places, i);
+    if (place >= traffic.bound_count) continue;
+    sorted.store(place * traffic.width + column, remaining, values * traffic.weight_of(weights, i));
+  }
+}
+
+/// A launch that has not bound the first sorted row adds to `y`.
+[shader("compute")] [numthreads(group_size, 1, 1)]
+void collect_from_experts(uniform Traffic traffic, uniform Input<i32> places,
+                          uniform Input<f32> weights, uniform Input<ELEMENT> sorted,
+                          uniform Output<ELEMENT> y,
+                          uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
+  let_next_start();
+  wait_for_earlier();
+  const uint pack_count = divide_up(traffic.width, pack_size);
+  const uint row = thread_index(group, thread) / pack_count;
+  const uint column = thread_index(group, thread) % pack_count * pack_size;
+  if (row >= traffic.row_count) return;
+  const int remaining = int(traffic.width - column);
+  Pack sum = y.load(row * traffic.width + column, traffic.first_bound > 0 ? remaining : 0);
+  for (uint i = row * traffic.choice_count; i < (row + 1) * traffic.choice_count; ++i) {
+    const uint place = traffic.place_of(places, i);
+    if (place >= traffic.bound_count) continue;
+    sum = sum +
+          sorted.load(place * traffic.width + column, remaining) * traffic.weight_of(weights, i);
+  }
+  y.store(row * traffic.width + column, remaining, sum);
+}

@@ -1,0 +1,103 @@
+#include "ops/experts/experts.h"
+
+#include "ingot/autograd.h"
+#include "ingot/gated.h"
+#include "kernels/expert_rows.h"
+#include "kernels/routing.h"
+#include "ops/matmul/grouped.h"
+#include "ops/shared/checks.h"
+#include "ops/shared/rows.h"
+
+namespace ingot {
+namespace {
+
+/// Between `[rows, width]` and the same rows sorted by expert, once for each choice.
+struct Journey {
+  Shape choices;  ///< `[rows, choices]`, as are the places and weights. Either may be absent.
+  View places;
+  View weights = {};
+
+  kernels::Traffic traffic_of(const Part& part, int64_t width) const {
+    return {.row_count = u32(part[0].size()),
+            .choice_count = u32(choices[1]),
+            .width = u32(width),
+            .first_choice = u32(part[0].begin * choices[1]),
+            .first_bound = u32(part[1].begin),
+            .bound_count = u32(part[1].size()),
+            .has_places = places.present(),
+            .has_weights = weights.present()};
+  }
+
+  Tensor spread(const View& x) const {
+    const int64_t width = x.shape[1];
+    const View sorted = View::allocate(x.device, {element_count(choices), width}, x.dtype);
+    launch_in_parts(x.device, {choices[0], sorted.shape[0]}, [&](const Part& part) {
+      return plan(x.device, kernels::spread_to_experts,
+                  {traffic_of(part, width), places.slice(0, part[0]), weights.slice(0, part[0]),
+                   x.slice(0, part[0]), sorted.slice(0, part[1])},
+                  groups_for_packs(part[0].size(), width));
+    });
+    return Tensor(sorted);
+  }
+
+  Tensor collect(const View& sorted) const {
+    const int64_t width = sorted.shape[1];
+    const View y = View::allocate(sorted.device, {choices[0], width}, sorted.dtype);
+    launch_in_parts(y.device, {choices[0], sorted.shape[0]}, [&](const Part& part) {
+      return starting_early(
+          plan(y.device, kernels::collect_from_experts,
+               {traffic_of(part, width), places.slice(0, part[0]), weights.slice(0, part[0]),
+                sorted.slice(0, part[1]), y.slice(0, part[0])},
+               groups_for_packs(part[0].size(), width)));
+    });
+    return Tensor(y);
+  }
+};
+
+/// The dot product of each row of `dy` with each of the results that went into it.
+Tensor weight_gradient(const Journey& journey, const View& results, const View& dy) {
+  const Tensor products = Journey{journey.choices, journey.places}.spread(dy) * Tensor(results);
+  const Shape singly{results.shape[0], 1};
+  const Journey back{singly, journey.places.present() ? journey.places.reshape(singly) : View{}};
+  return reshape(back.collect(cast(sum(products, 1, true), DType::f32).view()), journey.choices);
+}
+
+}  // namespace
+
+Tensor collect_rows(const Tensor& results, const Tensor& weights, const Tensor& places) {
+  const Journey journey{weights.shape(), places.defined() ? places.view() : View{},
+                        as_rows(weights)};
+  const View sorted = as_rows(results);
+  Tensor y = journey.collect(sorted);
+  record(y, {results, weights}, [journey, sorted](const Tensor& dy) {
+    const View upstream = as_rows(dy);
+    return Gradients{journey.spread(upstream), weight_gradient(journey, sorted, upstream)};
+  });
+  return y;
+}
+
+Tensor mix_experts(const Tensor& x, const Choices& choices, const ExpertWeights& weights) {
+  require_floating("mix_experts", x);
+  if (x.rank() != 2 || x.size(0) != choices.experts.size(0)) {
+    fail("mix_experts: {} are not the rows that made the choices {}", to_string(x.shape()),
+         to_string(choices.experts.shape()));
+  }
+  const Device& device = x.device();
+  const int64_t expert_count = weights.gate.size(0);
+  const Tensor places = Tensor::empty(device, choices.experts.shape(), DType::i32);
+  const Tensor bounds = Tensor::empty(device, {expert_count + 1}, DType::i32);
+  launch_whole(device, plan(device, kernels::sort_choices,
+                            {u32(places.element_count()), u32(expert_count), choices.experts.view(),
+                             places.view(), bounds.view()},
+                            expert_count));
+
+  const Journey journey{places.shape(), places.view()};
+  const Tensor sorted = journey.spread(as_rows(x));
+  record(sorted, {x},
+         [journey](const Tensor& dy) { return Gradients{journey.collect(as_rows(dy))}; });
+  const Tensor gates = grouped_linear(sorted, weights.gate, bounds);
+  const Tensor inner = swiglu(gates, grouped_linear(sorted, weights.up, bounds));
+  return collect_rows(grouped_linear(inner, weights.down, bounds), choices.weights, places);
+}
+
+}  // namespace ingot

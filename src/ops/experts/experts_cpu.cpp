@@ -1,0 +1,102 @@
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+#include "kernels/expert_rows.h"
+#include "kernels/routing.h"
+#include "ops/shared/host_memory.h"
+
+namespace ingot::kernels {
+namespace {
+
+/// Calls `visit(place, weight)` for each of a row's choices whose sorted row is bound.
+template <typename Arguments, typename Visit>
+void for_each_choice(const Arguments& arguments, size_t row, const Visit& visit) {
+  const Traffic& traffic = arguments.traffic;
+  for (uint32_t i = row * traffic.choice_count; i < (row + 1) * traffic.choice_count; ++i) {
+    const uint32_t place =
+        (traffic.has_places ? elements<uint32_t>(arguments.places)[i] : traffic.first_choice + i) -
+        traffic.first_bound;
+    if (place >= traffic.bound_count) continue;
+    visit(place, traffic.has_weights ? elements<float>(arguments.weights)[i] : 1);
+  }
+}
+
+}  // namespace
+
+void run_on_host(const ChooseLargest& arguments, ThreadPool& threads) {
+  const size_t width = arguments.rows.width;
+  const size_t count = arguments.count;
+  threads.for_each(
+      arguments.rows.count, grain_for(width * count), [&](size_t row, Scratch& scratch) {
+        const float* logits = elements<float>(arguments.logits) + row * width;
+        int32_t* experts = elements<int32_t>(arguments.experts) + row * count;
+        float* weights = elements<float>(arguments.weights) + row * count;
+        float* left = scratch.floats(width);
+        std::copy_n(logits, width, left);
+        for (size_t choice = 0; choice < count; ++choice) {
+          float* best = std::max_element(left, left + width);
+          experts[choice] = static_cast<int32_t>(best - left);
+          weights[choice] = std::exchange(*best, -INFINITY);
+        }
+
+        const float largest = weights[0];
+        const auto add = [&](float sum, float logit) { return sum + std::exp(logit - largest); };
+        const float total = arguments.normalises
+                                ? std::accumulate(weights, weights + count, 0.0F, add)
+                                : std::accumulate(logits, logits + width, 0.0F, add);
+        for (float& weight : std::span(weights, count)) weight = std::exp(weight - largest) / total;
+      });
+}
+
+void run_on_host(const ScatterChoices& arguments, ThreadPool& threads) {
+  const size_t width = arguments.expert_count;
+  threads.for_each(arguments.row_count, grain_for(width), [&](size_t row, Scratch&) {
+    float* dense = elements<float>(arguments.dense) + row * width;
+    std::fill_n(dense, width, 0);
+    for (size_t i = row * arguments.count; i < (row + 1) * arguments.count; ++i) {
+      dense[elements<int32_t>(arguments.experts)[i]] += elements<float>(arguments.values)[i];
+    }
+  });
+}
+
+void run_on_host(const SortChoices& arguments, ThreadPool&) {
+  const std::span experts(elements<int32_t>(arguments.experts), arguments.count);
+  const std::span bounds(elements<int32_t>(arguments.bounds), arguments.expert_count + 1);
+  std::ranges::fill(bounds, 0);
+  for (const int32_t expert : experts) ++bounds[expert];
+  // Each bound starts at its expert's end, and moves down to its start.
+  std::partial_sum(bounds.begin(), bounds.end(), bounds.begin());
+  for (size_t i = experts.size(); i-- > 0;)
+    elements<int32_t>(arguments.places)[i] = --bounds[experts[i]];
+}
+
+void run_on_host(const SpreadToExperts& arguments, ThreadPool& threads) {
+  const size_t width = arguments.traffic.width;
+  threads.for_each(arguments.traffic.row_count, grain_for(width),
+                   [&](size_t row, Scratch& scratch) {
+                     const float* x = load_floats(arguments.x, row * width, width, scratch);
+                     float* weighted = scratch.floats(width);
+                     for_each_choice(arguments, row, [&](size_t place, float weight) {
+                       for (size_t i = 0; i < width; ++i) weighted[i] = weight * x[i];
+                       store_floats(arguments.sorted, place * width, width, weighted);
+                     });
+                   });
+}
+
+void run_on_host(const CollectFromExperts& arguments, ThreadPool& threads) {
+  const size_t width = arguments.traffic.width;
+  threads.for_each(
+      arguments.traffic.row_count, grain_for(width), [&](size_t row, Scratch& scratch) {
+        float* sums = scratch.floats(width);
+        std::fill_n(sums, width, 0);
+        if (arguments.traffic.first_bound > 0) copy_floats(arguments.y, row * width, width, sums);
+        for_each_choice(arguments, row, [&](size_t place, float weight) {
+          const float* result = load_floats(arguments.sorted, place * width, width, scratch);
+          for (size_t i = 0; i < width; ++i) sums[i] += weight * result[i];
+        });
+        store_floats(arguments.y, row * width, width, sums);
+      });
+}
+
+}  // namespace ingot::kernels

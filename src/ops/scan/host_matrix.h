@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstddef>
+
+namespace ingot {
+
+/// One head's S or D on the CPU. Its rows are contiguous, so that no step sums within a vector.
+struct HeadMatrix {
+  float* values;
+  size_t row_count;
+  size_t width;
+
+  size_t size() const { return row_count * width; }
+
+  /// Writes the sum of the rows, each times its weight.
+  void weigh_rows(const float* weights, float* sums) const;
+  /// Becomes `kept` times itself, plus `factor` times the outer product.
+  void blend(float kept, float factor, const float* down, const float* across) const;
+};
+
+}  // namespace ingot

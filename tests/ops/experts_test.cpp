@@ -1,0 +1,194 @@
+#include "ops/experts/experts.h"
+
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <numeric>
+#include <random>
+
+#include "harness.h"
+#include "ops/matmul/grouped.h"
+#include "ops/project/project.h"
+#include "ops/quantized/quantize.h"
+#include "support/small_model.h"
+
+namespace ingot::testing {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::Each;
+using ::testing::ElementsAre;
+using ::testing::Ge;
+using ::testing::Lt;
+
+/// A row's experts, the likeliest first.
+std::vector<int64_t> ranking(std::span<const double> logits) {
+  std::vector<int64_t> experts(logits.size());
+  std::iota(experts.begin(), experts.end(), 0);
+  std::ranges::stable_sort(experts, std::greater{}, [&](int64_t it) { return logits[it]; });
+  return experts;
+}
+
+std::span<const double> row_of(const Array& x, int64_t row) {
+  return std::span(x.values).subspan(row * x.shape.back(), x.shape.back());
+}
+
+double product(const Array& stack, int64_t expert, int64_t output, std::span<const double> x) {
+  return std::inner_product(x.begin(), x.end(),
+                            row_of(stack, expert * stack.shape[1] + output).begin(), 0.0);
+}
+
+/// The operands are the rows, the choices' weights, and the gate, up and down stacks.
+Array mix(const Arrays& x, const std::vector<int32_t>& experts) {
+  const int64_t count = x[1].shape[1];
+  Array y(x[0].shape);
+  for (int64_t choice = 0; choice < std::ssize(experts); ++choice) {
+    const int64_t row = choice / count;
+    std::vector<double> inner(x[2].shape[1]);
+    for (int64_t i = 0; i < std::ssize(inner); ++i) {
+      const double gate = product(x[2], experts[choice], i, row_of(x[0], row));
+      inner[i] =
+          gate / (1 + std::exp(-gate)) * product(x[3], experts[choice], i, row_of(x[0], row));
+    }
+    for (int64_t i = 0; i < y.shape[1]; ++i) {
+      y.values[row * y.shape[1] + i] +=
+          x[1].values[choice] * product(x[4], experts[choice], i, inner);
+    }
+  }
+  return y;
+}
+
+std::vector<float> uniform(int64_t count, uint32_t seed) {
+  std::mt19937 random(seed);
+  std::vector<float> values(count);
+  for (float& value : values) value = std::uniform_real_distribution<float>(-1, 1)(random);
+  return values;
+}
+
+class Experts : public OpTest {
+ protected:
+  static void check_groups(const std::vector<int32_t>& bounds, int64_t inputs, int64_t outputs) {
+    check(
+        {.operands = {{{bounds.back(), inputs}}, weight({std::ssize(bounds) - 1, outputs, inputs})},
+         .op =
+             [&](const Tensors& x) {
+               return grouped_linear(x[0], x[1],
+                                     Tensor::from_ids(x[0].device(), {std::ssize(bounds)}, bounds));
+             },
+         .reference =
+             [&](const Arrays& x) {
+               return tabulate({bounds.back(), outputs}, [&](const Shape& i) {
+                 return product(x[1], std::ranges::upper_bound(bounds, i[0]) - bounds.begin() - 1,
+                                i[1], row_of(x[0], i[0]));
+               });
+             },
+         .small_binding_bytes = static_cast<size_t>(5 * inputs * outputs + 1024)});
+  }
+
+  static Tensor quantized(const Shape& shape, DType dtype, uint32_t seed) {
+    const std::vector<float> values = uniform(element_count(shape), seed);
+    std::vector<std::byte> bytes(size_of(dtype, element_count(shape)));
+    EXPECT_TRUE(quantize(dtype, values.data(), bytes.data(), values.size()));
+    return Tensor::from_bytes(checked_device(), shape, dtype, bytes);
+  }
+};
+INSTANTIATE_ON_DEVICES(Experts);
+
+TEST_P(Experts, AProductForEachGroupOfAnySize) {
+  check_groups({0, 0, 1, 4, 4}, 5, 3);
+  check_groups({0, 3, 3, 140, 141, 256, 256, 290}, 40, 136);
+}
+
+TEST_P(Experts, TheLikeliestAreChosen) {
+  for (const auto& [shape, count, normalises] :
+       {std::tuple{Shape{3, 2}, 2, false}, {{70, 100}, 8, true}, {{9, 37}, 3, false}}) {
+    check({.operands = {{shape, -3, 3}},
+           .op = [count = count, normalises = normalises](
+                     const Tensors& x) { return choose_experts(x[0], count, normalises).weights; },
+           // 16-bit logits often tie, where a step either way changes the choice.
+           .reference =
+               [count = count, normalises = normalises, first = Arrays()](const Arrays& x) mutable {
+                 if (first.empty() || std::abs(first[0].values[0] - x[0].values[0]) > 1e-5)
+                   first = x;
+                 return tabulate({x[0].shape[0], count}, [&](const Shape& i) {
+                   const std::span<const double> logits = row_of(x[0], i[0]);
+                   const std::vector<int64_t> experts = ranking(row_of(first[0], i[0]));
+                   double total = 0;
+                   for (const int64_t expert :
+                        std::span(experts).first(normalises ? count : experts.size()))
+                     total += std::exp(logits[expert]);
+                   return std::exp(logits[experts[i[1]]]) / total;
+                 });
+               },
+           .small_binding_bytes = 8 << 10});
+  }
+}
+
+TEST_P(Experts, OfEqualsTheFirstAndOfNoNumbersSome) {
+  EXPECT_THAT(choose_experts(floats({1, 5}, {1, 2, 1, 2, 0}), 3, true).experts.to_ids(),
+              ElementsAre(1, 3, 0));
+  EXPECT_THAT(choose_experts(floats({1, 3}, {NAN, NAN, NAN}), 2, true).experts.to_ids(),
+              Each(AllOf(Ge(0), Lt(3))));
+}
+
+TEST_P(Experts, TheBalancingLossIsLeastForAnEvenLoad) {
+  const auto loss_of = [](const std::vector<float>& logits) {
+    const Tensor x = floats({2, 2}, logits);
+    return balancing_loss(x, choose_experts(x, 1, false)).item();
+  };
+  const float three = std::log(3.0F);
+  EXPECT_NEAR(loss_of({three, 0, 0, three}), 1, 1e-6);
+  EXPECT_NEAR(loss_of({three, 0, three, 0}), 1.5, 1e-6);
+}
+
+TEST_P(Experts, NoRowIsDroppedHoweverUnevenTheLoad) {
+  constexpr int64_t rows = 150;
+  std::vector<int32_t> experts;
+  for (int32_t row = 0; row < rows; ++row) experts.insert(experts.end(), {3, row % 7 == 0 ? 0 : 4});
+  check({.operands = {{{rows, 24}},
+                      weight({rows, 2}, 0, 1),
+                      weight({6, 16, 24}, -0.3, 0.3),
+                      weight({6, 16, 24}),
+                      weight({6, 24, 16})},
+         .op =
+             [&](const Tensors& x) {
+               return mix_experts(x[0], {Tensor::from_ids(x[0].device(), {rows, 2}, experts), x[1]},
+                                  {x[2], x[3], x[4]});
+             },
+         .reference = [&](const Arrays& x) { return mix(x, experts); },
+         .small_binding_bytes = 12 << 10});
+}
+
+TEST_P(Experts, QuantizedOnesGiveWhatTheirValuesGive) {
+  const std::vector<int32_t> experts{2, 0, 1, 2, 2, 3};
+  const Choices choices{integers({3, 2}, experts), floats({3, 2}, uniform(6, 1))};
+  const ExpertWeights packed{quantized({4, 32, 256}, DType::q4_k, 2),
+                             quantized({4, 32, 256}, DType::q4_k, 3),
+                             quantized({4, 256, 32}, DType::q8_0, 4)};
+  const auto result_and_gradient = [&](const ExpertWeights& weights) {
+    const Tensor x = floats({3, 256}, uniform(3 * 256, 5)).require_grad();
+    const Tensor y = mix_experts(x, choices, weights);
+    sum(y).backward();
+    return std::pair(y.to_floats(), x.grad().to_floats());
+  };
+  const auto [y, dx] = result_and_gradient(packed);
+  const auto [exact_y, exact_dx] = result_and_gradient(
+      {cast(packed.gate, DType::f32), cast(packed.up, DType::f32), cast(packed.down, DType::f32)});
+  // The CPU rounds the rows to 8 bits.
+  const double limit = device().info().is_host ? 2e-2 : 1e-5;
+  EXPECT_LT(relative_error(y, exact_y), limit);
+  EXPECT_LT(relative_error(dx, exact_dx), limit);
+  if (device().info().is_host) return;
+
+  const Tensor x = floats({3, 256}, uniform(3 * 256, 5));
+  const std::array widening{LinearWeights{packed.gate}, LinearWeights{packed.up}};
+  place_together(widening);
+  ASSERT_TRUE(can_project_chosen(x, widening));
+  const Tensor inner = project_chosen(x, widening, choices.experts, {.gated = true});
+  const Tensor results =
+      project_chosen(inner, std::array{LinearWeights{packed.down}}, choices.experts);
+  EXPECT_LT(relative_error(collect_rows(results, choices.weights).to_floats(), exact_y), 1e-4);
+}
+
+}  // namespace
+}  // namespace ingot::testing
