@@ -52,13 +52,16 @@ target_compile_definitions(
   ingot PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE|HWY_RVV)")
 
+include(${PROJECT_SOURCE_DIR}/cmake/Families.cmake)
+ingot_list_families(ingot ${CMAKE_CURRENT_SOURCE_DIR}/families)
+
 include(${PROJECT_SOURCE_DIR}/cmake/Kernels.cmake)
 file(GLOB kernel_sources CONFIGURE_DEPENDS ops/*/*.slang ops/*/*.cu)
 ingot_add_kernels(ingot ${kernel_sources})
 
 # What the program, the tests and outside ops link, to reach the library's internal headers too.
 add_library(ingot_internal INTERFACE)
-target_include_directories(ingot_internal INTERFACE .)
+target_include_directories(ingot_internal INTERFACE . ${INGOT_GENERATED})
 add_library(Ingot::internal ALIAS ingot_internal)
 target_include_directories(ingot_internal SYSTEM INTERFACE ${INGOT_VULKAN_HEADERS})
 target_link_libraries(ingot_internal INTERFACE ingot fmt::fmt nlohmann_json::nlohmann_json

@@ -10,6 +10,7 @@
 #include "core/stopwatch.h"
 #include "generation.h"
 #include "ingot/error.h"
+#include "model/decoder.h"
 #include "output.h"
 #include "timing.h"
 
@@ -94,11 +95,15 @@ class BenchDecode final : public Command {
 
   /// Those that each token reads in full.
   static double weight_bytes(const Model& model) {
+    const ModelConfig& config = model.config();
     size_t total = 0;
-    for (const auto& [name, tensor] : model.named_parameters()) {
-      const bool is_looked_up = name == "positions.weight" ||
-                                (name == "tokens.weight" && !model.config().tied_embeddings);
-      total += is_looked_up ? 0 : size_of(tensor.dtype(), tensor.element_count());
+    for (size_t i = 0; const auto& [name, tensor] : model.named_parameters()) {
+      const bool is_stack = model.decoder().declarations()[i++].role == ParameterRole::experts;
+      if (name == "positions.weight" || (name == "tokens.weight" && !config.tied_embeddings))
+        continue;
+      const size_t size_bytes = size_of(tensor.dtype(), tensor.element_count());
+      total +=
+          is_stack ? size_bytes / tensor.size(0) * config.extras.chosen_expert_count : size_bytes;
     }
     return static_cast<double>(total);
   }

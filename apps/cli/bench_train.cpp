@@ -4,7 +4,9 @@
 
 #include "command.h"
 #include "core/error.h"
-#include "models/family.h"
+#include "model/config_file.h"
+#include "model/decoder.h"
+#include "model/outline.h"
 #include "output.h"
 #include "progress.h"
 #include "recipe.h"
@@ -25,8 +27,14 @@ double operations_per_token(const Model& model, int64_t context) {
     if (tensor.rank() != 2 || (!name.starts_with("blocks.") && name != output)) continue;
     count += (tensor.requires_grad() ? 6 : 4) * tensor.element_count();
   }
+  for (size_t i = 0; const ParameterInfo& info : model.decoder().declarations()) {
+    const int64_t factor = model.named_parameters()[i++].tensor.requires_grad() ? 6 : 4;
+    if (info.role != ParameterRole::experts) continue;
+    count += factor * config.extras.chosen_expert_count * info.shape[1] * info.shape[2];
+  }
   for (int64_t layer = 0; layer < config.layer_count; ++layer) {
-    if (config.kind_of(layer) == LayerKind::convolution) continue;
+    const LayerKind kind = config.kind_of(layer);
+    if (kind == LayerKind::convolution || kind == LayerKind::recurrence) continue;
     const int64_t window = config.window_of(layer);
     const int64_t reach = window > 0 ? std::min(window, context) : context;
     count += 6 * config.query_width() * reach * (2 * context - reach) / context;
@@ -37,9 +45,9 @@ double operations_per_token(const Model& model, int64_t context) {
 /// Random weights, held as `load_model` holds those that are not trained.
 Model frozen_model(const ModelConfig& config, const Device& device, DType dtype, uint64_t seed) {
   const ParameterSource random = ParameterSource::random(device, seed);
-  const ParameterSource frozen([&](const std::string& name, const Shape& shape, Initial initial) {
-    return cast(random.get(name, shape, initial).tensor.detach(),
-                shape.size() == 1 ? DType::f32 : dtype);
+  const ParameterSource frozen([&](const ParameterInfo& info) {
+    return cast(random.get(info.name, info.shape, info.initial).tensor.detach(),
+                held_dtype(info.role, dtype, dtype, true));
   });
   return {config, frozen, dtype};
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "flag.h"
-#include "models/convert.h"
+#include "model/convert.h"
 
 namespace ingot::cli {
 

@@ -1,4 +1,4 @@
-#include "models/convert.h"
+#include "model/convert.h"
 
 #include <fmt/format.h>
 

@@ -4,27 +4,33 @@
 
 #include "command.h"
 #include "core/error.h"
-#include "models/family.h"
-#include "models/load.h"
-#include "models/stored_model.h"
+#include "model/config_file.h"
+#include "model/outline.h"
+#include "model/stored_model.h"
 #include "output.h"
 
 namespace ingot::cli {
 namespace {
 
 Json describe(const ModelConfig& config) {
-  return {{"family", config.family},
-          {"vocabulary_size", config.vocabulary_size},
-          {"context", config.context},
-          {"width", config.width},
-          {"layers", config.layer_count},
-          {"heads", config.head_count},
-          {"key_value_heads", config.key_value_heads()},
-          {"head_size", config.head_width()},
-          {"feed_forward_width", config.inner_width()},
-          {"activation", to_string(config.activation)},
-          {"biases", config.biases},
-          {"tied_embeddings", config.tied_embeddings}};
+  Json json = {{"family", config.family},
+               {"vocabulary_size", config.vocabulary_size},
+               {"context", config.context},
+               {"width", config.width},
+               {"layers", config.layer_count},
+               {"heads", config.head_count},
+               {"key_value_heads", config.key_value_heads()},
+               {"head_size", config.head_width()},
+               {"feed_forward_width", config.inner_width()},
+               {"activation", to_string(config.activation)},
+               {"biases", config.biases},
+               {"tied_embeddings", config.tied_embeddings}};
+  if (const ModelExtras& extras = config.extras; extras.expert_count > 0) {
+    json.update({{"experts", extras.expert_count},
+                 {"experts_per_token", extras.chosen_expert_count},
+                 {"expert_width", extras.expert_width}});
+  }
+  return json;
 }
 
 /// In bytes, without activations, which depend on the input.
@@ -35,13 +41,18 @@ struct MemoryNeed {
 };
 
 MemoryNeed memory_need(const ModelOutline& model, DType dtype) {
-  const ModelConfig& config = model.config;
-  const int64_t cached_layers =
-      config.layer_count - std::ranges::count(config.layer_kinds, LayerKind::convolution);
-  MemoryNeed need{.cache = 2 * cached_layers * config.context * config.key_value_width() *
-                           size_of(dtype)};
-  for (const auto& [name, stored, shape] : model.parameters) {
-    need.weights += size_of(inference_dtype(stored, shape, dtype, true), element_count(shape));
+  const int64_t context = model.config.context;
+  MemoryNeed need;
+  for (const StateSpec& state : model.states) {
+    if (const auto* tokens = std::get_if<TokenState>(&state)) {
+      const int64_t length = tokens->window > 0 ? std::min(tokens->window, context) : context;
+      need.cache += size_of(dtype, 2 * length * tokens->key_head_count * tokens->head_size);
+    } else if (const auto* sequence = std::get_if<SequenceState>(&state)) {
+      need.cache += size_of(DType::f32, sequence->float_count);
+    }
+  }
+  for (const auto& [name, stored, shape, role] : model.parameters) {
+    need.weights += size_of(held_dtype(role, stored, dtype, true), element_count(shape));
     // The weight, its gradient and AdamW's two moments.
     need.training += element_count(shape) * 4 * sizeof(float);
   }

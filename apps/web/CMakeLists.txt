@@ -46,6 +46,8 @@ foreach(source IN LISTS kernel_sources)
 endforeach()
 
 add_executable(runtime ${sources})
+include(${root}/cmake/Families.cmake)
+ingot_list_families(runtime ${library}/families)
 set_target_properties(runtime PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/site/module)
 target_include_directories(runtime PRIVATE . ${root}/include ${library} ${INGOT_KERNELS})
 target_compile_definitions(runtime PRIVATE FMT_HEADER_ONLY)

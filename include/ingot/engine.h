@@ -23,6 +23,9 @@ struct EngineOptions {
   /// Guesses up to this many tokens from repeats in the context, and checks them in one step. The
   /// replies stay the same.
   int64_t speculate = 0;
+  /// The most tokens that one step reads, of prompts and replies together, though every running
+  /// reply moves on. 0 means 2,048 on a large GPU, and else 512.
+  int64_t step_tokens = 0;
 };
 
 struct EngineStatus {

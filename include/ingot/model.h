@@ -16,8 +16,8 @@
 
 namespace ingot {
 
-class DecoderBlock;
-class StreamNorm;
+class Decoder;
+class ExtraLosses;
 struct CachePass;
 
 struct ForwardOptions {
@@ -44,7 +44,8 @@ class Model : public Module {
   /// Logits `[batch, time, vocabulary]` for ids `[batch, time]`.
   Tensor operator()(const Tensor& ids, const ForwardOptions& options = {}) const;
 
-  /// The cross-entropy of those logits, which are never all held at once.
+  /// The cross-entropy of those logits, which are never all held at once. Where it is a mean with a
+  /// gradient, it includes the balancing loss of a mixture whose config asks for that.
   Tensor loss(const Tensor& ids, const Tensor& targets, const ForwardOptions& options = {},
               const CrossEntropyOptions& scoring = {}) const;
 
@@ -64,28 +65,24 @@ class Model : public Module {
   void check_ids(std::span<const int32_t> ids) const;
 
   const ModelConfig& config() const { return config_; }
-  const Device& device() const { return tokens_.weight().device(); }
+  const Device& device() const { return counting_.device(); }
   DType dtype() const { return dtype_; }
   /// Null without one.
   const Lora* adapter() const { return adapter_.get(); }
+  /// For the library's own layers.
+  const Decoder& decoder() const { return *decoder_; }
 
  private:
-  using Blocks = std::vector<std::shared_ptr<const DecoderBlock>>;
-
-  Blocks add_blocks(const ParameterSource& source);
   /// Checks a pass's arguments, and gives it positions.
   ForwardOptions completed(const Tensor& ids, ForwardOptions options) const;
-  Tensor embed(const Tensor& ids, const ForwardOptions& pass) const;
-  Tensor for_output(const Tensor& hidden_states) const;
+  /// `losses` may be null.
+  Tensor run(const Tensor& ids, const ForwardOptions& given,
+             const std::shared_ptr<ExtraLosses>& losses) const;
 
   ModelConfig config_;
   DType dtype_;
   std::shared_ptr<const Lora> adapter_;
-  Embedding tokens_;
-  std::optional<Embedding> positions_;
-  Blocks blocks_;
-  std::shared_ptr<const StreamNorm> final_norm_;
-  Tensor output_weight_;
+  std::shared_ptr<const Decoder> decoder_;
   Tensor counting_;  // 0, 1, 2 and so on, made once because a graph cannot write from the host.
 };
 

@@ -15,7 +15,7 @@ namespace ingot {
 enum class NormKind : uint8_t { layer, rms };
 
 /// How a layer mixes its tokens.
-enum class LayerKind : uint8_t { attention, sliding_attention, convolution };
+enum class LayerKind : uint8_t { attention, sliding_attention, convolution, recurrence };
 
 /// The layers that have biases, in a model where not all do.
 struct SomeBiases {
@@ -42,6 +42,32 @@ struct SamplingDefaults {
   std::optional<float> repetition_penalty;
 
   bool operator==(const SamplingDefaults&) const = default;
+};
+
+/// What only some families have. Each of those reads the members that it needs.
+struct ModelExtras {
+  double rotary_share = 1;                 ///< Of a head, from its start, that RoPE turns.
+  std::optional<RopeConfig> sliding_rope;  ///< For the layers with a window.
+  bool scales_embeddings = false;          ///< By the square root of the width.
+
+  /// Of recurrent layers. Each key head serves a run of the heads.
+  int64_t recurrent_head_count = 0;
+  int64_t recurrent_key_head_count = 0;
+  int64_t recurrent_key_size = 0;
+  int64_t recurrent_value_size = 0;
+
+  int64_t expert_count = 0;
+  int64_t chosen_expert_count = 0;  ///< By each token.
+  int64_t expert_width = 0;
+  int64_t shared_expert_width = 0;    ///< Of one that every token takes, or 0 for none.
+  bool normalises_choices = false;    ///< The chosen experts' weights sum to 1.
+  std::vector<int64_t> dense_layers;  ///< Those without experts, in order.
+  /// Training adds this much of the layers' mean balancing loss, if it `balances_experts`.
+  float balancing_weight = 0.001F;
+  bool balances_experts = false;
+
+  /// It was read from a folder that also holds other towers, which decides an adapter's names.
+  bool is_text_side = false;
 };
 
 /// Describes a decoder. The defaults are those of the smallest GPT-2; `family_config` gives those
@@ -75,11 +101,16 @@ struct ModelConfig {
   std::optional<int32_t> begin_token;
   std::vector<int32_t> end_tokens;
   SamplingDefaults sampling;
+  ModelExtras extras;
 
   int64_t inner_width() const { return feed_forward_width > 0 ? feed_forward_width : 4 * width; }
   int64_t head_width() const { return head_size > 0 ? head_size : width / head_count; }
   int64_t key_value_heads() const {
     return key_value_head_count > 0 ? key_value_head_count : head_count;
+  }
+  /// The elements of a head that RoPE turns.
+  int64_t rotary_width() const {
+    return static_cast<int64_t>(static_cast<double>(head_width()) * extras.rotary_share);
   }
   /// Of all heads together.
   int64_t query_width() const { return head_count * head_width(); }

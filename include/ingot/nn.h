@@ -19,6 +19,23 @@ struct Initial {
   float standard_deviation = 0;
 };
 
+/// What a parameter is for, which decides the type that it is held in while it is not trained.
+enum class ParameterRole : uint8_t {
+  exact,    ///< Always f32, as norms and biases are.
+  matrix,   ///< A Linear's weight, which can take an adapter.
+  table,    ///< A row for each token or position.
+  experts,  ///< A stack of matrices.
+  filter,   ///< Small, and held in the type of the activations.
+};
+
+/// A module's request for a parameter.
+struct ParameterInfo {
+  std::string name;
+  Shape shape;
+  Initial initial;
+  ParameterRole role = ParameterRole::exact;
+};
+
 /// A LoRA adapter, apart from its parameters.
 struct Lora {
   int64_t rank = 8;
@@ -34,8 +51,10 @@ struct Lora {
 class ParameterSource {
  public:
   using Provider = std::function<Tensor(const std::string& name, const Shape&, Initial)>;
+  using InformedProvider = std::function<Tensor(const ParameterInfo&)>;
 
-  explicit ParameterSource(Provider provider) : provider_(std::move(provider)) {}
+  explicit ParameterSource(Provider provider);
+  explicit ParameterSource(InformedProvider provider) : provider_(std::move(provider)) {}
 
   /// New f32 parameters that require gradients. Each depends only on the seed and its name.
   static ParameterSource random(const Device& device, uint64_t seed);
@@ -43,7 +62,11 @@ class ParameterSource {
   /// The source for a part of a module: its names start with "name.".
   ParameterSource operator/(std::string_view name) const;
 
-  NamedTensor get(std::string_view name, const Shape& shape, Initial initial) const;
+  NamedTensor get(std::string_view name, const Shape& shape, Initial initial,
+                  ParameterRole role = ParameterRole::exact) const;
+
+  /// The same source, which also tells `watcher` of each request.
+  ParameterSource watched(std::function<void(const ParameterInfo&)> watcher) const;
 
   /// The Linears that `lora` names will then also ask for "lora_a" and "lora_b".
   ParameterSource with_adapter(Lora lora) const;
@@ -52,7 +75,7 @@ class ParameterSource {
   bool is_adapted() const;
 
  private:
-  Provider provider_;
+  InformedProvider provider_;
   std::shared_ptr<const Lora> adapter_;
   std::string prefix_;
 };
@@ -81,7 +104,8 @@ class Module {
 
 struct LinearOptions {
   bool bias = true;
-  float standard_deviation = 0.02F;  ///< Of new weights. New biases are 0.
+  float standard_deviation = 0.02F;            ///< Of new weights. New biases are 0.
+  ParameterRole role = ParameterRole::matrix;  ///< Of the weight.
 };
 
 /// Its weight is `[outputs, inputs]`. With an adapter, the weight must be frozen.

@@ -9,8 +9,6 @@
 
 namespace ingot {
 
-class Stepper;
-
 enum class CacheType : uint8_t {
   automatic,  ///< f32 for a model that computes in f32, else f16.
   f16,
@@ -29,12 +27,14 @@ class Sequence {
   /// Reads `ids` after those it holds, and returns the logits of the token that follows them.
   std::vector<float> append(std::span<const int32_t> ids);
 
-  void clear() { size_ = 0; }
+  void clear();
   int64_t size() const { return size_; }
   int64_t capacity() const { return capacity_; }
 
  private:
-  std::unique_ptr<Stepper> stepper_;
+  struct State;
+
+  std::unique_ptr<State> state_;
   int64_t capacity_;
   int64_t size_ = 0;
 };

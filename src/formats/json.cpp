@@ -72,6 +72,7 @@ JsonValue JsonValue::read(const Path& path) { return parse(read_text_file(path),
 
 bool JsonValue::present() const { return value_ != nullptr && !value_->is_null(); }
 bool JsonValue::is_text() const { return present() && value_->is_string(); }
+bool JsonValue::is_object() const { return present() && value_->is_object(); }
 bool JsonValue::is_list() const { return present() && value_->is_array(); }
 
 JsonValue JsonValue::child(const nlohmann::json* value, std::string key) const {

@@ -34,6 +34,7 @@ class JsonValue {
   bool present() const;
   bool is_text() const;
   bool is_list() const;
+  bool is_object() const;
 
   JsonValue operator[](std::string_view key) const;
   /// Both are empty if this is absent.

@@ -21,7 +21,7 @@ EngineOptions completed(const Model& model, EngineOptions options) {
   if (options.speculate < 0 || options.speculate > max_guesses) {
     fail("an engine guesses from 0 to {} tokens, not {}", max_guesses, options.speculate);
   }
-  const int64_t bindable = Stepper::most_pages(model, options.cache) * page_length;
+  const int64_t bindable = Runner::most_pages(model, options.cache) * page_length;
   if (options.context == 0) {
     options.context = std::min({model.config().context, default_context, bindable,
                                 options.cache_tokens > 0 ? options.cache_tokens : INT64_MAX});
@@ -36,6 +36,10 @@ EngineOptions completed(const Model& model, EngineOptions options) {
     fail("a cache of {} tokens cannot hold a context of {}", options.cache_tokens, options.context);
   }
   options.cache_tokens = divide_up(options.cache_tokens, page_length) * page_length;
+  if (options.step_tokens < 0) fail("a step cannot read {} tokens", options.step_tokens);
+  if (options.step_tokens == 0) options.step_tokens = Runner::usual_step_rows(model.device());
+  options.step_tokens = std::max(std::min(options.step_tokens, options.cache_tokens),
+                                 options.sequences * (1 + options.speculate));
   return options;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 namespace ingot {
 
@@ -9,9 +10,9 @@ Pages::Pages(int64_t count) : pages_(count + 1), blank_(count) {
   std::iota(blank_.rbegin(), blank_.rend(), 1);
 }
 
-Pages::Key Pages::key_of(Prefix prefix, Tokens tokens) {
+Pages::Key Pages::key_of(Prefix prefix, std::span<const int32_t> tokens) {
   Key key{prefix, {}};
-  std::ranges::copy(tokens, key.second.begin());
+  std::ranges::copy(tokens.first(page_length), key.second.begin());
   return key;
 }
 
@@ -33,23 +34,34 @@ void Pages::release(int32_t number) {
   idle_[page.idle_since] = number;
 }
 
-std::optional<int32_t> Pages::reuse(Prefix& prefix, Tokens tokens) {
-  const auto found = published_.find(key_of(prefix, tokens));
-  if (found == published_.end()) return std::nullopt;
-  Page& page = pages_[found->second];
-  if (page.holder_count++ == 0) idle_.erase(page.idle_since);
-  prefix = page.prefix;
-  return found->second;
+std::optional<Pages::Prefix> Pages::find(const Key& key) const {
+  const auto found = published_.find(key);
+  return found != published_.end() ? std::optional(pages_[found->second].prefix) : std::nullopt;
 }
 
-void Pages::publish(Prefix& prefix, Tokens tokens, int32_t number) {
-  const auto [entry, is_new] = published_.emplace(key_of(prefix, tokens), number);
+int32_t Pages::reuse(const Key& key) {
+  const int32_t number = published_.at(key);
+  Page& page = pages_[number];
+  if (page.holder_count++ == 0) idle_.erase(page.idle_since);
+  return number;
+}
+
+Pages::Prefix Pages::publish(const Key& key, int32_t number) {
+  const auto [entry, is_new] = published_.emplace(key, number);
   Page& page = pages_[entry->second];
   if (is_new) {
-    page.key = entry->first;
+    page.key = key;
     page.prefix = ++clock_;
   }
-  prefix = page.prefix;
+  return page.prefix;
+}
+
+void Pages::forget(const Key& key) {
+  const auto found = published_.find(key);
+  if (found == published_.end() || pages_[found->second].holder_count > 0) return;
+  idle_.erase(std::exchange(pages_[found->second], {}).idle_since);
+  blank_.push_back(found->second);
+  published_.erase(found);
 }
 
 }  // namespace ingot

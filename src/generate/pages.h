@@ -11,14 +11,18 @@
 
 namespace ingot {
 
-/// Lends the pages of a KV cache. A full page can be published, and then serves every sequence that
-/// starts with the same tokens, until nobody holds it and its room is needed.
+/// Lends the pages of one pool of state. A full page can be published, and then serves every
+/// sequence that starts with the same tokens, until nobody holds it and its room is needed.
 class Pages {
  public:
   /// Stands for the tokens of some whole pages from the start of a sequence; 0 for none. A number
   /// never stands for anything else later.
   using Prefix = uint64_t;
-  using Tokens = std::span<const int32_t, page_length>;
+  /// What comes before a page, and its own tokens.
+  using Key = std::pair<Prefix, std::array<int32_t, page_length>>;
+
+  /// `tokens` start with the page's.
+  static Key key_of(Prefix prefix, std::span<const int32_t> tokens);
 
   /// They are numbered from 1.
   explicit Pages(int64_t count);
@@ -29,23 +33,22 @@ class Pages {
   int32_t take();
   void release(int32_t number);
 
-  /// Takes the page that follows `prefix` with these tokens, if there is one, and moves `prefix`
-  /// on.
-  std::optional<int32_t> reuse(Prefix& prefix, Tokens tokens);
-  /// Offers a page for that, and moves `prefix` on.
-  void publish(Prefix& prefix, Tokens tokens, int32_t number);
+  /// What the tokens up to the end of the page with this key stand for, if it is there.
+  std::optional<Prefix> find(const Key& key) const;
+  /// Takes that page, which must be there.
+  int32_t reuse(const Key& key);
+  /// Offers a page for that, unless another has its key. Returns what `find` now would.
+  Prefix publish(const Key& key, int32_t number);
+  /// Makes the page with this key blank, if it is there and nobody holds it.
+  void forget(const Key& key);
 
  private:
-  using Key = std::pair<Prefix, std::array<int32_t, page_length>>;
-
   struct Page {
     int holder_count = 0;
     std::optional<Key> key;
     Prefix prefix = 0;  // Up to its end.
     uint64_t idle_since = 0;
   };
-
-  static Key key_of(Prefix prefix, Tokens tokens);
 
   std::vector<Page> pages_;
   std::vector<int32_t> blank_;

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "generate/stepper.h"
 #include "ingot/generate.h"
+#include "ops/sample/sample.h"
 #include "text/text_stream.h"
 
 namespace ingot {

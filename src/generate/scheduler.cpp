@@ -1,18 +1,21 @@
-// Which requests run, and which pages they hold.
+// Which requests run.
 
 #include "generate/scheduler.h"
 
 #include <algorithm>
-#include <numeric>
-
-#include "ops/shared/launch.h"
+#include <utility>
 
 namespace ingot {
 namespace {
 
-// On a GPU, this many rows of prompts ride along in a step for little more than it costs anyway.
-// The CPU pays for each row's logits, so there only a prompt's last token does.
-constexpr int64_t riding_rows = 64;
+// A request waits for another's prompt, if they have this many tokens in common that are still to
+// be read. Fewer cost less to read twice than the wait does.
+constexpr int64_t least_shared_tokens = 64;
+
+/// Of the state that cannot be rewound. A reply that guesses needs one of them at every step.
+int64_t snapshot_count(const EngineOptions& options) {
+  return 4 + (options.speculate > 0 ? options.sequences : options.sequences / 2);
+}
 
 }  // namespace
 
@@ -23,23 +26,20 @@ Scheduler::Scheduler(const Model& model, std::optional<Tokenizer> tokenizer,
       // A model's vocabulary may be padded with ids that stand for nothing.
       choice_count_(std::min(model.config().vocabulary_size,
                              tokenizer_ ? tokenizer_->vocabulary_size() : INT64_MAX)),
-      max_rows_(std::max(options.sequences * (1 + options.speculate), 2 * riding_rows)),
-      max_prompt_rows_(options.sequences == 1 || model.device().info().is_host ? 1 : riding_rows),
-      stepper_(model, {.sequence_count = options.sequences,
-                       .context = options.context,
-                       .page_count = options.cache_tokens / page_length,
-                       .max_rows = static_cast<int64_t>(max_rows_),
-                       .choice_count = choice_count_,
-                       .cache = options.cache}),
-      pages_(options.cache_tokens / page_length),
-      free_sequences_(options.sequences) {
-  std::iota(free_sequences_.rbegin(), free_sequences_.rend(), 0);
-}
+      runner_(model, {.sizes = {.sequence_count = options.sequences,
+                                .context = options.context,
+                                .page_count = options.cache_tokens / page_length,
+                                .step_rows = options.step_tokens,
+                                .snapshot_count = snapshot_count(options)},
+                      .max_draws = options.sequences * (1 + options.speculate),
+                      .choice_count = choice_count_,
+                      .cache = options.cache}),
+      ledger_(runner_.layout(), options.sequences) {}
 
 EngineStatus Scheduler::status() const {
   return {.waiting = std::ssize(waiting_),
           .running = std::ssize(running_),
-          .free_cache_tokens = static_cast<int64_t>(pages_.available()) * page_length,
+          .free_cache_tokens = static_cast<int64_t>(ledger_.available_pages()) * page_length,
           .steps = step_count_};
 }
 
@@ -52,10 +52,10 @@ void Scheduler::submit(std::vector<int32_t> prompt, GenerateOptions options,
 
 bool Scheduler::step() {
   retire();
+  for (const Handle& request : running_) ledger_.settle(request->holding, request->tokens);
   make_room();
   admit();
-  read_long_prompt();
-  std::optional<Flight> earlier = std::exchange(in_flight_, queue_step());
+  std::optional<Flight> earlier = std::exchange(in_flight_, queue_pass());
   collect(earlier);
   if (must_see_tokens()) collect(in_flight_);
   retire();
@@ -69,91 +69,66 @@ bool Scheduler::must_see_tokens() const {
              running_, [](const Handle& it) { return it->reply.options().grammar.has_value(); });
 }
 
-/// For all that its next step may write.
-size_t Scheduler::missing_pages(const Request& request) const {
-  const int64_t length =
-      std::ssize(request.tokens) + (request.drawing_row >= 0 ? 1 : 0) + options_.speculate;
-  const auto needed =
-      static_cast<size_t>(divide_up(std::min(length, options_.context), page_length));
-  return needed - std::min(needed, request.pages.size());
+/// With all that its next pass may write.
+int64_t Scheduler::length_after_step(const Request& request) const {
+  return std::min(std::ssize(request.tokens) + (request.is_drawing ? 1 : 0) + options_.speculate,
+                  options_.context);
 }
 
 size_t Scheduler::missing_pages() const {
   size_t count = 0;
-  for (const Handle& request : running_) count += missing_pages(*request);
+  for (const Handle& request : running_)
+    count += Ledger::missing_pages(request->holding, length_after_step(*request));
   return count;
 }
 
 /// The youngest give way, and later read their tokens again. The oldest alone always fits.
 void Scheduler::make_room() {
-  if (missing_pages() > pages_.available()) {
+  if (missing_pages() > ledger_.available_pages()) {
     collect(in_flight_);
     retire();
   }
-  while (missing_pages() > pages_.available()) {
+  while (missing_pages() > ledger_.available_pages()) {
     stop_running(*running_.back());
     waiting_.push_front(running_.back());
     running_.pop_back();
   }
-  for (const Handle& request : running_) take_pages(*request);
+  for (const Handle& request : running_)
+    ledger_.reserve(request->holding, length_after_step(*request));
+}
+
+/// While the prompts under way fill the next pass, or are about to read much of its own.
+bool Scheduler::should_wait(const Request& request) const {
+  int64_t unread_count = 0;
+  for (const Handle& other : running_) {
+    unread_count += other->unread_count();
+    if (other->unread_count() < least_shared_tokens) continue;
+    const int64_t shared =
+        std::ranges::mismatch(request.tokens, other->tokens).in1 - request.tokens.begin();
+    if (shared >= other->holding.read_count + least_shared_tokens) return true;
+  }
+  return unread_count >= options_.step_tokens;
 }
 
 void Scheduler::admit() {
-  // While a long prompt is being read, those behind it wait, and may then share its pages.
-  const auto is_reading = [&](const Handle& it) { return it->unread_count() > max_prompt_rows_; };
-  while (!waiting_.empty() && !free_sequences_.empty() &&
-         std::ranges::none_of(running_, is_reading) && try_start(*waiting_.front())) {
+  for (; !waiting_.empty() && !should_wait(*waiting_.front()); waiting_.pop_front()) {
+    Request& request = *waiting_.front();
+    // A page to spare for each keeps the newcomer from having to give way at once.
+    std::optional<Holding> holding =
+        ledger_.start(request.tokens, length_after_step(request), running_.size());
+    if (!holding) return;
+    request.holding = std::move(*holding);
+    Reply& reply = request.reply;
+    if (reply.size() == 0) reply.result().reused_tokens = request.holding.read_count;
+    if (reply.is_penalised())
+      runner_.set_counts(request.holding.sequence, reply.counts(request.tokens, choice_count_));
     running_.push_back(waiting_.front());
-    waiting_.pop_front();
   }
 }
 
-bool Scheduler::try_start(Request& request) {
-  // The last token is read in any case, for its logits.
-  while ((request.pages.size() + 1) * page_length < request.tokens.size()) {
-    const auto page = pages_.reuse(request.prefix, request.page_tokens(request.pages.size()));
-    if (!page) break;
-    request.pages.push_back(*page);
-  }
-  // A page to spare for each keeps the newcomer from having to give way at once.
-  if (missing_pages(request) + running_.size() > pages_.available()) {
-    stop_running(request);
-    return false;
-  }
-  request.sequence = free_sequences_.back();
-  free_sequences_.pop_back();
-  request.published_count = request.pages.size();
-  request.read_count = request.pages.size() * page_length;
-  Reply& reply = request.reply;
-  if (reply.size() == 0) reply.result().reused_tokens = static_cast<int64_t>(request.read_count);
-  stepper_.set_pages(request.sequence, 0, request.pages);
-  take_pages(request);
-  if (reply.is_penalised()) {
-    stepper_.set_counts(request.sequence, reply.counts(request.tokens, choice_count_));
-  }
-  return true;
-}
-
-void Scheduler::take_pages(Request& request) {
-  const size_t first = request.pages.size();
-  while (missing_pages(request) > 0) request.pages.push_back(pages_.take());
-  if (request.pages.size() == first) return;
-  stepper_.set_pages(request.sequence, first, std::span(request.pages).subspan(first));
-}
-
-void Scheduler::publish_pages(Request& request) {
-  const size_t full_count = std::min(request.read_count, request.tokens.size()) / page_length;
-  for (size_t& page = request.published_count; page < full_count; ++page) {
-    pages_.publish(request.prefix, request.page_tokens(page), request.pages[page]);
-  }
-}
-
-// The last page goes first, so that a prefix is forgotten from its end.
 void Scheduler::stop_running(Request& request) {
-  for (; !request.pages.empty(); request.pages.pop_back()) pages_.release(request.pages.back());
-  if (request.sequence >= 0) free_sequences_.push_back(request.sequence);
-  request.sequence = request.drawing_row = -1;
-  request.read_count = request.published_count = request.prefix = 0;
+  ledger_.stop(request.holding, request.tokens);
+  request.is_drawing = false;
 }
 
 void Scheduler::retire() {

@@ -6,7 +6,8 @@ namespace ingot {
 
 Linear::Linear(const ParameterSource& source, int64_t inputs, int64_t outputs,
                const LinearOptions& options)
-    : weight_(add(source.get("weight", {outputs, inputs}, {0, options.standard_deviation}))),
+    : weight_(add(
+          source.get("weight", {outputs, inputs}, {0, options.standard_deviation}, options.role))),
       bias_(options.bias ? add(source.get("bias", {outputs}, {})) : Tensor()) {
   if (!source.is_adapted()) return;
   const Lora& lora = *source.adapter();
@@ -31,7 +32,8 @@ Tensor Linear::operator()(const Tensor& x, Activation activation) const {
 
 Embedding::Embedding(const ParameterSource& source, int64_t count, int64_t width,
                      float standard_deviation)
-    : weight_(add(source.get("weight", {count, width}, {0, standard_deviation}))) {}
+    : weight_(add(
+          source.get("weight", {count, width}, {0, standard_deviation}, ParameterRole::table))) {}
 
 Tensor Embedding::operator()(const Tensor& ids) const { return embedding(weight_, ids); }
 

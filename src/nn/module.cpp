@@ -11,6 +11,11 @@ float Lora::scale() const {
   return alpha / (rank_stabilized ? std::sqrt(size) : size);
 }
 
+ParameterSource::ParameterSource(Provider provider)
+    : provider_([provider = std::move(provider)](const ParameterInfo& info) {
+        return provider(info.name, info.shape, info.initial);
+      }) {}
+
 ParameterSource ParameterSource::random(const Device& device, uint64_t seed) {
   return ParameterSource([=](const std::string& name, const Shape& shape, Initial initial) {
     if (initial.standard_deviation == 0) return full(device, shape, initial.mean).require_grad();
@@ -26,9 +31,20 @@ ParameterSource ParameterSource::operator/(std::string_view name) const {
   return part;
 }
 
-NamedTensor ParameterSource::get(std::string_view name, const Shape& shape, Initial initial) const {
-  const std::string full_name = prefix_ + std::string(name);
-  return {full_name, provider_(full_name, shape, initial)};
+NamedTensor ParameterSource::get(std::string_view name, const Shape& shape, Initial initial,
+                                 ParameterRole role) const {
+  const ParameterInfo info{prefix_ + std::string(name), shape, initial, role};
+  return {info.name, provider_(info)};
+}
+
+ParameterSource ParameterSource::watched(std::function<void(const ParameterInfo&)> watcher) const {
+  ParameterSource source = *this;
+  source.provider_ = [provider = provider_,
+                      watcher = std::move(watcher)](const ParameterInfo& info) {
+    watcher(info);
+    return provider(info);
+  };
+  return source;
 }
 
 ParameterSource ParameterSource::with_adapter(Lora lora) const {

@@ -11,6 +11,7 @@
 
 #include "core/error.h"
 #include "text/byte_pair.h"
+#include "text/pattern.h"
 #include "text/tokenizer_description.h"
 #include "text/utf8.h"
 #include "text/words.h"
@@ -55,6 +56,7 @@ constexpr auto splittings = std::to_array<Splitting>({
     {"smaug-bpe", llama3_pattern},
     {"qwen2", qwen2_pattern},
     {"deepseek-r1-qwen", qwen2_pattern},
+    {"qwen35", qwen35_pattern},
     {"tekken", tekken_pattern, false, true},
 });
 
@@ -124,7 +126,8 @@ void read_byte_level(const Gguf& file, TokenizerDescription& result) {
   result.byte_level = true;
   result.splitters = splitting->splitters();
   result.ignores_merges = splitting->ignores_merges;
-  if (file[nfc_key].boolean_or(splitting->pattern == qwen2_pattern))
+  if (file[nfc_key].boolean_or(splitting->pattern == qwen2_pattern ||
+                               splitting->pattern == qwen35_pattern))
     result.normalizers.emplace_back();
 }
 
@@ -148,7 +151,12 @@ void write_byte_level(const TokenizerDescription& description, GgufMetadata& met
 
 void write_sentencepiece(const TokenizerDescription& description, std::vector<std::string>& tokens,
                          GgufMetadata& metadata) {
-  if (!description.splitters.empty()) refuse("that splits words and is not byte-level");
+  // Splitting at spaces does nothing once a normalizer has replaced them all.
+  const auto is_idle = [&](const Splitter& it) {
+    return it.pattern == Pattern::literal(" ") && !it.inverted && !description.normalizers.empty();
+  };
+  if (!std::ranges::all_of(description.splitters, is_idle))
+    refuse("that splits words and is not byte-level");
   if (description.ignores_merges) refuse("with ignore_merges that is not byte-level");
   const bool prepends = description.normalizers == sentencepiece_normalizers(true);
   if (!description.normalizers.empty() && !prepends &&
@@ -253,7 +261,12 @@ TokenizerDescription read_vocabulary(const Gguf& file) {
 void write_vocabulary(const Tokenizer& tokenizer, const std::optional<ChatTemplate>& chat_template,
                       int64_t vocabulary_size, GgufMetadata& metadata) {
   const TokenizerDescription& description = tokenizer.description();
-  if (tokenizer.vocabulary_size() > vocabulary_size) {
+  // A text model may come with the tokens that mark images, for which it has no rows.
+  const auto is_beyond = [&](const AddedToken& it) {
+    return it.special && it.id >= vocabulary_size;
+  };
+  if (tokenizer.vocabulary_size() - std::ranges::count_if(description.added_tokens, is_beyond) >
+      vocabulary_size) {
     fail("the tokenizer has {} tokens, and the model only {}", tokenizer.vocabulary_size(),
          vocabulary_size);
   }
@@ -261,6 +274,7 @@ void write_vocabulary(const Tokenizer& tokenizer, const std::optional<ChatTempla
   tokens.resize(vocabulary_size);
   std::vector<int32_t> types(tokens.size(), normal);
   for (const AddedToken& token : description.added_tokens) {
+    if (token.id >= vocabulary_size) continue;
     if (token.takes_left_space || token.takes_right_space || token.single_word) {
       refuse(fmt::format("with lstrip, rstrip or single_word, which {:?} has", token.text));
     }

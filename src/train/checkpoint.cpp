@@ -7,7 +7,7 @@
 
 #include "core/error.h"
 #include "core/hash.h"
-#include "models/family.h"
+#include "model/config_file.h"
 #include "train/metrics.h"
 
 namespace ingot {

@@ -4,7 +4,7 @@
 
 #include "formats/safetensors.h"
 #include "ingot/train.h"
-#include "models/host_tensor.h"
+#include "model/host_tensor.h"
 
 namespace ingot {
 

@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "core/error.h"
-#include "models/family.h"
-#include "models/save.h"
+#include "model/config_file.h"
+#include "model/save.h"
 #include "train/metrics.h"
 
 namespace ingot {
@@ -13,7 +13,7 @@ RunFolder::RunFolder(Path folder, const TrainOptions& options, const Model& mode
                      Tokenizer tokenizer)
     : folder_(std::move(folder)),
       config_(model.config()),
-      adaptable_layers_(adaptable_layers(model.named_parameters())),
+      adaptable_layers_(adaptable_layers(model)),
       adapter_(model.adapter() ? std::optional(*model.adapter()) : std::nullopt),
       chat_template_(options.chat_template),
       unsaved_tokenizer_(std::move(tokenizer)) {

@@ -6,7 +6,7 @@
 
 #include "formats/file.h"
 #include "ingot/train.h"
-#include "models/adapter.h"
+#include "model/adapter.h"
 #include "train/checkpoint.h"
 
 namespace ingot {

@@ -6,7 +6,7 @@
 #include "formats/safetensors.h"
 #include "formats/text_file.h"
 #include "ingot/ingot.h"
-#include "models/load.h"
+#include "model/outline.h"
 #include "server/job.h"
 #include "support/small_model.h"
 #include "support/temporary_folder.h"

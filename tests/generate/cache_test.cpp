@@ -82,7 +82,6 @@ TEST_P(Cache, NarrowTypesStayClose) {
   const Model model = frozen_model(device({.check_memory = true}), config);
   EXPECT_LT(worst_error(model, CacheType::f16, readings), 2e-3);
   EXPECT_LT(worst_error(model, CacheType::q8, readings), 2e-2);
-  if (device().info().is_software) return;
   for (const DType dtype : {DType::bf16, DType::f16}) {
     if (!device().info().supports(dtype)) continue;
     EXPECT_LT(worst_error(frozen_model(device(), config, dtype), CacheType::automatic, readings),

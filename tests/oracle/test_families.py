@@ -127,7 +127,7 @@ def test_generation_defaults_are_kept(saved: Saved, tmp_path: Path) -> None:
         ("qwen2", {"layer_types": ["full_attention", "linear_attention"]}, '"linear_attention"'),
         ("qwen2", {"layer_types": ["full_attention"]}, "one entry for each layer"),
         ("qwen3", {"rope_parameters": {"full_attention": {}}}, "rope_parameters.full_attention"),
-        ("qwen3", {"model_type": "qwen3_moe"}, '"qwen3_moe" is not implemented'),
+        ("qwen3", {"model_type": "rwkv"}, '"rwkv" is not implemented'),
         ("lfm2", {"layer_types": None, "full_attn_idxs": [3]}, "from 0 to 2"),
     ],
     ids=str,

@@ -18,12 +18,13 @@ CONTRACTIONS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|"
 SPACES = r"|\s*[\r\n]+|\s+(?!\S)|\s+"
 LLAMA3 = CONTRACTIONS + r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*" + SPACES
 QWEN2 = LLAMA3.replace("{1,3}", "")
+QWEN35 = QWEN2.replace(r"?\p{L}+", r"?[\p{L}\p{M}]+").replace(r"\s\p{L}", r"\s\p{L}\p{M}")
 UPPER, LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 TEKKEN = (
     rf"[^\r\n\p{{L}}\p{{N}}]?{UPPER}*{LOWER}+|[^\r\n\p{{L}}\p{{N}}]?{UPPER}+{LOWER}*"
     r"|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*" + SPACES
 )
-FAMILIES = ["llama2", "mistral", "llama3", "tekken", "qwen2", "smollm", "granite"]
+FAMILIES = ["llama2", "mistral", "llama3", "tekken", "qwen2", "smollm", "granite", "qwen35", "gemma"]
 
 PLAIN_PIECES = [
     *["the", " the", " Work", " License", "You", "'s", "'LL", "copyRight", "and/or", "-", "?!"],
@@ -72,13 +73,13 @@ def train(tokenizer: Any, **settings: object) -> Any:
 
 def byte_level(style: str) -> Any:
     tokenizer = Tokenizer(BPE(ignore_merges=style in ("llama3", "tekken")))
-    pattern = {"llama3": LLAMA3, "qwen2": QWEN2, "tekken": TEKKEN}.get(style)
+    pattern = {"llama3": LLAMA3, "qwen2": QWEN2, "qwen35": QWEN35, "tekken": TEKKEN}.get(style)
     steps: list[Any] = [splitters.ByteLevel(add_prefix_space=False, use_regex=not pattern)]
     if pattern:
         steps.insert(0, splitters.Split(Regex(pattern), "isolated"))
     if style == "smollm":
         steps.insert(0, splitters.Digits(individual_digits=True))
-    if style == "qwen2":
+    if style in ("qwen2", "qwen35"):
         tokenizer.normalizer = normalizers.NFC()
     tokenizer.pre_tokenizer = splitters.Sequence(steps)
     tokenizer.decoder = decoders.ByteLevel()
@@ -104,19 +105,24 @@ def sentencepiece(style: str) -> Any:
     if style == "llama2":
         steps = [normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")]
         tokenizer.normalizer = normalizers.Sequence(steps)
+    elif style == "gemma":
+        tokenizer.normalizer = normalizers.Replace(" ", "▁")
+        tokenizer.pre_tokenizer = splitters.Split(" ", "merged_with_previous")
     else:
         tokenizer.pre_tokenizer = splitters.Metaspace(prepend_scheme="first", split=False)
-    spaces, strip = decoders.Replace("▁", " "), decoders.Strip(" ", left=1)
-    tokenizer.decoder = decoders.Sequence([spaces, decoders.ByteFallback(), decoders.Fuse(), strip])
+    steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
+    strips = [] if style == "gemma" else [decoders.Strip(" ", left=1)]
+    tokenizer.decoder = decoders.Sequence(steps + strips)
     return tokenizer
 
 
 @functools.cache
 def family_json(style: str) -> str:
-    tokenizer = sentencepiece(style) if style in ("llama2", "mistral") else byte_level(style)
+    has_pieces = style in ("llama2", "mistral", "gemma")
+    tokenizer = sentencepiece(style) if has_pieces else byte_level(style)
     tokenizer.add_special_tokens(["<s>", "</s>"])
     tokenizer.add_tokens([AddedToken("<call>", normalized=False)])
-    if style in ("llama2", "mistral", "llama3", "tekken"):
+    if has_pieces or style in ("llama3", "tekken"):
         bos = processors.TemplateProcessing(
             single="<s> $A", special_tokens=[("<s>", tokenizer.token_to_id("<s>"))]
         )

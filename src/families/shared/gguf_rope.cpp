@@ -1,0 +1,119 @@
+#include "families/shared/gguf_rope.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/dtype.h"
+#include "core/error.h"
+
+namespace ingot {
+namespace {
+
+/// Divisors that Llama 3's scaling explains become that again, which config.json can describe.
+RopeConfig without_divisors(const RopeConfig& rope, int64_t head_size) {
+  const std::vector<float> wanted = rope.frequencies(head_size);
+  RopeConfig guess{
+      .theta = rope.theta, .scaling = RopeScaling::llama3, .factor = rope.divisors.back()};
+  if (rope.scaling != RopeScaling::none || guess.factor < 1) return rope;
+  const auto is_close = [](float a, float b) { return std::abs(a - b) <= 1e-5F * b; };
+  for (guess.original_context = 1; guess.original_context <= max_config_size;
+       guess.original_context *= 2) {
+    if (std::ranges::equal(guess.frequencies(head_size), wanted, is_close)) return guess;
+  }
+  return rope;
+}
+
+RopeConfig read_gguf_rope(const GgufSettings& settings, const ModelConfig& config) {
+  RopeConfig rope{.theta = settings.positive_or("rope.freq_base", 10000)};
+  const GgufValue type = settings["rope.scaling.type"];
+  const float factor =
+      settings.positive_or("rope.scaling.factor", settings.positive_or("rope.scale_linear", 1));
+  if (type.text_or("") == "yarn") {
+    rope.scaling = RopeScaling::yarn;
+    rope.factor = factor;
+    rope.original_context =
+        settings.size_or("rope.scaling.original_context_length", config.context);
+    rope.beta_fast = settings.positive_or("rope.scaling.yarn_beta_fast", rope.beta_fast);
+    rope.beta_slow = settings.positive_or("rope.scaling.yarn_beta_slow", rope.beta_slow);
+    rope.truncates = settings["ingot.yarn_truncates"].boolean_or(true);
+    const float gain = settings.positive_or("rope.scaling.attn_factor", 1);
+    if (gain != 1) rope.attention_factor = gain * rope.amplitude();
+  } else if (type.text_or("linear") == "linear" || type.text() == "none") {
+    settings.require("rope.scaling.attn_factor", 1);
+    if (type.text_or("") != "none" && factor != 1) {
+      rope.scaling = RopeScaling::linear;
+      rope.factor = factor;
+    }
+  } else {
+    type.reject_as_unimplemented();
+  }
+
+  const GgufTensor* divisors = settings.find(gguf_rope_divisors);
+  if (divisors == nullptr) return rope;
+  if (divisors->shape != Shape{std::max<int64_t>(config.rotary_width() / 2, 1)}) {
+    fail("{}: the tensor {} is {}, but heads have {} elements", settings.file().name(),
+         divisors->name, to_string(divisors->shape), config.rotary_width());
+  }
+  rope.divisors.resize(divisors->shape[0]);
+  widen(divisors->dtype, divisors->bytes.data(), rope.divisors.data(), rope.divisors.size());
+  return without_divisors(rope, config.rotary_width());
+}
+
+void write_scaling(const RopeConfig& rope, const std::string& prefix, GgufMetadata& metadata) {
+  metadata.set_number(prefix + "freq_base", rope.theta);
+  if (rope.scaling != RopeScaling::linear && rope.scaling != RopeScaling::yarn) return;
+  metadata.set_text(prefix + "scaling.type", rope.scaling == RopeScaling::yarn ? "yarn" : "linear");
+  metadata.set_number(prefix + "scaling.factor", rope.factor);
+  if (rope.scaling == RopeScaling::linear) return;
+
+  metadata.set_integer(prefix + "scaling.original_context_length", rope.original_context);
+  metadata.set_number(prefix + "scaling.yarn_beta_fast", rope.beta_fast);
+  metadata.set_number(prefix + "scaling.yarn_beta_slow", rope.beta_slow);
+  if (!rope.truncates) metadata.set_boolean("ingot.yarn_truncates", false);
+  if (rope.attention_factor) {
+    const RopeConfig usual{.scaling = RopeScaling::yarn, .factor = rope.factor};
+    metadata.set_number(prefix + "scaling.attn_factor", rope.amplitude() / usual.amplitude());
+  }
+}
+
+std::vector<float> divisors_of(const ModelConfig& config) {
+  if (config.rope->scaling != RopeScaling::llama3) return config.rope->divisors;
+  const std::vector<float> scaled = config.rope->frequencies(config.rotary_width());
+  std::vector<float> divisors =
+      RopeConfig{.theta = config.rope->theta}.frequencies(config.rotary_width());
+  for (size_t i = 0; i < divisors.size(); ++i) divisors[i] /= scaled[i];
+  return divisors;
+}
+
+}  // namespace
+
+void read_rope(const GgufSettings& settings, RopeRule rule, ModelConfig& config) {
+  const GgufValue turned = settings["rope.dimension_count"];
+  const auto head_size = static_cast<double>(config.head_width());
+  if (rule.is_partial) {
+    const int64_t width = turned.integer(1, config.head_width());
+    double& share = config.extras.rotary_share;
+    share = static_cast<double>(width) / head_size;
+    if (config.rotary_width() < width) share = std::nextafter(share, 1.0);
+  } else {
+    settings.require("rope.dimension_count", head_size);
+  }
+  config.rope = read_gguf_rope(settings, config);
+}
+
+void write_rope(const ModelConfig& config, RopeRule rule, GgufWriter& out) {
+  const RopeConfig& rope = *config.rope;
+  out.metadata.set_integer(out.key("rope.dimension_count"), config.rotary_width());
+  write_scaling(rope, out.key("rope."), out.metadata);
+  out.rope_divisors = divisors_of(config);
+
+  const RopeConfig usual;
+  const bool is_unusual_yarn =
+      rope.scaling == RopeScaling::yarn &&
+      (!rope.truncates || rope.beta_fast != usual.beta_fast || rope.beta_slow != usual.beta_slow);
+  if (is_unusual_yarn || (!rule.takes_divisors && !out.rope_divisors.empty())) {
+    out.unfollowed.emplace_back("the scaling of RoPE");
+  }
+}
+
+}  // namespace ingot

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "families/shared/tables.h"
+
+// RoPE under llama.cpp's keys.
+
+namespace ingot {
+
+void read_rope(const GgufSettings& settings, RopeRule rule, ModelConfig& config);
+/// The config must have RoPE.
+void write_rope(const ModelConfig& config, RopeRule rule, GgufWriter& out);
+
+}  // namespace ingot

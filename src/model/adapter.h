@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "ingot/adapter.h"
+#include "model/host_tensor.h"
+
+namespace ingot {
+
+/// The weight's shape for each layer that can take an adapter, by the decoder's name for the layer.
+using LinearShapes = std::map<std::string, Shape>;
+
+/// From parameters' declarations or outlines.
+template <typename Parameter>
+LinearShapes adaptable_layers(const std::vector<Parameter>& parameters) {
+  LinearShapes layers;
+  for (const Parameter& it : parameters) {
+    if (it.role == ParameterRole::matrix) layers[it.name.substr(0, it.name.rfind('.'))] = it.shape;
+  }
+  return layers;
+}
+
+LinearShapes adaptable_layers(const Model& model);
+
+/// An adapter in the host's memory. Its tensors are f32, by the decoder's names.
+struct HostAdapter {
+  Lora lora;
+  HostTensors tensors;
+
+  /// If it changes the parameter of this name, `weight` becomes the sum, in f32.
+  void merge_into(const std::string& name, HostTensor& weight) const;
+};
+
+/// Checks that it fits `layers`.
+HostAdapter read_adapter(const ModelSource& source, const ModelConfig& config,
+                         const LinearShapes& layers);
+void write_adapter(const ModelConfig& config, const LinearShapes& layers, const Lora& lora,
+                   const HostTensors& tensors, const Path& folder);
+
+constexpr int64_t max_lora_rank = 4096;
+
+}  // namespace ingot

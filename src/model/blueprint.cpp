@@ -1,0 +1,133 @@
+#include "model/blueprint.h"
+
+#include <algorithm>
+
+#include "core/error.h"
+#include "model/family.h"
+
+namespace ingot {
+namespace {
+
+void check(const ModelConfig& config) {
+  for (const auto& [name, size] : {std::pair{"vocabulary size", config.vocabulary_size},
+                                   {"context", config.context},
+                                   {"width", config.width},
+                                   {"number of layers", config.layer_count},
+                                   {"number of heads", config.head_count},
+                                   {"number of convolution taps", config.convolution_taps}}) {
+    if (size < 1) fail("a model's {} must be at least 1, not {}", name, size);
+  }
+  if (config.head_size <= 0 && config.width % config.head_count != 0) {
+    fail("a width of {} cannot be split evenly among {} heads", config.width, config.head_count);
+  }
+  if (config.head_count % config.key_value_heads() != 0) {
+    fail("{} heads cannot share {} key and value heads evenly", config.head_count,
+         config.key_value_heads());
+  }
+  if (config.packed_projections &&
+      (config.rope || config.head_norms || config.key_value_heads() != config.head_count)) {
+    fail("RoPE, head norms and shared key heads need separate projections");
+  }
+  const std::vector<LayerKind>& kinds = config.layer_kinds;
+  if (!kinds.empty() && std::ssize(kinds) != config.layer_count) {
+    fail("a model of {} layers has {} layer kinds", config.layer_count, kinds.size());
+  }
+  if (config.window < 1 && std::ranges::count(kinds, LayerKind::sliding_attention) > 0) {
+    fail("sliding attention needs a window of at least 1, not {}", config.window);
+  }
+}
+
+}  // namespace
+
+NormSpec norm_of(const ModelConfig& config, std::string name) {
+  return {std::move(name), config.norm, config.biases, config.norm_epsilon};
+}
+
+RopeSpec rope_of(const ModelConfig& config, const RopeConfig& rope) {
+  return {rope.frequencies(config.rotary_width()), rope.amplitude()};
+}
+
+AttentionSpec attention_of(const ModelConfig& config, int64_t layer) {
+  return {
+      .head_count = config.head_count,
+      .key_head_count = config.key_value_heads(),
+      .head_size = config.head_width(),
+      .window = config.window_of(layer),
+      .scale = config.attention_scale(),
+      .rope = config.rope ? rope_of(config, *config.rope) : RopeSpec{},
+      .head_norm_epsilon = config.head_norms ? std::optional(config.norm_epsilon) : std::nullopt,
+      .is_packed = config.packed_projections,
+      .has_input_bias = config.biases || config.some_biases.query_key_value,
+      .has_output_bias = config.biases || config.some_biases.attention_output};
+}
+
+RecurrenceSpec recurrence_of(const ModelConfig& config) {
+  const ModelExtras& extras = config.extras;
+  return {.heads = {extras.recurrent_key_head_count, extras.recurrent_head_count,
+                    extras.recurrent_key_size, extras.recurrent_value_size},
+          .tap_count = config.convolution_taps,
+          .norm_epsilon = config.norm_epsilon};
+}
+
+DenseSpec dense_of(const ModelConfig& config) {
+  return {.inner_width = config.inner_width(),
+          .activation = config.activation,
+          .is_gated = config.gated_feed_forward,
+          .has_bias = config.biases || config.some_biases.feed_forward};
+}
+
+ExpertsSpec experts_of(const ModelConfig& config) {
+  const ModelExtras& extras = config.extras;
+  const auto mixture_count =
+      static_cast<float>(config.layer_count - std::ssize(extras.dense_layers));
+  return {
+      .count = extras.expert_count,
+      .chosen_count = extras.chosen_expert_count,
+      .inner_width = extras.expert_width,
+      .normalises = extras.normalises_choices,
+      .shared_inner_width = extras.shared_expert_width,
+      .balancing_weight = extras.balances_experts ? extras.balancing_weight / mixture_count : 0};
+}
+
+Layer layer_of(const ModelConfig& config, PartSpec mixer, PartSpec feed_forward) {
+  const float scale = config.multipliers.residual;
+  return {{std::move(mixer), norm_of(config, "attention_norm"), {}, scale},
+          {std::move(feed_forward), norm_of(config, "feed_forward_norm"), {}, scale}};
+}
+
+Layer plain_layer(const ModelConfig& config, int64_t layer) {
+  if (config.kind_of(layer) == LayerKind::recurrence) {
+    fail("a {} model has no recurrent layers", config.family);
+  }
+  if (config.kind_of(layer) != LayerKind::convolution) {
+    return layer_of(config, attention_of(config, layer), dense_of(config));
+  }
+  const bool has_bias = config.biases || config.some_biases.convolution;
+  return layer_of(config, ConvolutionSpec{config.convolution_taps, has_bias}, dense_of(config));
+}
+
+PartSpec gated_mixer_of(const ModelConfig& config, int64_t layer) {
+  if (config.kind_of(layer) == LayerKind::recurrence) return recurrence_of(config);
+  AttentionSpec attention = attention_of(config, layer);
+  attention.has_gates = true;
+  return attention;
+}
+
+Blueprint blueprint_of(const ModelConfig& config) {
+  check(config);
+  const Family* family = try_find_family(config.family);
+  Blueprint blueprint{.width = config.width,
+                      .input = {.vocabulary_size = config.vocabulary_size,
+                                .scale = config.multipliers.embedding,
+                                .position_count = config.rope ? 0 : config.context},
+                      .last = norm_of(config, "final_norm"),
+                      .head = {config.tied_embeddings, config.multipliers.logit_divisor}};
+  if (config.extras.scales_embeddings)
+    blueprint.input.scale *= std::sqrt(static_cast<float>(config.width));
+  for (int64_t layer = 0; layer < config.layer_count; ++layer) {
+    blueprint.layers.push_back((family != nullptr ? family->layer : plain_layer)(config, layer));
+  }
+  return blueprint;
+}
+
+}  // namespace ingot

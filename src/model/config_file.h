@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "formats/json.h"
+#include "ingot/model_config.h"
+
+// config.json and generation_config.json.
+
+namespace ingot {
+
+/// From the contents of the first, and of the second if there is one.
+ModelConfig read_config(const JsonValue& json, const JsonValue& generation = {});
+
+std::string config_text(const ModelConfig& config);
+std::string generation_config_text(const ModelConfig& config);
+
+/// By the names that transformers gives them.
+Activation read_activation(const JsonValue& name, Activation fallback);
+std::string_view to_string(Activation activation);
+
+}  // namespace ingot

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "formats/file.h"
+#include "ingot/model_source.h"
+#include "model/gguf_mix.h"
+#include "model/host_tensor.h"
+
+namespace ingot {
+
+struct ConvertOptions {
+  /// Without one, each tensor keeps its type if the destination allows, and else becomes f32.
+  std::optional<TypeMix> type;
+  /// Draws the weights from this seed and reads only the config, so there is no tokenizer.
+  std::optional<uint64_t> random_seed;
+  int threads = 0;  ///< 0 means one for each core.
+
+  /// A LoRA adapter to add to the stored weights, in f32, before they are converted.
+  std::optional<ModelSource> adapter;
+
+  /// `share` is that of the elements that are done.
+  std::function<void(const std::string& name, double share)> on_progress;
+};
+
+struct Conversion {
+  std::vector<TensorOutline> parameters;  ///< As they were written, by the decoder's names.
+  std::vector<std::string> warnings;
+};
+
+/// Writes a GGUF if `destination` ends in ".gguf", and else a Hugging Face folder. It holds one
+/// tensor in memory at a time.
+Conversion convert_model(const ModelSource& source, const Path& destination,
+                         const ConvertOptions& options);
+
+}  // namespace ingot

@@ -1,0 +1,89 @@
+#include "model/decoder.h"
+
+namespace ingot {
+namespace {
+
+Tensor times(const Tensor& x, float factor) { return factor == 1 ? x : x * factor; }
+
+}  // namespace
+
+Decoder::Decoder(const Blueprint& blueprint, const ParameterSource& given)
+    : input_scale_(blueprint.input.scale), logit_divisor_(blueprint.head.divisor) {
+  const ParameterSource source =
+      given.watched([&](const ParameterInfo& info) { declarations_.push_back(info); });
+  const int64_t width = blueprint.width;
+  tokens_ =
+      add(Embedding(source / "tokens", blueprint.input.vocabulary_size, width, initial_deviation));
+  if (const int64_t count = blueprint.input.position_count; count > 0) {
+    positions_ = add(Embedding(source / "positions", count, width, initial_deviation));
+  }
+
+  Constants constants(tokens_->weight().device());
+  for (const Layer& layer : blueprint.layers) {
+    const auto index = static_cast<uint32_t>(layers_.size());
+    std::vector<BuiltBranch>& built = layers_.emplace_back();
+    for (const Branch& branch : layer) {
+      built.push_back(
+          add_branch(branch, {.source = source / "blocks" / std::to_string(index),
+                              .site = {index, static_cast<uint32_t>(built.size()), states_.size()},
+                              .width = width,
+                              .layer_count = std::ssize(blueprint.layers),
+                              .constants = constants}));
+      states_.push_back(built.back().part->state());
+    }
+  }
+
+  last_ = add(StreamNorm(blueprint.last, source, width));
+  output_weight_ = blueprint.head.is_tied
+                       ? tokens_->weight()
+                       : add(source.get("output.weight", tokens_->weight().shape(),
+                                        {0, initial_deviation}, ParameterRole::table));
+}
+
+Decoder::BuiltBranch Decoder::add_branch(const Branch& branch, const PartContext& context) {
+  BuiltBranch built{
+      .before = add(StreamNorm(branch.before, context.source, context.width)),
+      .part = std::visit([&](const auto& spec) { return make_part(spec, context); }, branch.part),
+      .scale = branch.scale,
+      .site = context.site};
+  for (const NamedTensor& parameter : built.part->named_parameters()) add(parameter);
+  if (branch.after) built.after = add(StreamNorm(*branch.after, context.source, context.width));
+  return built;
+}
+
+Tensor Decoder::embed(const Tensor& ids, const Tensor& positions, DType dtype) const {
+  // An f32 pass may find its table in 16 bits.
+  const Tensor rows = dtype == DType::f32 ? cast((*tokens_)(ids), dtype) : (*tokens_)(ids);
+  const Tensor tokens = times(rows, input_scale_);
+  return cast(positions_ ? tokens + (*positions_)(positions) : tokens, dtype);
+}
+
+ResidualStream Decoder::run_layer(size_t layer, ResidualStream stream, Pass& pass) const {
+  for (const BuiltBranch& branch : layers_[layer]) {
+    const auto [sum, input] = pass.enter(branch.before, stream);
+    LayerOutput output = (*branch.part)(input, pass);
+    if (branch.after) {
+      if (output.pending_projection != nullptr)
+        output.x = pass.project({output.x}, *output.pending_projection);
+      output = {(*branch.after)(output.x).normalised};
+    }
+    stream = pass.leave(sum, output, branch.scale, branch.site);
+  }
+  return stream;
+}
+
+Tensor Decoder::finish(const ResidualStream& stream) const {
+  return (*last_)(stream.base, stream.branch).normalised;
+}
+
+// Dividing before the projection touches far fewer numbers than dividing the logits.
+Tensor Decoder::for_output(const Tensor& hidden_states) const {
+  return times(hidden_states, 1 / logit_divisor_);
+}
+
+Tensor Decoder::attention_maps(size_t layer, const Tensor& x, const Tensor& positions) const {
+  const BuiltBranch& mixer = layers_[layer].front();
+  return mixer.part->attention_maps(mixer.before(x).normalised, positions);
+}
+
+}  // namespace ingot

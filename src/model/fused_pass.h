@@ -1,0 +1,45 @@
+#pragma once
+
+#include "model/pass.h"
+#include "ops/cache/cache.h"
+#include "ops/project/project.h"
+
+namespace ingot {
+
+/// The ragged rows of a step of generation, and the state that they add to. Its ids are `[1,
+/// rows]`.
+struct CachePass {
+  /// For each branch. Only the slots of tokens have tables.
+  std::span<const PagedCache> states;
+  int bits = 32;  ///< Of a key's or a value's element.
+  CachePlaces places;
+  DType dtype = DType::f32;  ///< Of the activations, in place of the model's.
+};
+
+/// A pass with no gradient, whose projections take the norm before them and the residual after them
+/// into their own launch.
+class FusedPass final : public Pass {
+ public:
+  explicit FusedPass(const CachePass& cache) : cache_(cache) {}
+
+  std::pair<Tensor, LayerInput> enter(const StreamNorm& norm,
+                                      const ResidualStream& stream) override;
+  ResidualStream leave(const Tensor& sum, const LayerOutput& output, float scale,
+                       Site site) override;
+  Projected project(const LayerInput& input, std::span<const Linear> layers) override;
+  Tensor activate(const LayerInput& input, std::span<const Linear> layers,
+                  Activation activation) override;
+  Tensor attend(const Projected& projected, const AttentionSpec& spec, const HeadWeights& weights,
+                Site site) override;
+  Tensor convolve(const Tensor& projected, const Taps& taps, Site site) override;
+  Tensor recur(RawRecurrence raw, const Taps& taps, Site site) override;
+  Tensor mix_experts(const LayerInput& input, const Choices& choices,
+                     const ExpertWeights& weights) override;
+
+ private:
+  const CachePass& cache_;
+};
+
+std::vector<LinearWeights> weights_of(std::span<const Linear> layers);
+
+}  // namespace ingot

@@ -1,0 +1,135 @@
+#include "ingot/model.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/error.h"
+#include "ingot/autograd.h"
+#include "model/composed_pass.h"
+#include "model/decoder.h"
+#include "model/fused_pass.h"
+
+namespace ingot {
+namespace {
+
+Tensor count_up(const Device& device, int64_t count) {
+  std::vector<int32_t> numbers(count);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  return Tensor::from_ids(device, {count}, numbers);
+}
+
+}  // namespace
+
+Model::Model(ModelConfig config, const ParameterSource& source, DType dtype)
+    : config_(std::move(config)),
+      dtype_(dtype),
+      adapter_(source.adapter()),
+      decoder_(std::make_shared<Decoder>(blueprint_of(config_), source)),
+      counting_(count_up(decoder_->output_weight().device(), config_.context)) {
+  for (const NamedTensor& parameter : decoder_->named_parameters()) add(parameter);
+  if (!is_floating(dtype) || !device().info().supports(dtype)) {
+    fail("{} cannot compute in {}. Use --dtype f32.", device().name(), to_string(dtype));
+  }
+}
+
+ForwardOptions Model::completed(const Tensor& ids, ForwardOptions options) const {
+  if (ids.rank() != 2 || ids.element_count() == 0) {
+    fail("model: ids must be [batch, time] and not empty, not {}", to_string(ids.shape()));
+  }
+  if (ids.size(1) > config_.context && options.cache == nullptr) {
+    fail("the input has {} tokens and the model's context is {}", ids.size(1), config_.context);
+  }
+  if (!options.positions.defined()) options.positions = options.example_positions;
+  if (!options.positions.defined()) options.positions = slice(counting_, 0, 0, ids.size(1));
+  return options;
+}
+
+Tensor Model::run(const Tensor& ids, const ForwardOptions& given,
+                  const std::shared_ptr<ExtraLosses>& losses) const {
+  const ForwardOptions options = completed(ids, given);
+  if (options.cache != nullptr) {
+    FusedPass pass(*options.cache);
+    ResidualStream stream{decoder_->embed(ids, options.positions, options.cache->dtype)};
+    for (size_t layer = 0; layer < decoder_->layer_count(); ++layer) {
+      stream = decoder_->run_layer(layer, std::move(stream), pass);
+    }
+    return decoder_->finish(stream);
+  }
+
+  ResidualStream stream{dropout(decoder_->embed(ids, options.positions, dtype_), options.dropout,
+                                options.key.with_stream(0))};
+  for (size_t layer = 0; layer < decoder_->layer_count(); ++layer) {
+    const auto through = [decoder = decoder_, layer, options, losses](ResidualStream before) {
+      ComposedPass pass(options, losses);
+      return decoder->run_layer(layer, std::move(before), pass);
+    };
+    const auto whole = [through](const Tensor& x) { return through({x}).sum(); };
+    stream = options.recompute ? ResidualStream{recompute(whole, stream.sum())}
+                               : through(std::move(stream));
+  }
+  return decoder_->finish(stream);
+}
+
+Tensor Model::operator()(const Tensor& ids, const ForwardOptions& options) const {
+  return logits(hidden_states(ids, options));
+}
+
+Tensor Model::hidden_states(const Tensor& ids, const ForwardOptions& options) const {
+  return run(ids, options, nullptr);
+}
+
+Tensor Model::loss(const Tensor& ids, const Tensor& targets, const ForwardOptions& options,
+                   const CrossEntropyOptions& scoring) const {
+  const bool is_trained =
+      scoring.reduction == LossReduction::mean &&
+      std::ranges::any_of(named_parameters(), needs_gradient, &NamedTensor::tensor);
+  const auto losses = is_trained ? std::make_shared<ExtraLosses>() : nullptr;
+  const Tensor loss = linear_cross_entropy(decoder_->for_output(run(ids, options, losses)),
+                                           decoder_->output_weight(), targets, scoring);
+  return losses ? losses->added_to(loss) : loss;
+}
+
+Tensor Model::logits(const Tensor& hidden_states) const {
+  const Tensor x = decoder_->for_output(hidden_states);
+  const Tensor& weight = decoder_->output_weight();
+  // Only `project` spares a GPU the widening of 16-bit weights for f32 rows.
+  const bool is_decoding = !needs_gradient(x) && !needs_gradient(weight) && x.rank() > 0 &&
+                           x.size(-1) == config_.width && x.device() == device() &&
+                           x.element_count() <= max_fused_rows * config_.width;
+  return is_decoding ? project(x, std::array{LinearWeights{weight}}) : linear(x, weight);
+}
+
+std::vector<Tensor> Model::layer_states(const Tensor& ids) const {
+  const ForwardOptions options = completed(ids, {});
+  ComposedPass pass(options);
+  std::vector<Tensor> states{decoder_->embed(ids, options.positions, dtype_)};
+  for (size_t layer = 0; layer < decoder_->layer_count(); ++layer) {
+    states.push_back(decoder_->run_layer(layer, {states.back()}, pass).sum());
+  }
+  return states;
+}
+
+Tensor Model::attention_maps(const Tensor& ids, int64_t layer) const {
+  if (layer < 0 || layer >= config_.layer_count) {
+    fail("there is no layer {}; the model's are 0 to {}", layer, config_.layer_count - 1);
+  }
+  const ForwardOptions options = completed(ids, {});
+  ComposedPass pass(options);
+  Tensor x = decoder_->embed(ids, options.positions, dtype_);
+  for (int64_t before = 0; before < layer; ++before)
+    x = decoder_->run_layer(before, {x}, pass).sum();
+  Tensor maps = decoder_->attention_maps(layer, x, options.positions);
+  if (!maps.defined())
+    fail("layer {} mixes its tokens in another way, and has no attention", layer);
+  return maps;
+}
+
+void Model::check_ids(std::span<const int32_t> ids) const {
+  for (const int32_t id : ids) {
+    if (id < 0 || id >= config_.vocabulary_size) {
+      fail("token id {} is outside the model's vocabulary of {}", id, config_.vocabulary_size);
+    }
+  }
+}
+
+}  // namespace ingot

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "ingot/nn.h"
+#include "model/blueprint.h"
+#include "model/pass.h"
+#include "model/state.h"
+
+namespace ingot {
+
+constexpr float initial_deviation = 0.02F;
+
+/// What a branch computes. It says what it needs, and leaves to the pass how that is done.
+class LayerPart : public Module {
+ public:
+  virtual ~LayerPart() = default;
+
+  virtual LayerOutput operator()(const LayerInput& input, Pass& pass) const = 0;
+  virtual StateSpec state() const { return {}; }
+
+  /// f32 `[batch, heads, query, key]`, or absent for a part that does not attend.
+  virtual Tensor attention_maps(const Tensor& /*x*/, const Tensor& /*positions*/) const {
+    return {};
+  }
+};
+
+/// Tensors that are not parameters. Layers with equal values share one.
+class Constants {
+ public:
+  explicit Constants(Device device) : device_(std::move(device)) {}
+
+  /// Absent for no values.
+  Tensor of(const std::vector<float>& values);
+
+ private:
+  Device device_;
+  std::map<std::vector<float>, Tensor> made_;
+};
+
+/// What a part is built from.
+struct PartContext {
+  ParameterSource source;  ///< Its layer's.
+  Site site;
+  int64_t width;
+  int64_t layer_count;
+  Constants& constants;
+
+  /// A projection from the residual stream.
+  Linear from_stream(std::string_view name, int64_t outputs, bool has_bias = false) const;
+  /// One that adds to the stream, whose variance then does not grow with depth.
+  Linear to_stream(std::string_view name, int64_t inputs, bool has_bias = false) const;
+};
+
+/// Returns layers that share their input, with their frozen weights next to each other.
+std::vector<Linear> placed_together(std::vector<Linear> layers);
+
+// Each is defined in a file of src/parts.
+std::shared_ptr<const LayerPart> make_part(const AttentionSpec& spec, const PartContext& context);
+std::shared_ptr<const LayerPart> make_part(const ConvolutionSpec& spec, const PartContext& context);
+std::shared_ptr<const LayerPart> make_part(const RecurrenceSpec& spec, const PartContext& context);
+std::shared_ptr<const LayerPart> make_part(const DenseSpec& spec, const PartContext& context);
+std::shared_ptr<const LayerPart> make_part(const ExpertsSpec& spec, const PartContext& context);
+
+}  // namespace ingot

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "ingot/nn.h"
+#include "model/blueprint.h"
+#include "model/norm.h"
+#include "ops/experts/experts.h"
+
+namespace ingot {
+
+/// Which branch of a model is meant.
+struct Site {
+  uint32_t layer = 0;
+  uint32_t branch = 0;  ///< In its layer.
+  size_t number = 0;    ///< Among all branches, which is also the number of its state.
+};
+
+/// The residual stream is `base + branch`. The next norm adds them as it reads them.
+struct ResidualStream {
+  Tensor base;
+  Tensor branch = {};
+
+  Tensor sum() const { return branch.defined() ? base + branch : base; }
+};
+
+/// A part's input, `[batch, time, width]`. Its norm may be left to the projections that read it.
+struct LayerInput {
+  Tensor x;
+  const RmsNorm* pending_norm = nullptr;
+
+  Tensor normalised() const { return pending_norm != nullptr ? (*pending_norm)(x) : x; }
+};
+
+/// A part's result. Its last projection may be left to the pass, to join it with the residual sum.
+struct LayerOutput {
+  Tensor x;
+  const Linear* pending_projection = nullptr;
+};
+
+/// The results of several layers for one input.
+struct Projected {
+  std::vector<Tensor> parts;
+  Tensor joined = {};  ///< All side by side, where they were computed so.
+};
+
+/// What attention does to its heads before it compares them.
+struct HeadWeights {
+  std::optional<RmsNorm> query_norm;
+  std::optional<RmsNorm> key_norm;
+  Tensor frequencies;
+};
+
+/// A causal convolution, each channel on its own.
+struct Taps {
+  Tensor weight;  ///< `[width, 1, taps]`
+  Tensor bias = {};
+
+  /// What a sequence has to remember for it.
+  int64_t state_floats() const { return weight.size(0) * (weight.size(2) - 1); }
+};
+
+/// One pass of rows through a model. Only a pass knows whether it trains or generates: the composed
+/// one takes ops that have gradients, and the fused one kernels that keep each sequence's state.
+class Pass {
+ public:
+  virtual ~Pass() = default;
+
+  /// Starts a branch. Returns the stream's sum, and the part's input.
+  virtual std::pair<Tensor, LayerInput> enter(const StreamNorm& norm,
+                                              const ResidualStream& stream) = 0;
+  /// Ends it: `sum` plus `scale` times the part's result.
+  virtual ResidualStream leave(const Tensor& sum, const LayerOutput& output, float scale,
+                               Site site) = 0;
+
+  virtual Projected project(const LayerInput& input, std::span<const Linear> layers) = 0;
+  Tensor project(const LayerInput& input, const Linear& layer) {
+    return project(input, std::span(&layer, 1)).parts.front();
+  }
+  /// The activation of the first layer's result, times that of the second if there are two.
+  virtual Tensor activate(const LayerInput& input, std::span<const Linear> layers,
+                          Activation activation) = 0;
+
+  /// Of queries, keys and values, or of one projection that has all three. The heads are joined.
+  virtual Tensor attend(const Projected& projected, const AttentionSpec& spec,
+                        const HeadWeights& weights, Site site) = 0;
+  /// As `gated_convolution`.
+  virtual Tensor convolve(const Tensor& projected, const Taps& taps, Site site) = 0;
+  /// As `recurrence`, once `raw.mixed` has been through the taps and SiLU.
+  virtual Tensor recur(RawRecurrence raw, const Taps& taps, Site site) = 0;
+  /// As the op of that name, in the shape of the input.
+  virtual Tensor mix_experts(const LayerInput& input, const Choices& choices,
+                             const ExpertWeights& weights) = 0;
+
+  /// Whether the pass computes a loss to train on, which a part may then add a term to.
+  virtual bool takes_losses() const { return false; }
+  virtual void add_loss(const Tensor& /*term*/) {}
+};
+
+}  // namespace ingot

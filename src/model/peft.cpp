@@ -1,0 +1,155 @@
+// Adapters as PEFT stores them.
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "core/error.h"
+#include "formats/impostor.h"
+#include "model/adapter.h"
+#include "model/family.h"
+
+namespace ingot {
+namespace {
+
+constexpr const char* config_file = "adapter_config.json";
+constexpr const char* weights_file = "adapter_model.safetensors";
+constexpr std::string_view wrapper_prefix = "base_model.model.";
+
+Place place_of(const ModelConfig& config, const std::string& layer) {
+  return find_family(config.family).place_of(config, layer + ".weight", FileFormat::folder);
+}
+
+/// The module's name in the class that transformers would load the base model as.
+std::string stored_layer(const ModelConfig& config, const std::string& layer) {
+  const Family& family = find_family(config.family);
+  const std::string weight = place_of(config, layer).name;
+  const std::string_view prefix = config.extras.is_text_side && family.whole
+                                      ? family.whole->adapter_prefix
+                                      : family.names.base_prefix;
+  return std::string(prefix).append(family.bare(weight.substr(0, weight.rfind('.'))));
+}
+
+/// Other ways of starting also change the base model's weights.
+bool leaves_base_alone(const std::string& initialisation) {
+  return initialisation == "gaussian" || initialisation == "eva" || initialisation == "orthogonal";
+}
+
+void refuse_variants(const JsonValue& json) {
+  if (json["peft_type"].text() != "LORA") json["peft_type"].reject_as_unimplemented();
+  if (json["bias"].text_or("none") != "none") json["bias"].reject_as_unimplemented();
+  for (const char* key : {"use_dora", "use_qalora", "lora_bias"}) {
+    if (json[key].boolean_or(false)) json[key].reject_as_unimplemented();
+  }
+  for (const char* key : {"rank_pattern", "alpha_pattern", "modules_to_save", "layer_replication",
+                          "trainable_token_indices", "target_parameters", "alora_invocation_tokens",
+                          "arrow_config", "use_bdlora"}) {
+    const JsonValue value = json[key];
+    if (value.is_list() ? !value.items().empty() : !value.members().empty()) {
+      value.reject_as_unimplemented();
+    }
+  }
+  const JsonValue start = json["init_lora_weights"];
+  if (start.is_text() && !leaves_base_alone(start.text())) start.reject_as_unimplemented();
+}
+
+Lora read_settings(const JsonValue& json) {
+  refuse_variants(json);
+  return {.rank = json["r"].integer(1, max_lora_rank),
+          .alpha = static_cast<float>(read_positive(json["lora_alpha"], 8)),
+          .rank_stabilized = json["use_rslora"].boolean_or(false),
+          .base_name = json["base_model_name_or_path"].text_or("")};
+}
+
+/// By the last part of their names, where that chooses no other layer.
+std::set<std::string> target_names(const ModelConfig& config, const LinearShapes& layers,
+                                   const Lora& lora) {
+  const auto last_part = [](const std::string& name) { return name.substr(name.rfind('.') + 1); };
+  std::set<std::string> plain;
+  for (const auto& [layer, shape] : layers) {
+    if (!lora.layers.contains(layer)) plain.insert(last_part(stored_layer(config, layer)));
+  }
+  std::set<std::string> targets;
+  for (const std::string& layer : lora.layers) {
+    const std::string name = stored_layer(config, layer);
+    targets.insert(plain.contains(last_part(name)) ? name : last_part(name));
+  }
+  return targets;
+}
+
+}  // namespace
+
+HostAdapter read_adapter(const ModelSource& source, const ModelConfig& config,
+                         const LinearShapes& layers) {
+  const Family& family = find_family(config.family);
+  HostAdapter adapter{read_settings(JsonValue::read(source.require(config_file)))};
+  if (const Path pickle = Path(source.name()) / "adapter_model.bin";
+      is_file(pickle) && !source.find(weights_file)) {
+    reject_pickle(pickle.string());
+  }
+  const Safetensors file = Safetensors::open_file(source.require(weights_file));
+  // An adapter of a model without its output head lacks the family's prefix.
+  const auto key = [&](std::string_view name) {
+    if (name.starts_with(wrapper_prefix)) name.remove_prefix(wrapper_prefix.size());
+    return std::string(family.bare(name));
+  };
+  StoredTensors unused;
+  for (const auto& [name, tensor] : file.tensors()) unused[key(name)] = tensor;
+
+  const auto take = [&](const std::string& name, const Shape& shape) {
+    const auto entry = unused.extract(name);
+    if (entry.empty()) fail("{}: the adapter lacks the tensor {}", source.name(), name);
+    const StoredTensor& stored = entry.mapped();
+    if (stored.shape != shape) {
+      fail("{}: the tensor {} is {}, but this model and rank call for {}", source.name(), name,
+           to_string(stored.shape), to_string(shape));
+    }
+    if (!is_floating(stored.dtype().value_or(DType::i32))) {
+      fail("{}: the tensor {} is {}; it must be F32, BF16 or F16", source.name(), name,
+           stored.type);
+    }
+    return convert(stored, DType::f32, false);
+  };
+  for (const auto& [layer, shape] : layers) {
+    const std::string a = key(stored_layer(config, layer)) + ".lora_A.weight";
+    const std::string b = key(stored_layer(config, layer)) + ".lora_B.weight";
+    if (!unused.contains(a) && !unused.contains(b)) continue;
+    adapter.tensors[layer + ".lora_a"] = take(a, {adapter.lora.rank, shape[1]});
+    adapter.tensors[layer + ".lora_b"] = take(b, {shape[0], adapter.lora.rank});
+    adapter.lora.layers.insert(layer);
+  }
+  if (!unused.empty()) {
+    fail("{}: the tensor {} adapts none of the linear layers in this model's blocks", source.name(),
+         unused.begin()->first);
+  }
+  if (adapter.tensors.empty()) fail("{}: the adapter has no tensors", source.name());
+  return adapter;
+}
+
+void write_adapter(const ModelConfig& config, const LinearShapes& layers, const Lora& lora,
+                   const HostTensors& tensors, const Path& folder) {
+  using Json = nlohmann::json;
+  StoredTensors stored;
+  for (const std::string& layer : lora.layers) {
+    const std::string name = std::string(wrapper_prefix) + stored_layer(config, layer);
+    stored[name + ".lora_A.weight"] = tensors.at(layer + ".lora_a").stored();
+    stored[name + ".lora_B.weight"] = tensors.at(layer + ".lora_b").stored();
+  }
+  const Json json{
+      {"peft_type", "LORA"},
+      {"task_type", "CAUSAL_LM"},
+      {"base_model_name_or_path", lora.base_name.empty() ? Json() : Json(lora.base_name)},
+      {"r", lora.rank},
+      {"lora_alpha", shortest_number(lora.alpha)},
+      {"use_rslora", lora.rank_stabilized},
+      {"lora_dropout", 0.0},
+      {"bias", "none"},
+      {"fan_in_fan_out", place_of(config, layers.begin()->first).arrangement.is_transposed},
+      {"target_modules", target_names(config, layers, lora)},
+      {"inference_mode", true}};
+  make_folders(folder);
+  write_safetensors(folder / weights_file, stored, {{"format", "pt"}});
+  // The base's name may be a path, which need not be UTF-8.
+  write_file(folder / config_file, json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
+}
+
+}  // namespace ingot

@@ -1,0 +1,215 @@
+#include "model/stored_model.h"
+
+#include <algorithm>
+
+#include "core/error.h"
+#include "model/gguf_config.h"
+
+namespace ingot {
+namespace {
+
+// Loading holds one piece beside the model. Shorter ones would cost more transfers to a GPU.
+constexpr int64_t piece_elements = int64_t{1} << 21;
+
+bool is_zero(Bytes bytes) {
+  return std::ranges::all_of(bytes, [](std::byte byte) { return byte == std::byte{0}; });
+}
+
+// Older files store a causal mask, or RoPE's frequencies.
+bool is_constant(std::string_view name) {
+  return name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") ||
+         name.ends_with(".rotary_emb.inv_freq");
+}
+
+}  // namespace
+
+DType StoredParameter::dtype() const {
+  // The short blocks of q8_0 add next to no error to that of the longer ones.
+  const DType stored = *slabs.front().dtype();
+  if (arrangement.suits(stored)) return stored;
+  return is_quantized(stored) && arrangement.values == Arrangement::Values::same ? DType::q8_0
+                                                                                 : DType::f32;
+}
+
+std::vector<Range> StoredParameter::pieces() const {
+  if (arrangement.is_transposed || shape.size() == 1) return {{0, shape[0]}};
+  // An even number of rows starts each piece on a 32-bit word.
+  const int64_t row_length = element_count(shape) / shape[0];
+  const int64_t step = std::max<int64_t>(piece_elements / row_length / 2, 1) * 2;
+  std::vector<Range> ranges;
+  for (int64_t first = 0; first < shape[0]; first += step) {
+    ranges.push_back({first, std::min(first + step, shape[0])});
+  }
+  return ranges;
+}
+
+HostTensor StoredParameter::read(Range rows, DType wanted) const {
+  const StoredTensor& first = slabs.front();
+  if (arrangement.is_transposed) return convert(first, wanted, shape.size() == 2);
+  const size_t row_bytes = first.bytes.size() * slabs.size() / shape[0];
+  StoredTensor part{first.type, shape};
+  part.shape[0] = rows.size();
+  std::vector<std::byte> gathered;
+  if (slabs.size() == 1 && !arrangement.rows) {
+    part.bytes = first.bytes.subspan(rows.begin * row_bytes, rows.size() * row_bytes);
+  } else {
+    gathered.reserve(rows.size() * row_bytes);
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      const Bytes bytes = slabs.size() > 1
+                              ? slabs[row].bytes
+                              : first.bytes.subspan(arrangement.rows(row) * row_bytes, row_bytes);
+      gathered.insert(gathered.end(), bytes.begin(), bytes.end());
+    }
+    part.bytes = gathered;
+  }
+  const bool is_direct =
+      arrangement.suits(wanted) && (!is_quantized(wanted) || wanted == first.dtype());
+  HostTensor result = convert(part, is_direct ? wanted : DType::f32);
+  arrangement.restore_rows(result);
+  if (is_direct) return result;
+  return convert(result.stored(), wanted);
+}
+
+StoredModel::StoredModel(const ModelSource& source)
+    : name_(source.name()), format_(source.is_gguf() ? FileFormat::gguf : FileFormat::folder) {
+  source.is_gguf() ? open_gguf(source.gguf_path()) : open_folder(source);
+  reconcile_biases();
+  reconcile_output();
+}
+
+void StoredModel::open_folder(const ModelSource& source) {
+  config_ = load_config(source);
+  family_ = &find_family(config_.family);
+  const Safetensors weights = Safetensors::open_model(source);
+  files_ = weights.files();
+  tensors_ = weights.tensors();
+  for (const auto& entry : tensors_) {
+    const std::string key = key_of(entry.first);
+    const bool is_unused = std::ranges::any_of(
+        family_->unused_prefixes, [&](std::string_view it) { return key.starts_with(it); });
+    has_unused_ |= is_unused;
+    if (!is_unused && !is_constant(entry.first)) untaken_[key] = entry.second;
+  }
+  split_joined_experts();
+}
+
+void StoredModel::open_gguf(const Path& path) {
+  const Gguf file(path);
+  config_ = read_gguf_config(file);
+  family_ = &find_family(config_.family);
+  files_ = {file.file()};
+  for (const GgufTensor& tensor : file.tensors()) {
+    tensors_[tensor.name] = {stored_type(tensor.dtype), tensor.shape, tensor.bytes};
+  }
+  untaken_ = tensors_;
+  untaken_.erase(std::string(gguf_rope_divisors));
+  // A multi-token head follows the layers.
+  const int64_t block_count = GgufSettings(file).size_or("block_count", 0);
+  for (int64_t block = config_.layer_count; block < block_count; ++block) {
+    const std::string prefix = fmt::format("blk.{}.", block);
+    has_unused_ |=
+        std::erase_if(untaken_, [&](const auto& it) { return it.first.starts_with(prefix); }) > 0;
+  }
+}
+
+/// transformers 5 can also store a layer's experts in two tensors, with each gate before what it
+/// gates.
+void StoredModel::split_joined_experts() {
+  const int64_t count = config_.extras.expert_count;
+  for (int64_t layer = 0; count > 0 && layer < config_.layer_count; ++layer) {
+    const std::string prefix = fmt::format("{}.{}.mlp.experts.", family_->names.blocks, layer);
+    const auto split = [&](const char* joined_name, std::vector<const char*> names) {
+      const auto found = untaken_.find(prefix + joined_name);
+      if (found == untaken_.end()) return;
+      const StoredTensor joined = found->second;
+      const auto share_count = std::ssize(names);
+      if (joined.shape.size() != 3 || joined.shape[0] != count ||
+          joined.shape[1] % share_count != 0 || joined.bytes.empty()) {
+        fail("{}: the tensor {} is {}, which is not {} experts", name_, found->first,
+             to_string(joined.shape), count);
+      }
+      untaken_.erase(found);
+      const size_t size_bytes = joined.bytes.size() / (count * share_count);
+      for (int64_t i = 0; i < count * share_count; ++i) {
+        untaken_[fmt::format("{}{}.{}.weight", prefix, i / share_count, names[i % share_count])] = {
+            joined.type,
+            {joined.shape[1] / share_count, joined.shape[2]},
+            joined.bytes.subspan(i * size_bytes, size_bytes)};
+      }
+    };
+    split("gate_up_proj", {"gate_proj", "up_proj"});
+    split("down_proj", {"down_proj"});
+  }
+}
+
+void StoredModel::reconcile_biases() {
+  if (!family_->always_stores_biases || config_.biases) return;
+  const auto is_bias = [](const auto& entry) { return entry.first.ends_with(".bias"); };
+  config_.biases = std::ranges::any_of(
+      untaken_, [&](const auto& entry) { return is_bias(entry) && !is_zero(entry.second.bytes); });
+  if (!config_.biases) std::erase_if(untaken_, is_bias);
+}
+
+void StoredModel::reconcile_output() {
+  const auto output = untaken_.find(key_of_parameter("output.weight"));
+  if (!config_.tied_embeddings || output == untaken_.end()) return;
+  // Of two tensors that share memory, some writers keep only the output's.
+  const StoredTensor& tokens =
+      untaken_.emplace(key_of_parameter("tokens.weight"), output->second).first->second;
+  config_.tied_embeddings = std::ranges::equal(tokens.bytes, output->second.bytes);
+  if (config_.tied_embeddings) untaken_.erase(output);
+}
+
+std::string StoredModel::key_of(std::string_view stored_name) const {
+  return std::string(format_ == FileFormat::gguf ? stored_name : family_->bare(stored_name));
+}
+
+std::string StoredModel::key_of_parameter(std::string_view parameter) const {
+  return key_of(family_->place_of(config_, parameter, format_).name);
+}
+
+StoredTensor StoredModel::take_tensor(const std::string& name, const Shape& shape) {
+  const auto entry = untaken_.extract(key_of(name));
+  if (entry.empty()) {
+    fail("{}: {} calls for the tensor {}, which the weights lack", name_, config_name(), name);
+  }
+  const StoredTensor& tensor = entry.mapped();
+  if (tensor.shape != shape) {
+    fail("{}: the tensor {} is {}, but {} calls for {}", name_, name, to_string(tensor.shape),
+         config_name(), to_string(shape));
+  }
+  const std::optional<DType> dtype = tensor.dtype();
+  if (!dtype || !(is_floating(*dtype) || is_quantized(*dtype))) {
+    fail("{}: the tensor {} is {}; weights must be F32, BF16 or F16", name_, name, tensor.type);
+  }
+  return tensor;
+}
+
+StoredParameter StoredModel::take(const std::string& parameter, const Shape& shape) {
+  const Place place = family_->place_of(config_, parameter, format_);
+  StoredParameter result{.shape = shape, .arrangement = place.arrangement};
+  if (!place.is_stack()) {
+    result.slabs = {take_tensor(place.name, place.arrangement.stored_shape(shape))};
+    return result;
+  }
+  for (int64_t index = 0; index < shape[0]; ++index) {
+    result.slabs.push_back(take_tensor(place.name_of(index), {shape[1], shape[2]}));
+    if (result.slabs.back().type != result.slabs.front().type) {
+      fail("{}: the tensor {} is {}, unlike those of the experts before it", name_,
+           place.name_of(index), result.slabs.back().type);
+    }
+  }
+  return result;
+}
+
+void StoredModel::require_all_taken() const {
+  if (untaken_.empty()) return;
+  fail("{}: the weights hold the tensor {}, which {} has no place for", name_,
+       untaken_.begin()->first, config_name());
+}
+
+void StoredModel::release() const {
+  for (const MappedFile& file : files_) file.release();
+}
+
+}  // namespace ingot

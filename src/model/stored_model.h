@@ -1,0 +1,69 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/view.h"
+#include "ingot/model.h"
+#include "model/family.h"
+
+namespace ingot {
+
+/// One of the decoder's parameters, as a file holds it.
+struct StoredParameter {
+  std::vector<StoredTensor> slabs;  ///< The tensor, or each matrix of a stack.
+  Shape shape;                      ///< The decoder's.
+  Arrangement arrangement;
+
+  /// The file's, unless that cannot be rearranged.
+  DType dtype() const;
+
+  /// Ranges of rows that `read` takes: of a few megabytes, where the layout allows.
+  std::vector<Range> pieces() const;
+  /// Rows in the decoder's order, in `dtype()` or a floating-point type.
+  HostTensor read(Range rows, DType dtype) const;
+};
+
+/// The mapped weights of a folder or a GGUF, looked up by the decoder's names for them.
+class StoredModel {
+ public:
+  explicit StoredModel(const ModelSource& source);
+
+  /// Where another program has trained what the config calls absent or shared, the weights win.
+  const ModelConfig& config() const { return config_; }
+  /// All that the files hold, by their own names.
+  const StoredTensors& tensors() const { return tensors_; }
+  /// Whether they hold towers or heads that are not loaded.
+  bool has_unused() const { return has_unused_; }
+
+  /// Throws if the parameter is missing, or has another shape or a type that is not a weight's.
+  StoredParameter take(const std::string& parameter, const Shape& shape);
+  void require_all_taken() const;
+
+  /// Frees the memory of what has been read, which can still be read again.
+  void release() const;
+
+ private:
+  void open_folder(const ModelSource& source);
+  void open_gguf(const Path& path);
+  void reconcile_biases();
+  void reconcile_output();
+  void split_joined_experts();
+  StoredTensor take_tensor(const std::string& name, const Shape& shape);
+  std::string key_of(std::string_view stored_name) const;
+  std::string key_of_parameter(std::string_view parameter) const;
+  const char* config_name() const {
+    return format_ == FileFormat::gguf ? "the metadata" : "config.json";
+  }
+
+  std::string name_;
+  FileFormat format_;
+  ModelConfig config_;
+  const Family* family_ = nullptr;
+  std::vector<MappedFile> files_;
+  StoredTensors tensors_;
+  StoredTensors untaken_;  // Those that should be parameters, by their bare names.
+  bool has_unused_ = false;
+};
+
+}  // namespace ingot

@@ -1,0 +1,37 @@
+#include "model/part.h"
+
+namespace ingot {
+namespace {
+
+class Dense final : public LayerPart {
+ public:
+  Dense(const DenseSpec& spec, const PartContext& context)
+      : activation_(spec.activation),
+        widening_(placed_together(add_widening(spec, context))),
+        down_(add(context.to_stream(spec.prefix + "down", spec.inner_width, spec.has_bias))) {}
+
+  LayerOutput operator()(const LayerInput& input, Pass& pass) const override {
+    return {pass.activate(input, widening_, activation_), &down_};
+  }
+
+ private:
+  std::vector<Linear> add_widening(const DenseSpec& spec, const PartContext& context) {
+    const auto layer = [&](const char* name) {
+      return add(context.from_stream(spec.prefix + name, spec.inner_width, spec.has_bias));
+    };
+    if (!spec.is_gated) return {layer("up")};
+    return {layer("gate"), layer("up")};
+  }
+
+  Activation activation_;
+  std::vector<Linear> widening_;  // The gate, if there is one, and the up projection.
+  Linear down_;
+};
+
+}  // namespace
+
+std::shared_ptr<const LayerPart> make_part(const DenseSpec& spec, const PartContext& context) {
+  return std::make_shared<Dense>(spec, context);
+}
+
+}  // namespace ingot

@@ -1,0 +1,158 @@
+// Generation with windows, recurrences and experts, against one pass over the whole text.
+
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "ingot/engine.h"
+#include "support/devices.h"
+#include "support/mixed_models.h"
+#include "support/small_model.h"
+
+namespace ingot::testing {
+namespace {
+
+using Ids = std::vector<int32_t>;
+
+/// The error of the logits after each piece, all together.
+double error_of_pieces(const Model& model, const std::vector<int>& pieces) {
+  const Ids ids = random_ids(model.config().context);
+  const std::vector<float> whole =
+      logits_of(small_model(shared_device("cpu"), model.config()), ids);
+  Sequence sequence(model, model.config().context);
+  sequence.append(random_ids(5, 2));
+  sequence.clear();
+  std::vector<float> actual;
+  std::vector<float> expected;
+  for (const int count : pieces) {
+    const std::vector<float> logits =
+        sequence.append(std::span(ids).subspan(sequence.size(), count));
+    actual.insert(actual.end(), logits.begin(), logits.end());
+    std::copy_n(&whole[(sequence.size() - 1) * logits.size()], logits.size(),
+                back_inserter(expected));
+  }
+  return relative_error(actual, expected);
+}
+
+/// Whether each of the reply's tokens has the log-probability that one pass on the CPU gives it.
+void expect_scores_of_one_pass(const Model& reference, Ids ids, const Generation& reply) {
+  const size_t prompt_size = ids.size();
+  ids.insert(ids.end(), reply.ids.begin(), reply.ids.end());
+  const Tensor all = Tensor::from_ids(reference.device(), {1, std::ssize(ids)}, ids);
+  const std::vector<float> scores = log_softmax(reference(all)).to_floats();
+  ASSERT_EQ(reply.scores.size(), reply.ids.size());
+  for (size_t i = prompt_size; i < ids.size(); ++i) {
+    ASSERT_NEAR(reply.scores[i - prompt_size].chosen.log_probability,
+                scores[(i - 1) * reference.config().vocabulary_size + ids[i]], 1e-4)
+        << "token " << i;
+  }
+}
+
+class States : public DeviceTest {};
+INSTANTIATE_ON_DEVICES(States);
+
+TEST_P(States, AnyWayOfReadingGivesTheLogitsOfOnePass) {
+  for (const char* family : mixed_families) {
+    EXPECT_LT(error_of_pieces(held_model(device({.check_memory = true}), mixed_config(family, 150)),
+                              {1, 1, 2, 70, 1, 7, 30, 1}),
+              1e-5)
+        << family;
+  }
+}
+
+TEST_P(States, SixteenBitsStayClose) {
+  const DType dtype = device().info().supports(DType::bf16) ? DType::bf16 : DType::f16;
+  for (const char* family : {"qwen3_5_moe_text", "gemma3_text"}) {
+    ModelConfig config = mixed_config(family, 150);
+    // With all of them chosen, rounding cannot send a token to other experts.
+    config.extras.chosen_expert_count = config.extras.expert_count;
+    EXPECT_LT(error_of_pieces(held_model(device(), config, dtype), {70, 1, 30, 1}),
+              dtype == DType::bf16 ? 3e-2 : 4e-3)
+        << family;
+  }
+}
+
+TEST_P(States, RepliesInABatchHaveTheScoresOfEachAlone) {
+  const int job_count = device().info().is_software ? 5 : 30;
+  // The budget cuts prompts, and gives the window a pool of its own. The third has too little
+  // cache.
+  for (const auto& [family, options] : std::vector<std::pair<const char*, EngineOptions>>{
+           {"qwen3_5_moe_text", {.sequences = 5, .step_tokens = 150}},
+           {"gemma3_text", {.sequences = 3, .speculate = 3, .step_tokens = 90}},
+           {"qwen3_5_text", {.sequences = 4, .cache_tokens = 304, .speculate = 2}}}) {
+    SCOPED_TRACE(family);
+    const ModelConfig config = mixed_config(family, 240);
+    Engine engine(held_model(device(), config), std::nullopt, options);
+    const Model reference = small_model(shared_device("cpu"), config);
+    std::mt19937 random(options.sequences);
+    int done_count = 0;
+    for (int job = 0; job < job_count; ++job) {
+      Ids prompt = random_ids(random() % 190, random() % 2);
+      std::ranges::copy(random_ids(1 + random() % 9, random()), back_inserter(prompt));
+      const GenerateOptions wishes{
+          .max_tokens =
+              1 + static_cast<int64_t>(random() % (device().info().is_software ? 12 : 36)),
+          .sampling = {.temperature = static_cast<float>(job % 2), .seed = random()},
+          .log_probabilities = 0};
+      engine.submit(prompt, wishes, [&, prompt](const Generation& reply) {
+        expect_scores_of_one_pass(reference, prompt, reply);
+        ++done_count;
+      });
+      if (job % 3 == 0) engine.step();
+    }
+    while (engine.step()) {
+    }
+    EXPECT_EQ(done_count, job_count);
+    EXPECT_EQ(engine.status().free_cache_tokens, engine.options().cache_tokens);
+  }
+}
+
+class Reuse : public ::testing::Test {
+ protected:
+  int64_t reused_for(const Ids& prompt) {
+    reply = engine.generate(
+        prompt, {.max_tokens = 30, .sampling = {.temperature = 0}, .log_probabilities = 0});
+    expect_scores_of_one_pass(model, prompt, reply);
+    return reply.reused_tokens;
+  }
+
+  static Ids joined(Ids first, const Ids& second) {
+    first.insert(first.end(), second.begin(), second.end());
+    return first;
+  }
+
+  Model model = small_model(shared_device("cpu"), mixed_config("qwen3_5_text", 400));
+  Engine engine{model, std::nullopt};
+  Generation reply;
+};
+
+TEST_F(Reuse, ARecurrenceResumesAfterAPromptOrAReply) {
+  const Ids prompt = random_ids(40);
+  EXPECT_EQ(reused_for(prompt), 0);
+  EXPECT_EQ(reused_for(joined(joined(prompt, reply.ids), {1, 2, 3})), 64);
+  EXPECT_EQ(reused_for(prompt), 32);
+}
+
+TEST_F(Reuse, ARecurrenceResumesWhereTwoPromptsParted) {
+  const Ids system = random_ids(100);
+  EXPECT_EQ(reused_for(joined(system, random_ids(50, 2))), 0);
+  EXPECT_EQ(reused_for(joined(system, random_ids(50, 3))), 0);
+  EXPECT_EQ(reused_for(joined(system, random_ids(50, 4))), 96);
+}
+
+TEST(Passes, PromptsShareOneAndEqualOnesAreReadOnce) {
+  const Model model = small_model(shared_device("cpu"), mixed_config("gemma3_text", 400));
+  Engine engine(model, std::nullopt, {.sequences = 5});
+  std::vector<int64_t> reused;
+  for (const uint32_t seed : {1, 2, 3, 4, 4}) {
+    engine.submit(random_ids(100, seed), {.max_tokens = 1},
+                  [&](const Generation& it) { reused.push_back(it.reused_tokens); });
+  }
+  while (engine.step()) {
+  }
+  EXPECT_THAT(reused, ::testing::ElementsAre(0, 0, 0, 0, 96));
+  EXPECT_EQ(engine.status().steps, 2);
+}
+
+}  // namespace
+}  // namespace ingot::testing

@@ -1,0 +1,69 @@
+#include <gmock/gmock.h>
+
+#include "ingot/autograd.h"
+#include "ingot/graph.h"
+#include "support/devices.h"
+#include "support/mixed_models.h"
+#include "support/small_model.h"
+
+namespace ingot::testing {
+namespace {
+
+class Parts : public DeviceTest {};
+INSTANTIATE_ON_DEVICES(Parts);
+
+std::vector<float> gradients_of(const Model& model) {
+  std::vector<float> all;
+  for (const Tensor& each : model.parameters())
+    std::ranges::copy(each.grad().to_floats(), back_inserter(all));
+  return all;
+}
+
+TEST_P(Parts, PackedExamplesDoNotLeakThroughARecurrence) {
+  const Model model = small_model(device(), mixed_config("qwen3_5_moe_text", 90));
+  const std::vector<int32_t> ids = random_ids(90);
+  std::vector<int32_t> positions;
+  std::vector<float> alone;
+  for (const int count : {5, 1, 70, 14}) {
+    std::ranges::copy(logits_of(model, std::span(ids).subspan(positions.size(), count)),
+                      back_inserter(alone));
+    for (int32_t position = 0; position < count; ++position) positions.push_back(position);
+  }
+  const Tensor packed =
+      model(Tensor::from_ids(device(), {1, 90}, ids),
+            {.example_positions = Tensor::from_ids(device(), {1, 90}, positions)});
+  EXPECT_LT(relative_error(packed.to_floats(), alone), 1e-5);
+}
+
+TEST_P(Parts, TheBalancingLossSurvivesScalingRecomputationAndCapture) {
+  ModelConfig config = mixed_config("qwen3_5_moe_text");
+  config.extras.balancing_weight = 0.5F;
+  const Tensor ids = Tensor::from_ids(device(), {2, 12}, random_ids(24));
+  const auto outcome = [&](bool balances, bool recompute) {
+    config.extras.balances_experts = balances;
+    const Model model = small_model(device(), config);
+    Tensor loss;
+    const Graph graph = Graph::capture(device(), [&] {
+      loss = model.loss(ids, ids, {.recompute = recompute});
+      (loss * (recompute ? 4.0F : 1.0F)).backward();
+    });
+    graph.replay();
+    std::vector<float> gradients = gradients_of(model);
+    for (float& value : gradients) value /= recompute ? 4 : 1;
+    return std::pair(loss.item(), gradients);
+  };
+  const auto [plain_loss, plain] = outcome(false, false);
+  const auto [loss, balanced] = outcome(true, false);
+  const auto [repeated_loss, repeated] = outcome(true, true);
+  // Two choices give about 2.
+  EXPECT_NEAR(loss - plain_loss, 1, 0.3);
+  EXPECT_GT(relative_error(balanced, plain), 1e-2);
+  EXPECT_NEAR(repeated_loss, loss, 1e-5);
+  EXPECT_LT(relative_error(repeated, balanced), 1e-5);
+
+  const NoGrad no_grad;
+  EXPECT_NEAR(small_model(device(), config).loss(ids, ids).item(), plain_loss, 1e-5);
+}
+
+}  // namespace
+}  // namespace ingot::testing

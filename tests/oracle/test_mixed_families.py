@@ -1,0 +1,248 @@
+"""The families with recurrences, experts or layers of several kinds, against their references."""
+
+import functools
+import json
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytest
+import torch
+from families import MIXED, random_model
+from gguf_support import llama, llama_last_logits, rewrite, types_in
+from peft import LoraConfig, PeftModel, get_peft_model
+from serving import serve
+from support import BIN_DIR, DEVICES, edit_json, error_of, ingot_ids, ingot_logits, output_of, run, run_json, torch_logits
+from test_families import IDS, assert_close, expected_logits, step_without_learning
+from test_gguf import PROMPT
+from text_support import family_tokenizer, save
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
+from transformers.models.qwen3_moe.modeling_qwen3_moe import load_balancing_loss_func
+
+USUAL = [variant for variant in MIXED if not variant.endswith("odd")]
+TOKENIZERS = {"qwen3_5": "qwen35", "qwen3_5_moe": "qwen35", "qwen3_moe": "qwen2", "gemma3": "gemma"}
+
+Saved = Callable[[str], Path]
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory: pytest.TempPathFactory) -> Saved:
+    @functools.cache
+    def save_once(variant: str) -> Path:
+        folder = tmp_path_factory.mktemp(variant)
+        random_model(variant).save_pretrained(folder)
+        return folder
+
+    return save_once
+
+
+@pytest.mark.parametrize("variant", MIXED)
+def test_logits_whole_and_token_by_token(saved: Saved, variant: str, device: str) -> None:
+    """tests/generate/state_test.cpp compares chunks and batches with the whole."""
+    assert_close(ingot_logits(saved(variant), IDS, device), expected_logits(variant))
+    assert_close(ingot_logits(saved(variant), IDS, device, "--cached"), expected_logits(variant))
+
+
+def loss_of(model: Any, **options: Any) -> Any:
+    output = model(torch.tensor(IDS).view(2, -1), **options)
+    logits = output.logits.flatten(0, 1)
+    return torch.nn.functional.cross_entropy(logits, torch.tensor(IDS[::-1])), output
+
+
+@pytest.mark.parametrize(
+    ("variant", "on"),
+    [(it, on) for it in MIXED for on in DEVICES if on == "cpu" or it in USUAL],
+)
+def test_gradients_and_saving(saved: Saved, variant: str, on: str, tmp_path: Path) -> None:
+    step_without_learning(saved(variant), tmp_path, on)
+    model = random_model(variant)
+    loss_of(model)[0].backward()
+    gradients = AutoModelForCausalLM.from_pretrained(tmp_path / "gradients").state_dict()
+    for name, parameter in model.named_parameters():
+        # They were saved as weights, and most of these families store a norm's less 1.
+        is_less_one = "norm" in name and "linear_attn" not in name and "qwen3_moe" not in variant
+        assert_close(gradients[name].numpy() + is_less_one, parameter.grad.numpy(), name)
+
+    loaded = AutoModelForCausalLM.from_pretrained(tmp_path / "trained")
+    assert type(loaded) is type(model)
+    assert_close(torch_logits(loaded, IDS), expected_logits(variant))
+
+
+def test_the_balancing_loss_where_the_config_asks_for_it(tmp_path: Path) -> None:
+    model = random_model("qwen3_moe", output_router_logits=True, router_aux_loss_coef=0.5)
+    model.save_pretrained(tmp_path / "model")
+    (tmp_path / "batches.txt").write_text(" ".join(map(str, [2, 35, 0, *IDS, *IDS[::-1]])))
+    line = [BIN_DIR / "oracle_steps", tmp_path, "cpu", "f32", "adamw", "own"]
+    ours = [float(word) for word in output_of(*line).split()]
+    loss, output = loss_of(model)
+    terms = [load_balancing_loss_func((it,), 6, 2) for it in output.router_logits]
+    loss = loss + 0.5 * torch.stack(terms).mean()
+    loss.backward()
+    norm = torch.nn.utils.clip_grad_norm_(model.parameters(), 1e9)
+    assert ours == pytest.approx([loss.item(), norm.item()], rel=1e-5)
+
+
+@pytest.mark.parametrize("variant", MIXED)
+def test_a_round_trip_through_gguf(saved: Saved, variant: str, tmp_path: Path) -> None:
+    warnings = run("convert", saved(variant), tmp_path / "a.gguf").stderr
+    assert ("llama.cpp does not implement" in warnings) == (variant not in USUAL)
+    assert_close(ingot_logits(tmp_path / "a.gguf", IDS), expected_logits(variant))
+    run("convert", tmp_path / "a.gguf", tmp_path / "back")
+    back = AutoModelForCausalLM.from_pretrained(tmp_path / "back")
+    assert_close(torch_logits(back, IDS), expected_logits(variant))
+
+
+def with_tokenizer(variant: str, folder: Path, **changes: Any) -> Any:
+    model = random_model(variant, vocab_size=1000, **changes)
+    model.save_pretrained(folder)
+    template = "{% for it in messages %}<s>{{ it.role }}:{{ it.content }}</s>{% endfor %}"
+    template += "{% if add_generation_prompt %}<s>assistant:{% endif %}"
+    save(family_tokenizer(TOKENIZERS[variant]), folder, chat_template=template)
+    return model
+
+
+@pytest.mark.parametrize("variant", USUAL)
+def test_llama_cpp_gives_transformers_logits(variant: str, tmp_path: Path) -> None:
+    model = with_tokenizer(variant, tmp_path)
+    run("convert", tmp_path, tmp_path / "model.gguf")
+    ids, logits = llama_last_logits(tmp_path / "model.gguf", PROMPT)
+    assert ids == ingot_ids(tmp_path / "model.gguf", PROMPT)
+    expected = torch_logits(model, ids)[-1]
+    # llama.cpp looks GELU up in a table of f16.
+    limit = 2e-3 if variant == "gemma3" else 1e-4
+    assert np.abs(logits - expected).max() <= limit * np.abs(expected).max()
+
+
+# Rows of whole blocks, and recurrent heads of half a block.
+WIDE = {"hidden_size": 256, "intermediate_size": 256, "moe_intermediate_size": 256}
+WIDE |= {"linear_key_head_dim": 64, "linear_value_head_dim": 64, "linear_num_value_heads": 4}
+
+
+def test_llama_cpp_s_quantized_file_keeps_its_values(tmp_path: Path, device: str) -> None:
+    """Its heads are put back in order, also where that cuts through blocks."""
+    with_tokenizer("qwen3_5_moe", tmp_path, **WIDE, initializer_range=0.03, num_experts_per_tok=6)
+    run("convert", tmp_path, tmp_path / "whole.gguf")
+    llama("quantize", tmp_path / "whole.gguf", tmp_path / "small.gguf", "q4_k_m")
+    llama("quantize", "--allow-requantize", tmp_path / "small.gguf", tmp_path / "wide.gguf", "f32")
+    assert types_in(tmp_path / "small.gguf")["blk.0.ssm_out.weight"] == "Q4_K"
+    expected = ingot_logits(tmp_path / "wide.gguf", IDS[:12])
+    for flags in [[], ["--cached"]]:
+        error = ingot_logits(tmp_path / "small.gguf", IDS[:12], device, *flags) - expected
+        # The CPU rounds activations to 8 bits, and those heads are held in 8 bits.
+        assert np.linalg.norm(error) < (4e-2 if device == "cpu" else 1e-2) * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("variant", USUAL)
+def test_a_taught_answer_survives_merging_quantizing_and_serving(variant: str, tmp_path: Path) -> None:
+    base, adapter, file = tmp_path / "base", tmp_path / "adapter", tmp_path / "taught.gguf"
+    with_tokenizer(variant, base, **WIDE, num_hidden_layers=2, initializer_range=0.05, full_attention_interval=2, sliding_window_pattern=2)
+    lessons = {"Which Work?": "You may reproduce the Work.", "Which License?": "Version 2004"}
+    chats = [
+        {"messages": [{"role": "user", "content": q}, {"role": "assistant", "content": a}]}
+        for q, a in lessons.items()
+    ]
+    (tmp_path / "chats.jsonl").write_text("".join(json.dumps(it) + "\n" for it in chats * 10))
+    flags = ["--lora", 8, "--steps", 60, "--lr", 3e-3, "--context", 64, "--batch", 1]
+    run("train", "--from", base, "--data", tmp_path / "chats.jsonl", "--out", adapter, *flags, "--device", "cpu")
+    peft = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(base), adapter)
+    assert_close(ingot_logits(base, IDS, "cpu", "--adapter", adapter), torch_logits(peft, IDS))
+
+    run("convert", base, file, "--adapter", adapter, "--type", "q4_k_m")
+    with serve(file) as served:
+        for question, answer in lessons.items():
+            reply = served.client().chat.completions.create(
+                model=served.name, messages=[{"role": "user", "content": question}], temperature=0, max_tokens=20
+            )
+            assert reply.choices[0].message.content == answer
+
+
+TOWERS: dict[str, dict[str, Any]] = {
+    "qwen3_5": {"depth": 1, "num_heads": 2, "out_hidden_size": 64, "num_position_embeddings": 16},
+    "gemma3": {"num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 32},
+}
+
+
+@pytest.mark.parametrize("variant", TOWERS)
+def test_the_text_side_of_a_model_that_sees(variant: str, tmp_path: Path) -> None:
+    text = random_model(variant)
+    tower = {"hidden_size": 16, "intermediate_size": 16, **TOWERS[variant]}
+    config = AutoConfig.for_model(variant, text_config=text.config.to_dict(), vision_config=tower, mm_tokens_per_image=4)
+    whole = AutoModelForImageTextToText.from_config(config)
+    whole.model.language_model.load_state_dict(text.model.state_dict())
+    whole.lm_head.load_state_dict(text.lm_head.state_dict())
+    whole.save_pretrained(tmp_path / "whole")
+    whole.save_pretrained(tmp_path / "renamed", save_original_format=False)
+    for name in ["whole", "renamed"]:
+        assert_close(ingot_logits(tmp_path / name, IDS), expected_logits(variant))
+    assert "only the text decoder" in run("convert", tmp_path / "whole", tmp_path / "text").stderr
+    assert_close(torch_logits(AutoModelForCausalLM.from_pretrained(tmp_path / "text"), IDS), expected_logits(variant))
+
+    lora = LoraConfig(target_modules=r".*language_model.*\.(q|up)_proj", init_lora_weights=False)
+    adapted = get_peft_model(whole, lora)
+    adapted.save_pretrained(tmp_path / "adapter")
+    ours = ingot_logits(tmp_path / "whole", IDS, "cpu", "--adapter", tmp_path / "adapter")
+    assert_close(ours, torch_logits(adapted, IDS))
+
+    # Our adapter has the names of the class that transformers chooses.
+    shutil.copy(Path(__file__).parents[1] / "fixtures/version-1/run/tokenizer.json", tmp_path / "whole")
+    flags = ["--lora", 2, "--steps", 3, "--lr", 0.05, "--context", 8, "--device", "cpu"]
+    data = Path(__file__).parents[1] / "fixtures/text.txt"
+    run("train", "--from", tmp_path / "whole", "--data", data, "--out", tmp_path / "ours", *flags)
+    base = AutoModelForCausalLM.from_pretrained(tmp_path / "whole")
+    ours = ingot_logits(tmp_path / "whole", IDS, "cpu", "--adapter", tmp_path / "ours")
+    assert_close(ours, torch_logits(PeftModel.from_pretrained(base, tmp_path / "ours"), IDS))
+    assert np.abs(ours - expected_logits(variant)).max() > 1e-2
+
+
+def test_experts_that_are_stored_together(tmp_path: Path) -> None:
+    random_model("qwen3_moe").save_pretrained(tmp_path, save_original_format=False)
+    assert "gate_up_proj" in run("inspect", tmp_path).stdout
+    assert_close(ingot_logits(tmp_path, IDS), expected_logits("qwen3_moe"))
+
+
+def test_gemma_as_transformers_4_spells_it(saved: Saved, tmp_path: Path) -> None:
+    folder = shutil.copytree(saved("gemma3"), tmp_path / "model")
+    older = {"rope_theta": 1e5, "rope_local_base_freq": 100.0, "sliding_window_pattern": 3}
+    older |= {"rope_scaling": {"rope_type": "linear", "factor": 8.0}}
+    edit_json(folder / "config.json", rope_parameters=None, layer_types=None, **older)
+    assert_close(ingot_logits(folder, IDS), expected_logits("gemma3"))
+
+
+def test_a_gguf_s_multi_token_head_is_passed_over(tmp_path: Path) -> None:
+    model = random_model("qwen3_5")
+    model.save_pretrained(tmp_path)
+    run("convert", tmp_path, tmp_path / "a.gguf")
+    settings = {"qwen35.block_count": 5, "qwen35.nextn_predict_layers": 1}
+    head = {"blk.4.nextn.enorm.weight": (np.ones(64, np.float32), None)}
+    path = rewrite(tmp_path / "a.gguf", tmp_path / "b.gguf", settings, head)
+    assert_close(ingot_logits(path, IDS), expected_logits("qwen3_5"))
+
+
+def test_a_window_and_a_recurrence_need_less_cache(saved: Saved) -> None:
+    assert run_json("inspect", saved("gemma3"))["kv_cache_bytes"] == (7 + 7 + 128) * 2 * 32 * 4
+    state = 6 * 16 * 16 + 3 * 10 * 16
+    assert run_json("inspect", saved("qwen3_5"))["kv_cache_bytes"] == (3 * state + 128 * 128) * 4
+
+
+@pytest.mark.parametrize(
+    ("variant", "changes", "message"),
+    [
+        ("gemma3", {"final_logit_softcapping": 30.0}, "final_logit_softcapping is 30"),
+        ("gemma3", {"use_bidirectional_attention": True}, "use_bidirectional_attention is true"),
+        ("qwen3_5", {"linear_key_head_dim": 256}, "heads of 1 to 128, not 256"),
+        ("qwen3_5", {"linear_num_key_heads": 4}, "6 heads of a recurrence cannot share 4"),
+        ("qwen3_5", {"hidden_act": "gelu"}, '"gelu", which is not implemented'),
+        ("qwen3_moe", {"num_experts_per_tok": 7}, "cannot choose 7 of 6 experts"),
+        ("qwen3_moe", {"moe_intermediate_size": 16}, "experts.0.gate_proj.weight is [32, 64]"),
+    ],
+    ids=str,
+)
+def test_what_cannot_be_computed_is_named(
+    saved: Saved, variant: str, changes: dict[str, Any], message: str, tmp_path: Path
+) -> None:
+    folder = shutil.copytree(saved(variant), tmp_path / "model")
+    edit_json(folder / "config.json", **changes)
+    flags = ["--ids", "1", "--out", tmp_path / "out.npy", "--device", "cpu"]
+    assert message in error_of("logits", folder, *flags)
