@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from shapes import CONFIGS, random_gguf
+from shapes import SMALL_MODELS, random_gguf
 from support import ingot, print_table
 
 PREFILL, REPLY, DEPTH = 512, 128, 4096
@@ -47,7 +47,7 @@ def main() -> None:
         nargs="+",
         help="each DEVICE, or DEVICE=PROGRAM with the llama-bench built for it",
     )
-    parser.add_argument("--models", default=",".join(CONFIGS))
+    parser.add_argument("--models", default=SMALL_MODELS)
     parser.add_argument("--types", default="f16,q4_k_m")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--repeats", type=int, default=5)

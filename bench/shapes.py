@@ -42,7 +42,57 @@ CONFIGS: dict[str, dict[str, Any]] = {
         },
         "tie_word_embeddings": True,
     },
+    "qwen3.5-9b": {
+        "model_type": "qwen3_5_text",
+        "vocab_size": 248320,
+        "max_position_embeddings": 262144,
+        "hidden_size": 4096,
+        "intermediate_size": 12288,
+        "num_hidden_layers": 32,
+        "full_attention_interval": 4,
+        "num_attention_heads": 16,
+        "num_key_value_heads": 4,
+        "head_dim": 256,
+        "linear_num_key_heads": 16,
+        "linear_num_value_heads": 32,
+        "linear_key_head_dim": 128,
+        "linear_value_head_dim": 128,
+        "linear_conv_kernel_dim": 4,
+        "rope_parameters": {"rope_theta": 1e7, "partial_rotary_factor": 0.25},
+    },
+    "qwen3-30b-a3b": {
+        "model_type": "qwen3_moe",
+        "vocab_size": 151936,
+        "max_position_embeddings": 40960,
+        "hidden_size": 2048,
+        "intermediate_size": 6144,
+        "moe_intermediate_size": 768,
+        "num_experts": 128,
+        "num_experts_per_tok": 8,
+        "norm_topk_prob": True,
+        "num_hidden_layers": 48,
+        "num_attention_heads": 32,
+        "num_key_value_heads": 4,
+        "head_dim": 128,
+        "rope_theta": 1e6,
+    },
 }
+# The same weights and arithmetic, in heads of two sizes.
+CONFIGS |= {
+    f"heads-of-{size}": {
+        "model_type": "qwen3",
+        "vocab_size": 32000,
+        "max_position_embeddings": 32768,
+        "hidden_size": 4096,
+        "intermediate_size": 12288,
+        "num_hidden_layers": 8,
+        "num_attention_heads": 4096 // size,
+        "num_key_value_heads": 1024 // size,
+        "head_dim": size,
+    }
+    for size in (128, 256)
+}
+SMALL_MODELS = "qwen3-0.6b,llama-3.2-1b"
 
 
 def write_random(path: Path, model: str, kind: str) -> Path:

@@ -18,11 +18,12 @@ foreach(folder IN LISTS folders)
   add_executable(test_${folder} ${sources})
   target_link_libraries(test_${folder} PRIVATE ingot_test_support)
   target_precompile_headers(test_${folder} REUSE_FROM ingot_test_support)
-  add_test(NAME ${folder} COMMAND test_${folder} --gtest_filter=-*/webgpu*)
+  set(report --gtest_output=xml:${PROJECT_BINARY_DIR}/reports/${folder})
+  add_test(NAME ${folder} COMMAND test_${folder} --gtest_filter=-*/webgpu* ${report}.xml)
   set_tests_properties(${folder} PROPERTIES FAIL_REGULAR_EXPRESSION "Validation Error")
   # Vulkan's validation layer would judge the SPIR-V that wgpu-native generates, and finds faults in
   # it that are not ours to mend. WebGPU validates our use of it by itself.
-  add_test(NAME ${folder}_webgpu COMMAND test_${folder} --gtest_filter=*/webgpu*)
+  add_test(NAME ${folder}_webgpu COMMAND test_${folder} --gtest_filter=*/webgpu* ${report}_webgpu.xml)
   set_tests_properties(${folder}_webgpu PROPERTIES ENVIRONMENT_MODIFICATION VK_INSTANCE_LAYERS=unset:)
 endforeach()
 
