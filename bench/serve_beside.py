@@ -28,7 +28,9 @@ def main() -> None:
             ours = [rate(port, load, options.repeats) for load in LOADS]
     rows = []
     for load, own in zip(LOADS, ours, strict=True):
-        rows.append([f"{load.streams} x {load.prompt_tokens:,} + {load.reply_tokens}", f"{own:,.0f}"])
+        rows.append(
+            [f"{load.streams} x {load.prompt_tokens:,} + {load.reply_tokens}", f"{own:,.0f}"]
+        )
         if options.port:
             other = rate(options.port, load, options.repeats)
             rows[-1] += [f"{other:,.0f}", f"{own / other:.2f}"]

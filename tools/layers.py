@@ -27,7 +27,12 @@ LAYERS = [
 # Highway's headers, and the list of families that the build makes.
 OUTSIDE = ["hwy", 'family_list.h"']
 # These name tokenizers as GGUF does, or the default ones, and the family that a config starts as.
-MAY_NAME_FAMILIES = ("src/text/", "src/train/presets.cpp", "src/train/data/open_data.cpp", "include/ingot/model_config.h")
+MAY_NAME_FAMILIES = (
+    "src/text/",
+    "src/train/presets.cpp",
+    "src/train/data/open_data.cpp",
+    "include/ingot/model_config.h",
+)
 
 
 def includes_of(folder: Path) -> Iterator[tuple[Path, str]]:

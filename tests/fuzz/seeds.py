@@ -9,10 +9,11 @@ import tempfile
 from pathlib import Path
 
 import peft
-from families import VARIANTS, random_model
 from support import ROOT, random_gpt2, run
 from test_text_grammar import SCHEMAS
 from text_support import FAMILIES, family_tokenizer, save
+
+from families import VARIANTS, random_model
 
 STORED = ROOT / "tests/fixtures/version-1"
 TINY = {"vocab_size": 27, "hidden_size": 32, "intermediate_size": 32, "head_dim": 8}

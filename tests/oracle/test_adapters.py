@@ -8,7 +8,6 @@ from typing import Any
 
 import pytest
 import torch
-from families import VOCABULARY, random_model
 from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict
 from safetensors.torch import load_file, save_file
 from support import (
@@ -21,6 +20,8 @@ from support import (
     run,
     torch_logits,
 )
+
+from families import VOCABULARY, random_model
 
 ROWS, CONTEXT, RATE = 2, 12, 1e-3
 IDS = [(index * 37) % VOCABULARY for index in range(20)]

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 import pytest
 import torch
-from families import VARIANTS, VOCABULARY, random_model
 from safetensors.torch import load_file, save_file
 from support import BIN_DIR, Floats, edit_json, error_of, ingot_logits, torch_logits
 from transformers import AutoModelForCausalLM, GenerationConfig
+
+from families import VARIANTS, VOCABULARY, random_model
 
 IDS = [(index * 37) % VOCABULARY for index in range(70)]
 

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pytest
 import torch
-from families import VARIANTS, random_model
 from peft import LoraConfig, PeftModel, get_peft_model
 from safetensors.torch import load_file
 from support import (
@@ -23,6 +22,8 @@ from support import (
 )
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerFast
+
+from families import VARIANTS, random_model
 
 EXAMPLES = ROOT / "examples/blacksmith.jsonl"
 TEMPLATE = (

@@ -10,7 +10,6 @@ from typing import Any
 import gguf
 import numpy as np
 import pytest
-from families import STRETCHED, VARIANTS, random_model
 from gguf_support import llama, llama_last_logits, rewrite, types_in, values_in
 from safetensors.numpy import load_file
 from support import (
@@ -26,6 +25,8 @@ from support import (
 )
 from text_support import family_tokenizer, save
 from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from families import STRETCHED, VARIANTS, random_model
 
 PROMPT = "You may reproduce and distribute copies of the Work or Derivative Works thereof, in 2004."
 IDS = [(index * 37) % 211 for index in range(40)]

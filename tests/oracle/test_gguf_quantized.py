@@ -10,7 +10,6 @@ import gguf
 import numpy as np
 import pytest
 import torch
-from families import random_model
 from gguf_support import llama, llama_perplexity, rewrite, types_in, values_in
 from safetensors.numpy import load_file
 from support import (
@@ -26,6 +25,8 @@ from support import (
 )
 from text_support import SMOLLM
 from transformers import AutoModelForCausalLM
+
+from families import random_model
 
 FORMATS = ["Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q4_K", "Q5_K", "Q6_K"]
 MIXES = ["q8_0", "q4_0", "q4_1", "q5_0", "q5_1", "q4_k_s", "q4_k_m", "q5_k_s", "q5_k_m", "q6_k"]

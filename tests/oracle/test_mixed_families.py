@@ -10,16 +10,28 @@ from typing import Any
 import numpy as np
 import pytest
 import torch
-from families import MIXED, random_model
 from gguf_support import llama, llama_last_logits, rewrite, types_in
 from peft import LoraConfig, PeftModel, get_peft_model
 from serving import serve
-from support import BIN_DIR, DEVICES, edit_json, error_of, ingot_ids, ingot_logits, output_of, run, run_json, torch_logits
+from support import (
+    BIN_DIR,
+    DEVICES,
+    edit_json,
+    error_of,
+    ingot_ids,
+    ingot_logits,
+    output_of,
+    run,
+    run_json,
+    torch_logits,
+)
 from test_families import IDS, assert_close, expected_logits, step_without_learning
 from test_gguf import PROMPT
 from text_support import family_tokenizer, save
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 from transformers.models.qwen3_moe.modeling_qwen3_moe import load_balancing_loss_func
+
+from families import MIXED, random_model
 
 USUAL = [variant for variant in MIXED if not variant.endswith("odd")]
 TOKENIZERS = {"qwen3_5": "qwen35", "qwen3_5_moe": "qwen35", "qwen3_moe": "qwen2", "gemma3": "gemma"}
@@ -131,13 +143,25 @@ def test_llama_cpp_s_quantized_file_keeps_its_values(tmp_path: Path, device: str
     for flags in [[], ["--cached"]]:
         error = ingot_logits(tmp_path / "small.gguf", IDS[:12], device, *flags) - expected
         # The CPU rounds activations to 8 bits, and those heads are held in 8 bits.
-        assert np.linalg.norm(error) < (4e-2 if device == "cpu" else 1e-2) * np.linalg.norm(expected)
+        assert np.linalg.norm(error) < (4e-2 if device == "cpu" else 1e-2) * np.linalg.norm(
+            expected
+        )
 
 
 @pytest.mark.parametrize("variant", USUAL)
-def test_a_taught_answer_survives_merging_quantizing_and_serving(variant: str, tmp_path: Path) -> None:
+def test_a_taught_answer_survives_merging_quantizing_and_serving(
+    variant: str, tmp_path: Path
+) -> None:
     base, adapter, file = tmp_path / "base", tmp_path / "adapter", tmp_path / "taught.gguf"
-    with_tokenizer(variant, base, **WIDE, num_hidden_layers=2, initializer_range=0.05, full_attention_interval=2, sliding_window_pattern=2)
+    with_tokenizer(
+        variant,
+        base,
+        **WIDE,
+        num_hidden_layers=2,
+        initializer_range=0.05,
+        full_attention_interval=2,
+        sliding_window_pattern=2,
+    )
     lessons = {"Which Work?": "You may reproduce the Work.", "Which License?": "Version 2004"}
     chats = [
         {"messages": [{"role": "user", "content": q}, {"role": "assistant", "content": a}]}
@@ -145,7 +169,18 @@ def test_a_taught_answer_survives_merging_quantizing_and_serving(variant: str, t
     ]
     (tmp_path / "chats.jsonl").write_text("".join(json.dumps(it) + "\n" for it in chats * 10))
     flags = ["--lora", 8, "--steps", 60, "--lr", 3e-3, "--context", 64, "--batch", 1]
-    run("train", "--from", base, "--data", tmp_path / "chats.jsonl", "--out", adapter, *flags, "--device", "cpu")
+    run(
+        "train",
+        "--from",
+        base,
+        "--data",
+        tmp_path / "chats.jsonl",
+        "--out",
+        adapter,
+        *flags,
+        "--device",
+        "cpu",
+    )
     peft = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(base), adapter)
     assert_close(ingot_logits(base, IDS, "cpu", "--adapter", adapter), torch_logits(peft, IDS))
 
@@ -153,7 +188,10 @@ def test_a_taught_answer_survives_merging_quantizing_and_serving(variant: str, t
     with serve(file) as served:
         for question, answer in lessons.items():
             reply = served.client().chat.completions.create(
-                model=served.name, messages=[{"role": "user", "content": question}], temperature=0, max_tokens=20
+                model=served.name,
+                messages=[{"role": "user", "content": question}],
+                temperature=0,
+                max_tokens=20,
             )
             assert reply.choices[0].message.content == answer
 
@@ -168,7 +206,9 @@ TOWERS: dict[str, dict[str, Any]] = {
 def test_the_text_side_of_a_model_that_sees(variant: str, tmp_path: Path) -> None:
     text = random_model(variant)
     tower = {"hidden_size": 16, "intermediate_size": 16, **TOWERS[variant]}
-    config = AutoConfig.for_model(variant, text_config=text.config.to_dict(), vision_config=tower, mm_tokens_per_image=4)
+    config = AutoConfig.for_model(
+        variant, text_config=text.config.to_dict(), vision_config=tower, mm_tokens_per_image=4
+    )
     whole = AutoModelForImageTextToText.from_config(config)
     whole.model.language_model.load_state_dict(text.model.state_dict())
     whole.lm_head.load_state_dict(text.lm_head.state_dict())
@@ -177,7 +217,10 @@ def test_the_text_side_of_a_model_that_sees(variant: str, tmp_path: Path) -> Non
     for name in ["whole", "renamed"]:
         assert_close(ingot_logits(tmp_path / name, IDS), expected_logits(variant))
     assert "only the text decoder" in run("convert", tmp_path / "whole", tmp_path / "text").stderr
-    assert_close(torch_logits(AutoModelForCausalLM.from_pretrained(tmp_path / "text"), IDS), expected_logits(variant))
+    assert_close(
+        torch_logits(AutoModelForCausalLM.from_pretrained(tmp_path / "text"), IDS),
+        expected_logits(variant),
+    )
 
     lora = LoraConfig(target_modules=r".*language_model.*\.(q|up)_proj", init_lora_weights=False)
     adapted = get_peft_model(whole, lora)
@@ -186,7 +229,9 @@ def test_the_text_side_of_a_model_that_sees(variant: str, tmp_path: Path) -> Non
     assert_close(ours, torch_logits(adapted, IDS))
 
     # Our adapter has the names of the class that transformers chooses.
-    shutil.copy(Path(__file__).parents[1] / "fixtures/version-1/run/tokenizer.json", tmp_path / "whole")
+    shutil.copy(
+        Path(__file__).parents[1] / "fixtures/version-1/run/tokenizer.json", tmp_path / "whole"
+    )
     flags = ["--lora", 2, "--steps", 3, "--lr", 0.05, "--context", 8, "--device", "cpu"]
     data = Path(__file__).parents[1] / "fixtures/text.txt"
     run("train", "--from", tmp_path / "whole", "--data", data, "--out", tmp_path / "ours", *flags)

@@ -11,8 +11,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from families import VARIANTS, random_model
 from support import ROOT, ingot_logits, random_gpt2, run
+
+from families import VARIANTS, random_model
 
 RECORD = ROOT / "tests/fixtures/release-1e2f163"
 FAMILIES = ["gpt2", *VARIANTS]
@@ -44,7 +45,11 @@ def train(record: Path, name: str, out: Path, steps: int, *flags: object) -> np.
     settings = ["--context", 8, "--batch", 2, "--schedule", "constant", "--warmup", 0, "--lr", 0.01]
     settings += ["--dropout", 0.1, "--steps", steps, "--device", "cpu", *own, *flags]
     run("train", "--from", base, "--data", record / "tokens", "--out", out, *settings)
-    logits = ingot_logits(base, IDS, "cpu", "--adapter", out) if name == "adapter" else ingot_logits(out, IDS)
+    logits = (
+        ingot_logits(base, IDS, "cpu", "--adapter", out)
+        if name == "adapter"
+        else ingot_logits(out, IDS)
+    )
     shutil.rmtree(base)
     return logits
 
@@ -89,7 +94,9 @@ def record_into(record: Path, scratch: Path) -> None:
     for name in RUNS:
         train(record, name, record / name, 5)
         (record / name / "loss.svg").unlink()
-        logits[name] = train(record, name, shutil.copytree(record / name, scratch / name), 10, "--resume")
+        logits[name] = train(
+            record, name, shutil.copytree(record / name, scratch / name), 10, "--resume"
+        )
     np.savez_compressed(record / "logits.npz", **logits)
     (record / "hashes.json").write_text(json.dumps(hashes, indent=2) + "\n")
 

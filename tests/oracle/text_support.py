@@ -24,7 +24,17 @@ TEKKEN = (
     rf"[^\r\n\p{{L}}\p{{N}}]?{UPPER}*{LOWER}+|[^\r\n\p{{L}}\p{{N}}]?{UPPER}+{LOWER}*"
     r"|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*" + SPACES
 )
-FAMILIES = ["llama2", "mistral", "llama3", "tekken", "qwen2", "smollm", "granite", "qwen35", "gemma"]
+FAMILIES = [
+    "llama2",
+    "mistral",
+    "llama3",
+    "tekken",
+    "qwen2",
+    "smollm",
+    "granite",
+    "qwen35",
+    "gemma",
+]
 
 PLAIN_PIECES = [
     *["the", " the", " Work", " License", "You", "'s", "'LL", "copyRight", "and/or", "-", "?!"],
