@@ -29,9 +29,9 @@ class Convert final : public Command {
 
     int64_t parameter_count = 0;
     size_t size_bytes = 0;
-    for (const auto& [name, dtype, shape] : result.parameters) {
-      parameter_count += element_count(shape);
-      size_bytes += size_of(dtype, element_count(shape));
+    for (const TensorOutline& parameter : result.parameters) {
+      parameter_count += element_count(parameter.shape);
+      size_bytes += size_of(parameter.dtype, element_count(parameter.shape));
     }
     if (common.json) {
       print_json(

@@ -93,7 +93,7 @@ TEST_P(Specialists, CudnnAgreesWithOurAttention) {
 
 // Other tests take the types that a device offers, and would pass over one that it has lost.
 TEST_P(Specialists, ADeviceKeepsItsTypes) {
-  const DeviceInfo& info = device().info();
+  const DeviceInfo info = device().info();
   EXPECT_TRUE(info.supports(DType::f16));
   EXPECT_EQ(info.supports(DType::bf16), !GetParam().starts_with("webgpu"));
   if (info.cuda_capability > 0) {
