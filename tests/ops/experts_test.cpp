@@ -156,7 +156,8 @@ TEST_P(Experts, NoRowIsDroppedHoweverUnevenTheLoad) {
                                   {x[2], x[3], x[4]});
              },
          .reference = [&](const Arrays& x) { return mix(x, experts); },
-         .small_binding_bytes = 12 << 10});
+         .small_binding_bytes = 12 << 10,
+         .op_count = 4});
 }
 
 TEST_P(Experts, QuantizedOnesGiveWhatTheirValuesGive) {

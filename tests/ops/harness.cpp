@@ -60,9 +60,11 @@ Array download(const Tensor& x) {
 void expect_close(const Array& actual, const Array& expected, DType dtype, const Case& tested) {
   ASSERT_EQ(actual.shape, expected.shape);
   const double scale = std::clamp(typical_size(expected), tested.least_scale, tested.most_scale);
+  const double tolerance =
+      tolerance_of(dtype) * (dtype == DType::f32 ? 1 : std::sqrt(tested.op_count));
   for (int64_t i = 0; i < expected.size(); ++i) {
     // f16 has nothing between multiples of 2^-24, however small the value.
-    const double allowed = std::max(tolerance_of(dtype) * (scale + std::abs(expected.values[i])),
+    const double allowed = std::max(tolerance * (scale + std::abs(expected.values[i])),
                                     dtype == DType::f16 ? 0x1p-24 : 0);
     ASSERT_NEAR(actual.values[i], expected.values[i], allowed) << "element " << i;
   }

@@ -47,6 +47,8 @@ struct Case {
   /// Caps that size, where a few large results would otherwise hide errors in the rest.
   double most_scale = 1e30;
   size_t small_binding_bytes = 80 << 10;
+  /// Of ops in a chain. Each rounds to 16 bits, and those errors add up as a random walk.
+  int op_count = 1;
 };
 
 class OpTest : public DeviceTest {

@@ -52,7 +52,7 @@ Array apply_rule(const Problem& problem, const Arrays& x) {
 
 class Scan : public OpTest {
  protected:
-  static void check_problem(const Problem& problem) {
+  static void check_problem(const Problem& problem, double least_scale = 0) {
     const auto& [batch, time, heads, lengths, fastest_decay] = problem;
     const std::vector<int32_t> positions = packed_positions(lengths, batch * time);
     const Shape keys{batch, time, heads.key_head_count, heads.key_size};
@@ -76,6 +76,7 @@ class Scan : public OpTest {
                        : Tensor::from_ids(x[0].device(), {problem.batch, problem.time}, positions));
              },
          .reference = [&](const Arrays& x) { return apply_rule(problem, x); },
+         .least_scale = least_scale,
          .small_binding_bytes = static_cast<size_t>(5 * line_floats + 1024)});
   }
 };
@@ -89,7 +90,8 @@ TEST_P(Scan, AnyHeadsAndLength) {
 
 TEST_P(Scan, AMemoryOfManyChunksOrOfNextToNothing) {
   check_problem({1, 200, {1, 2, 16, 8}, {}, 0.001});
-  check_problem({1, 130, {1, 2, 16, 8}, {}, 6});
+  // A GPU sums the decay's gradient from terms of about a quarter, which here nearly cancel.
+  check_problem({1, 130, {1, 2, 16, 8}, {}, 6}, 0.25);
 }
 
 TEST_P(Scan, NothingReachesFromOneExampleIntoTheNext) {

@@ -168,7 +168,7 @@ def test_a_taught_answer_survives_merging_quantizing_and_serving(
         for q, a in lessons.items()
     ]
     (tmp_path / "chats.jsonl").write_text("".join(json.dumps(it) + "\n" for it in chats * 10))
-    flags = ["--lora", 8, "--steps", 60, "--lr", 3e-3, "--context", 64, "--batch", 1]
+    flags = ["--lora", 8, "--steps", 150, "--lr", 3e-3, "--context", 64, "--batch", 1]
     run(
         "train",
         "--from",
