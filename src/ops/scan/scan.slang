@@ -43,9 +43,9 @@ struct Line {
   /// The decay, which is 0 where an example starts, and the strength.
   float2 gates_of(Input<f32> gates, Input<i32> examples, uint token) {
     const uint index = 2 * (row(token) * heads.head_count + head());
-    bool starts = token == 0;
-    if (lines.has_examples != 0) starts = starts || examples.stored(row(token)) == 0;
-    return float2(starts ? 0.0 : exp(gates.at(index)), gates.at(index + 1));
+    // In whole numbers, as NVIDIA's Vulkan compiler (580) gets the same test wrong in booleans.
+    const uint position = lines.has_examples != 0 ? uint(examples.stored(row(token))) : token;
+    return float2(exp(gates.at(index)) * float(min(min(position, token), 1)), gates.at(index + 1));
   }
 }
 
