@@ -1,5 +1,7 @@
 #include "model/stored_model.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "core/error.h"

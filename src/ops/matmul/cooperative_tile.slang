@@ -74,10 +74,11 @@ typealias SlabOfB = Slab<B_DEEP>;
 static const Order a_order = A_DEEP != 0 ? Order.RowMajor : Order.ColumnMajor;
 static const Order b_order = B_DEEP != 0 ? Order.ColumnMajor : Order.RowMajor;
 
+/// Allowing for a depth of 0 slows every product, so only those that may have it do.
 [ForceInline]
-void multiply_tile(Product product, Operand a_layout, Operand b_layout, uint3 tile,
-                   Input<ELEMENT> a, Input<ELEMENT> b, Input<f32> bias, Output<RESULT> c,
-                   uint thread) {
+void multiply_tile<let may_be_empty : bool>(
+    Product product, Operand a_layout, Operand b_layout, uint3 tile, Input<ELEMENT> a,
+    Input<ELEMENT> b, Input<f32> bias, Output<RESULT> c, uint thread) {
   const uint subgroup = thread / LANES;
   const uint2 corner = uint2(subgroup / 2, subgroup % 2) * 4 * TILE;
 
@@ -86,7 +87,7 @@ void multiply_tile(Product product, Operand a_layout, Operand b_layout, uint3 ti
 
   SlabOfA a_slab = SlabOfA(a_layout, tile.x, tile.y, uint2(product.m, product.k), thread);
   SlabOfB b_slab = SlabOfB(b_layout, tile.x, tile.z, uint2(product.n, product.k), thread);
-  if (product.k > 0) {
+  if (!may_be_empty || product.k > 0) {
     a_slab.fetch(a, 0);
     b_slab.fetch(b, 0);
   }

@@ -18,5 +18,5 @@ void grouped_matmul_cooperative(
     uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
   const GroupTile own = find_tile(product, a_layout, b_layout, groups, bounds, group, edge);
   if (!own.exists) return;
-  multiply_tile(own.product, own.a_layout, own.b_layout, own.tile, a, b, bias, c, thread);
+  multiply_tile<true>(own.product, own.a_layout, own.b_layout, own.tile, a, b, bias, c, thread);
 }

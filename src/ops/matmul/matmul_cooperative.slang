@@ -14,5 +14,5 @@ void matmul_cooperative(uniform Product product, uniform Operand a_layout, unifo
                         uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
   const uint3 tile = product.tile_of(group, edge);
   if (tile.x >= product.batch_count) return;
-  multiply_tile(product, a_layout, b_layout, tile, a, b, bias, c, thread);
+  multiply_tile<false>(product, a_layout, b_layout, tile, a, b, bias, c, thread);
 }
