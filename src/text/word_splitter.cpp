@@ -18,6 +18,15 @@ bool marks_spaces(const Normalizer& step) {
   return step.pattern == " " && step.content == space_marker;
 }
 
+/// Splitting at spaces does nothing once a normalizer has replaced them all.
+bool splits_nothing(const TokenizerDescription& description) {
+  const bool has_no_spaces =
+      !description.normalizers.empty() && marks_spaces(description.normalizers.back());
+  return std::ranges::all_of(description.splitters, [&](const Splitter& it) {
+    return has_no_spaces && it.pattern == " " && !it.inverted;
+  });
+}
+
 /// SentencePiece merges over a whole text, but most of its vocabularies never join a word to the
 /// spaces after it. Cutting there changes nothing, and lets words be encoded once and reused.
 bool has_implicit_words(const TokenizerDescription& description) {
@@ -25,7 +34,7 @@ bool has_implicit_words(const TokenizerDescription& description) {
     return !merge.first.ends_with(space_marker) && merge.second.starts_with(space_marker);
   };
   return (description.marks_spaces || std::ranges::any_of(description.normalizers, marks_spaces)) &&
-         description.splitters.empty() && !description.byte_level && !description.ignores_merges &&
+         splits_nothing(description) && !description.byte_level && !description.ignores_merges &&
          description.find_id(space_marker) && std::ranges::none_of(description.merges, joins_words);
 }
 
@@ -34,6 +43,7 @@ bool has_implicit_words(const TokenizerDescription& description) {
 WordSplitter::WordSplitter(const TokenizerDescription& description) : description_(description) {
   for (const Normalizer& step : description.normalizers) replaced_.emplace_back(step.pattern);
   for (const Splitter& step : description.splitters) {
+    if (splits_nothing(description)) break;
     steps_.push_back({Pattern(step.pattern), step.behavior, step.inverted});
   }
   if (has_implicit_words(description)) steps_.push_back({Pattern("▁+[^▁]*")});
@@ -43,10 +53,10 @@ WordSplitter::WordSplitter(const TokenizerDescription& description) : descriptio
 WordSplitter::Cuts WordSplitter::find_cuts() const {
   const auto is_local = [&](const Normalizer& step) {
     return step.kind == Normalizer::Kind::prepend || step == Normalizer{} ||
-           (marks_spaces(step) && description_.splitters.empty());
+           (marks_spaces(step) && splits_nothing(description_));
   };
   if (!std::ranges::all_of(description_.normalizers, is_local)) return Cuts::nowhere;
-  if (description_.splitters.empty()) {
+  if (splits_nothing(description_)) {
     if (!steps_.empty()) return Cuts::before_spaces;
     const bool by_character = description_.merges.empty() && description_.normalizers.empty() &&
                               !description_.ignores_merges && !description_.fuses_unknown;
@@ -61,7 +71,8 @@ WordSplitter::Cuts WordSplitter::find_cuts() const {
   };
   if (is(word_pattern)) return Cuts::before_white_space;
   // These join punctuation to the line breaks after it.
-  const bool is_known = is(llama3_pattern) || is(qwen2_pattern) || is(tekken_pattern);
+  const bool is_known =
+      is(llama3_pattern) || is(qwen2_pattern) || is(qwen35_pattern) || is(tekken_pattern);
   return is_known ? Cuts::before_spaces : Cuts::nowhere;
 }
 

@@ -14,6 +14,8 @@
 // A line `// groups: N` before an entry point has nvcc leave registers for N groups on a
 // multiprocessor. N may use the settings that are numbers. A specialist's entry point is named
 // after the kernel that it replaces, plus one `_suffix`.
+// A Slang file's `static const` whole numbers reach C++ as slang::FILE::NAME, in
+// kernels/constants/.
 
 namespace ingot::compiler {
 
