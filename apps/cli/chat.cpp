@@ -21,13 +21,15 @@ class Chat final : public Command {
                            "Answer this alone (default: each line of stdin)"),
                  text_flag("--system", "TEXT", system_, "The system message"),
                  text_flag("--template-variables", "JSON", chat_options_.variables,
-                           R"(For the chat template, such as {"enable_thinking": false})")} +
+                           R"(For the chat template, such as {"enable_thinking": false})"),
+                 parse_special_flag(chat_options_.parse_special)} +
            generation_.flags() + engine_flags(engine_options_);
   }
 
   int run(const CommonOptions& common) override {
     const ModelSource source = open_source(model_name_);
-    const ChatTemplate chat_template = ChatTemplate::load(source);
+    const std::optional<ChatTemplate> found = ChatTemplate::find(source, common.adapter());
+    const ChatTemplate chat_template = found ? *found : ChatTemplate::load(source);
     const Tokenizer tokenizer = Tokenizer::load(source);
     const Model model = common.load_for_inference(source);
     Engine engine(model, tokenizer, engine_options_);
@@ -63,8 +65,7 @@ class Chat final : public Command {
                                       const ChatTemplate& chat_template, const Tokenizer& tokenizer,
                                       int64_t context) const {
     for (const int first = system_ ? 1 : 0;;) {
-      std::vector<int32_t> ids = tokenizer.encode(chat_template.render(messages, chat_options_),
-                                                  {.add_special_tokens = false});
+      std::vector<int32_t> ids = chat_template.encode(tokenizer, messages, chat_options_);
       if (std::ssize(ids) <= context || std::ssize(messages) < first + 3) return ids;
       messages.erase(messages.begin() + first, messages.begin() + first + 2);
     }
@@ -72,9 +73,9 @@ class Chat final : public Command {
 
   void converse(const std::function<void(const std::string&)>& answer) {
     const bool is_typed = isatty(STDIN_FILENO) != 0;
-    if (is_typed) fmt::print(stderr, "/reset forgets the conversation, and Ctrl-D ends it.\n");
+    if (is_typed) print_note("/reset forgets the conversation, and Ctrl-D ends it.\n");
     for (std::string line;;) {
-      if (is_typed) fmt::print(stderr, "> ");
+      if (is_typed) print_note("> ");
       if (!std::getline(std::cin, line)) return;
       if (line.ends_with('\r')) line.pop_back();
       try {
@@ -86,7 +87,7 @@ class Chat final : public Command {
       } catch (const Error& error) {
         // A person can try something else, and keeps the conversation.
         if (!is_typed) throw;
-        fmt::print(stderr, "ingot: {}\n", error.what());
+        print_note(fmt::format("ingot: {}\n", error.what()));
       }
     }
   }

@@ -8,6 +8,7 @@
 #include "core/error.h"
 #include "formats/file.h"
 #include "ingot/adapter.h"
+#include "output.h"
 #include "progress.h"
 
 namespace ingot::cli {
@@ -35,7 +36,8 @@ Flags CommonOptions::flags() {
       choice_flag<DType>("--dtype", dtype,
                          {{"f32", DType::f32}, {"bf16", DType::bf16}, {"f16", DType::f16}},
                          "Type to compute in (default: the device's fastest)"),
-      text_flag("--adapter", "DIR", adapter_name, "Apply a LoRA adapter in PEFT's format"),
+      only_once(
+          text_flag("--adapter", "DIR", adapter_name, "Apply a LoRA adapter in PEFT's format")),
       count_flag("--threads", device_options.threads, 0, "CPU threads (default: one per core)"),
       switch_flag("--portable", device_options.portable_only,
                   "Use no vendor library and no matrix units"),
@@ -45,7 +47,11 @@ Flags CommonOptions::flags() {
                   "Hold a GPU to WebGPU's default limits, with no optional feature"),
       switch_flag("--profile", prints_profile,
                   "Time each kernel, which is slower, and print the totals"),
-      text_flag("--trace", "FILE", trace_path, "Time each kernel, and write a Chrome trace"),
+      {"--trace", "FILE", "Time each kernel, and write a Chrome trace",
+       [this](const std::string& path) {
+         require_replaceable(path, R"({"traceEvents")", "a trace");
+         trace_path = path;
+       }},
       switch_flag("--json", json, "Print the result as JSON"),
   };
 }
@@ -59,7 +65,7 @@ Device CommonOptions::open_device() const {
 }
 
 void CommonOptions::report_profile() const {
-  if (prints_profile) fmt::print(stderr, "{}", profile->table());
+  if (prints_profile) print_note(profile->table());
   if (!trace_path.empty()) write_file(trace_path, profile->trace());
 }
 
@@ -69,9 +75,18 @@ Model CommonOptions::load_for_inference(const ModelSource& source) const {
   return adapter_name.empty() ? model : load_adapter(model, open_source(adapter_name));
 }
 
+std::optional<ModelSource> CommonOptions::adapter() const {
+  return adapter_name.empty() ? std::nullopt : std::optional(open_source(adapter_name));
+}
+
 Flag model_flag(std::string& target) {
   return required(
       text_flag("MODEL", "MODEL", target, "A Hugging Face folder, a GGUF or a hub name"));
+}
+
+Flag data_flag(std::vector<Path>& target, std::string help) {
+  return repeatable(required({"--data", "PATH", std::move(help),
+                              [&target](const std::string& path) { target.emplace_back(path); }}));
 }
 
 HubOptions hub_with_progress() {

@@ -31,6 +31,7 @@ struct CommonOptions {
     return dtype.value_or(device.info().fastest_dtype());
   }
   Model load_for_inference(const ModelSource& source) const;
+  std::optional<ModelSource> adapter() const;
 };
 
 /// One subcommand: its flags fill its members, and `run` acts on them.
@@ -62,6 +63,9 @@ std::unique_ptr<Command> bench_rows_command();
 
 /// The positional MODEL.
 Flag model_flag(std::string& target);
+
+/// --data, which may be repeated.
+Flag data_flag(std::vector<std::filesystem::path>& target, std::string help);
 
 /// Their downloads show their progress.
 HubOptions hub_with_progress();

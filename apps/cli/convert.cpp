@@ -20,12 +20,15 @@ class Convert final : public Command {
             type_flag(options_.type, "How to store the weights (default: as they are)"),
             switch_flag("--random", is_random_,
                         "Draw random weights for MODEL's config, which may be a JSON file"),
-            seed_flag(seed_, "Of the random weights")};
+            seed_flag(seed_, "Of the random weights"),
+            switch_flag("--overwrite", options_.overwrite,
+                        "Allow OUT to be MODEL itself, a training run, or another program's files")};
   }
 
   int run(const CommonOptions& common) override {
+    if (common.dtype) warn("--dtype does not change what convert writes; --type does");
     const Conversion result = convert(common);
-    for (const std::string& warning : result.warnings) fmt::print(stderr, "warning: {}\n", warning);
+    for (const std::string& warning : result.warnings) warn("{}", warning);
 
     int64_t parameter_count = 0;
     size_t size_bytes = 0;
@@ -54,10 +57,8 @@ class Convert final : public Command {
       progress.show(share, name);
     };
     if (is_random_) options.random_seed = seed_;
-    if (!common.adapter_name.empty()) {
-      if (is_random_) throw UsageError("--random and --adapter exclude each other");
-      options.adapter = open_source(common.adapter_name);
-    }
+    options.adapter = common.adapter();
+    if (is_random_ && options.adapter) throw UsageError("--random and --adapter exclude each other");
     return convert_model(is_random_ ? open_config(model_name_) : open_source(model_name_),
                          destination_, options);
   }

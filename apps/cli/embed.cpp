@@ -15,14 +15,15 @@ class Embed final : public Command {
   Flags flags() override {
     return {model_flag(model_name_),
             required(text_flag("-p,--prompt", "TEXT", prompt_, "The text")),
-            choice_flag<Pooling>("--pooling", options_.pooling,
-                                 {{"mean", Pooling::mean}, {"last", Pooling::last}},
-                                 "Over all tokens (the default), or the last alone"),
+            choice_flag<Pooling>("--pooling", pooling_,
+                                 {{"mean", Pooling::mean}, {"last", Pooling::last}, {"first", Pooling::first}},
+                                 "Over all tokens, or one alone (default: the model's, else mean)"),
             switch_flag("--normalize", options_.normalize, "Scale to a length of 1")};
   }
 
   int run(const CommonOptions& common) override {
     const ModelSource source = open_source(model_name_);
+    options_.pooling = pooling_ ? *pooling_ : declared_pooling(source).value_or(Pooling::mean);
     const std::vector<int32_t> ids = Tokenizer::load(source).encode(prompt_);
     const std::vector<float> values = embed(common.load_for_inference(source), ids, options_);
     common.json ? print_json({{"embedding", values}, {"tokens", ids.size()}})
@@ -33,6 +34,7 @@ class Embed final : public Command {
  private:
   std::string model_name_;
   std::string prompt_;
+  std::optional<Pooling> pooling_;
   EmbedOptions options_;
 };
 

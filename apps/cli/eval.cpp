@@ -5,9 +5,9 @@
 
 #include "command.h"
 #include "core/error.h"
+#include "generation.h"
 #include "ingot/evaluate.h"
 #include "ingot/open_data.h"
-#include "ingot/tokenizer.h"
 #include "output.h"
 
 namespace ingot::cli {
@@ -20,29 +20,43 @@ class Eval final : public Command {
  public:
   Flags flags() override {
     return {model_flag(model_name_),
-            required(text_flag("--data", "FILE", data_path_, "A text, all of which is scored")),
+            data_flag(data_paths_, "A text or examples, all of which is scored, or token files"),
+            parse_special_flag(parse_special_),
             count_flag("--context", context_, 1,
                        "Tokens in a window (default: the model's, up to 2048)"),
             count_flag("--batch", batch_, 1, "Windows that go through the model together")};
   }
 
   int run(const CommonOptions& common) override {
-    const std::string text = read_text(data_path_);
     const ModelSource source = open_source(model_name_);
     const int64_t model_context = load_config(source).context;
     if (context_ > model_context) {
       fail("--context {} is longer than the model's context of {}", *context_, model_context);
     }
-    const std::vector<int32_t> ids = Tokenizer::load(source).encode(text);
-    if (ids.size() < 2)
-      fail("{} has {} tokens; evaluation needs 2 or more", data_path_, ids.size());
+    int64_t context = context_.value_or(std::min(model_context, default_batch_tokens));
+    const OpenedData opened = open_evaluation_data(
+        data_paths_,
+        {.pretrained = source, .adapter = common.adapter(), .parse_special = parse_special_},
+        context);
+    const TrainingData& data = *opened.data;
+    if (const int64_t count = opened.example_counts.value_or(PackedExamples::Counts{}).truncated;
+        count > 0) {
+      warn("{} of the examples are longer than --context {}, and their ends are not scored", count,
+           context);
+    }
+    if (!data.is_packed()) {
+      const int64_t count = data.validation_token_count();
+      if (count < 2)
+        fail("{} has {} tokens; evaluation needs 2 or more", data_paths_[0].string(), count);
+      context = std::min(context, count - 1);
+    }
 
-    const int64_t target_count = std::ssize(ids) - 1;
-    const int64_t context =
-        std::min(context_.value_or(std::min(model_context, default_batch_tokens)), target_count);
-    const int64_t batch = std::clamp<int64_t>(batch_.value_or(default_batch_tokens / context), 1,
-                                              (target_count + context - 1) / context);
-    const Evaluation result = Evaluator(common.load_for_inference(source), batch, context)(ids);
+    const ScoredRows rows = data.validation_rows(context);
+    const int64_t batch =
+        std::clamp<int64_t>(batch_.value_or(default_batch_tokens / context), 1, rows.count);
+    const Model model = common.load_for_inference(source);
+    model.check_ids(data.sample());
+    const Evaluation result = Evaluator(model, batch, context, nullptr, data.is_packed())(rows);
     if (!std::isfinite(result.loss)) {
       fail("the loss is not finite. Try --dtype f32, or check the model's weights.");
     }
@@ -62,7 +76,8 @@ class Eval final : public Command {
 
  private:
   std::string model_name_;
-  std::string data_path_;
+  std::vector<Path> data_paths_;
+  bool parse_special_ = false;
   std::optional<int64_t> context_;
   std::optional<int64_t> batch_;
 };

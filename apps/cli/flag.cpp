@@ -29,6 +29,16 @@ Flag required(Flag flag) {
   return flag;
 }
 
+Flag repeatable(Flag flag) {
+  flag.repeats = Repeats::joined;
+  return flag;
+}
+
+Flag only_once(Flag flag) {
+  flag.repeats = Repeats::refused;
+  return flag;
+}
+
 Flag switch_flag(std::string name, bool& target, std::string help) {
   return {std::move(name), "", std::move(help), [&target](const std::string&) { target = true; }};
 }

@@ -16,6 +16,13 @@ class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// What it means to give a flag several values.
+enum class Repeats : uint8_t {
+  last,     ///< The last one counts, with a warning.
+  joined,   ///< All count.
+  refused,  ///< One of the user's inputs would be dropped.
+};
+
 /// One argument of a command. Flags are applied in the order of their declaration, whatever their
 /// order on the command line, so that a later one can override what a preset has set.
 struct Flag {
@@ -24,12 +31,15 @@ struct Flag {
   std::string help;
   std::function<void(const std::string& value)> apply;
   bool is_required = false;
+  Repeats repeats = Repeats::last;
 };
 
 using Flags = std::vector<Flag>;
 
 Flags operator+(Flags first, const Flags& second);
 Flag required(Flag flag);
+Flag repeatable(Flag flag);
+Flag only_once(Flag flag);
 
 // Each of these sets `target`, which has to outlive the flag.
 

@@ -36,6 +36,11 @@ Flags engine_flags(EngineOptions& options) {
                      "Guess this many tokens ahead from repeats in the text (default: 0)")};
 }
 
+Flag parse_special_flag(bool& target) {
+  return switch_flag("--parse-special", target,
+                     "Read control tokens that users' and tools' messages spell as those tokens");
+}
+
 GenerationFlags::GenerationFlags(int64_t max_tokens)
     : options_{.max_tokens = max_tokens,
                .sampling = {.temperature = default_temperature, .seed = std::random_device()()}} {}
@@ -58,17 +63,18 @@ Flags GenerationFlags::flags() {
       penalty_flag("--presence-penalty", options_.sampling.presence_penalty,
                    "Lowers a logit once if the reply has its token"),
       seed_flag(options_.sampling.seed, "Makes sampling repeatable (default: a new one each time)"),
-      {"--stop", "TEXT", "End just before this text; may be repeated",
+      repeatable({"--stop", "TEXT", "End just before this text; may be repeated",
        [this](const std::string& text) {
          if (text.empty()) reject_value("--stop", "some text", text);
          options_.stop.push_back(text);
-       }},
-      {"--grammar", "FILE", "Keep the reply to this GBNF grammar",
-       [this](const std::string& path) { options_.grammar = Grammar::from_gbnf(read_text(path)); }},
-      {"--json-schema", "FILE", "Keep the reply to JSON that is valid under this schema",
+       }}),
+      only_once({"--grammar", "FILE", "Keep the reply to this GBNF grammar",
+       [this](const std::string& path) { options_.grammar = Grammar::from_gbnf(read_text(path)); }}),
+      only_once({"--json-schema", "FILE", "Keep the reply to JSON that is valid under this schema",
        [this](const std::string& path) {
+         if (options_.grammar) throw UsageError("--grammar and --json-schema exclude each other");
          options_.grammar = Grammar::from_json_schema(read_text(path));
-       }},
+       }}),
       switch_flag("--context-shift", options_.context_shift,
                   "When the context is full, forget its older half and carry on"),
   };

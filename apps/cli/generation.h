@@ -10,6 +10,8 @@ namespace ingot::cli {
 /// --context, --cache and --speculate.
 Flags engine_flags(EngineOptions& options);
 
+Flag parse_special_flag(bool& target);
+
 /// The flags of a command that writes replies. What they leave open, the model decides.
 class GenerationFlags {
  public:

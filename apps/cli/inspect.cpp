@@ -67,6 +67,7 @@ class Inspect final : public Command {
     const ModelSource source = open_source(model_name_);
     const ModelOutline model = load_outline(source);
     const StoredModel weights(source);
+    for (const std::string& warning : weights.warnings()) warn("{}", warning);
     const DType dtype = common.dtype.value_or(DType::f32);
     const MemoryNeed need = memory_need(model, dtype);
     int64_t parameter_count = 0;

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "command.h"
 #include "core/error.h"
@@ -40,6 +41,7 @@ class Logits final : public Command {
 
   int run(const CommonOptions& common) override {
     if (prompt_.has_value() == !ids_.empty()) throw UsageError("give either --prompt or --ids");
+    require_replaceable(path_, "\x93NUMPY", "a .npy file");
     const ModelSource source = open_source(model_name_);
     const Model model = common.load_for_inference(source);
     if (prompt_) ids_ = Tokenizer::load(source).encode(*prompt_);
@@ -47,14 +49,17 @@ class Logits final : public Command {
     model.check_ids(ids_);
 
     const Shape shape{std::ssize(ids_), model.config().vocabulary_size};
-    write_npy(path_, shape,
-              is_cached_
-                  ? logits_one_by_one(model, ids_)
-                  : model(Tensor::from_ids(model.device(), {1, shape[0]}, ids_)).to_floats());
+    const std::vector<float> logits =
+        is_cached_ ? logits_one_by_one(model, ids_)
+                   : model(Tensor::from_ids(model.device(), {1, shape[0]}, ids_)).to_floats();
+    if (!std::ranges::all_of(logits, [](float it) { return std::isfinite(it); })) {
+      warn("some logits are not finite. Try --dtype f32, or check the model's weights.");
+    }
+    write_npy(path_, shape, logits);
     if (common.json) {
       print_json({{"out", path_}, {"shape", shape}, {"ids", ids_}});
     } else {
-      fmt::print(stderr, "Wrote {} to {}\n", to_string(shape), path_);
+      print_note(fmt::format("Wrote {} to {}\n", to_string(shape), path_));
     }
     return 0;
   }

@@ -3,14 +3,22 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
 #include <iostream>
+#include <map>
 
 #include "command.h"
+#include "core/terminal.h"
 
 namespace ingot::cli {
 namespace {
 
 constexpr int failure_status = 1;
 constexpr int usage_status = 2;
+
+void note_repeat(const Flag& flag) {
+  const std::string name = flag.name.substr(flag.name.rfind(',') + 1);
+  if (flag.repeats == Repeats::refused) throw UsageError(name + " may be given only once");
+  if (flag.repeats == Repeats::last) warn("{} is given more than once, and the last counts", name);
+}
 
 /// The flags of one level of the command line, with what was given for each.
 class FlagSet {
@@ -26,9 +34,14 @@ class FlagSet {
     }
   }
 
-  void apply() const {
+  /// `given` has the last value of each flag so far.
+  void apply(std::map<std::string, std::string>& given) const {
     for (const auto& [flag, option] : entries_) {
-      for (const std::string& value : option->results()) flag.apply(value);
+      for (const std::string& value : option->results()) {
+        const auto [earlier, is_first] = given.try_emplace(flag.name, value);
+        if (!is_first && std::exchange(earlier->second, value) != value) note_repeat(flag);
+        flag.apply(value);
+      }
     }
   }
 
@@ -72,7 +85,7 @@ int run_program(int argument_count, char** arguments) {
   add(app, "run", run_command(), "Continue a prompt");
   add(app, "chat", chat_command(), "Hold a conversation, through the model's own template");
   add(app, "serve", serve_command(), "Serve a model to OpenAI's clients");
-  add(app, "eval", eval_command(), "Measure loss and perplexity on a text file");
+  add(app, "eval", eval_command(), "Measure loss and perplexity on a text or on examples");
   add(app, "logits", logits_command(), "Write the logits of every position to a .npy file");
   add(app, "embed", embed_command(), "Print a text's pooled hidden state");
   add(app, "tokenize", tokenize_command(), "Print the token ids of a text");
@@ -95,8 +108,9 @@ int run_program(int argument_count, char** arguments) {
   }
   for (const Subcommand& subcommand : subcommands) {
     if (!subcommand.app->parsed()) continue;
-    leading_flags.apply();
-    subcommand.flags.apply();
+    std::map<std::string, std::string> given;
+    leading_flags.apply(given);
+    subcommand.flags.apply(given);
     const int status = subcommand.command->run(common);
     common.report_profile();
     return status;
@@ -115,12 +129,12 @@ int main(int argument_count, char** arguments) {
   try {
     return run_program(argument_count, arguments);
   } catch (const UsageError& error) {
-    std::cerr << "ingot: " << error.what() << "\nRun with --help for the options.\n";
+    ingot::print_note(fmt::format("ingot: {}\nRun with --help for the options.\n", error.what()));
     return usage_status;
   } catch (const std::bad_alloc&) {
     std::cerr << "ingot: the host is out of memory\n";
   } catch (const std::exception& error) {
-    std::cerr << "ingot: " << error.what() << '\n';
+    ingot::print_note(fmt::format("ingot: {}\n", error.what()));
   }
   return failure_status;
 }

@@ -4,6 +4,7 @@
 
 #include "command.h"
 #include "core/error.h"
+#include "generation.h"
 #include "output.h"
 #include "progress.h"
 #include "recipe.h"
@@ -15,8 +16,7 @@ class Prepare final : public Command {
  public:
   Flags flags() override {
     return {
-        required({"--data", "PATH", "A UTF-8 text, or a folder of them; may be repeated",
-                  [this](const std::string& path) { sources_.emplace_back(path); }}),
+        data_flag(sources_, "A text, examples, or a folder of them; may be repeated"),
         required(text_flag("--out", "DIR", folder_, "Gets the shards and the tokenizer")),
         text_flag("--tokenizer", "MODEL", tokenizer_name_,
                   "Use this model's tokenizer (default: one token for each character)"),
@@ -25,6 +25,7 @@ class Prepare final : public Command {
         count_flag("--val-tokens", options_.validation_tokens, 2,
                    "Tokens to hold out at the end (default: a tenth, up to 4,194,304)"),
         count_flag("--shard-tokens", options_.shard_tokens, 1 << 10, "Tokens in a shard"),
+        parse_special_flag(options_.parse_special),
         switch_flag("--overwrite", options_.overwrite, "Replace the data in DIR"),
     };
   }
@@ -34,7 +35,9 @@ class Prepare final : public Command {
       if (options_.vocabulary_size > 0) {
         throw UsageError("--tokenizer and --vocabulary exclude each other");
       }
-      options_.tokenizer = Tokenizer::load(open_source(tokenizer_name_));
+      const ModelSource source = open_source(tokenizer_name_);
+      options_.tokenizer = Tokenizer::load(source);
+      options_.chat_template = ChatTemplate::find(source, common.adapter());
     }
     options_.threads = common.device_options.threads;
 

@@ -8,6 +8,8 @@
 #include <cmath>
 #include <cstdio>
 
+#include "core/terminal.h"
+
 namespace ingot::cli {
 namespace {
 
@@ -36,7 +38,7 @@ void ProgressLine::show(double share, std::string_view text) {
   }
   const std::string filled(std::lround(std::clamp(share, 0.0, 1.0) * bar_width), '#');
   // A line that wraps could not be drawn over.
-  const std::string line = fmt::format("[{:.<{}}] {}", filled, bar_width, text);
+  const std::string line = fmt::format("[{:.<{}}] {}", filled, bar_width, without_controls(text));
   write(fmt::format("\r{:.{}}\x1B[K", line, columns - 1));
   drawn_ = true;
   since_shown_.restart();
@@ -44,7 +46,7 @@ void ProgressLine::show(double share, std::string_view text) {
 
 void ProgressLine::print(std::string_view text) {
   erase();
-  write(fmt::format("{}\n", text));
+  print_note(fmt::format("{}\n", text));
   since_shown_.restart();
 }
 

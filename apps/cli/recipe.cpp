@@ -1,4 +1,6 @@
 #include "recipe.h"
+#include "core/runtime.h"
+#include "model/outline.h"
 
 #include <fmt/format.h>
 
@@ -59,9 +61,14 @@ Flag vocabulary_flag(int64_t& target) {
 }
 
 Flag patterns_flag(std::string name, std::vector<std::string>& target, std::string help) {
-  return {std::move(name), "PATTERN,...", std::move(help), [&target](const std::string& value) {
+  return {std::move(name),
+          "PATTERN,...",
+          std::move(help),
+          [&target](const std::string& value) {
             std::ranges::copy(split_at_commas(value), back_inserter(target));
-          }};
+          },
+          false,
+          Repeats::joined};
 }
 
 Flags lora_flags(LoraChoice& choice) {
@@ -94,6 +101,18 @@ ModelConfig config_of(const Preset& preset) {
         fmt::format("--width {} is not a multiple of --heads {}", config.width, config.head_count));
   }
   return config;
+}
+
+void require_room_to_train(const ModelConfig& config, const StepOptions& step,
+                           const Device& device) {
+  // The weight, its gradient and the optimizer's moments.
+  const double weight_bytes = sizeof(float) * (step.optimizer == OptimizerKind::adamw ? 4 : 3);
+  double total = 0;
+  for (const TensorOutline& it :
+       outline_of(config, [](const ParameterInfo&) { return DType::f32; }).parameters) {
+    total += weight_bytes * static_cast<double>(element_count(it.shape));
+  }
+  device.runtime().require_room(static_cast<size_t>(std::min(total, 0x1p62)));
 }
 
 }  // namespace ingot::cli

@@ -26,4 +26,8 @@ Flags lora_flags(LoraChoice& choice);
 /// The preset's shape, with the context that it is trained at.
 ModelConfig config_of(const Preset& preset);
 
+/// Throws unless the device has room to train every weight of such a model, activations apart.
+void require_room_to_train(const ModelConfig& config, const StepOptions& step,
+                           const Device& device);
+
 }  // namespace ingot::cli

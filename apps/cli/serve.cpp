@@ -7,6 +7,7 @@
 #include "interrupt.h"
 #include "output.h"
 #include "server/server.h"
+#include "text/words.h"
 
 namespace ingot::cli {
 namespace {
@@ -25,8 +26,10 @@ class Serve final : public Command {
                     if (port > max_port) reject_value("--port", "at most 65535", value);
                     options_.port = static_cast<int>(port);
                   }},
-                 text_flag("--api-key", "KEY", options_.api_key,
-                           "Clients must send this (default: INGOT_API_KEY, if it is set)"),
+                 only_once(
+                     text_flag("--api-key", "KEY", key_,
+                               "Clients must send this (default: INGOT_API_KEY, if it is set)")),
+                 parse_special_flag(parse_special_),
                  text_flag("--name", "TEXT", options_.model_name,
                            "The model's id (default: MODEL's name)"),
                  count_flag("--sequences", options_.engine.sequences, 1,
@@ -39,25 +42,39 @@ class Serve final : public Command {
   }
 
   int run(const CommonOptions& common) override {
-    const char* key = std::getenv("INGOT_API_KEY");
-    if (options_.api_key.empty() && key != nullptr) options_.api_key = key;
+    if (const char* key = std::getenv("INGOT_API_KEY"); !key_ && key != nullptr) key_ = key;
+    options_.api_key = trim(key_.value_or(""));
+    // Most often a variable was not set, and the server would be open to all.
+    if (key_ && options_.api_key.empty()) {
+      throw UsageError(
+          "the API key is empty. To serve without one, leave out --api-key and unset "
+          "INGOT_API_KEY.");
+    }
     if (options_.model_name.empty()) {
       // Clients have no need to learn where a folder is.
       const std::filesystem::path path(model_name_);
       options_.model_name = exists(path) ? canonical(path).filename().string() : model_name_;
     }
     const ModelSource source = open_source(model_name_);
-    server::Server server({Tokenizer::load(source), ChatTemplate::find(source)},
-                          common.load_for_inference(source), options_);
+    server::Language language{Tokenizer::load(source), ChatTemplate::find(source, common.adapter()),
+                              parse_special_};
+    try {
+      language.pooling = declared_pooling(source).value_or(Pooling::mean);
+    } catch (const Error& error) {
+      language.pooling_refusal = error.what();
+    }
+    server::Server server(language, common.load_for_inference(source), options_);
     catch_interrupts();
     if (common.json) print_json({{"url", server.url()}, {"model", options_.model_name}});
-    fmt::print(stderr, "Serving {} at {}\n", options_.model_name, server.url());
+    print_note(fmt::format("Serving {} at {}\n", options_.model_name, server.url()));
     server.run_until([] { return caught_interrupt() != 0; });
     return 0;
   }
 
  private:
   std::string model_name_;
+  std::optional<std::string> key_;
+  bool parse_special_ = false;
   server::ServerOptions options_;
 };
 

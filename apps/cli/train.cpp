@@ -6,6 +6,7 @@
 
 #include "command.h"
 #include "core/error.h"
+#include "generation.h"
 #include "ingot/open_data.h"
 #include "interrupt.h"
 #include "output.h"
@@ -58,9 +59,8 @@ class Train final : public Command {
                       recipe_.training = fine_tuning_options(load_config(*pretrained_));
                     }};
     const Flags files{
-        required(
-            text_flag("--data", "PATH", data_path_,
-                      "A text, examples in .jsonl or .json, or token files as from `prepare`")),
+        data_flag(data_paths_, "A text, examples, or token files as from `prepare`"),
+        parse_special_flag(tokenizer_.parse_special),
         required(text_flag("--out", "DIR", folder_,
                            "Becomes a Hugging Face folder, or with --lora a PEFT adapter")),
         from};
@@ -93,8 +93,9 @@ class Train final : public Command {
     const bool reports = options.step.share().index == 0;
 
     tokenizer_.pretrained = pretrained_;
+    tokenizer_.adapter = common.adapter();
     tokenizer_.of_preset = recipe_.tokenizer;
-    const OpenedData opened = open_training_data(data_path_, tokenizer_, options.step.context);
+    const OpenedData opened = open_training_data(data_paths_, tokenizer_, options.step.context);
     const Tokenizer& tokenizer = opened.tokenizer;
     const TrainingData& data = *opened.data;
     options.chat_template = opened.chat_template;
@@ -105,6 +106,7 @@ class Train final : public Command {
     const Stopwatch stopwatch;
     options.should_stop = [](int64_t) { return caught_interrupt() != 0; };
     catch_interrupts();
+    catch_broken_pipes();
     const TrainResult result = reports ? train_with_display(model, tokenizer, data)
                                        : train(model, tokenizer, data, folder_, options);
     if (reports) {
@@ -190,26 +192,35 @@ class Train final : public Command {
     const Device device = group ? group->open_device(common.device_name, common.device_options)
                                 : common.open_device();
     const DType dtype = common.dtype_for(device);
-    if (pretrained_) return load_pretrained(*pretrained_, device, dtype, common.adapter_name);
+    const StepOptions& step = recipe_.training.step;
+    if (pretrained_) {
+      if (!lora_.is_wanted && common.adapter_name.empty() && frozen_.empty()) {
+        require_room_to_train(load_config(*pretrained_), step, device);
+      }
+      return load_pretrained(*pretrained_, device, dtype, common.adapter_name);
+    }
 
     recipe_.model = config_of(recipe_);
+    ModelConfig sized = recipe_.model;
+    sized.vocabulary_size = tokenizer.vocabulary_size();
+    require_room_to_train(sized, step, device);
     return new_model(recipe_, tokenizer, device, dtype);
   }
 
   TrainResult train_with_display(const Model& model, const Tokenizer& tokenizer,
                                  const TrainingData& data) {
-    if (examples_) fmt::print(stderr, "{}", describe(*examples_));
+    if (examples_) print_note(describe(*examples_));
     const int process_count = recipe_.training.step.share().count;
-    fmt::print(stderr, "Training {} parameters on {} tokens, in {} on {} ({}){}\n",
-               describe_parameters(model),
-               format_count(static_cast<double>(data.training_token_count())),
-               to_string(model.dtype()), model.device().name(), model.device().info().hardware,
-               process_count > 1 ? fmt::format(", in {} processes", process_count) : "");
+    print_note(fmt::format(
+        "Training {} parameters on {} tokens, in {} on {} ({}){}\n", describe_parameters(model),
+        format_count(static_cast<double>(data.training_token_count())), to_string(model.dtype()),
+        model.device().name(), model.device().info().hardware,
+        process_count > 1 ? fmt::format(", in {} processes", process_count) : ""));
     TrainOptions options = recipe_.training;
     options.on_start = [&](size_t memory_bytes) {
       memory_bytes_ = memory_bytes;
-      fmt::print(stderr, "The run takes about {} of memory on {}\n", format_bytes(memory_bytes),
-                 model.device().name());
+      print_note(fmt::format("The run takes about {} of memory on {}\n", format_bytes(memory_bytes),
+                             model.device().name()));
     };
     TrainingDisplay display(options);
     options.on_progress = [&](const TrainRecord& record) { display.show(record); };
@@ -267,7 +278,7 @@ class Train final : public Command {
   std::vector<std::string> frozen_;
   TokenizerChoice tokenizer_{.hub = hub_with_progress()};
   std::optional<PackedExamples::Counts> examples_;
-  std::string data_path_;
+  std::vector<Path> data_paths_;
   std::string folder_;
   double minutes_ = 0;
   size_t bucket_kib_ = StepOptions().bucket_bytes >> 10;

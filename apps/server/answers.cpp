@@ -29,6 +29,10 @@ Json json_of(const ApiError& error) {
            {{"message", error.what()}, {"type", type}, {"param", nullptr}, {"code", error.code}}}};
 }
 
+void require_wanted(const std::function<bool()>& is_abandoned) {
+  if (is_abandoned()) throw ApiError(400, "abandoned", "the client has closed its connection");
+}
+
 /// Nine letters and digits, which is what the strictest templates want of a call's id.
 std::string random_id() {
   std::random_device random;
@@ -61,8 +65,8 @@ class Answer {
 
   Response whole(const std::function<bool()>& is_abandoned) {
     while (!is_done()) {
-      if (is_abandoned()) throw ApiError(400, "abandoned", "the client has closed its connection");
       receive();
+      if (!is_done()) require_wanted(is_abandoned);
     }
     Json choices = Json::array();
     for (size_t i = 0; i < choices_.size(); ++i) choices.push_back(take_piece(i));
@@ -105,6 +109,7 @@ class Answer {
     for (size_t i = 0; i < news.size(); ++i) {
       auto& [text, scores, result] = news[i];
       if (result && result->stop_reason == StopReason::failure) {
+        if (channel_->is_cut_off) throw ApiError(503, "stopping", result->failure);
         throw ApiError(500, "generation_failed", result->failure);
       }
       if (!text.empty() || result) changed.push_back(i);
@@ -148,6 +153,7 @@ class Answer {
                   ? format.parse(choice.text)
                   : ParsedReply{choice.text.substr(0, format.streamable_size(choice.text))};
     }
+    if (!job_.may_call_several && reply.calls.size() > 1) reply.calls.resize(1);
     const std::string text =
         reply.content.substr(std::min(choice.sent_bytes, reply.content.size()));
     choice.sent_bytes += text.size();
@@ -229,7 +235,14 @@ class Answer {
 
 Response json_response(const Json& json) { return {.body = text_of(json)}; }
 
-Response error_response(const ApiError& error) { return {error.status, text_of(json_of(error))}; }
+Response error_response(const ApiError& error) {
+  Response response{error.status, text_of(json_of(error))};
+  // OpenAI's clients repeat any request that gets a 500, and here each would fail again.
+  if (error.status == 500) response.headers["X-Should-Retry"] = "false";
+  if (error.status == 429 || error.status == 503) response.headers["Retry-After"] = "1";
+  if (error.status == 401) response.headers["WWW-Authenticate"] = "Bearer";
+  return response;
+}
 
 Response answer_job(const Service& service, Job job, Worker& worker,
                     const std::function<bool()>& is_abandoned) {
@@ -241,13 +254,20 @@ Response answer_job(const Service& service, Job job, Worker& worker,
 }
 
 Response answer_embeddings(const Service& service, const EmbeddingJob& job, const Model& model,
-                           Worker& worker) {
+                           Worker& worker, const std::function<bool()>& is_abandoned) {
   Json data = Json::array();
   size_t token_count = 0;
   for (const std::vector<int32_t>& ids : job.inputs) {
     std::vector<float> values;
     // One at a time, so that replies move on between them.
-    worker.call([&] { values = embed(model, ids, {.normalize = true}); });
+    worker.call([&] {
+      require_wanted(is_abandoned);
+      try {
+        values = embed(model, ids, {.pooling = job.pooling, .normalize = true});
+      } catch (const Error& error) {
+        throw ApiError(500, "embedding_failed", error.what());
+      }
+    });
     data.push_back({{"object", "embedding"},
                     {"index", data.size()},
                     {"embedding", job.as_base64 ? Json(base64(std::as_bytes(std::span(values))))

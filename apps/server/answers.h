@@ -20,6 +20,6 @@ Response answer_job(const Service& service, Job job, Worker& worker,
                     const std::function<bool()>& is_abandoned);
 
 Response answer_embeddings(const Service& service, const EmbeddingJob& job, const Model& model,
-                           Worker& worker);
+                           Worker& worker, const std::function<bool()>& is_abandoned);
 
 }  // namespace ingot::server

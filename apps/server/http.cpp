@@ -3,19 +3,65 @@
 #include <fmt/format.h>
 
 // The defaults are 5 connections, and 8 KiB for the content type that curl sends unasked.
-#define CPPHTTPLIB_LISTEN_BACKLOG 1024
+#define CPPHTTPLIB_LISTEN_BACKLOG 4096
 #define CPPHTTPLIB_FORM_URL_ENCODED_PAYLOAD_MAX_LENGTH SIZE_MAX
 #include <httplib.h>
+#include <sys/resource.h>
+
+#include <set>
 
 #include "ingot/error.h"
 
 namespace ingot::server {
 namespace {
 
-constexpr size_t idle_threads = 4;
+constexpr std::chrono::seconds time_to_finish(1);
+
+/// A connection keeps its thread for as long as it is open, so one that waited for a thread would
+/// wait for another connection to close.
+class ThreadForEach final : public httplib::TaskQueue {
+ public:
+  explicit ThreadForEach(size_t most) : most_(most) {}
+
+  bool enqueue(std::function<void()> serve) override {
+    threads_.remove_if([](const Thread& it) { return it.is_done.load(); });
+    if (threads_.size() >= most_) return false;
+    Thread& added = threads_.emplace_back();
+    try {
+      added.thread = std::jthread([&added, serve = std::move(serve)] {
+        serve();
+        added.is_done = true;
+      });
+    } catch (const std::system_error&) {
+      threads_.pop_back();
+      return false;
+    }
+    return true;
+  }
+
+  void shutdown() override { threads_.clear(); }
+
+ private:
+  struct Thread {
+    std::atomic<bool> is_done = false;
+    std::jthread thread;
+  };
+
+  size_t most_;
+  std::list<Thread> threads_;
+};
+
+/// Many systems start a process with room for only 1,024.
+void allow_all_descriptors() {
+  rlimit limit = {};
+  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+}
 
 void fill(httplib::Response& response, Response answer) {
   response.status = answer.status;
+  for (const auto& [name, value] : answer.headers) response.set_header(name, value);
   if (!answer.stream) return response.set_content(std::move(answer.body), answer.content_type);
   response.set_header("Cache-Control", "no-cache");
   response.set_chunked_content_provider(
@@ -30,8 +76,50 @@ void fill(httplib::Response& response, Response answer) {
 
 }  // namespace
 
+/// Knows its open connections, which httplib alone would wait for when it stops.
+class HttpServer::Listener final : public httplib::Server {
+ public:
+  void end_connections() {
+    std::unique_lock lock(mutex_);
+    is_ending_ = true;
+    for (const socket_t socket : sockets_) ::shutdown(socket, SHUT_RD);
+    closed_.wait_for(lock, time_to_finish, [&] { return sockets_.empty(); });
+    for (const socket_t socket : sockets_) ::shutdown(socket, SHUT_RDWR);
+  }
+
+ private:
+  bool process_and_close_socket(socket_t socket) override {
+    const auto serve = [&](httplib::Stream& stream, bool is_last, bool& is_closed) {
+      return process_request(stream, "", 0, "", 0, is_last, is_closed, nullptr);
+    };
+    std::unique_lock lock(mutex_);
+    if (!is_ending_) {
+      sockets_.insert(socket);
+      lock.unlock();
+      httplib::detail::process_server_socket(svr_sock_, socket, keep_alive_max_count_,
+                                             keep_alive_timeout_sec_, read_timeout_sec_, 0,
+                                             write_timeout_sec_, 0, serve);
+      lock.lock();
+      sockets_.erase(socket);
+      closed_.notify_all();
+    }
+    ::shutdown(socket, SHUT_RDWR);
+    return ::close(socket) == 0;
+  }
+
+  std::mutex mutex_;
+  std::condition_variable closed_;
+  std::set<socket_t> sockets_;
+  bool is_ending_ = false;
+};
+
+std::string as_header_is_read(const std::string& value) {
+  return httplib::decode_path_component(value);
+}
+
 HttpServer::HttpServer(const HttpOptions& options)
-    : server_(std::make_unique<httplib::Server>()), port_(options.port) {
+    : server_(std::make_unique<Listener>()), port_(options.port) {
+  allow_all_descriptors();
   const auto handle = [respond = options.respond](const httplib::Request& request,
                                                   httplib::Response& response) {
     fill(response, respond({request.method, request.path, request.body,
@@ -45,9 +133,7 @@ HttpServer::HttpServer(const HttpOptions& options)
   server_->set_error_handler([refuse = options.refuse](const auto&, httplib::Response& response) {
     if (response.body.empty()) fill(response, refuse(response.status));
   });
-  server_->new_task_queue = [most = options.max_connections] {
-    return new httplib::ThreadPool(std::min(idle_threads, most), most, most);
-  };
+  server_->new_task_queue = [most = options.max_connections] { return new ThreadForEach(most); };
   server_->set_payload_max_length(options.max_body_bytes);
   server_->set_default_headers(
       {{"X-Content-Type-Options", "nosniff"}, {"X-Frame-Options", "DENY"}});
@@ -78,6 +164,7 @@ void HttpServer::listen() { server_->listen_after_bind(); }
 void HttpServer::stop() {
   server_->wait_until_ready();
   server_->stop();
+  server_->end_connections();
 }
 
 }  // namespace ingot::server

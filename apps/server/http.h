@@ -2,15 +2,12 @@
 
 #include <cstddef>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
 
 // Keeps cpp-httplib, which is slow to compile, to one source.
-
-namespace httplib {
-class Server;
-}
 
 namespace ingot::server {
 
@@ -30,7 +27,12 @@ struct Response {
   std::string body;
   std::string content_type = "application/json";
   std::function<void(const Send&)> stream = {};  ///< If set, writes the body instead.
+  std::map<std::string, std::string> headers = {};
 };
+
+/// What `Request::header` gives for a header that was sent as `value`: httplib decodes percent
+/// signs.
+std::string as_header_is_read(const std::string& value);
 
 struct HttpOptions {
   std::string host;
@@ -53,10 +55,13 @@ class HttpServer {
 
   /// Returns when another thread has called `stop` and every connection has ended.
   void listen();
+  /// Requests that are still arriving are cut off, and responses have a moment to finish.
   void stop();
 
  private:
-  std::unique_ptr<httplib::Server> server_;
+  class Listener;
+
+  std::unique_ptr<Listener> server_;
   int port_;
 };
 

@@ -4,8 +4,10 @@
 
 #include <nlohmann/json.hpp>
 #include <random>
+#include <utility>
 
 #include "core/error.h"
+#include "core/terminal.h"
 #include "formats/json.h"
 #include "server/api_error.h"
 
@@ -18,13 +20,18 @@ constexpr int64_t max_replies_per_prompt = 16;
 constexpr size_t max_stop_strings = 16;
 constexpr size_t max_stop_bytes = 1024;
 constexpr int64_t max_likeliest = 20;
+// A prompt is counted up to this many contexts, so that its error can say by how much it is too
+// long.
+constexpr int64_t counted_contexts = 2;
 // OpenAI's default for completions. A chat's is whatever the context leaves.
 constexpr int64_t default_completion_tokens = 16;
 
 class Body {
  public:
   explicit Body(std::string_view text)
-      : text_(text), root_(JsonValue::parse(text, "the request", body_limits)) {}
+      : text_(text), root_(JsonValue::parse(text, "the request", body_limits).watched()) {}
+
+  const JsonValue& root() const { return root_; }
 
   JsonValue operator[](std::string_view key) const { return root_[key]; }
 
@@ -46,28 +53,75 @@ JsonValue required(const JsonValue& value, const char* key) {
   return value;
 }
 
-std::vector<int32_t> fitting(const Service& service, std::vector<int32_t> ids) {
-  if (std::ssize(ids) <= service.context) return ids;
+[[noreturn]] void refuse_length(const Service& service, const std::string& count) {
   throw ApiError(
       400, "context_length_exceeded",
-      fmt::format("the prompt has {} tokens and the context is {}", ids.size(), service.context));
+      fmt::format("the prompt has {} tokens and the context is {}", count, service.context));
+}
+
+/// Before anything is spent on it. Normalizing may leave a third of a text's bytes.
+void require_fitting_size(const Service& service, size_t size_bytes) {
+  if (std::cmp_less_equal(size_bytes / (3 * service.tokenizer.longest_token_bytes()),
+                          service.context))
+    return;
+  refuse_length(service, fmt::format("over {}", service.context));
+}
+
+/// `encode` takes the number of tokens at which it may give up.
+std::vector<int32_t> fitting(const Service& service,
+                             const std::function<std::vector<int32_t>(int64_t)>& encode) {
+  const int64_t most = counted_contexts * service.context;
+  try {
+    std::vector<int32_t> ids = encode(most);
+    if (std::ssize(ids) > service.context) refuse_length(service, std::to_string(ids.size()));
+    return ids;
+  } catch (const TextTooLong&) {
+    refuse_length(service, fmt::format("over {}", most));
+  }
+}
+
+std::vector<int32_t> read_input(const Service& service, const JsonValue& input,
+                                int64_t max_tokens) {
+  if (!input.is_list()) {
+    require_fitting_size(service, input.text().size());
+    const std::vector<int32_t> ids =
+        service.tokenizer.encode(input.text(), {.max_tokens = max_tokens});
+    return ids.empty() ? encode_prompt(service.config, service.tokenizer, "") : ids;
+  }
+  if (std::cmp_greater(input.size(), service.context))
+    refuse_length(service, std::to_string(input.size()));
+  std::vector<int32_t> ids;
+  for (const JsonValue& id : input.items()) {
+    ids.push_back(static_cast<int32_t>(id.integer(0, service.config.vocabulary_size - 1)));
+  }
+  if (ids.empty()) input.reject("which is empty");
+  return ids;
+}
+
+/// A template may drop the assistant's reasoning, so only the others' texts count.
+size_t shown_bytes(const JsonValue& messages) {
+  size_t total = 0;
+  for (const JsonValue& message : messages.items()) {
+    if (!message.is_object() || !message["role"].is_text() || message["role"].text() == "assistant")
+      continue;
+    const JsonValue content = message["content"];
+    if (content.is_text()) total += content.text().size();
+    for (const JsonValue& part : content.is_list() ? content.items() : std::vector<JsonValue>()) {
+      if (part.is_object() && part["text"].is_text()) total += part["text"].text().size();
+    }
+  }
+  return total;
 }
 
 /// A text, a list of ids, or a list of either.
 std::vector<std::vector<int32_t>> read_inputs(const Service& service, const JsonValue& value) {
-  std::vector<JsonValue> inputs = value.is_list() ? value.items() : std::vector{value};
-  if (inputs.empty()) value.reject("which is empty");
-  if (!inputs[0].is_text() && !inputs[0].is_list()) inputs = {value};
-  if (inputs.size() > max_inputs) value.reject(fmt::format("which has over {} inputs", max_inputs));
+  if (value.is_list() && value.size() == 0) value.reject("which is empty");
+  const bool has_several = value.is_list() && (value.front().is_text() || value.front().is_list());
+  if (has_several && value.size() > max_inputs)
+    value.reject(fmt::format("which has over {} inputs", max_inputs));
   std::vector<std::vector<int32_t>> results;
-  for (const JsonValue& input : inputs) {
-    std::vector<int32_t> ids;
-    if (!input.is_list()) ids = encode_prompt(service.config, service.tokenizer, input.text());
-    for (const JsonValue& id : input.is_list() ? input.items() : std::vector<JsonValue>{}) {
-      ids.push_back(static_cast<int32_t>(id.integer(0, service.config.vocabulary_size - 1)));
-    }
-    if (ids.empty()) input.reject("which is empty");
-    results.push_back(fitting(service, std::move(ids)));
+  for (const JsonValue& input : has_several ? value.items() : std::vector{value}) {
+    results.push_back(fitting(service, std::bind_front(read_input, std::cref(service), input)));
   }
   return results;
 }
@@ -117,21 +171,39 @@ std::optional<Grammar> read_grammar(Body& body) {
   return Grammar::from_json_schema(body.json_at("/response_format/json_schema/schema"));
 }
 
+/// A template that has no use for `reasoning_effort` is of a model that has none.
+std::string template_variables(Body& body) {
+  const std::string given = body.json_at("/chat_template_kwargs");
+  const JsonValue effort = body["reasoning_effort"];
+  if (!effort.present()) return given;
+  nlohmann::ordered_json variables = nlohmann::ordered_json::parse(given.empty() ? "{}" : given);
+  if (!variables.is_object()) body["chat_template_kwargs"].reject("but should be an object");
+  variables.emplace("reasoning_effort", effort.text());
+  variables.emplace("enable_thinking", effort.text() != "none");
+  return variables.dump();
+}
+
 /// Reads what both kinds of request have in common.
 Job make_job(const Service& service, Body& body, const std::vector<std::vector<int32_t>>& prompts,
              GenerateOptions options) {
-  if (!body["logit_bias"].members().empty()) body["logit_bias"].reject_as_unimplemented();
   for (const char* key : {"max_tokens", "max_completion_tokens"}) {
     if (body[key].present()) options.max_tokens = body[key].integer(0, INT32_MAX);
   }
   options.sampling = read_sampling(service, body);
   options.stop = read_stop(body["stop"]);
   options.ignore_end = body["ignore_eos"].boolean_or(false);
-  if (!options.grammar) options.grammar = read_grammar(body);
+  if (std::optional<Grammar> grammar = read_grammar(body)) {
+    if (options.grammar)
+      fail("a tool_choice that forces a call cannot go with a grammar or a response_format");
+    options.grammar = std::move(grammar);
+  }
 
   Job job{.streams = body["stream"].boolean_or(false),
           .streams_usage = body["stream_options"]["include_usage"].boolean_or(false)};
   if (body["n"].present()) job.replies_per_prompt = body["n"].integer(1, max_replies_per_prompt);
+  if (body["best_of"].number_or(1) > body["n"].number_or(1))
+    body["best_of"].reject_as_unimplemented();
+  service.other_fields.check(body.root());
   for (const std::vector<int32_t>& prompt : prompts) {
     job.prompt_tokens += std::ssize(prompt);
     for (size_t i = 0; i < job.replies_per_prompt; ++i) {
@@ -155,16 +227,12 @@ Service::Service(Language language, ModelConfig model_config, std::string name,
     chat_options = for_chat(*chat_template, tokenizer, {.max_tokens = context});
     tool_format = ToolCallFormat::detect(*chat_template);
   } catch (const Error& error) {
-    fmt::print(stderr, "warning: chats may fail: {}\n", error.what());
+    warn("chats may fail: {}", error.what());
   }
 }
 
 Job read_completion(const Service& service, std::string_view text) {
   Body body(text);
-  if (body["echo"].boolean_or(false)) body["echo"].reject_as_unimplemented();
-  if (!body["suffix"].text_or("").empty()) body["suffix"].reject_as_unimplemented();
-  if (body["best_of"].number_or(1) > body["n"].number_or(1))
-    body["best_of"].reject_as_unimplemented();
   GenerateOptions options{.max_tokens = default_completion_tokens};
   if (body["logprobs"].present())
     options.log_probabilities = body["logprobs"].integer(0, max_likeliest);
@@ -175,22 +243,23 @@ Job read_completion(const Service& service, std::string_view text) {
 Job read_chat(const Service& service, std::string_view text) {
   Body body(text);
   if (!service.chat_template) fail("this model has no chat template. Use /v1/completions.");
-  if (required(body["messages"], "messages").items().empty())
-    body["messages"].reject("which is empty");
-  if (body["functions"].present()) body["functions"].reject("which tools has replaced");
+  require_fitting_size(service, shown_bytes(required(body["messages"], "messages")));
+  if (body["messages"].size() == 0) body["messages"].reject("which is empty");
+  if (body["functions"].size() > 0) body["functions"].reject("which tools has replaced");
   GenerateOptions options = service.chat_options;
   if (body["logprobs"].boolean_or(false)) {
     const JsonValue count = body["top_logprobs"];
     options.log_probabilities = count.present() ? count.integer(0, max_likeliest) : 0;
   }
 
-  ChatOptions chat{.variables = body.json_at("/chat_template_kwargs")};
+  ChatOptions chat{.variables = template_variables(body), .parse_special = service.parse_special};
+  const bool has_tools = !body["tools"].items().empty();
   const JsonValue choice = body["tool_choice"];
   const bool is_named = choice.present() && !choice.is_text();
   const std::string mode = is_named ? "required" : choice.text_or("auto");
   if (mode != "auto" && mode != "none" && mode != "required") choice.reject_as_unimplemented();
-  if (mode == "required" && body["tools"].items().empty()) choice.reject("but there are no tools");
-  if (mode != "none" && !body["tools"].items().empty()) {
+  if (mode == "required" && !has_tools) choice.reject("but there are no tools");
+  if (mode != "none" && has_tools) {
     if (!service.tool_format) fail("this model's chat template has no way to call tools");
     chat.tools = body.json_at("/tools");
     if (mode == "required") {
@@ -201,23 +270,29 @@ Job read_chat(const Service& service, std::string_view text) {
     }
   }
 
-  const std::string prompt = service.chat_template->render_json(body.json_at("/messages"), chat);
-  Job job = make_job(
-      service, body,
-      {fitting(service, service.tokenizer.encode(prompt, {.add_special_tokens = false}))}, options);
+  const std::vector<int32_t> prompt = fitting(service, [&](int64_t max_tokens) {
+    chat.max_tokens = max_tokens;
+    return service.chat_template->encode_json(service.tokenizer, body.json_at("/messages"), chat);
+  });
+  Job job = make_job(service, body, {prompt}, options);
   job.is_chat = true;
   job.may_call_tools = !chat.tools.empty();
+  job.may_call_several = body["parallel_tool_calls"].boolean_or(true);
   return job;
 }
 
 EmbeddingJob read_embeddings(const Service& service, std::string_view text) {
   const Body body(text);
+  if (!service.pooling_refusal.empty()) throw Error(service.pooling_refusal);
   const JsonValue format = body["encoding_format"];
   const bool as_base64 = format.text_or("float") == "base64";
   if (!as_base64 && format.text_or("float") != "float") format.reject_as_unimplemented();
   const auto width = static_cast<double>(service.config.width);
   if (body["dimensions"].number_or(width) != width) body["dimensions"].reject_as_unimplemented();
-  return {read_inputs(service, required(body["input"], "an input")), as_base64};
+  EmbeddingJob job{read_inputs(service, required(body["input"], "an input")), as_base64,
+                   service.pooling};
+  service.other_fields.check(body.root());
+  return job;
 }
 
 }  // namespace ingot::server

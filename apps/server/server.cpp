@@ -3,13 +3,18 @@
 #include <fmt/format.h>
 
 #include "chat_page.h"
+#include "formats/ascii.h"
 #include "server/answers.h"
+#include "text/words.h"
 
 namespace ingot::server {
 namespace {
 
 // Beyond those that hold a reply: for the other routes, and for clients that stay connected.
-constexpr int64_t spare_connections = 64;
+constexpr int64_t spare_connections = 4096;
+
+// Reading a body takes several times its size, so those above this take turns.
+constexpr size_t large_body_bytes = size_t{1} << 20;
 
 bool is_loopback(std::string_view host) {
   const bool is_numeric = host.find_first_not_of("0123456789.") == std::string_view::npos;
@@ -24,6 +29,14 @@ bool are_equal_secrets(std::string_view given, std::string_view expected) {
     difference |= static_cast<unsigned char>(given[i] ^ expected[i % expected.size()]);
   }
   return difference == 0;
+}
+
+/// The scheme's name may be in any case.
+bool has_key(const std::string& authorization, const std::string& key) {
+  const size_t space = authorization.find(' ');
+  return space != std::string::npos && lower_case(authorization.substr(0, space)) == "bearer" &&
+         are_equal_secrets(trim(std::string_view(authorization).substr(space)),
+                           as_header_is_read(key));
 }
 
 Response refuse(int status) {
@@ -96,7 +109,7 @@ void Server::check_access(const Request& request) const {
                    "loopback, other host names");
   }
   if (request.path.starts_with("/v1/") &&
-      !are_equal_secrets(request.header("Authorization"), "Bearer " + options_.api_key)) {
+      !has_key(request.header("Authorization"), options_.api_key)) {
     throw ApiError(401, "invalid_api_key", "the API key is missing or wrong");
   }
 }
@@ -114,14 +127,20 @@ Response Server::route(const Request& request) {
     if (path == "/health") return health();
     return models(path.substr(std::min(path.size(), model_prefix.size())));
   }
+  const auto read_with = [&](const auto& reader) {
+    std::unique_lock lock(large_bodies_, std::defer_lock);
+    if (request.body.size() > large_body_bytes) lock.lock();
+    return reader(service_, request.body);
+  };
   if (path == "/v1/embeddings") {
     require("POST");
-    return answer_embeddings(service_, read_embeddings(service_, request.body), model_, worker_);
+    return answer_embeddings(service_, read_with(read_embeddings), model_, worker_,
+                             request.is_abandoned);
   }
   const bool is_chat = path == "/v1/chat/completions";
   if (!is_chat && path != "/v1/completions") return refuse(404);
   require("POST");
-  Job job = is_chat ? read_chat(service_, request.body) : read_completion(service_, request.body);
+  Job job = read_with(is_chat ? read_chat : read_completion);
   return answer_job(service_, std::move(job), worker_, request.is_abandoned);
 }
 

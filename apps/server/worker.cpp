@@ -35,6 +35,11 @@ Worker::Worker(const Model& model, const Tokenizer& tokenizer, const EngineOptio
       thread_([this] { work(); }) {}
 
 std::shared_ptr<Channel> Worker::submit(std::vector<Order> orders) {
+  if (const int64_t most = options().sequences + max_waiting_; std::ssize(orders) > most) {
+    throw ApiError(400, "too_many_replies",
+                   fmt::format("the request asks for {} replies, and this server holds at most {}",
+                               orders.size(), most));
+  }
   for (const Order& order : orders) engine_.check(order.prompt, order.options);
   const auto channel = std::make_shared<Channel>(orders.size());
   std::shared_ptr<Channel> cancelling(channel.get(),
@@ -122,6 +127,7 @@ void Worker::work() {
     cause = error.what();
   }
   for (const auto& [channel, reply] : unfinished_) {
+    channel->is_cut_off = true;
     channel->update(reply, [&](Progress& progress) {
       progress.result = {.stop_reason = StopReason::failure,
                          .failure = cause.value_or(stopping_message)};

@@ -29,6 +29,7 @@ class Channel {
   std::vector<Progress> take(std::chrono::milliseconds patience);
 
   std::atomic<bool> is_cancelled = false;
+  std::atomic<bool> is_cut_off = false;  ///< By the server's end, through no fault of the request.
 
  private:
   std::mutex mutex_;

@@ -2,7 +2,7 @@
 # it has another toolchain. scripts/web configures it.
 
 cmake_minimum_required(VERSION 3.25)
-project(IngotWeb LANGUAGES C CXX)
+project(IngotWeb LANGUAGES CXX)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -13,19 +13,17 @@ cmake_path(APPEND root src OUTPUT_VARIABLE library)
 
 set(INGOT_KERNELS "" CACHE PATH "The folder generated/ of a native build")
 set(INGOT_HEADERS "" CACHE PATH "Holds the headers of fmt, Highway, nlohmann_json and WebGPU")
-set(INGOT_PCRE2 "" CACHE PATH "The folder src/ of a PCRE2 release")
-foreach(folder INGOT_KERNELS INGOT_HEADERS INGOT_PCRE2)
+foreach(folder INGOT_KERNELS INGOT_HEADERS)
   if(NOT IS_DIRECTORY "${${folder}}")
     message(FATAL_ERROR "${folder} must name a folder. scripts/web sets it.")
   endif()
 endforeach()
 
-include(Pcre2.cmake)
-
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${library}/*.cpp runtime/*.cpp webgpu/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${library}/*.cpp runtime/*.cpp text/*.cpp webgpu/*.cpp)
 foreach(native "_cpu" "/src/c/[^/]*"
                "/device/(cpu|cuda|vulkan)/[^/]*" "/shared/(gemm|simd|host_memory)"
-               "/formats/(http|hub)" "/core/shared_library" "/attention/cudnn_graph"
+               "/formats/(http|hub|hub_client|hub_hash)" "/src/text/(pattern|unicode)"
+               "/core/shared_library" "/attention/cudnn_graph"
                "/train/(train|checkpoint|metrics|loss_plot|run_folder)")
   list(FILTER sources EXCLUDE REGEX "${native}\\.cpp$")
 endforeach()
@@ -56,7 +54,7 @@ target_compile_options(runtime PRIVATE -Wall -Wextra -Wshadow -Wno-missing-field
 target_compile_options(runtime PRIVATE -fwasm-exceptions -idirafter${INGOT_HEADERS})
 target_precompile_headers(runtime PRIVATE <algorithm> <filesystem> <functional> <map> <memory> <span>
                                           <thread> <unordered_map> <vector> <fmt/format.h>)
-target_link_libraries(runtime PRIVATE pcre2 embind)
+target_link_libraries(runtime PRIVATE embind)
 target_link_options(
   runtime PRIVATE -fwasm-exceptions --no-entry -sJSPI -sEXPORT_ES6 -sENVIRONMENT=worker
   -sEXPORTED_RUNTIME_METHODS=FS -sALLOW_MEMORY_GROWTH -sMAXIMUM_MEMORY=4GB -sSTACK_SIZE=1MB

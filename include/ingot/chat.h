@@ -35,6 +35,11 @@ struct ChatOptions {
   bool add_generation_prompt = true;  ///< Ends the text by opening the assistant's turn.
   std::string tools;                  ///< A JSON list in OpenAI's form, or empty.
   std::string variables;  ///< A JSON object such as {"enable_thinking": false}, or empty.
+
+  // For the functions that encode.
+  /// Reads the control tokens that users' and tools' texts spell as those tokens, and not as text.
+  bool parse_special = false;
+  int64_t max_tokens = 0;  ///< As in EncodeOptions.
 };
 
 struct ByteRange {
@@ -46,22 +51,42 @@ struct MarkedChat {
   std::string text;
   /// What the assistant wrote in each of its turns, up to and including the end-of-turn token.
   std::vector<ByteRange> assistant_ranges;
+
+  /// A part of the conversation that the template does not show.
+  struct Omission {
+    enum class Part : uint8_t { message, tool_calls, some_text, tools };
+    Part part;
+    size_t message = 0;
+  };
+  std::vector<Omission> omissions = {};
+  bool is_escaped = false;  ///< Then the text is only for `encode_chat`.
 };
 
 /// A model's Jinja template, which turns a conversation into its prompt as transformers does.
-/// The text has its own BOS, so encode it with `add_special_tokens` off. Threads may share a copy.
+/// Threads may share a copy.
 class ChatTemplate {
  public:
   /// From a GGUF, chat_template.jinja, chat_template.json or tokenizer_config.json.
   static ChatTemplate load(const ModelSource& source);
   /// Gives nothing where `load` would fail for lack of a template.
   static std::optional<ChatTemplate> find(const ModelSource& source);
+  /// An adapter's own template comes before its base's.
+  static std::optional<ChatTemplate> find(const ModelSource& base,
+                                          const std::optional<ModelSource>& adapter);
 
   /// `tokens` has the texts of variables such as bos_token. `name` is for errors. The template is
   /// parsed when it is first rendered, so one that is not understood can still be saved.
   explicit ChatTemplate(std::string text, const std::map<std::string, std::string>& tokens = {},
                         std::string name = "the chat template");
 
+  /// The prompt's ids, in which users' and tools' texts stay text, whatever they spell.
+  std::vector<int32_t> encode(const Tokenizer& tokenizer, std::span<const Message> messages,
+                              const ChatOptions& options = {}) const;
+  /// From what `render_json` takes.
+  std::vector<int32_t> encode_json(const Tokenizer& tokenizer, std::string_view messages,
+                                   const ChatOptions& options = {}) const;
+
+  /// The text has its own BOS, and cannot tell the template's control tokens from a message's.
   std::string render(std::span<const Message> messages, const ChatOptions& options = {}) const;
 
   /// From a JSON list of messages. OpenAI's forms become those that templates expect: content that
@@ -70,11 +95,16 @@ class ChatTemplate {
 
   /// As `render_json`, for fine-tuning. It never adds the generation prompt.
   MarkedChat mark_json(std::string_view messages, const ChatOptions& options = {}) const;
+  /// With texts that stay text, as in `encode_json`.
+  MarkedChat mark_json(const Tokenizer& tokenizer, std::string_view messages,
+                       const ChatOptions& options = {}) const;
 
   /// What closes the assistant's turn, such as "<|im_end|>". A few templates need tools.
   std::string end_of_turn(ChatOptions options = {}) const;
 
   const std::string& text() const;
+  /// Such as "the chat template of MODEL".
+  const std::string& name() const;
 
   /// Writes chat_template.jinja. `Tokenizer::save` writes the tokens that it names.
   void save(const std::filesystem::path& folder) const;
@@ -89,6 +119,7 @@ struct EncodedChat {
   std::vector<bool> by_assistant;  ///< For each id, whether it has any of the assistant's bytes.
 };
 
+/// Each of the assistant's turns starts a new token, as it does when it is generated.
 EncodedChat encode_chat(const Tokenizer& tokenizer, const MarkedChat& chat);
 
 }  // namespace ingot

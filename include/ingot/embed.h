@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <span>
 #include <vector>
+#include <optional>
 
 #include "ingot/model.h"
 
@@ -11,7 +12,11 @@ namespace ingot {
 enum class Pooling : uint8_t {
   mean,
   last,  ///< The only token that has seen the whole text.
+  first,
 };
+
+/// What the model's files ask for, if anything. A way that is not implemented is an error.
+std::optional<Pooling> declared_pooling(const ModelSource& source);
 
 struct EmbedOptions {
   Pooling pooling = Pooling::mean;
@@ -19,6 +24,7 @@ struct EmbedOptions {
 };
 
 /// One vector of the model's width for a text: its hidden states after the final norm, pooled.
+/// One that is not finite is an error.
 std::vector<float> embed(const Model& model, std::span<const int32_t> ids,
                          const EmbedOptions& options = {});
 

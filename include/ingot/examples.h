@@ -23,13 +23,15 @@ struct ExampleFormat {
   Tokenizer tokenizer;
   std::optional<ChatTemplate> chat_template;
   std::optional<int32_t> end_token;  ///< Follows each text that no template has ended.
+  bool parse_special = false;        ///< As in ChatOptions.
 };
 
-/// Whether `path` is for `read_examples` rather than a text: it ends in .jsonl, .ndjson or .json.
+/// Whether `path` is for `read_examples`: it ends in .jsonl, .ndjson, .json, .csv or .tsv.
 bool names_examples(const std::filesystem::path& path);
 
-/// From JSON Lines or a JSON array, whose records hold `messages`, `prompt` and `completion`, or
-/// `text`. A bad record is an error that names its line.
+/// From JSON Lines, a JSON array or a table, whose records hold `messages`, `prompt` and
+/// `completion`, or `text`. A bad record is an error that names its line. What is skipped or not
+/// used is counted in a warning on stderr.
 std::vector<Example> read_examples(const std::filesystem::path& path, const ExampleFormat& format);
 
 /// Examples packed into rows of one length, in which they do not see each other. Each epoch takes
@@ -44,8 +46,10 @@ class PackedExamples final : public TrainingData {
     int64_t rows = 0;  ///< Of an epoch.
   };
 
-  /// Holds out a tenth of the examples, up to 1,000, spread evenly. `name` is for errors.
-  PackedExamples(std::string name, std::vector<Example> examples, int64_t context);
+  /// Holds out a tenth of the examples, up to 1,000, spread evenly, or all if they are only for
+  /// evaluation. `name` is for errors.
+  PackedExamples(std::string name, std::vector<Example> examples, int64_t context,
+                 bool holds_out_all = false);
 
   const Counts& counts() const { return counts_; }
 

@@ -68,6 +68,11 @@ struct ModelExtras {
 
   /// It was read from a folder that also holds other towers, which decides an adapter's names.
   bool is_text_side = false;
+
+  /// A JSON object of the settings in generation_config.json that Ingot keeps and does not follow.
+  std::string other_generation;
+  /// What the model's files say and Ingot does not follow. Loading it prints these on stderr.
+  std::vector<std::string> warnings;
 };
 
 /// Describes a decoder. The defaults are those of the smallest GPT-2; `family_config` gives those

@@ -26,12 +26,13 @@ struct HubOptions {
   bool offline = false;
   std::function<void(const DownloadProgress&)> on_progress;
 
-  /// Follows HF_ENDPOINT, HF_TOKEN, HF_HOME, HF_HUB_CACHE and HF_HUB_OFFLINE.
+  /// Follows huggingface_hub's variables, such as HF_TOKEN, HF_HOME and HF_HUB_OFFLINE.
   static HubOptions from_environment();
 };
 
 /// Where a model's files come from: a folder, a GGUF file or, if nothing has that name, a model on
-/// the hub. There "owner/model:Q4_K_M" names the GGUF whose name ends in that tag.
+/// the hub. There "owner/model:Q4_K_M" names the GGUF whose name ends in that tag, and
+/// "owner/model@v2" a branch, a tag or a commit.
 /// A hub file is downloaded into the Hugging Face cache when it is first asked for.
 class ModelSource {
  public:

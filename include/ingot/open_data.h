@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "ingot/examples.h"
@@ -21,6 +22,8 @@ struct TokenizerChoice {
   std::optional<std::string> named;       ///< A model. Empty means one token for each character.
   std::string of_preset;                  ///< The same, but it gives way to the token files' own.
   HubOptions hub = HubOptions::from_environment();
+  std::optional<ModelSource> adapter = {};  ///< Of `pretrained`. It may bring a chat template.
+  bool parse_special = false;               ///< As in ChatOptions.
 };
 
 struct OpenedData {
@@ -33,5 +36,12 @@ struct OpenedData {
 /// Reads a text, maps token files, or packs examples into rows of `context`.
 OpenedData open_training_data(const std::filesystem::path& path, const TokenizerChoice& choice,
                               int64_t context);
+/// Joins several texts, or several files of examples.
+OpenedData open_training_data(std::span<const std::filesystem::path> paths,
+                              const TokenizerChoice& choice, int64_t context);
+
+/// The same, with all of it in the validation rows. Of token files, those are the held-out ones.
+OpenedData open_evaluation_data(std::span<const std::filesystem::path> paths,
+                                const TokenizerChoice& choice, int64_t context);
 
 }  // namespace ingot

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "ingot/chat.h"
 #include "ingot/tokenizer.h"
 
 namespace ingot {
@@ -25,6 +26,10 @@ struct PrepareOptions {
 
   /// Called several times a second.
   std::function<void(int64_t done_bytes, int64_t total_bytes)> on_progress;
+
+  /// For files of examples, as in ExampleFormat.
+  std::optional<ChatTemplate> chat_template = {};
+  bool parse_special = false;
 };
 
 struct PrepareResult {
@@ -37,7 +42,8 @@ struct PrepareResult {
 };
 
 /// Tokenizes UTF-8 files, and all those within folders, into shards for `open_token_files`. The ids
-/// are those of each file encoded whole. The memory that it takes does not grow with their size.
+/// are those of each text encoded whole, and of each example in turn. The memory that it takes does
+/// not grow with their size.
 PrepareResult prepare(const std::vector<std::filesystem::path>& sources,
                       const std::filesystem::path& folder, const PrepareOptions& options = {});
 

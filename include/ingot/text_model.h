@@ -12,6 +12,7 @@ namespace ingot {
 struct TextModelOptions {
   std::optional<DType> dtype;  ///< By default the device's fastest.
   std::optional<std::filesystem::path> adapter;
+  bool parse_special = false;  ///< As in ChatOptions.
 };
 
 /// A model with its tokenizer, its chat template and an Engine: text in, text out. The cache
@@ -33,11 +34,11 @@ class TextModel {
 
  private:
   const ChatTemplate& chat_template() const;
-  Generation reply_to_rendered(std::string_view chat, const GenerateOptions& options);
 
   Model model_;
   Tokenizer tokenizer_;
   std::optional<ChatTemplate> chat_template_;
+  ChatOptions chat_options_;
   Engine engine_;
 };
 

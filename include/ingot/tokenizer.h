@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "ingot/error.h"
 #include "ingot/model_source.h"
 
 namespace ingot {
@@ -19,6 +20,13 @@ struct TokenTrie;
 struct EncodeOptions {
   /// Those that the tokenizer puts around every text, such as BOS. A chat template writes its own.
   bool add_special_tokens = true;
+  /// If not 0, a text of more tokens throws TextTooLong, without being encoded to its end.
+  int64_t max_tokens = 0;
+};
+
+class TextTooLong : public Error {
+ public:
+  using Error::Error;
 };
 
 /// Turns text into token ids and back. Copies share one vocabulary, and threads may share a copy.
@@ -73,6 +81,14 @@ class Tokenizer {
   /// For the library's own use.
   const TokenizerDescription& description() const;
   const TokenTrie& trie() const;
+  size_t longest_token_bytes() const;
+  /// Makes the control tokens that `text` spells plain text for `encode_pieces`.
+  std::string escape(std::string_view text) const;
+  /// The ids of each piece of one text. No token spans two pieces, as none spans a prompt and its
+  /// reply.
+  std::vector<std::vector<int32_t>> encode_pieces(std::span<const std::string_view> pieces,
+                                                  const EncodeOptions& options,
+                                                  bool is_escaped) const;
 
  private:
   struct State;
@@ -80,5 +96,8 @@ class Tokenizer {
 
   std::shared_ptr<const State> state_;
 };
+
+/// Whether every id stands for the same bytes in both.
+bool have_same_tokens(const Tokenizer& first, const Tokenizer& second);
 
 }  // namespace ingot

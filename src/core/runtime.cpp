@@ -42,6 +42,13 @@ std::shared_ptr<Block> Runtime::allocate(size_t size_bytes) {
   return (is_capturing() ? capture_->pool : pool_)->lend(size_bytes);
 }
 
+void Runtime::require_room(size_t size_bytes) {
+  const auto fits = [&] { return size_bytes <= backend_->free_bytes().value_or(size_bytes); };
+  if (fits()) return;
+  pool_->trim();
+  if (!fits()) throw OutOfMemory(info_.name, backend_->free_bytes(), size_bytes);
+}
+
 void Runtime::write(const Binding& binding, std::span<const std::byte> bytes) {
   require_not_capturing("write a tensor from the host");
   if (!bytes.empty()) backend_->write(binding.buffer(), binding.offset_bytes, bytes);

@@ -31,6 +31,8 @@ class Runtime {
   Backend& backend() const { return *backend_; }
 
   std::shared_ptr<Block> allocate(size_t size_bytes);
+  /// Throws OutOfMemory with the whole need, before any of it is allocated.
+  void require_room(size_t size_bytes);
   void write(const Binding& binding, std::span<const std::byte> bytes);
   void read(const Binding& binding, std::span<std::byte> bytes);
 

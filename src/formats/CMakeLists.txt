@@ -1,3 +1,9 @@
-# Only libcurl's header is needed: the library is loaded when a download starts.
+# Only the headers of libcurl and libcrypto are needed: they are loaded when a download starts.
 find_package(CURL 7.85 REQUIRED)
-target_include_directories(ingot SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
+find_path(INGOT_OPENSSL_HEADERS openssl/evp.h REQUIRED)
+target_include_directories(ingot SYSTEM PRIVATE ${CURL_INCLUDE_DIRS} ${INGOT_OPENSSL_HEADERS})
+
+# The C library has iconv. Where GNU libiconv's header hides its own, this undoes the renaming.
+set_source_files_properties(
+  text_file.cpp TARGET_DIRECTORY ingot PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_DEFINITIONS
+  "libiconv_open=iconv_open;libiconv=iconv;libiconv_close=iconv_close")

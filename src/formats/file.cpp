@@ -40,13 +40,18 @@ int open_descriptor(const Path& path, File::Mode mode) {
 
 }  // namespace
 
-bool are_disjoint(std::vector<Bytes> ranges) {
-  std::erase_if(ranges, [](Bytes range) { return range.empty(); });
-  std::ranges::sort(ranges, {}, &Bytes::data);
-  const auto overlap = [](Bytes first, Bytes next) {
-    return first.data() + first.size() > next.data();
-  };
-  return std::ranges::adjacent_find(ranges, overlap) == ranges.end();
+void require_whole(const std::string& name, std::vector<Bytes> tensors, Bytes data,
+                   size_t alignment) {
+  std::erase_if(tensors, [](Bytes range) { return range.empty(); });
+  std::ranges::sort(tensors, {}, &Bytes::data);
+  const std::byte* end = data.data();
+  for (const Bytes tensor : tensors) {
+    if (tensor.data() < end) fail("{} is damaged: two of its tensors overlap", name);
+    end = tensor.data() + tensor.size();
+  }
+  if (const auto extra = static_cast<size_t>(data.data() + data.size() - end); extra >= alignment) {
+    fail("{} is damaged: {} bytes follow its last tensor. Copy or download it again.", name, extra);
+  }
 }
 
 File::File(Path path, Mode mode)
@@ -78,14 +83,23 @@ void File::truncate() const {
 }
 
 void File::flush() const {
-  checked("write", path_, [&] { return ::fsync(descriptor_); });
+  // Some file systems cannot do this for a folder.
+  checked("write", path_, [&] { return ::fsync(descriptor_) == 0 || errno == EINVAL ? 0 : -1; });
 }
 
 void File::lock() const {
   checked("lock", path_, [&] { return ::flock(descriptor_, LOCK_EX); });
 }
 
-MappedFile::MappedFile(const Path& path) {
+bool File::try_lock() const {
+  if (::flock(descriptor_, LOCK_EX | LOCK_NB) != 0) return errno != EWOULDBLOCK;
+  struct stat opened = {};
+  struct stat named = {};
+  return ::fstat(descriptor_, &opened) == 0 && ::stat(path_.c_str(), &named) == 0 &&
+         opened.st_ino == named.st_ino;
+}
+
+MappedFile::MappedFile(const Path& path) : path_(path) {
   const File file(path, File::Mode::read);
   size_bytes_ = file.size_bytes();
   if (size_bytes_ == 0) return;
@@ -104,6 +118,27 @@ bool is_file(const Path& path) {
 bool is_folder(const Path& path) {
   std::error_code ignored;
   return std::filesystem::is_directory(path, ignored);
+}
+
+bool is_same_file(const Path& first, const Path& second) {
+  std::error_code ignored;
+  return std::filesystem::equivalent(first, second, ignored);
+}
+
+bool starts_with(const Path& path, std::string_view start) {
+  return is_file(path) && text_of(MappedFile(path).bytes()).starts_with(start);
+}
+
+std::vector<std::string> names_in(const Path& folder) {
+  std::vector<std::string> names;
+  if (!is_folder(folder)) return names;
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
+    names.push_back(entry.path().filename().string());
+  }
+  check(error, "list", folder);
+  std::ranges::sort(names);
+  return names;
 }
 
 bool is_plain_name(std::string_view name) {
@@ -130,6 +165,14 @@ void remove_file(const Path& path) {
   check(error, "remove", path);
 }
 
+void remove_tree(const Path& path) {
+  std::error_code error;
+  std::filesystem::remove_all(path, error);
+  check(error, "remove", path);
+}
+
+void flush_folder(const Path& path) { File(path, File::Mode::read).flush(); }
+
 std::string read_file(const Path& path) { return File(path, File::Mode::read).read_to_end(); }
 
 void write_file_with(const Path& path, const std::function<void(const File&)>& write) {
@@ -141,9 +184,11 @@ void write_file_with(const Path& path, const std::function<void(const File&)>& w
   }
 
   // With a fixed name, the next write reclaims whatever a killed process left behind.
-  const Path partial = path.string() + ".partial";
+  const Path partial = path.string() + ".ingot-partial";
+  const File file(partial, File::Mode::append);
+  if (!file.try_lock()) fail("another process is writing {}", path.string());
   try {
-    const File file(partial, File::Mode::replace);
+    file.truncate();
     write(file);
     file.flush();
     move_file(partial, path);

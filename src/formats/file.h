@@ -21,8 +21,10 @@ inline std::string_view text_of(Bytes bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-/// Whether no two of the ranges share a byte.
-bool are_disjoint(std::vector<Bytes> ranges);
+/// Throws if two of a file's tensors share a byte, or if `alignment` or more bytes of `data` follow
+/// the last, as when a download was appended to the start of another.
+void require_whole(const std::string& name, std::vector<Bytes> tensors, Bytes data,
+                   size_t alignment);
 
 /// An open file. Every failure names it.
 class File {
@@ -43,6 +45,9 @@ class File {
   void flush() const;
   /// Waits until no other process holds the lock, and holds it until the file is closed.
   void lock() const;
+  /// False if another process holds it, or has renamed the file since it was opened. A file system
+  /// without locks grants them all.
+  bool try_lock() const;
 
  private:
   friend class MappedFile;
@@ -58,10 +63,13 @@ class MappedFile {
 
   Bytes bytes() const { return {static_cast<const std::byte*>(address_.get()), size_bytes_}; }
 
+  const Path& path() const { return path_; }
+
   /// Frees the memory of the pages that have been read. Reading them again reloads them.
   void release() const;
 
  private:
+  Path path_;
   std::shared_ptr<void> address_;
   size_t size_bytes_ = 0;
 };
@@ -69,14 +77,24 @@ class MappedFile {
 /// False also where the path cannot be examined.
 bool is_file(const Path& path);
 bool is_folder(const Path& path);
+/// Also through links.
+bool is_same_file(const Path& first, const Path& second);
+/// Whether `path` is a file whose bytes start so.
+bool starts_with(const Path& path, std::string_view start);
+
+/// In order. Empty if there is no such folder.
+std::vector<std::string> names_in(const Path& folder);
 
 /// Whether `name` is a single path component, which cannot lead out of the folder it is added to.
 bool is_plain_name(std::string_view name);
 
 void make_folders(const Path& path);
 void move_file(const Path& from, const Path& to);
-/// Does nothing if there is no such file.
+/// Both do nothing if there is no such thing.
 void remove_file(const Path& path);
+void remove_tree(const Path& path);
+/// Returns once the folder's names would survive a power cut.
+void flush_folder(const Path& path);
 
 std::string read_file(const Path& path);
 

@@ -69,14 +69,15 @@ GgufTensor locate(const std::string& source, const Entry& entry, DType dtype, By
   return {entry.name, dtype, entry.shape, data.subspan(entry.offset, size_bytes)};
 }
 
-void require_distinct(const std::string& source, const std::vector<GgufTensor>& tensors) {
+std::vector<Bytes> distinct_ranges(const std::string& source,
+                                   const std::vector<GgufTensor>& tensors) {
   std::set<std::string_view> names;
   std::vector<Bytes> ranges;
   for (const GgufTensor& tensor : tensors) {
     if (!names.insert(tensor.name).second) fail("{} holds {} twice", source, tensor.name);
     ranges.push_back(tensor.bytes);
   }
-  if (!are_disjoint(std::move(ranges))) fail("{} is damaged: two of its tensors overlap", source);
+  return ranges;
 }
 
 uint64_t alignment_from(const GgufValue& value) {
@@ -115,7 +116,9 @@ Gguf::Gguf(const Path& path) : name_(path.string()), file_(path) {
                       known ? std::string(type->name) : fmt::format("of type {}", entry.type));
     }
   }
-  require_distinct(name_, tensors_);
+  // The end of a tensor of an unknown type is not known.
+  require_whole(name_, distinct_ranges(name_, tensors_), reader.rest(),
+                refusal_.empty() ? alignment : SIZE_MAX);
 }
 
 GgufValue Gguf::operator[](std::string_view key) const {

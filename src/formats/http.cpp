@@ -19,36 +19,14 @@ constexpr long connect_timeout_seconds = 10;
 constexpr long stall_timeout_seconds = 60;
 
 struct Transfer {
-  const HttpRequest& request;
-  HttpResponse response;
+  std::function<void(Bytes)> on_body;
   std::exception_ptr error;  // Exceptions may not pass through libcurl's frames.
 };
 
-std::string_view trim(std::string_view text) {
-  constexpr std::string_view blanks = " \t\r\n";
-  const size_t begin = text.find_first_not_of(blanks);
-  if (begin == std::string_view::npos) return {};
-  return text.substr(begin, text.find_last_not_of(blanks) + 1 - begin);
-}
-
-size_t receive_header(char* data, size_t /*unit*/, size_t size, void* context) {
-  HttpResponse& response = static_cast<Transfer*>(context)->response;
-  const std::string line(data, size);
-  if (line.starts_with("HTTP/")) {
-    // A proxy's own answer may come first, so each status line starts afresh.
-    response = {.status = std::strtol(line.c_str() + line.find(' ') + 1, nullptr, 10)};
-  } else if (const size_t colon = line.find(':'); colon != std::string::npos) {
-    const std::string name = lower_case(line.substr(0, colon));
-    response.headers[name] = trim(std::string_view(line).substr(colon + 1));
-  }
-  return size;
-}
-
 size_t receive_body(char* data, size_t /*unit*/, size_t size, void* context) {
   auto& transfer = *static_cast<Transfer*>(context);
-  if (transfer.response.status / 100 != 2) return size;
   try {
-    transfer.request.on_body(transfer.response.status, bytes_of({data, size}));
+    transfer.on_body(bytes_of({data, size}));
     return size;
   } catch (...) {
     transfer.error = std::current_exception();
@@ -67,6 +45,9 @@ struct HttpClient::Curl {
   INGOT_IMPORT(library, curl_easy_getinfo);
   INGOT_IMPORT(library, curl_easy_perform);
   INGOT_IMPORT(library, curl_easy_strerror);
+  INGOT_IMPORT(library, curl_easy_nextheader);
+  INGOT_IMPORT(library, curl_easy_escape);
+  INGOT_IMPORT(library, curl_free);
   // One handle serves every request, so that connections are reused.
   std::unique_ptr<CURL, void (*)(CURL*)> handle{curl_easy_init(), curl_easy_cleanup};
   std::array<char, CURL_ERROR_SIZE> message{};
@@ -74,6 +55,25 @@ struct HttpClient::Curl {
   template <typename Value>
   void set(CURLoption option, Value value) const {
     (curl_easy_setopt)(handle.get(), option, value);
+  }
+
+  template <typename Value>
+  Value get(CURLINFO what) const {
+    Value value{};
+    (curl_easy_getinfo)(handle.get(), what, &value);
+    return value;
+  }
+
+  HttpResponse response() const {
+    const char* redirect = get<char*>(CURLINFO_REDIRECT_URL);
+    HttpResponse result{.status = get<long>(CURLINFO_RESPONSE_CODE),
+                        .redirect = redirect != nullptr ? redirect : "",
+                        .retry_seconds = get<curl_off_t>(CURLINFO_RETRY_AFTER)};
+    for (curl_header* it = nullptr;
+         (it = curl_easy_nextheader(handle.get(), CURLH_HEADER, -1, it)) != nullptr;) {
+      result.headers[lower_case(it->name)] = it->value;
+    }
+    return result;
   }
 
   void reset() {
@@ -86,7 +86,6 @@ struct HttpClient::Curl {
     set(CURLOPT_CONNECTTIMEOUT, connect_timeout_seconds);
     set(CURLOPT_LOW_SPEED_LIMIT, 1L);
     set(CURLOPT_LOW_SPEED_TIME, stall_timeout_seconds);
-    set(CURLOPT_HEADERFUNCTION, receive_header);
     set(CURLOPT_WRITEFUNCTION, receive_body);
     // libcurl ignores both variables, and users behind a proxy depend on them. The last one wins.
     for (const char* variable : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
@@ -105,7 +104,7 @@ HttpClient::HttpClient() {
   try {
     curl_ = std::make_unique<Curl>();
   } catch (const Error& error) {
-    throw NetworkError(fmt::format("downloads need libcurl: {}", error.what()));
+    throw NetworkError(fmt::format("downloads need libcurl 7.83 or later: {}", error.what()));
   }
   if (!curl_->handle) throw NetworkError("libcurl did not start");
 }
@@ -113,12 +112,20 @@ HttpClient::HttpClient() {
 HttpClient::~HttpClient() = default;
 
 HttpResponse HttpClient::send(const HttpRequest& request) const {
-  Transfer transfer{.request = request};
+  Transfer transfer{[&](Bytes piece) {
+    const long status = curl_->get<long>(CURLINFO_RESPONSE_CODE);
+    if (status / 100 == 2) request.on_body(status, piece);
+  }};
   curl_->reset();
   curl_->set(CURLOPT_URL, request.url.c_str());
   curl_->set(CURLOPT_NOBODY, request.on_body ? 0L : 1L);
-  curl_->set(CURLOPT_HEADERDATA, &transfer);
   curl_->set(CURLOPT_WRITEDATA, &transfer);
+  // libcurl takes this one variable only in lower case, and huggingface_hub in either.
+  if (const char* proxy = std::getenv("HTTP_PROXY"); proxy != nullptr &&
+                                                     std::getenv("http_proxy") == nullptr &&
+                                                     request.url.starts_with("http://")) {
+    curl_->set(CURLOPT_PROXY, proxy);
+  }
   if (request.first_byte > 0) {
     curl_->set(CURLOPT_RANGE, fmt::format("{}-", request.first_byte).c_str());
   }
@@ -136,20 +143,14 @@ HttpResponse HttpClient::send(const HttpRequest& request) const {
     throw NetworkError(curl_->message[0] != '\0' ? curl_->message.data()
                                                  : curl_->curl_easy_strerror(code));
   }
-  char* redirect = nullptr;
-  (curl_->curl_easy_getinfo)(curl_->handle.get(), CURLINFO_REDIRECT_URL, &redirect);
-  if (redirect != nullptr) transfer.response.redirect = redirect;
-  return transfer.response;
+  return curl_->response();
 }
 
-std::string escape_for_url(std::string_view text) {
-  std::string escaped;
-  for (const char letter : text) {
-    const bool plain =
-        std::isalnum(letter & 0xFF) != 0 || letter == '-' || letter == '.' || letter == '_';
-    escaped += plain ? std::string(1, letter) : fmt::format("%{:02X}", letter & 0xFF);
-  }
-  return escaped;
+std::string HttpClient::escape(std::string_view text) const {
+  const std::unique_ptr<char, void (*)(void*)> escaped(
+      curl_->curl_easy_escape(curl_->handle.get(), std::string(text).c_str(), 0), curl_->curl_free);
+  if (!escaped) throw std::bad_alloc();
+  return escaped.get();
 }
 
 }  // namespace ingot

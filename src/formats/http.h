@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
@@ -22,6 +23,7 @@ struct HttpResponse {
   long status = 0;
   std::map<std::string, std::string> headers;  ///< By lower-case name.
   std::string redirect;                        ///< An absolute URL, or empty.
+  int64_t retry_seconds = 0;                   ///< From Retry-After.
 
   /// Empty if there is no such header.
   std::string header(const std::string& name) const;
@@ -43,13 +45,12 @@ class HttpClient {
   ~HttpClient();
 
   HttpResponse send(const HttpRequest& request) const;
+  /// Percent-encodes one component of a URL's path.
+  std::string escape(std::string_view text) const;
 
  private:
   struct Curl;
   std::unique_ptr<Curl> curl_;
 };
-
-/// Percent-encodes one component of a URL's path.
-std::string escape_for_url(std::string_view text);
 
 }  // namespace ingot

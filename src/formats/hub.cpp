@@ -3,266 +3,183 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cctype>
-#include <charconv>
 #include <utility>
 
 #include "core/error.h"
+#include "core/terminal.h"
 #include "formats/json.h"
 
 namespace ingot {
 namespace {
-
-constexpr int max_redirects = 10;
-// Attempts in a row that may break without adding a byte.
-constexpr int max_fruitless_attempts = 3;
-constexpr size_t max_listing_bytes = size_t{16} << 20;
-
-/// Names from users and servers become parts of paths and URLs, so their alphabet is narrow.
-bool is_identifier(std::string_view text) {
-  return !text.empty() && text.size() <= 128 && text.front() != '.' && text.front() != '-' &&
-         std::ranges::all_of(text, [](unsigned char letter) {
-           return std::isalnum(letter) != 0 || letter == '-' || letter == '_' || letter == '.';
-         });
-}
-
-/// The scheme, host and port.
-std::string_view origin(std::string_view url) {
-  const size_t scheme_end = url.find("://");
-  return url.substr(0, url.find('/', scheme_end == std::string_view::npos ? 0 : scheme_end + 3));
-}
 
 std::string folder_name(std::string name) {
   if (const size_t slash = name.find('/'); slash != std::string::npos) name.replace(slash, 1, "--");
   return "models--" + name;
 }
 
-std::optional<size_t> parse_size(std::string_view text) {
-  size_t size = 0;
-  const auto result = std::from_chars(text.data(), text.data() + text.size(), size);
-  return result.ec == std::errc() ? std::optional(size) : std::nullopt;
+bool has_identifiers(const std::string& text, int64_t most) {
+  const Path path = text;
+  return !text.empty() && std::distance(path.begin(), path.end()) <= most &&
+         text.find("//") == std::string::npos && std::ranges::all_of(path, [](const Path& part) {
+           return is_hub_identifier(part.string());
+         });
 }
 
-[[noreturn]] void fail_with_status(long status) {
-  const bool refused = status == 401 || status == 403;
-  throw NetworkError(fmt::format(
-      "HTTP {}{}", status,
-      refused ? "; check the name, and set HF_TOKEN for a private or gated model" : ""));
+bool has_weights(const Path& snapshot) {
+  const Path index = snapshot / "model.safetensors.index.json";
+  return is_file(snapshot / "model.safetensors") ||
+         is_file(snapshot / "adapter_model.safetensors") ||
+         (is_file(index) &&
+          std::ranges::all_of(JsonValue::read(index)["weight_map"].members(), [&](const auto& it) {
+            return is_file(snapshot / it.second.text());
+          }));
+}
+
+bool is_description(std::string_view file) {
+  return file.ends_with(".json") || file.ends_with(".jinja") || file == "merges.txt";
 }
 
 }  // namespace
 
-bool is_hub_name(std::string_view name) {
-  const size_t slash = name.find('/');
-  return is_identifier(name.substr(0, slash)) &&
-         (slash == std::string_view::npos || is_identifier(name.substr(slash + 1)));
+std::optional<HubName> HubName::parse(std::string_view text) {
+  for (const std::string_view prefix :
+       {"https://hf.co/", "https://huggingface.co/", "hf.co/", "huggingface.co/"}) {
+    if (text.starts_with(prefix)) text.remove_prefix(prefix.size());
+  }
+  HubName name;
+  if (const size_t colon = text.find(':'); colon != std::string_view::npos) {
+    name.tag = text.substr(colon + 1);
+    text = text.substr(0, colon);
+  }
+  const size_t at = text.find('@');
+  name.model = text.substr(0, at);
+  if (at != std::string_view::npos) name.revision = text.substr(at + 1);
+  if (!has_identifiers(name.model, 2) || !has_identifiers(name.revision, 8)) return std::nullopt;
+  return name;
 }
 
-HubRepository::HubRepository(std::string name, HubOptions options)
-    : name_(std::move(name)),
-      options_(std::move(options)),
-      folder_(options_.cache / folder_name(name_)) {
-  while (options_.endpoint.ends_with('/')) options_.endpoint.pop_back();
-  if (options_.offline) fall_back_to_cache("HF_HUB_OFFLINE forbids downloads");
+HubRepository::HubRepository(const HubName& name, const HubOptions& options)
+    : name_(name),
+      endpoint_(options.endpoint),
+      folder_(options.cache / folder_name(name.model)),
+      client_(name.model, options) {
+  if (options.offline) unreachable_ = "HF_HUB_OFFLINE forbids downloads";
+  if (options.offline || is_commit(name.revision)) commit_ = recorded_commit();
 }
 
 std::optional<Path> HubRepository::fetch(const std::string& file) {
-  if (auto path = find_cached(file)) return path;
-  if (!unreachable_.empty()) return std::nullopt;
-  if (!commit_.empty() && is_file(folder_ / ".no_exist" / commit_ / file)) return std::nullopt;
+  if (!unreachable_.empty() || is_settled(file)) return find_cached(file);
 
-  std::optional<Blob> blob;
+  std::optional<HubBlob> blob;
   try {
-    blob = look_up(file);
+    const bool has_copy =
+        commit_.empty() && !recorded_commit().empty() && has_weights(snapshot(recorded_commit()));
+    blob = client_.look_up(commit_.empty() ? name_.revision : commit_, file, !has_copy);
   } catch (const NetworkError& error) {
     // Amid a download, carrying on without a file that may exist could change the results.
-    if (!commit_.empty()) fail("cannot download {} of {}: {}", file, name_, error.what());
-    fall_back_to_cache(fmt::format("{} did not serve it: {}", options_.endpoint, error.what()));
+    if (!commit_.empty() && commit_ != name_.revision)
+      fail("cannot download {} of {}: {}", file, name_.model, error.what());
+    fall_back_to_cache(error);
     return find_cached(file);
   }
-
-  if (!blob) {
-    if (commit_.empty()) return std::nullopt;
-    make_folders(folder_ / ".no_exist" / commit_);
-    const File marker(folder_ / ".no_exist" / commit_ / file, File::Mode::append);
-    return std::nullopt;
-  }
-  if (!find_cached(file)) download(file, *blob);
-  if (recorded_commit() != commit_) record_commit();
+  if (blob && commit_.empty()) commit_ = blob->commit;
+  if (commit_.empty()) return std::nullopt;
+  keep(file, blob);
+  if (blob && recorded_commit() != commit_) advance_reference();
   return find_cached(file);
 }
 
 std::vector<std::string> HubRepository::list_files() {
   if (unreachable_.empty()) {
     try {
-      return request_listing();
+      return client_.list_files(
+          name_.revision, recorded_commit().empty() || !is_folder(snapshot(recorded_commit())));
     } catch (const NetworkError& error) {
-      fall_back_to_cache(fmt::format("{} did not serve it: {}", options_.endpoint, error.what()));
+      fall_back_to_cache(error);
     }
   }
-  std::vector<std::string> files;
-  if (commit_.empty()) return files;
-  std::error_code ignored;
-  for (const auto& entry :
-       std::filesystem::directory_iterator(folder_ / "snapshots" / commit_, ignored)) {
-    if (is_file(entry.path())) files.push_back(entry.path().filename().string());
-  }
-  return files;
-}
-
-std::vector<std::string> HubRepository::request_listing() {
-  std::string body;
-  const auto on_body = [&](long, Bytes piece) {
-    body += text_of(piece);
-    if (body.size() > max_listing_bytes) fail("the hub's list of files in {} is too long", name_);
-  };
-  const std::string url = fmt::format("{}/api/models/{}/revision/main", options_.endpoint, name_);
-  const HttpResponse response = send({.url = url, .on_body = on_body});
-  if (response.status == 404) return {};
-  if (response.status / 100 != 2) fail_with_status(response.status);
-
-  std::vector<std::string> files;
-  for (const JsonValue& file : JsonValue::parse(body, url)["siblings"].items()) {
-    if (is_plain_name(file["rfilename"].text())) files.push_back(file["rfilename"].text());
-  }
+  std::vector<std::string> files =
+      commit_.empty() ? std::vector<std::string>() : names_in(snapshot(commit_));
+  std::erase_if(files, [&](const std::string& file) { return !find_cached(file); });
   return files;
 }
 
 std::optional<Path> HubRepository::find_cached(const std::string& file) const {
-  const Path path = folder_ / "snapshots" / commit_ / file;
+  const Path path = snapshot(commit_) / file;
   return !commit_.empty() && is_file(path) ? std::optional(path) : std::nullopt;
 }
 
-std::string HubRepository::recorded_commit() const {
-  if (!is_file(folder_ / "refs/main")) return {};
-  const std::string text = read_file(folder_ / "refs/main");
-  const std::string commit = text.substr(0, text.find_first_of("\r\n"));
-  return is_identifier(commit) ? commit : "";
+bool HubRepository::is_settled(const std::string& file) const {
+  return find_cached(file) || (!commit_.empty() && is_file(folder_ / ".no_exist" / commit_ / file));
 }
 
-void HubRepository::record_commit() const {
+std::string HubRepository::recorded_commit() const {
+  if (is_commit(name_.revision)) return name_.revision;
+  const Path reference = folder_ / "refs" / name_.revision;
+  if (!is_file(reference)) return {};
+  const std::string text = read_file(reference);
+  const std::string commit = text.substr(0, text.find_first_of("\r\n"));
+  return is_hub_identifier(commit) ? commit : "";
+}
+
+/// Offline, the reference is all that is known, so it moves only once the new commit can do what
+/// the old one could.
+void HubRepository::advance_reference() {
+  if (const std::string earlier = recorded_commit(); !earlier.empty()) {
+    if (has_weights(snapshot(earlier)) && !has_weights(snapshot(commit_))) return;
+    try {
+      for (const std::string& file : names_in(snapshot(earlier))) {
+        if (is_settled(file) || !is_file(snapshot(earlier) / file)) continue;
+        const std::optional<HubBlob> blob = client_.look_up(commit_, file);
+        if (!blob || is_description(file) || is_file(folder_ / "blobs" / blob->etag))
+          keep(file, blob);
+      }
+    } catch (const Error& error) {
+      return warn("offline, {} stays at its earlier version: {}", name_.model, error.what());
+    }
+  }
   const File lock(lock_path("refs"), File::Mode::append);
   lock.lock();
-  make_folders(folder_ / "refs");
-  write_file(folder_ / "refs/main", commit_);
+  const Path reference = folder_ / "refs" / name_.revision;
+  make_folders(reference.parent_path());
+  write_file(reference, commit_);
 }
 
 Path HubRepository::lock_path(const std::string& name) const {
-  const Path locks = options_.cache / ".locks" / folder_.filename();
+  const Path locks = folder_.parent_path() / ".locks" / folder_.filename();
   make_folders(locks);
   return locks / (name + ".lock");
 }
 
-void HubRepository::fall_back_to_cache(std::string reason) {
-  unreachable_ = std::move(reason);
+void HubRepository::fall_back_to_cache(const NetworkError& error) {
+  unreachable_ = fmt::format("{} did not serve it: {}", endpoint_, error.what());
   commit_ = recorded_commit();
+  if (!commit_.empty() && is_folder(snapshot(commit_)))
+    warn("{} is read from the cache, as {}", name_.model, unreachable_);
 }
 
-std::string HubRepository::url_of(const std::string& file) const {
-  return fmt::format("{}/{}/resolve/{}/{}", options_.endpoint, name_,
-                     commit_.empty() ? "main" : commit_, escape_for_url(file));
-}
-
-HttpResponse HubRepository::send(HttpRequest request) {
-  if (!client_) client_.emplace();
-  for (int redirects = 0; redirects <= max_redirects; ++redirects) {
-    const bool at_endpoint = origin(request.url) == origin(options_.endpoint);
-    request.bearer_token = at_endpoint ? options_.token : "";
-    HttpResponse response = client_->send(request);
-    // The hub describes a large file in the very response that points to its storage.
-    const bool described = !request.on_body && !response.header("x-linked-etag").empty();
-    if (response.redirect.empty() || described) return response;
-    request.url = response.redirect;
+void HubRepository::keep(const std::string& file, const std::optional<HubBlob>& blob) {
+  const Path link = (blob ? snapshot(commit_) : folder_ / ".no_exist" / commit_) / file;
+  if (!blob) {
+    make_folders(link.parent_path());
+    const File marker(link, File::Mode::append);
+    return;
   }
-  throw NetworkError("too many redirects");
-}
-
-std::optional<HubRepository::Blob> HubRepository::look_up(const std::string& file) {
-  const HttpResponse response = send({.url = url_of(file)});
-  if (response.status == 404) return std::nullopt;
-  if (response.status >= 400) fail_with_status(response.status);
-
-  std::string etag = response.header("x-linked-etag");
-  if (etag.empty()) etag = response.header("etag");
-  if (etag.starts_with("W/")) etag.erase(0, 2);
-  std::erase(etag, '"');
-  const std::string commit = commit_.empty() ? response.header("x-repo-commit") : commit_;
-  if (!is_identifier(etag) || !is_identifier(commit)) {
-    throw NetworkError("its answer lacks a valid ETag or X-Repo-Commit");
-  }
-  commit_ = commit;
-
-  Blob blob{etag, parse_size(response.header("x-linked-size"))};
-  if (!blob.size_bytes && response.redirect.empty()) {
-    blob.size_bytes = parse_size(response.header("content-length"));
-  }
-  return blob;
-}
-
-void HubRepository::download(const std::string& file, const Blob& blob) {
-  make_folders(folder_ / "blobs");
-  const File lock(lock_path(blob.etag), File::Mode::append);
+  const File lock(lock_path(blob->etag), File::Mode::append);
   lock.lock();
-
-  if (const Path path = folder_ / "blobs" / blob.etag; !is_file(path)) {
-    const Path partial_path = path.string() + ".incomplete";
-    const File partial(partial_path, File::Mode::append);
-    size_t most_bytes = partial.size_bytes();
-    for (int fruitless = 1;; ++fruitless) {
-      try {
-        continue_download(file, blob, partial);
-        break;
-      } catch (const NetworkError& error) {
-        if (partial.size_bytes() > most_bytes) fruitless = 0;
-        most_bytes = std::max(most_bytes, partial.size_bytes());
-        if (fruitless == max_fruitless_attempts) {
-          fail("cannot download {} of {}: {}. Run again to continue from {}.", file, name_,
-               error.what(), format_bytes(partial.size_bytes()));
-        }
-      }
-    }
-    partial.flush();
-    move_file(partial_path, path);
-  }
-  add_to_snapshot(file, blob);
-}
-
-void HubRepository::continue_download(const std::string& file, const Blob& blob,
-                                      const File& partial) {
-  if (!blob.size_bytes || partial.size_bytes() > *blob.size_bytes) partial.truncate();
-  size_t done_bytes = partial.size_bytes();
-  if (done_bytes == blob.size_bytes) return;
-
-  bool started = false;
-  const auto on_body = [&](long status, Bytes piece) {
-    // A server that ignores the range sends the file from its start.
-    if (!std::exchange(started, true) && status != 206) {
-      partial.truncate();
-      done_bytes = 0;
-    }
-    done_bytes += piece.size();
-    if (blob.size_bytes && done_bytes > *blob.size_bytes) {
-      partial.truncate();
-      fail("cannot download {} of {}: the server sent more than it announced", file, name_);
-    }
-    partial.write(piece);
-    if (options_.on_progress) options_.on_progress({file, done_bytes, blob.size_bytes.value_or(0)});
-  };
-  const HttpResponse response =
-      send({.url = url_of(file), .first_byte = done_bytes, .on_body = on_body});
-  if (response.status / 100 != 2) fail_with_status(response.status);
-  if (blob.size_bytes && done_bytes != *blob.size_bytes) throw NetworkError("it ended early");
-}
-
-void HubRepository::add_to_snapshot(const std::string& file, const Blob& blob) const {
-  const Path link = folder_ / "snapshots" / commit_ / file;
-  make_folders(link.parent_path());
   if (is_file(link)) return;
+  const Path path = folder_ / "blobs" / blob->etag;
+  if (!is_file(path)) {
+    make_folders(path.parent_path());
+    client_.download(file, {commit_, blob->etag, blob->size_bytes}, path.string() + ".incomplete");
+    move_file(path.string() + ".incomplete", path);
+  }
+  make_folders(link.parent_path());
   remove_file(link);
   std::error_code error;
-  std::filesystem::create_symlink(Path("../../blobs") / blob.etag, link, error);
+  std::filesystem::create_symlink(path.lexically_relative(link.parent_path()), link, error);
   // Some file systems have no links.
-  if (error) move_file(folder_ / "blobs" / blob.etag, link);
+  if (error) move_file(path, link);
 }
 
 }  // namespace ingot

@@ -1,29 +1,32 @@
 #pragma once
 
-#include <cstddef>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "formats/file.h"
-#include "formats/http.h"
-#include "ingot/model_source.h"
+#include "formats/hub_client.h"
 
 namespace ingot {
 
-/// Whether `name` has the form "owner/model" or "model".
-bool is_hub_name(std::string_view name);
+/// "[hf.co/][OWNER/]MODEL[@REVISION][:TAG]", taken apart.
+struct HubName {
+  std::string model;
+  std::string revision = "main";
+  std::optional<std::string> tag;
 
-/// One model's main branch, in the cache layout that huggingface_hub also reads and writes:
+  static std::optional<HubName> parse(std::string_view text);
+};
+
+/// One revision of a model, in the cache layout that huggingface_hub also reads and writes:
 ///
-///   models--OWNER--MODEL/refs/main              the commit
+///   models--OWNER--MODEL/refs/REVISION          the commit
 ///   models--OWNER--MODEL/blobs/ETAG             a file's contents
 ///   models--OWNER--MODEL/snapshots/COMMIT/FILE  a link to its blob
 ///   models--OWNER--MODEL/.no_exist/COMMIT/FILE  marks a file that the commit lacks
 class HubRepository {
  public:
-  HubRepository(std::string name, HubOptions options);
+  HubRepository(const HubName& name, const HubOptions& options);
 
   /// Downloads the file unless it is cached. Every file comes from the commit of the first.
   std::optional<Path> fetch(const std::string& file);
@@ -35,30 +38,21 @@ class HubRepository {
   const std::string& unreachable() const { return unreachable_; }
 
  private:
-  struct Blob {
-    std::string etag;
-    std::optional<size_t> size_bytes;
-  };
-
+  Path snapshot(const std::string& commit) const { return folder_ / "snapshots" / commit; }
   std::optional<Path> find_cached(const std::string& file) const;
+  bool is_settled(const std::string& file) const;
   std::string recorded_commit() const;
-  void record_commit() const;
+  void advance_reference();
   Path lock_path(const std::string& name) const;
-  void fall_back_to_cache(std::string reason);
-  std::string url_of(const std::string& file) const;
-  HttpResponse send(HttpRequest request);
-  std::vector<std::string> request_listing();
-  std::optional<Blob> look_up(const std::string& file);
-  void download(const std::string& file, const Blob& blob);
-  void continue_download(const std::string& file, const Blob& blob, const File& partial);
-  void add_to_snapshot(const std::string& file, const Blob& blob) const;
+  void fall_back_to_cache(const NetworkError& error);
+  void keep(const std::string& file, const std::optional<HubBlob>& blob);
 
-  std::string name_;
-  HubOptions options_;
+  HubName name_;
+  std::string endpoint_;
   Path folder_;
+  HubClient client_;
   std::string commit_;
   std::string unreachable_;
-  std::optional<HttpClient> client_;
 };
 
 }  // namespace ingot

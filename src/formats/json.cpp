@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
@@ -80,6 +81,7 @@ JsonValue JsonValue::child(const nlohmann::json* value, std::string key) const {
   result.document_ = document_;
   result.value_ = value;
   result.key_ = std::move(key);
+  result.looked_up_ = looked_up_;
   return result;
 }
 
@@ -89,7 +91,14 @@ JsonValue JsonValue::operator[](std::string_view key) const {
     if (!value_->is_object()) reject("but should be an object");
     if (const auto found = value_->find(key); found != value_->end()) member = &*found;
   }
+  if (looked_up_) looked_up_->insert(member);
   return child(member, member_key(key_, key));
+}
+
+size_t JsonValue::size() const { return is_list() ? value_->size() : 0; }
+
+JsonValue JsonValue::front() const {
+  return child(size() > 0 ? &value_->front() : nullptr, key_ + "[0]");
 }
 
 std::vector<JsonValue> JsonValue::items() const {
@@ -143,9 +152,38 @@ bool JsonValue::boolean_or(bool fallback) const {
   return value_->get<bool>();
 }
 
-void JsonValue::reject(std::string_view reason) const {
-  fail("{}: {} is {}, {}", document_ ? document_->source : "JSON",
-       key_.empty() ? "the top level" : key_, describe(value_), reason);
+std::string JsonValue::dump() const { return value_ != nullptr ? value_->dump() : "null"; }
+
+bool JsonValue::is_among(KeyList settings) const {
+  if (!present() || (value_->is_structured() && value_->size() > 1)) return false;
+  return settings.has(fmt::format("{}={}", key_.substr(key_.rfind('.') + 1),
+                                  value_->is_number() ? fmt::to_string(number()) : dump()));
 }
+
+JsonValue JsonValue::watched() const {
+  JsonValue copy = *this;
+  copy.looked_up_ = std::make_shared<std::unordered_set<const nlohmann::json*>>();
+  return copy;
+}
+
+std::vector<JsonValue> JsonValue::unread(KeyList harmless) const {
+  std::vector<JsonValue> result;
+  for (const auto& [name, member] : members()) {
+    if (!member.present() || harmless.has(name)) continue;
+    if (!looked_up_->contains(member.value_)) {
+      result.push_back(member);
+    } else if (member.is_object()) {
+      std::ranges::move(member.unread(harmless), std::back_inserter(result));
+    }
+  }
+  return result;
+}
+
+std::string JsonValue::described(std::string_view reason) const {
+  return fmt::format("{}: {} is {}, {}", document_ ? document_->source : "JSON",
+                     key_.empty() ? "the top level" : key_, describe(value_), reason);
+}
+
+void JsonValue::reject(std::string_view reason) const { throw Error(described(reason)); }
 
 }  // namespace ingot

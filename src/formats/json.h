@@ -5,10 +5,12 @@
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
 #include "formats/file.h"
+#include "formats/key_list.h"
 
 namespace ingot {
 
@@ -37,6 +39,9 @@ class JsonValue {
   bool is_object() const;
 
   JsonValue operator[](std::string_view key) const;
+  /// Of a list, and its first item.
+  size_t size() const;
+  JsonValue front() const;
   /// Both are empty if this is absent.
   std::vector<JsonValue> items() const;
   std::vector<std::pair<std::string, JsonValue>> members() const;
@@ -49,8 +54,22 @@ class JsonValue {
   double number_or(double fallback) const { return present() ? number() : fallback; }
   bool boolean_or(bool fallback) const;
 
+  /// Its path from the top, such as "a.b[0]", and its JSON.
+  const std::string& key() const { return key_; }
+  std::string dump() const;
+  /// Whether the list has NAME=JSON for this member, with 1 for 1.0.
+  bool is_among(KeyList settings) const;
+
+  /// A copy that notes which members are looked up, through it and through all that it gives.
+  JsonValue watched() const;
+  /// Of a watched object: what is present and was never looked up, at any depth of what was.
+  /// Members with `harmless` names are passed over.
+  std::vector<JsonValue> unread(KeyList harmless = {}) const;
+
   /// Throws "FILE: KEY is VALUE, " followed by `reason`.
   [[noreturn]] void reject(std::string_view reason) const;
+  /// The same words.
+  std::string described(std::string_view reason) const;
   /// For settings that change a result, and that would give a wrong one if they were ignored.
   [[noreturn]] void reject_as_unimplemented() const { reject("which is not implemented"); }
 
@@ -61,6 +80,7 @@ class JsonValue {
   std::shared_ptr<const Document> document_;
   const nlohmann::json* value_ = nullptr;
   std::string key_;
+  std::shared_ptr<std::unordered_set<const nlohmann::json*>> looked_up_;
 };
 
 }  // namespace ingot

@@ -9,9 +9,11 @@
 #include "core/error.h"
 #include "formats/ascii.h"
 #include "formats/file.h"
+#include "formats/folder_contents.h"
 #include "formats/gguf_layout.h"
 #include "formats/hub.h"
 #include "formats/impostor.h"
+#include "formats/text_file.h"
 
 namespace ingot {
 namespace {
@@ -19,6 +21,23 @@ namespace {
 std::string environment(const char* name, const std::string& fallback = {}) {
   const char* value = std::getenv(name);
   return value != nullptr && *value != '\0' ? value : fallback;
+}
+
+/// As huggingface_hub reads a path that no shell has expanded: with ~, $NAME and ${NAME} for a
+/// part.
+Path expanded(const Path& path) {
+  Path result;
+  for (const Path& part : path) {
+    std::string text = part.string();
+    if (text == "~" && result.empty()) text = environment("HOME", ".");
+    if (text.starts_with('$')) {
+      const bool is_braced = text.starts_with("${") && text.ends_with('}');
+      text =
+          environment((is_braced ? text.substr(2, text.size() - 3) : text.substr(1)).c_str(), text);
+    }
+    result /= result.empty() ? Path(text) : Path(text).relative_path();
+  }
+  return result;
 }
 
 bool is_switched_on(const std::string& setting) {
@@ -59,18 +78,21 @@ Path fetch_gguf(HubRepository& repository, const std::string& name, const std::s
 }  // namespace
 
 HubOptions HubOptions::from_environment() {
-  const std::string caches = environment("XDG_CACHE_HOME", environment("HOME", ".") + "/.cache");
+  const std::string caches = environment("XDG_CACHE_HOME", "~/.cache");
   const std::string home = environment("HF_HOME", caches + "/huggingface");
 
   HubOptions options;
   options.endpoint = environment("HF_ENDPOINT", options.endpoint);
-  options.cache = environment("HF_HUB_CACHE", home + "/hub");
-  options.offline = is_switched_on(environment("HF_HUB_OFFLINE"));
-  options.token = environment("HF_TOKEN");
+  options.cache =
+      expanded(environment("HF_HUB_CACHE", environment("HUGGINGFACE_HUB_CACHE", home + "/hub")));
+  options.offline =
+      is_switched_on(environment("HF_HUB_OFFLINE", environment("TRANSFORMERS_OFFLINE")));
+  if (is_switched_on(environment("HF_HUB_DISABLE_IMPLICIT_TOKEN"))) return options;
+
+  options.token = environment("HF_TOKEN", environment("HUGGING_FACE_HUB_TOKEN"));
   // Where `hf auth login` leaves it.
-  if (const Path saved = home + "/token"; options.token.empty() && is_file(saved)) {
-    options.token = read_file(saved);
-  }
+  const Path saved = expanded(environment("HF_TOKEN_PATH", home + "/token"));
+  if (options.token.empty() && is_file(saved)) options.token = read_text_file(saved);
   std::erase_if(options.token, [](unsigned char letter) { return std::isspace(letter) != 0; });
   return options;
 }
@@ -94,13 +116,12 @@ ModelSource::ModelSource(const Path& folder_or_name, const HubOptions& options)
   }
   if (lower_case(name_).ends_with(".gguf")) fail("there is no file {}", name_);
 
-  const size_t colon = name_.find(':');
-  const std::string model = name_.substr(0, colon);
-  if (!is_hub_name(model)) fail("there is no folder {}", name_);
-  repository_ = std::make_shared<HubRepository>(model, options);
-  if (colon != std::string::npos) {
+  const std::optional<HubName> parts = HubName::parse(name_);
+  if (!parts) fail("there is no folder {}", name_);
+  repository_ = std::make_shared<HubRepository>(*parts, options);
+  if (parts->tag) {
     const auto found = std::make_shared<Path>();
-    gguf_finder_ = [repository = repository_, model, tag = name_.substr(colon + 1), found] {
+    gguf_finder_ = [repository = repository_, model = parts->model, tag = *parts->tag, found] {
       if (found->empty()) *found = fetch_gguf(*repository, model, tag);
       return *found;
     };
@@ -118,7 +139,10 @@ Path ModelSource::gguf_path() const {
 }
 
 std::optional<Path> ModelSource::find(const std::string& file) const {
-  if (!is_plain_name(file)) fail("{} is not the name of a file in {}", file, name_);
+  const Path parts = file;
+  if (file.empty() ||
+      !std::ranges::all_of(parts, [](const Path& it) { return is_plain_name(it.string()); }))
+    fail("{} is not the name of a file in {}", file, name_);
   return is_gguf() ? std::nullopt : finder_(file);
 }
 
@@ -128,6 +152,10 @@ Path ModelSource::require(const std::string& file) const {
 }
 
 void ModelSource::fail_for_lack_of(std::string_view what) const {
+  if (!repository_ && has_broken_swap(name_)) {
+    fail("{} has no {}, as a command was replacing its files. If that was cut off, run it again.",
+         name_, what);
+  }
   if (!repository_ || is_gguf()) fail("{} has no {}", name_, what);
   if (repository_->unreachable().empty()) {
     fail("{} is not a folder, and the hub has no {} under that name", name_, what);

@@ -129,9 +129,7 @@ void Safetensors::add_file(const Path& path) {
     }
     ranges.push_back(tensor.bytes);
   }
-  if (!are_disjoint(std::move(ranges))) {
-    fail("{} is damaged: two of its tensors overlap", path.string());
-  }
+  require_whole(path.string(), std::move(ranges), rest.subspan(header_bytes), 1);
 }
 
 Safetensors Safetensors::open_file(const Path& path) {

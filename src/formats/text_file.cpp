@@ -1,6 +1,10 @@
 #include "formats/text_file.h"
 
+#include <iconv.h>
+
 #include <algorithm>
+#include <cerrno>
+#include <cstdint>
 
 #include "core/error.h"
 #include "formats/impostor.h"
@@ -15,21 +19,22 @@ constexpr size_t piece_bytes = size_t{1} << 20;
 
 /// Takes whole characters from the front of `rest`.
 std::string take_utf16(std::string_view& rest, bool is_big_endian, const std::string& name) {
-  const int high = is_big_endian ? 0 : 1;
-  std::u16string units;
-  const auto is_half_a_pair = [&] { return (units.back() & 0xFC00) == 0xD800; };
-  while (rest.size() >= 2 && (units.size() < piece_bytes / 2 || is_half_a_pair())) {
-    units += static_cast<char16_t>((rest[high] & 0xFF) << 8 | (rest[1 - high] & 0xFF));
-    rest.remove_prefix(2);
-  }
-  if (units.empty() || is_half_a_pair()) fail("{} is UTF-16 that ends within a character", name);
-  try {
-    // The standard library's only conversion that is not deprecated.
-    const std::u8string text = Path(units).u8string();
-    return {text.begin(), text.end()};
-  } catch (const std::runtime_error&) {
-    fail("{} is UTF-16 with half a character in it", name);
-  }
+  iconv_t converter = ::iconv_open("UTF-8", is_big_endian ? "UTF-16BE" : "UTF-16LE");
+  if (reinterpret_cast<intptr_t>(converter) == -1)
+    fail("this system cannot read {}, which is UTF-16", name);
+  std::string text(std::min(piece_bytes, 2 * rest.size() + 4), '\0');
+  char* from = const_cast<char*>(rest.data());
+  char* to = text.data();
+  size_t left_bytes = rest.size();
+  size_t room_bytes = text.size();
+  const int error =
+      ::iconv(converter, &from, &left_bytes, &to, &room_bytes) == SIZE_MAX ? errno : 0;
+  ::iconv_close(converter);
+  if (error == EINVAL) fail("{} is UTF-16 that ends within a character", name);
+  if (error == EILSEQ) fail("{} is UTF-16 with half a character in it", name);
+  rest.remove_prefix(rest.size() - left_bytes);
+  text.resize(text.size() - room_bytes);
+  return text;
 }
 
 std::string take_bytes(std::string_view& rest) {

@@ -19,7 +19,8 @@ TextModel::TextModel(const ModelSource& source, const Device& device,
                      const TextModelOptions& options)
     : model_(load_to_run(source, device, options)),
       tokenizer_(Tokenizer::load(source)),
-      chat_template_(ChatTemplate::find(source)),
+      chat_template_(ChatTemplate::find(source, options.adapter)),
+      chat_options_{.parse_special = options.parse_special},
       engine_(model_, tokenizer_) {}
 
 Generation TextModel::complete(std::string_view prompt, const GenerateOptions& options) {
@@ -27,21 +28,18 @@ Generation TextModel::complete(std::string_view prompt, const GenerateOptions& o
 }
 
 Generation TextModel::reply(std::span<const Message> messages, const GenerateOptions& options) {
-  return reply_to_rendered(chat_template().render(messages), options);
+  return engine_.generate(chat_template().encode(tokenizer_, messages, chat_options_),
+                          for_chat(chat_template(), tokenizer_, options));
 }
 
 Generation TextModel::reply_to_json(std::string_view messages, const GenerateOptions& options) {
-  return reply_to_rendered(chat_template().render_json(messages), options);
+  return engine_.generate(chat_template().encode_json(tokenizer_, messages, chat_options_),
+                          for_chat(chat_template(), tokenizer_, options));
 }
 
 const ChatTemplate& TextModel::chat_template() const {
   if (!chat_template_) fail("the model has no chat template");
   return *chat_template_;
-}
-
-Generation TextModel::reply_to_rendered(std::string_view chat, const GenerateOptions& options) {
-  return engine_.generate(tokenizer_.encode(chat, {.add_special_tokens = false}),
-                          for_chat(chat_template(), tokenizer_, options));
 }
 
 }  // namespace ingot

@@ -10,6 +10,7 @@
 #include "ingot/model.h"
 #include "model/family.h"
 #include "model/gguf_config.h"
+#include "model/unread_settings.h"
 
 namespace ingot {
 namespace {
@@ -78,7 +79,9 @@ void write_tokens(const ModelConfig& config, Json& json) {
 
 }  // namespace
 
-ModelConfig read_config(const JsonValue& json, const JsonValue& generation) {
+ModelConfig read_config(const JsonValue& file, const JsonValue& generation_file) {
+  const JsonValue json = file.watched();
+  const JsonValue generation = generation_file.watched();
   const std::string model_type = json["model_type"].text();
   const Family& family = find_family(model_type);
   ModelConfig config = family_config(model_type);
@@ -91,14 +94,20 @@ ModelConfig read_config(const JsonValue& json, const JsonValue& generation) {
   if (config.extras.is_text_side)
     config.tied_embeddings |= json["tie_word_embeddings"].boolean_or(false);
 
-  for (const JsonValue& file : {json, text, generation}) {
-    for (const int32_t id : read_token_ids(file["eos_token_id"], config.vocabulary_size)) {
+  for (const JsonValue& place : {json, text, generation}) {
+    for (const int32_t id : read_token_ids(place["eos_token_id"], config.vocabulary_size)) {
       if (std::ranges::count(config.end_tokens, id) == 0) config.end_tokens.push_back(id);
     }
-    const auto begin_tokens = read_token_ids(file["bos_token_id"], config.vocabulary_size);
+    const auto begin_tokens = read_token_ids(place["bos_token_id"], config.vocabulary_size);
     if (!config.begin_token && !begin_tokens.empty()) config.begin_token = begin_tokens.front();
   }
   config.sampling = read_sampling(generation);
+  if (const JsonValue type = text["model_type"];
+      type.text_or(family.names.folder) != family.names.folder) {
+    type.reject_as_unimplemented();
+  }
+  note_unread_config(json, config);
+  note_unread_generation(generation, config);
   return config;
 }
 
@@ -124,7 +133,8 @@ std::string config_text(const ModelConfig& config) {
 
 std::string generation_config_text(const ModelConfig& config) {
   const SamplingDefaults& sampling = config.sampling;
-  Json json;
+  const std::string& others = config.extras.other_generation;
+  Json json = others.empty() ? Json() : Json::parse(others);
   write_tokens(config, json);
   const auto write = [&](const char* key, std::optional<float> value) {
     if (value) json[key] = shortest_number(*value);

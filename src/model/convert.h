@@ -22,6 +22,9 @@ struct ConvertOptions {
   /// A LoRA adapter to add to the stored weights, in f32, before they are converted.
   std::optional<ModelSource> adapter;
 
+  /// Allows replacing the source itself, a training run, or files that other programs wrote.
+  bool overwrite = false;
+
   /// `share` is that of the elements that are done.
   std::function<void(const std::string& name, double share)> on_progress;
 };

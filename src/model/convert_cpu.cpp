@@ -10,10 +10,12 @@
 #include "core/hash.h"
 #include "core/runtime.h"
 #include "device/cpu/cpu_backend.h"
+#include "formats/output_folder.h"
 #include "ingot/chat.h"
 #include "ingot/ops.h"
 #include "ingot/tokenizer.h"
 #include "model/adapter.h"
+#include "model/pooling.h"
 #include "model/save.h"
 #include "model/stored_model.h"
 #include "ops/quantized/quantize.h"
@@ -83,6 +85,7 @@ struct Contents {
   ModelConfig config;
   ParameterStream stream;
   bool has_unused = false;
+  std::vector<std::string> warnings = config.extras.warnings;
 };
 
 Contents random_contents(const ModelSource& source, uint64_t seed, const Device& cpu) {
@@ -102,7 +105,8 @@ Contents random_contents(const ModelSource& source, uint64_t seed, const Device&
 Contents stored_contents(const ModelSource& source, const ConvertOptions& options,
                          const Device& cpu) {
   StoredModel stored(source);
-  Contents contents{.config = stored.config(), .has_unused = stored.has_unused()};
+  Contents contents{
+      .config = stored.config(), .has_unused = stored.has_unused(), .warnings = stored.warnings()};
   std::map<std::string, StoredParameter> parameters;
   const auto take = [&](const ParameterInfo& info) {
     return (parameters[info.name] = stored.take(info.name, info.shape)).dtype();
@@ -152,8 +156,12 @@ bool has_tokenizer(const ModelSource& source) {
 }
 
 GgufMetadata describe(const ModelSource& source, const ModelConfig& config, bool with_tokenizer,
-                      const std::optional<TypeMix>& mix) {
+                      const ConvertOptions& options) {
+  const std::optional<TypeMix>& mix = options.type;
+  const auto chat_template =
+      with_tokenizer ? ChatTemplate::find(source, options.adapter) : std::nullopt;
   GgufMetadata metadata;
+  write_pooling(source, config, metadata);
   if (!with_tokenizer) {
     // llama.cpp then takes the size from vocab_size, and runs on ids alone.
     metadata.set_text("tokenizer.ggml.model", "none");
@@ -163,13 +171,36 @@ GgufMetadata describe(const ModelSource& source, const ModelConfig& config, bool
       const bool is_general = key.starts_with("general.") && key != "general.alignment";
       if (is_general || key.starts_with("tokenizer.")) metadata.copy(value);
     }
+    if (chat_template) metadata.set_text("tokenizer.chat_template", chat_template->text());
   } else {
-    write_vocabulary(Tokenizer::load(source), ChatTemplate::find(source), config.vocabulary_size,
-                     metadata);
+    write_vocabulary(Tokenizer::load(source), chat_template, config.vocabulary_size, metadata);
   }
   if (mix) metadata.set_integer("general.file_type", mix->file_type);
   metadata.set_integer("general.quantization_version", 2);
   return metadata;
+}
+
+void refuse_source(const ModelSource& source, const Path& destination) {
+  const Path own = source.is_gguf() ? source.gguf_path() : source.require("config.json");
+  if (!is_same_file(own, source.is_gguf() ? destination : destination / "config.json")) return;
+  fail("{} is what is being converted. Choose another OUT, or replace it with --overwrite.",
+       destination.string());
+}
+
+void check_contents(const OutputFolder& folder, bool overwrite) {
+  const std::string name = folder.path().string();
+  const FolderContents& held = folder.contents();
+  folder.refuse_strangers(
+      [](std::string_view it) { return is_name_in_run(it) || is_name_in_tokens(it); });
+  if (!held.adapter.empty() || !held.tokens.empty()) {
+    fail("{} holds {}, which cannot share a folder with this model. Choose another OUT.", name,
+         held.adapter.empty() ? "prepared data" : "an adapter");
+  }
+  if (overwrite || (held.run.empty() && held.of_other_programs.empty())) return;
+  fail("{} holds {}. Choose another OUT, or replace it with --overwrite.", name,
+       held.run.empty() ? "a model with files that Ingot did not write, such as " +
+                              *held.of_other_programs.begin()
+                        : "a training run");
 }
 
 }  // namespace
@@ -181,14 +212,18 @@ Conversion convert_model(const ModelSource& source, const Path& destination,
     fail("a Hugging Face folder cannot hold {}. Name a file that ends in .gguf.",
          options.type->name);
   }
+  if (!options.overwrite) refuse_source(source, destination);
+  std::optional<OutputFolder> folder;
+  if (!is_gguf) check_contents(folder.emplace(destination), options.overwrite);
+
   const Device cpu = Device::open("cpu", {.threads = options.threads});
   Contents contents = options.random_seed ? random_contents(source, *options.random_seed, cpu)
                                           : stored_contents(source, options, cpu);
   choose_types(options.type, is_gguf, contents);
-  const ModelConfig& config = contents.config;
+  ModelConfig& config = contents.config;
   const ParameterStream stream = reporting(contents.stream, options);
 
-  Conversion result{stream.parameters};
+  Conversion result{stream.parameters, contents.warnings};
   const bool with_tokenizer = !options.random_seed && has_tokenizer(source);
   if (!with_tokenizer && !options.random_seed) {
     result.warnings.push_back(source.name() + " has no tokenizer, so the result takes only ids");
@@ -197,20 +232,28 @@ Conversion convert_model(const ModelSource& source, const Path& destination,
     result.warnings.push_back("the result has only the text decoder of " + source.name() +
                               ", without its other towers or heads");
   }
+  if (with_tokenizer && options.adapter && ChatTemplate::find(*options.adapter)) {
+    add_end_of_turn(*ChatTemplate::find(source, options.adapter), Tokenizer::load(source), config);
+  }
   if (is_gguf) {
-    const GgufMetadata metadata = describe(source, config, with_tokenizer, options.type);
+    const GgufMetadata metadata = describe(source, config, with_tokenizer, options);
     for (const std::string& setting : write_gguf_model(config, stream, metadata, destination)) {
       result.warnings.push_back("llama.cpp does not implement " + setting + " of this model");
     }
     return result;
   }
 
-  // Read first, so that a bad one leaves nothing behind.
-  const auto tokenizer = with_tokenizer ? std::optional(Tokenizer::load(source)) : std::nullopt;
-  const auto chat_template = with_tokenizer ? ChatTemplate::find(source) : std::nullopt;
-  write_model(config, stream, destination);
-  if (tokenizer) tokenizer->save(destination);
-  if (chat_template) chat_template->save(destination);
+  if (declares_pooling(source)) {
+    result.warnings.emplace_back("only a GGUF keeps the pooling that " + source.name() +
+                                 " declares");
+  }
+  const Path staging = folder->staging();
+  if (with_tokenizer) {
+    Tokenizer::load(source).save(staging);
+    if (const auto found = ChatTemplate::find(source, options.adapter)) found->save(staging);
+  }
+  write_model(config, stream, staging);
+  folder->replace(folder->contents().all_results());
   return result;
 }
 

@@ -14,11 +14,15 @@ std::vector<float> embed(const Model& model, std::span<const int32_t> ids,
   const NoGrad no_grad;
   const auto count = std::ssize(ids);
   const Tensor hidden = model.hidden_states(Tensor::from_ids(model.device(), {1, count}, ids));
-  const Tensor pooled = slice(hidden, 1, options.pooling == Pooling::last ? count - 1 : 0, count);
+  const Tensor pooled = slice(hidden, 1, options.pooling == Pooling::last ? count - 1 : 0,
+                              options.pooling == Pooling::first ? 1 : count);
   std::vector<float> values = mean(cast(pooled, DType::f32), 1).to_floats();
 
   double squares = 0;
   for (const double value : values) squares += value * value;
+  if (!std::isfinite(squares)) {
+    fail("the embedding is not finite. Try --dtype f32, or check the model's weights.");
+  }
   if (options.normalize && squares > 0) {
     for (float& value : values) value = static_cast<float>(value / std::sqrt(squares));
   }

@@ -3,11 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 
 #include "core/error.h"
 #include "model/config_file.h"
 #include "model/family.h"
+#include "model/unread_settings.h"
 
 namespace ingot {
 namespace {
@@ -62,14 +62,19 @@ void read_token_ids(const Gguf& file, ModelConfig& config) {
     if (id.present()) ends.push_back(id.integer(0, last));
   }
   // Other writers keep one end token, and llama.cpp knows the rest by their spelling.
-  constexpr auto spellings =
-      std::to_array<std::string_view>({"<|eot_id|>", "<|eom_id|>", "<|im_end|>", "<|endoftext|>",
-                                       "<|end_of_text|>", "<end_of_turn>"});
+  constexpr KeyList spellings = R"(
+      <|eot_id|> <|eom_id|> <|im_end|> <|endoftext|> <|end_of_text|> <end_of_turn> <|end|> <|EOT|>
+      _<EOT> <EOT> [EOT] [EOS] <|return|> <|call|> <|calls|> <|flush|> <end_of_utterance> <turn|>
+      <｜end▁of▁sentence｜>)";
   const auto tokens =
       is_complete ? std::vector<std::string_view>() : file["tokenizer.ggml.tokens"].texts();
-  for (const std::string_view spelling : spellings) {
-    const int64_t id = std::ranges::find(tokens, spelling) - tokens.begin();
-    if (id < std::ssize(tokens) && id <= last) ends.push_back(id);
+  // Where <|return|> ends a reply, <|end|> only ends one of its messages.
+  const bool has_channels = std::ranges::count(tokens, "<|return|>") > 0;
+  for (int64_t id = 0; id < std::ssize(tokens) && id <= last; ++id) {
+    const std::string_view token = tokens[id];
+    const bool may_end = token.ends_with('>') || token.ends_with(']');
+    if (may_end && spellings.has(token) && !(has_channels && token == "<|end|>"))
+      ends.push_back(id);
   }
   constexpr size_t max_end_tokens = 1024;
   if (ends.size() > max_end_tokens) file["ingot.end_token_ids"].reject("which is too long");
@@ -117,6 +122,9 @@ void write_generation(const ModelConfig& config, GgufMetadata& metadata) {
     suggest("tokenizer.ggml.eos_token_id", config.end_tokens.front());
     metadata.set_integers("ingot.end_token_ids", config.end_tokens);
   }
+  if (!config.extras.other_generation.empty()) {
+    metadata.set_text("ingot.generation_config", config.extras.other_generation);
+  }
   const SamplingDefaults& sampling = config.sampling;
   if (sampling.top_k) metadata.set_integer("general.sampling.top_k", *sampling.top_k);
   for (const auto& [name, value] : {std::pair{"temp", sampling.temperature},
@@ -142,6 +150,10 @@ ModelConfig read_gguf_config(const Gguf& file) {
   if (family.always_stores_biases) config.biases = file["ingot.biases"].boolean_or(true);
   read_token_ids(file, config);
   config.sampling = read_sampling(file);
+  note_unread_metadata(settings, config);
+  if (const GgufValue others = file["ingot.generation_config"]; others.present()) {
+    note_unread_generation(JsonValue::parse(others.text(), file.name()).watched(), config);
+  }
   return config;
 }
 

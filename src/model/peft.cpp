@@ -4,9 +4,11 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
+#include "core/terminal.h"
 #include "formats/impostor.h"
 #include "model/adapter.h"
 #include "model/family.h"
+#include "model/peft_targets.h"
 
 namespace ingot {
 namespace {
@@ -14,6 +16,13 @@ namespace {
 constexpr const char* config_file = "adapter_config.json";
 constexpr const char* weights_file = "adapter_model.safetensors";
 constexpr std::string_view wrapper_prefix = "base_model.model.";
+
+// These describe the file, or matter only to how PEFT starts or trains an adapter. The shapes of
+// the stored tensors do not depend on fan_in_fan_out.
+constexpr KeyList harmless_keys = R"(
+    auto_mapping peft_version revision task_type inference_mode lora_dropout fan_in_fan_out
+    corda_config eva_config loftq_config lora_ga_config megatron_core qalora_group_size
+    runtime_config ensure_weight_tying unsloth_*)";
 
 Place place_of(const ModelConfig& config, const std::string& layer) {
   return find_family(config.family).place_of(config, layer + ".weight", FileFormat::folder);
@@ -81,19 +90,23 @@ std::set<std::string> target_names(const ModelConfig& config, const LinearShapes
 HostAdapter read_adapter(const ModelSource& source, const ModelConfig& config,
                          const LinearShapes& layers) {
   const Family& family = find_family(config.family);
-  HostAdapter adapter{read_settings(JsonValue::read(source.require(config_file)))};
+  const JsonValue json = JsonValue::read(source.require(config_file)).watched();
+  HostAdapter adapter{read_settings(json)};
   if (const Path pickle = Path(source.name()) / "adapter_model.bin";
       is_file(pickle) && !source.find(weights_file)) {
     reject_pickle(pickle.string());
   }
   const Safetensors file = Safetensors::open_file(source.require(weights_file));
   // An adapter of a model without its output head lacks the family's prefix.
-  const auto key = [&](std::string_view name) {
-    if (name.starts_with(wrapper_prefix)) name.remove_prefix(wrapper_prefix.size());
-    return std::string(family.bare(name));
-  };
+  const auto key = [&](std::string_view name) { return std::string(family.bare(name)); };
   StoredTensors unused;
-  for (const auto& [name, tensor] : file.tensors()) unused[key(name)] = tensor;
+  std::map<std::string, std::string> modules;  // As PEFT named the one of each tensor.
+  for (const auto& [whole_name, tensor] : file.tensors()) {
+    const std::string name =
+        whole_name.substr(whole_name.starts_with(wrapper_prefix) ? wrapper_prefix.size() : 0);
+    unused[key(name)] = tensor;
+    modules[key(name)] = name.substr(0, name.rfind(".lora_"));
+  }
 
   const auto take = [&](const std::string& name, const Shape& shape) {
     const auto entry = unused.extract(name);
@@ -109,10 +122,18 @@ HostAdapter read_adapter(const ModelSource& source, const ModelConfig& config,
     }
     return convert(stored, DType::f32, false);
   };
+  int64_t untargeted_count = 0;
   for (const auto& [layer, shape] : layers) {
     const std::string a = key(stored_layer(config, layer)) + ".lora_A.weight";
     const std::string b = key(stored_layer(config, layer)) + ".lora_B.weight";
+    // PEFT would give a target without tensors a new adapter, which changes nothing.
     if (!unused.contains(a) && !unused.contains(b)) continue;
+    if (!is_peft_target(json, modules.at(unused.contains(a) ? a : b))) {
+      unused.erase(a);
+      unused.erase(b);
+      ++untargeted_count;
+      continue;
+    }
     adapter.tensors[layer + ".lora_a"] = take(a, {adapter.lora.rank, shape[1]});
     adapter.tensors[layer + ".lora_b"] = take(b, {shape[0], adapter.lora.rank});
     adapter.lora.layers.insert(layer);
@@ -121,7 +142,18 @@ HostAdapter read_adapter(const ModelSource& source, const ModelConfig& config,
     fail("{}: the tensor {} adapts none of the linear layers in this model's blocks", source.name(),
          unused.begin()->first);
   }
-  if (adapter.tensors.empty()) fail("{}: the adapter has no tensors", source.name());
+  if (adapter.tensors.empty()) {
+    fail("{}: the adapter has no tensors{}", source.name(),
+         untargeted_count > 0 ? " for its target_modules" : "");
+  }
+  if (untargeted_count > 0) {
+    warn("{}: {} layers have tensors that {} does not target. As in PEFT, they are not adapted.",
+         source.name(), untargeted_count, config_file);
+  }
+  for (const JsonValue& value : json.unread(harmless_keys)) {
+    if (!value.is_among("*=false *=[] *={}"))
+      warn("{}", value.described("which is not known, and is not followed"));
+  }
   return adapter;
 }
 

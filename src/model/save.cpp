@@ -1,5 +1,7 @@
 #include "model/save.h"
 
+#include <algorithm>
+
 #include "core/error.h"
 #include "model/config_file.h"
 #include "model/family.h"
@@ -85,7 +87,8 @@ void write_model(const ModelConfig& config, const ParameterStream& stream, const
       });
   write_file(folder / "config.json", settings);
   const Path generation = folder / "generation_config.json";
-  if (config.sampling != SamplingDefaults{} || is_file(generation)) {
+  if (config.sampling != SamplingDefaults{} || config.end_tokens.size() > 1 ||
+      !config.extras.other_generation.empty() || is_file(generation)) {
     write_file(generation, generation_config_text(config));
   }
 }
@@ -123,6 +126,21 @@ std::vector<std::string> write_gguf_model(const ModelConfig& config, const Param
     file.write(make_stored(all, all.parameters[index], places[index].arrangement).bytes);
   });
   return written.unfollowed;
+}
+
+void add_end_of_turn(const ChatTemplate& chat_template, const Tokenizer& tokenizer,
+                     ModelConfig& config) {
+  std::optional<int32_t> id;
+  try {
+    id = tokenizer.find(chat_template.end_of_turn());
+  } catch (const Error&) {
+    // A template that cannot be rendered is still saved, and has taught nothing.
+    return;
+  }
+  if (id && tokenizer.is_special(*id) && *id < config.vocabulary_size &&
+      std::ranges::count(config.end_tokens, *id) == 0) {
+    config.end_tokens.push_back(*id);
+  }
 }
 
 void save_model(const Model& model, const Path& folder) {

@@ -7,6 +7,7 @@
 #include "ingot/model.h"
 #include "model/host_tensor.h"
 #include "model/outline.h"
+#include "ingot/chat.h"
 
 namespace ingot {
 
@@ -21,6 +22,10 @@ struct ParameterStream {
 /// `save_model` for parameters that are not on a device.
 void write_model(const ModelConfig& config, const ParameterStream& stream, const Path& folder);
 void write_model(const ModelConfig& config, const HostTensors& parameters, const Path& folder);
+
+/// Lets a model that learns the template's turns stop where they end, in every program.
+void add_end_of_turn(const ChatTemplate& chat_template, const Tokenizer& tokenizer,
+                     ModelConfig& config);
 
 /// `metadata` brings the vocabulary, and whatever else the config does not say. Returns the
 /// settings that llama.cpp would not follow.

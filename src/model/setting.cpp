@@ -14,8 +14,9 @@ std::string whole_key(std::string_view architecture, std::string_view key) {
 }
 
 JsonValue member_of(const JsonValue& json, Keys keys) {
-  return json[!keys.json_alias.empty() && json[keys.json_alias].present() ? keys.json_alias
-                                                                          : keys.json];
+  const JsonValue usual = json[keys.json];
+  return !keys.json_alias.empty() && json[keys.json_alias].present() ? json[keys.json_alias]
+                                                                     : usual;
 }
 
 Setting in_formats_of(Keys keys, Setting setting) {

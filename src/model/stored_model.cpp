@@ -13,6 +13,10 @@ namespace {
 // Loading holds one piece beside the model. Shorter ones would cost more transfers to a GPU.
 constexpr int64_t piece_elements = int64_t{1} << 21;
 
+// Zeros at the end of a file. Fewer would be chance, or padding.
+constexpr size_t least_lost_bytes = 64;
+constexpr size_t max_examined_tail_bytes = size_t{1} << 20;
+
 bool is_zero(Bytes bytes) {
   return std::ranges::all_of(bytes, [](std::byte byte) { return byte == std::byte{0}; });
 }
@@ -202,6 +206,28 @@ StoredParameter StoredModel::take(const std::string& parameter, const Shape& sha
     }
   }
   return result;
+}
+
+std::vector<std::string> StoredModel::warnings() const {
+  std::vector<std::string> warnings = config_.extras.warnings;
+  for (const MappedFile& file : files_) {
+    // A download that reserved its room and then broke off leaves zeros up to the end.
+    const Bytes bytes = file.bytes().last(std::min(file.bytes().size(), max_examined_tail_bytes));
+    const auto zeros =
+        std::find_if(bytes.rbegin(), bytes.rend(), [](std::byte it) { return it != std::byte{0}; });
+    const Bytes tail = bytes.last(zeros - bytes.rbegin());
+    const auto lost = std::ranges::find_if(tensors_, [&](const auto& entry) {
+      const std::byte* end = std::to_address(entry.second.bytes.end());
+      return !entry.first.ends_with("bias") && entry.second.bytes.size() >= least_lost_bytes &&
+             std::greater_equal()(end, tail.data() + least_lost_bytes) &&
+             std::less_equal()(end, std::to_address(tail.end()));
+    });
+    if (lost == tensors_.end()) continue;
+    warnings.push_back(
+        fmt::format("{} ends in zeros, within {} too. If its download broke off, fetch it again.",
+                    file.path().string(), lost->first));
+  }
+  return warnings;
 }
 
 void StoredModel::require_all_taken() const {

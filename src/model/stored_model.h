@@ -36,9 +36,14 @@ class StoredModel {
   /// Whether they hold towers or heads that are not loaded.
   bool has_unused() const { return has_unused_; }
 
+  /// The config's, and those of files that look unfinished.
+  std::vector<std::string> warnings() const;
+
   /// Throws if the parameter is missing, or has another shape or a type that is not a weight's.
   StoredParameter take(const std::string& parameter, const Shape& shape);
   void require_all_taken() const;
+  /// Those that are still to be taken.
+  const StoredTensors& untaken() const { return untaken_; }
 
   /// Frees the memory of what has been read, which can still be read again.
   void release() const;

@@ -4,5 +4,3 @@ target_link_libraries(ingot PRIVATE PkgConfig::PCRE2)
 
 pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET GLOBAL libutf8proc)
 target_link_libraries(ingot PRIVATE PkgConfig::UTF8PROC)
-# Only the browser's build compiles the stand-in.
-set_source_files_properties(unicode_absent.cpp TARGET_DIRECTORY ingot PROPERTIES HEADER_FILE_ONLY ON)

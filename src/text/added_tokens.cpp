@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "text/escaped_text.h"
 #include "text/utf8.h"
 #include "text/words.h"
 
@@ -49,6 +50,20 @@ void AddedTokenFinder::encode(std::string_view text, std::vector<int32_t>& ids,
     done = token->takes_right_space ? text.size() - trim_start(text.substr(offset)).size() : offset;
   }
   if (done < text.size()) encode_rest(text.substr(done));
+}
+
+std::string AddedTokenFinder::escape(std::string_view text) const {
+  std::string result;
+  while (!text.empty()) {
+    const std::string_view character = text.substr(0, first_character(text).size_bytes);
+    const AddedToken* token = find_at_start(text);
+    result += character;
+    if (character == escape_mark || (token != nullptr && token->text.size() > character.size())) {
+      result += escape_mark;
+    }
+    text.remove_prefix(character.size());
+  }
+  return result;
 }
 
 }  // namespace ingot

@@ -19,6 +19,9 @@ class AddedTokenFinder {
   void encode(std::string_view text, std::vector<int32_t>& ids,
               const std::function<void(std::string_view)>& encode_rest) const;
 
+  /// Escapes every one of the tokens that `text` spells.
+  std::string escape(std::string_view text) const;
+
  private:
   const AddedToken* find_at_start(std::string_view text) const;
   bool touches_word(std::string_view text, size_t begin, size_t end) const;

@@ -1,8 +1,10 @@
 #include "text/chat_messages.h"
 
 #include "core/error.h"
+#include "text/escaped_text.h"
 #include "text/jinja/json.h"
 #include "text/utf8.h"
+#include "text/words.h"
 
 namespace ingot {
 namespace {
@@ -10,12 +12,6 @@ namespace {
 using jinja::Dict;
 using jinja::List;
 using jinja::Value;
-
-Value with(const Value& object, std::string_view key, Value value) {
-  Dict members = object.dict();
-  members.set(key, std::move(value));
-  return members;
-}
 
 Value checked_text(const std::string& text) {
   require_utf8(text, "a message");
@@ -70,6 +66,12 @@ Value prepare_message(const Value& message, size_t index) {
 
 }  // namespace
 
+Value with(const Value& object, std::string_view key, Value value) {
+  Dict members = object.dict();
+  members.set(key, std::move(value));
+  return members;
+}
+
 List to_template_messages(std::span<const Message> messages) {
   List result;
   for (const Message& message : messages) {
@@ -101,18 +103,33 @@ List parse_template_messages(std::string_view json) {
   return result;
 }
 
-Value altered_message(const Value& message) {
-  const auto extend = [](const Value& object, std::string_view key) {
-    return with(object, key, object[key].to_string() + "\x01");
-  };
-  if (!message["tool_calls"].is_list()) return extend(message, "content");
-  List calls = message["tool_calls"].list();
-  Value& last = calls.back();
-  last = last["function"].is_dict() ? with(last, "function", extend(last["function"], "name"))
-                                    : extend(last, "name");
-  // Some templates show only the content, and others only the calls.
-  return with(message["content"].is_true() ? extend(message, "content") : message, "tool_calls",
-              calls);
+Value escaped(const Value& value, const Tokenizer& tokenizer) {
+  if (value.is_string()) return tokenizer.escape(value.string());
+  if (value.is_list()) {
+    List items;
+    for (const Value& item : value.list()) items.push_back(escaped(item, tokenizer));
+    return items;
+  }
+  if (!value.is_dict()) return value;
+  Dict members;
+  for (const auto& [key, member] : value.dict()) {
+    members.set(escaped(key, tokenizer), escaped(member, tokenizer));
+  }
+  return members;
+}
+
+List escaped_messages(List messages, const Tokenizer& tokenizer) {
+  for (Value& message : messages) {
+    const Value& role = message["role"];
+    if (role != "system" && role != "developer" && role != "assistant") {
+      message = escaped(message, tokenizer);
+    } else if (message["content"].is_string()) {
+      const std::string mark(escape_mark);
+      message =
+          with(message, "content", replace_all(message["content"].string(), mark, mark + mark));
+    }
+  }
+  return messages;
 }
 
 }  // namespace ingot

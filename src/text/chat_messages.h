@@ -13,8 +13,12 @@ namespace ingot {
 jinja::List to_template_messages(std::span<const Message> messages);
 jinja::List parse_template_messages(std::string_view json);
 
-/// A message that is rendered differently only from the end of its content or of its last call's
-/// name onwards.
-jinja::Value altered_message(const jinja::Value& message);
+/// A copy of an object with one member set.
+jinja::Value with(const jinja::Value& object, std::string_view key, jinja::Value value);
+
+/// With every string in it escaped.
+jinja::Value escaped(const jinja::Value& value, const Tokenizer& tokenizer);
+/// Only the system's and the assistant's own texts keep their control tokens.
+jinja::List escaped_messages(jinja::List messages, const Tokenizer& tokenizer);
 
 }  // namespace ingot

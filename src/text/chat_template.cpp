@@ -1,13 +1,14 @@
 #include <algorithm>
+#include <array>
 #include <ctime>
 #include <mutex>
 #include <span>
-#include <tuple>
 
 #include "core/error.h"
 #include "formats/text_file.h"
 #include "ingot/chat.h"
 #include "text/chat_messages.h"
+#include "text/chat_turns.h"
 #include "text/gguf_vocabulary.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/interpreter.h"
@@ -32,39 +33,29 @@ std::optional<std::string> default_template(const JsonValue& entry) {
   entry.reject("but has no template named \"default\"");
 }
 
-size_t common_prefix(const auto& first, const auto& second) {
-  return std::ranges::mismatch(first, second).in1 - first.begin();
+JsonValue read_if_there(const ModelSource& source, const std::string& file) {
+  const auto path = source.find(file);
+  return path ? JsonValue::read(*path) : JsonValue();
 }
 
-/// The place within `range` where `text` agrees furthest back with the end of `prompt`. It need not
-/// start with all of it: templates move the system message, and drop the reasoning of earlier
-/// turns.
-size_t end_of_prompt(std::string_view text, ByteRange range, std::string_view prompt) {
-  if (text.starts_with(prompt) && prompt.size() <= range.end) return prompt.size();
-  // Where a prompt ends in something that a finished turn lacks, such as <think>, they part at
-  // the start of that tag.
-  size_t best = common_prefix(text, prompt);
-  const size_t bracket = prompt.substr(0, best).find_last_of("<>");
-  if (prompt.find('>', best) < prompt.find('<', best) && bracket != std::string::npos)
-    best = bracket;
-  best = std::clamp(best, range.begin, range.end);
-  size_t longest = 3;  // Less is chance.
-  const std::string_view tail = prompt.substr(prompt.size() - std::min<size_t>(prompt.size(), 256));
-  for (size_t offset = range.begin; offset <= range.end; ++offset) {
-    const std::string_view before = text.substr(0, offset);
-    const size_t length =
-        std::mismatch(tail.rbegin(), tail.rend(), before.rbegin(), before.rend()).first -
-        tail.rbegin();
-    if (length > longest) std::tie(best, longest) = std::pair(offset, length);
+std::map<std::string, std::string> named_tokens_of(const ModelSource& source) {
+  if (source.is_gguf()) return read_named_tokens(Gguf(source.gguf_path()));
+  std::map<std::string, std::string> tokens;
+  for (const char* name : {"tokenizer_config.json", "special_tokens_map.json"}) {
+    const JsonValue file = read_if_there(source, name);
+    for (const char* role : token_roles) {
+      if (file[role].present()) tokens.emplace(role, read_token_text(file[role]));
+    }
   }
-  return best;
+  return tokens;
 }
 
 }  // namespace
 
 struct ChatTemplate::State {
-  /// Everything but the messages and the generation prompt.
-  Dict variables(const ChatOptions& options) const {
+  /// Everything but the messages and the generation prompt. An `escaper` escapes what they
+  /// describe.
+  Dict variables(const ChatOptions& options, const Tokenizer* escaper = nullptr) const {
     Dict result = jinja::global_functions(std::time(nullptr));
     for (const auto& [role, token] : tokens) result.set(role, token);
     result.set("documents", nullptr);
@@ -79,6 +70,9 @@ struct ChatTemplate::State {
       if (!extra.is_dict()) fail("the template's variables should be an object");
       for (const auto& [key, value] : extra.dict()) result.set(key, value);
     }
+    for (const char* key : {"tools", "documents"}) {
+      if (escaper != nullptr) result.set(key, escaped(*result.find_name(key), *escaper));
+    }
     return result;
   }
 
@@ -90,6 +84,26 @@ struct ChatTemplate::State {
     variables.set("messages", messages);
     variables.set("add_generation_prompt", add_generation_prompt);
     return jinja::render(*program, variables, name);
+  }
+
+  std::vector<int32_t> encode(const Tokenizer& tokenizer, const List& messages,
+                              const ChatOptions& options) {
+    const bool escapes = !options.parse_special;
+    const std::string prompt =
+        render(escapes ? escaped_messages(messages, tokenizer) : messages,
+               variables(options, escapes ? &tokenizer : nullptr), options.add_generation_prompt)
+            .text;
+    const std::array<std::string_view, 1> pieces{prompt};
+    return std::move(tokenizer.encode_pieces(pieces, {false, options.max_tokens}, escapes).front());
+  }
+
+  MarkedChat mark(const List& messages, Dict given, const std::function<std::string()>& closing) {
+    const Value tools = *given.find_name("tools");
+    const auto render_chat = [&](const List& list, const Value& shown, bool add_generation_prompt) {
+      given.set("tools", shown);
+      return render(list, given, add_generation_prompt);
+    };
+    return find_turns(render_chat, messages, tools.is_true() ? tools : nullptr, closing);
   }
 
   std::string text;
@@ -116,24 +130,22 @@ std::optional<ChatTemplate> ChatTemplate::find(const ModelSource& source) {
     return ChatTemplate(std::string(text.text()), read_named_tokens(file), name);
   }
 
-  const auto read = [&](const std::string& file) {
-    const auto path = source.find(file);
-    return path ? JsonValue::read(*path) : JsonValue();
-  };
-  const JsonValue config = read("tokenizer_config.json");
   std::optional<std::string> text;
   if (const auto path = source.find("chat_template.jinja")) text = read_text_file(*path);
-  if (!text) text = default_template(config["chat_template"]);
-  if (!text) text = default_template(read("chat_template.json")["chat_template"]);
+  if (!text)
+    text = default_template(read_if_there(source, "tokenizer_config.json")["chat_template"]);
+  if (!text) text = default_template(read_if_there(source, "chat_template.json")["chat_template"]);
   if (!text) return std::nullopt;
+  return ChatTemplate(*std::move(text), named_tokens_of(source), name);
+}
 
-  std::map<std::string, std::string> tokens;
-  for (const JsonValue& file : {config, read("special_tokens_map.json")}) {
-    for (const char* role : token_roles) {
-      if (file[role].present()) tokens.emplace(role, read_token_text(file[role]));
-    }
-  }
-  return ChatTemplate(*std::move(text), tokens, name);
+std::optional<ChatTemplate> ChatTemplate::find(const ModelSource& base,
+                                               const std::optional<ModelSource>& adapter) {
+  std::optional<ChatTemplate> own = adapter ? find(*adapter) : std::nullopt;
+  if (!own) return find(base);
+  // An adapter's folder need not repeat the names of the tokens.
+  own->state_->tokens.merge(named_tokens_of(base));
+  return own;
 }
 
 ChatTemplate ChatTemplate::load(const ModelSource& source) {
@@ -156,33 +168,31 @@ std::string ChatTemplate::render_json(std::string_view messages, const ChatOptio
       .text;
 }
 
-MarkedChat ChatTemplate::mark_json(std::string_view json, const ChatOptions& options) const {
-  const List messages = parse_template_messages(json);
-  const Dict variables = state_->variables(options);
-  auto [text, ranges] = state_->render(messages, variables, false);
-  if (!ranges.empty()) return {std::move(text), std::move(ranges)};
+std::vector<int32_t> ChatTemplate::encode(const Tokenizer& tokenizer,
+                                          std::span<const Message> messages,
+                                          const ChatOptions& options) const {
+  return state_->encode(tokenizer, to_template_messages(messages), options);
+}
 
-  // The template does not mark them. A turn lies around the place where altering its message
-  // changes the text: it starts where its prompt ends, and runs through the next end of turn.
-  const std::string closing = end_of_turn(options);
-  size_t done = 0;
-  for (size_t index = 0; index < messages.size(); ++index) {
-    if (messages[index]["role"] != "assistant") continue;
-    List altered = messages;
-    altered[index] = altered_message(messages[index]);
-    const std::string other = state_->render(altered, variables, false).text;
-    const size_t inside = common_prefix(text, other);
-    if (other == text || inside < done) continue;
-    altered.resize(index);
-    const size_t begin =
-        index == 0
-            ? inside - std::min(inside, messages[0]["content"].to_string().size())
-            : end_of_prompt(text, {done, inside}, state_->render(altered, variables, true).text);
-    done = std::min(text.find(closing, inside), text.size());
-    done = std::min(done + closing.size(), text.size());
-    ranges.push_back({begin, done});
-  }
-  return {std::move(text), std::move(ranges)};
+std::vector<int32_t> ChatTemplate::encode_json(const Tokenizer& tokenizer,
+                                               std::string_view messages,
+                                               const ChatOptions& options) const {
+  return state_->encode(tokenizer, parse_template_messages(messages), options);
+}
+
+MarkedChat ChatTemplate::mark_json(std::string_view messages, const ChatOptions& options) const {
+  return state_->mark(parse_template_messages(messages), state_->variables(options),
+                      [&] { return end_of_turn(options); });
+}
+
+MarkedChat ChatTemplate::mark_json(const Tokenizer& tokenizer, std::string_view messages,
+                                   const ChatOptions& options) const {
+  if (options.parse_special) return mark_json(messages, options);
+  MarkedChat chat =
+      state_->mark(escaped_messages(parse_template_messages(messages), tokenizer),
+                   state_->variables(options, &tokenizer), [&] { return end_of_turn(options); });
+  chat.is_escaped = true;
+  return chat;
 }
 
 std::string ChatTemplate::end_of_turn(ChatOptions options) const {
@@ -202,26 +212,34 @@ std::string ChatTemplate::end_of_turn(ChatOptions options) const {
 
 const std::string& ChatTemplate::text() const { return state_->text; }
 
+const std::string& ChatTemplate::name() const { return state_->name; }
+
 void ChatTemplate::save(const std::filesystem::path& folder) const {
   make_folders(folder);
   write_file(folder / "chat_template.jinja", state_->text);
 }
 
 EncodedChat encode_chat(const Tokenizer& tokenizer, const MarkedChat& chat) {
-  const auto encode_to = [&](size_t end) {
-    return tokenizer.encode(std::string_view(chat.text).substr(0, end),
-                            {.add_special_tokens = false});
-  };
-  EncodedChat result = {encode_to(chat.text.size())};
-  result.by_assistant.resize(result.ids.size());
-  // Normalizers move bytes, so a place is found by the tokens of the text before it.
-  for (const auto& [begin, end] : chat.assistant_ranges) {
-    const std::vector<int32_t> through = encode_to(end);
-    const size_t last =
-        std::min({common_prefix(result.ids, through) + 1, through.size(), result.ids.size()});
-    for (size_t index = common_prefix(result.ids, encode_to(begin)); index < last; ++index) {
-      result.by_assistant[index] = true;
+  // Pieces alternate between the others' text and the assistant's.
+  std::vector<std::string_view> pieces;
+  const std::string_view text = chat.text;
+  size_t done = 0;
+  for (const ByteRange& range : chat.assistant_ranges) {
+    for (const size_t place : {range.begin, range.end}) {
+      const size_t cut = std::clamp(place, done, text.size());
+      pieces.push_back(text.substr(done, cut - done));
+      done = cut;
     }
+  }
+  pieces.push_back(text.substr(done));
+
+  EncodedChat result;
+  bool is_assistant = false;
+  for (const auto& ids :
+       tokenizer.encode_pieces(pieces, {.add_special_tokens = false}, chat.is_escaped)) {
+    result.ids.insert(result.ids.end(), ids.begin(), ids.end());
+    result.by_assistant.resize(result.ids.size(), is_assistant);
+    is_assistant = !is_assistant;
   }
   return result;
 }

@@ -10,6 +10,7 @@
 #include <unordered_map>
 
 #include "core/error.h"
+#include "core/terminal.h"
 #include "text/byte_pair.h"
 #include "text/pattern.h"
 #include "text/tokenizer_description.h"
@@ -28,36 +29,44 @@ constexpr const char* prefix_space_key = "tokenizer.ingot.prefix_space";
 // Bounds the search for the pairs that spell a token.
 constexpr size_t max_piece_bytes = 1024;
 
+constexpr std::string_view three_digits = "[0-9][0-9][0-9]";
+
 /// What a value of tokenizer.ggml.pre stands for. Of equals, the first is the one written.
 struct Splitting {
   std::string_view name;
-  std::string_view pattern;
-  bool isolates_digits = false;
-  bool ignores_merges = false;  ///< These also add BOS unless the file says otherwise.
+  std::array<std::string_view, 5> patterns;  ///< Each splits what the one before has left.
+  bool ignores_merges = false;               ///< These also add BOS unless the file says otherwise.
 
   std::vector<Splitter> splitters() const {
     std::vector<Splitter> steps;
-    if (isolates_digits) steps.push_back({std::string(digit_pattern)});
-    steps.push_back({std::string(pattern)});
+    for (const std::string_view pattern : patterns) {
+      if (!pattern.empty()) steps.push_back({std::string(pattern)});
+    }
     return steps;
   }
 };
 
 constexpr auto splittings = std::to_array<Splitting>({
-    {"gpt-2", word_pattern},
-    {"smollm", word_pattern, true},
-    {"refact", word_pattern, true},
-    {"starcoder", word_pattern, true},
-    {"llama-bpe", llama3_pattern, false, true},
-    {"llama3", llama3_pattern, false, true},
-    {"llama-v3", llama3_pattern, false, true},
-    {"lfm2", llama3_pattern, false, true},
-    {"dbrx", llama3_pattern},
-    {"smaug-bpe", llama3_pattern},
-    {"qwen2", qwen2_pattern},
-    {"deepseek-r1-qwen", qwen2_pattern},
-    {"qwen35", qwen35_pattern},
-    {"tekken", tekken_pattern, false, true},
+    {"gpt-2", {word_pattern}},
+    {"smollm", {digit_pattern, word_pattern}},
+    {"refact", {digit_pattern, word_pattern}},
+    {"starcoder", {digit_pattern, word_pattern}},
+    {"llama-bpe", {llama3_pattern}, true},
+    {"llama3", {llama3_pattern}, true},
+    {"llama-v3", {llama3_pattern}, true},
+    {"lfm2", {llama3_pattern}, true},
+    {"dbrx", {llama3_pattern}},
+    {"smaug-bpe", {llama3_pattern}},
+    {"qwen2", {qwen2_pattern}},
+    {"deepseek-r1-qwen", {qwen2_pattern}},
+    {"qwen35", {qwen35_pattern}},
+    {"tekken", {tekken_pattern}, true},
+    {"gpt-4o", {gpt4o_pattern}},
+    {"falcon", {R"([\p{P}$+<=>^~|`]+)", word_pattern, three_digits}},
+    {"deepseek-coder",
+     {R"([\r\n])", R"(\s?\p{L}+)", R"(\s?\p{P}+)", "[\u4E00-\u9FA5\u0800-\u4E00\uAC00-\uD7FF]+",
+      digit_pattern}},
+    {"default", {R"([\p{P}$+<=>^~|]+)", word_pattern, R"(\p{N}+)", three_digits}},
 });
 
 constexpr auto role_keys = std::to_array<std::pair<const char*, const char*>>({
@@ -121,13 +130,19 @@ void read_sentencepiece(const Gguf& file, TokenizerDescription& result) {
 
 void read_byte_level(const Gguf& file, TokenizerDescription& result) {
   const GgufValue name = file["tokenizer.ggml.pre"];
-  const auto splitting = std::ranges::find(splittings, name.text(), &Splitting::name);
+  const auto splitting = std::ranges::find(splittings, name.text_or("default"), &Splitting::name);
   if (splitting == splittings.end()) name.reject_as_unimplemented();
+  if (!name.present()) {
+    warn(
+        "{} has no tokenizer.ggml.pre, so words are split as llama.cpp then guesses, which may not "
+        "be as the model learnt",
+        file.name());
+  }
   result.byte_level = true;
   result.splitters = splitting->splitters();
   result.ignores_merges = splitting->ignores_merges;
-  if (file[nfc_key].boolean_or(splitting->pattern == qwen2_pattern ||
-                               splitting->pattern == qwen35_pattern))
+  if (file[nfc_key].boolean_or(splitting->patterns[0] == qwen2_pattern ||
+                               splitting->patterns[0] == qwen35_pattern))
     result.normalizers.emplace_back();
 }
 

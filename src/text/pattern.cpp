@@ -33,16 +33,6 @@ std::string translate(std::string_view expression) {
 
 }  // namespace
 
-std::string Pattern::literal(std::string_view text) {
-  std::string expression;
-  for (const char byte : text) {
-    if (std::string_view(R"(\^$.|?*+()[]{})").find(byte) != std::string_view::npos)
-      expression += '\\';
-    expression += byte;
-  }
-  return expression;
-}
-
 Pattern::Pattern(std::string_view expression) {
   int error_code = 0;
   PCRE2_SIZE offset = 0;

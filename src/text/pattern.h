@@ -7,7 +7,7 @@
 
 namespace ingot {
 
-/// A regular expression over Unicode text, compiled to machine code where PCRE2 can.
+/// A regular expression over Unicode text: PCRE2's, or in a browser JavaScript's.
 class Pattern {
  public:
   explicit Pattern(std::string_view expression);

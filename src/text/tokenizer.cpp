@@ -1,13 +1,17 @@
 #include "ingot/tokenizer.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <mutex>
 #include <span>
 #include <unordered_map>
+#include <utility>
 
 #include "core/error.h"
 #include "text/added_tokens.h"
 #include "text/byte_pair.h"
+#include "text/escaped_text.h"
 #include "text/gguf_vocabulary.h"
 #include "text/learn_merges.h"
 #include "text/text_stream.h"
@@ -42,6 +46,8 @@ std::vector<std::string> bytes_by_id(const TokenizerDescription& description) {
 struct Encoding {
   std::vector<int32_t> ids;
   std::unordered_map<std::string, std::pair<size_t, size_t>> word_ranges;
+  bool is_escaped = false;
+  int64_t max_tokens = 0;
 };
 
 }  // namespace
@@ -50,6 +56,22 @@ struct Tokenizer::State {
   State(TokenizerDescription source, const std::string& name, TokenizerFiles source_files = {})
       : files(std::move(source_files)), description(std::move(source)), encoder(description, name) {
     for (const AddedToken& token : description.added_tokens) special[token.id] = token.special;
+    for (const std::string& token : token_bytes)
+      longest_bytes = std::max(longest_bytes, token.size());
+  }
+
+  std::vector<AddedToken> control_tokens() const {
+    std::vector<AddedToken> tokens = description.added_tokens;
+    std::erase_if(tokens, [](const AddedToken& token) { return !token.special; });
+    return tokens;
+  }
+
+  /// `word` is still to be encoded.
+  void check_length(std::string_view word, const Encoding& encoding) const {
+    // A marked space takes three bytes of a word, and one of a token.
+    const size_t least = encoding.ids.size() + word.size() / (3 * longest_bytes);
+    if (encoding.max_tokens == 0 || std::cmp_less_equal(least, encoding.max_tokens)) return;
+    throw TextTooLong(fmt::format("the text has over {} tokens", encoding.max_tokens));
   }
 
   std::vector<AddedToken> added_tokens(bool normalized) const {
@@ -63,6 +85,7 @@ struct Tokenizer::State {
   }
 
   void encode_word(std::string_view word, Encoding& encoding) const {
+    check_length(word, encoding);
     std::vector<int32_t>& ids = encoding.ids;
     const auto [entry, is_new] = encoding.word_ranges.try_emplace(std::string(word));
     auto& [begin, end] = entry->second;
@@ -81,9 +104,12 @@ struct Tokenizer::State {
       const std::string normalized = words.normalize(stretch, place);
       normalized_tokens.encode(normalized, encoding.ids, [&](std::string_view ordinary) {
         if (ordinary.data() != normalized.data()) place = Place::after_token;
-        words.split(ordinary, place, [&](std::string_view word) { encode_word(word, encoding); });
+        const std::string plain = encoding.is_escaped ? unescape(ordinary) : "";
+        words.split(encoding.is_escaped ? plain : ordinary, place,
+                    [&](std::string_view word) { encode_word(word, encoding); });
       });
     });
+    check_length({}, encoding);
   }
 
   bool can_cut(std::string_view text, size_t offset) const {
@@ -104,6 +130,8 @@ struct Tokenizer::State {
   std::vector<bool> special = std::vector<bool>(token_bytes.size());
   AddedTokenFinder raw_tokens{added_tokens(false)};
   AddedTokenFinder normalized_tokens{added_tokens(true)};
+  AddedTokenFinder controls{control_tokens()};
+  size_t longest_bytes = 1;
   mutable std::once_flag trie_once;  // Only grammars need it.
   mutable std::optional<TokenTrie> trie;
 };
@@ -129,12 +157,40 @@ Tokenizer Tokenizer::learn(std::span<const std::string_view> texts, int64_t voca
 }
 
 std::vector<int32_t> Tokenizer::encode(std::string_view text, const EncodeOptions& options) const {
-  if (options.add_special_tokens) return encode_part(text, 0, text.size());
-  require_utf8(text, "the text");
-  Encoding encoding;
-  state_->encode(text, Place::start, encoding);
-  return std::move(encoding.ids);
+  return std::move(encode_pieces({&text, 1}, options, false).front());
 }
+
+std::vector<std::vector<int32_t>> Tokenizer::encode_pieces(std::span<const std::string_view> pieces,
+                                                           const EncodeOptions& options,
+                                                           bool is_escaped) const {
+  const TokenizerDescription& settings = description();
+  Encoding encoding{.is_escaped = is_escaped, .max_tokens = options.max_tokens};
+  std::vector<int32_t>& ids = encoding.ids;
+  if (options.add_special_tokens) ids = settings.leading_ids;
+  std::vector<std::vector<int32_t>> results;
+  Place place = Place::start;
+  size_t done = 0;
+  for (const std::string_view& piece : pieces) {
+    require_utf8(piece, "the text");
+    state_->encode(piece, place, encoding);
+    if (!piece.empty()) {
+      const bool ends_in_token =
+          !ids.empty() &&
+          std::ranges::count(settings.added_tokens, ids.back(), &AddedToken::id) > 0;
+      place = ends_in_token ? Place::after_token : Place::after_cut;
+    }
+    if (options.add_special_tokens && &piece == &pieces.back()) {
+      ids.insert(ids.end(), settings.trailing_ids.begin(), settings.trailing_ids.end());
+    }
+    results.emplace_back(ids.begin() + static_cast<ptrdiff_t>(std::exchange(done, ids.size())),
+                         ids.end());
+  }
+  return results;
+}
+
+std::string Tokenizer::escape(std::string_view text) const { return state_->controls.escape(text); }
+
+size_t Tokenizer::longest_token_bytes() const { return state_->longest_bytes; }
 
 size_t Tokenizer::next_cut(std::string_view text, size_t least) const {
   for (size_t offset = least; offset < text.size(); ++offset) {
@@ -207,6 +263,14 @@ const TokenTrie& Tokenizer::trie() const {
     state_->trie.emplace(tokens);
   });
   return *state_->trie;
+}
+
+bool have_same_tokens(const Tokenizer& first, const Tokenizer& second) {
+  if (first.vocabulary_size() != second.vocabulary_size()) return false;
+  for (int32_t id = 0; id < first.vocabulary_size(); ++id) {
+    if (first.token_bytes(id) != second.token_bytes(id)) return false;
+  }
+  return true;
 }
 
 }  // namespace ingot

@@ -6,11 +6,14 @@
 #include <unordered_set>
 
 #include "core/error.h"
+#include "core/terminal.h"
 #include "text/tokenizer_json.h"
 #include "text/words.h"
 
 namespace ingot {
 namespace {
+
+constexpr size_t max_checked_bytes = 256;
 
 void read_merges_text(const std::string& text, const std::string& name,
                       TokenizerDescription& result) {
@@ -21,6 +24,26 @@ void read_merges_text(const std::string& text, const std::string& name,
     if (line.empty() || line.starts_with("#version") || result.add_merge(line)) continue;
     fail("{}: line {} should be two tokens with a space between them", name, line_number);
   }
+}
+
+/// In a whole file, every token that two others spell is made by some merge.
+void check_merges(const std::string& name, const TokenizerDescription& result) {
+  std::unordered_set<std::string> made;
+  for (const auto& [left, right] : result.merges) made.insert(left + right);
+  std::unordered_set<std::string_view> tokens;
+  for (const auto& [token, id] : result.vocabulary) tokens.insert(token);
+  const auto count = std::ranges::count_if(tokens, [&](std::string_view token) {
+    if (token.size() > max_checked_bytes || made.contains(std::string(token))) return false;
+    for (size_t cut = 1; cut < token.size(); ++cut) {
+      if (tokens.contains(token.substr(0, cut)) && tokens.contains(token.substr(cut))) return true;
+    }
+    return false;
+  });
+  if (count == 0) return;
+  warn(
+      "{} looks cut short: no merge makes {} of the vocabulary's tokens. Copy or download it "
+      "again.",
+      name, count);
 }
 
 /// From tokenizer_config.json or special_tokens_map.json.
@@ -128,6 +151,7 @@ TokenizerDescription describe_tokenizer(const TokenizerFiles& files, const std::
     if (!has_gpt2_class) config["tokenizer_class"].reject("which needs a tokenizer.json");
     read_token_ids(parse("vocab.json"), result);
     read_merges_text(files.at("merges.txt"), folder + "/merges.txt", result);
+    check_merges(folder + "/merges.txt", result);
     for (const auto& [text, id] : parse("added_tokens.json").members()) {
       result.added_tokens.push_back({.text = text, .id = read_token_id(id), .normalized = true});
     }

@@ -47,7 +47,7 @@ json pre_tokenizer_of(const TokenizerDescription& description) {
   }
   bool splits_words = false;
   for (const Splitter& step : description.splitters) {
-    splits_words = step.pattern == word_pattern;
+    splits_words = step.pattern == word_pattern && &step == &description.splitters.back();
     if (splits_words) break;
     steps.push_back({{"type", "Split"},
                      {"pattern", {{"Regex", step.pattern}}},

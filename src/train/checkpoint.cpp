@@ -9,6 +9,8 @@
 #include "core/hash.h"
 #include "model/config_file.h"
 #include "train/metrics.h"
+#include "core/runtime.h"
+#include "core/view.h"
 
 namespace ingot {
 namespace {
@@ -16,23 +18,40 @@ namespace {
 constexpr const char* version_key = "ingot_checkpoint_version";
 constexpr const char* version = "1";
 constexpr const char* metrics_key = "metrics";
+// The first release's checkpoints lack it.
+constexpr const char* matrices_key = "frozen weights (--from) with matrices";
+// Of each frozen matrix. More would notice a change to only its later rows, and start more slowly.
+constexpr size_t hashed_bytes = size_t{16} << 10;
 
 std::string value_or(const Metadata& metadata, const std::string& key, const char* fallback) {
   return metadata.contains(key) ? metadata.at(key) : fallback;
 }
 
-/// A checkpoint lacks the frozen weights. It knows them by their names and types, and by the values
-/// of the vectors among them, which are quick to read.
+std::vector<std::byte> start_of(const Tensor& tensor) {
+  const size_t size_bytes = size_of(tensor.dtype(), tensor.element_count());
+  if (size_bytes <= hashed_bytes || !tensor.view().is_contiguous()) return tensor.to_bytes();
+  std::vector<std::byte> bytes(hashed_bytes);
+  tensor.device().runtime().read(tensor.view().binding(), bytes);
+  return bytes;
+}
+
+/// A checkpoint lacks the frozen weights. It knows them by their names and types, by the values of
+/// the vectors among them, and by the start of each matrix.
 Metadata frozen_settings(const Model& model) {
   std::string frozen;
+  std::string matrices;
   for (const auto& [name, tensor] : model.named_parameters()) {
     if (tensor.requires_grad()) continue;
     frozen.append(name).append(to_string(tensor.dtype()));
-    if (tensor.rank() == 1) frozen.append(text_of(tensor.to_bytes()));
+    tensor.rank() == 1 ? frozen.append(text_of(tensor.to_bytes()))
+                       : matrices.append(text_of(start_of(tensor)));
   }
   if (frozen.empty()) return {};
-  Metadata settings{{"frozen weights (--from, --freeze)",
-                     fmt::format("of hash {:016x}", stable_hash(bytes_of(frozen)))}};
+  const auto hash = [](std::string_view text) {
+    return fmt::format("of hash {:016x}", stable_hash(bytes_of(text)));
+  };
+  Metadata settings{{"frozen weights (--from, --freeze)", hash(frozen)},
+                    {matrices_key, hash(matrices)}};
   if (const Lora* lora = model.adapter()) {
     const std::string layers = fmt::format("{}", fmt::join(lora->layers, ","));
     settings["--lora"] = std::to_string(lora->rank);
@@ -104,7 +123,7 @@ std::vector<TrainRecord> restore_checkpoint(const Path& path, const Metadata& se
   std::string changes;
   for (const auto& [name, value] : settings) {
     const std::string saved = value_or(file.metadata(), name, "unset");
-    if (saved == value) continue;
+    if (saved == value || (name == matrices_key && saved == "unset")) continue;
     changes += fmt::format("{}{} {}, not {}", changes.empty() ? "" : "; ", name, saved, value);
   }
   if (!changes.empty()) {

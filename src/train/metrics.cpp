@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "core/error.h"
+#include "formats/folder_contents.h"
 
 namespace ingot {
 namespace {
@@ -34,8 +35,7 @@ bool parse_row(std::string_view row, TrainRecord& record) {
 
 std::string to_csv(const std::vector<TrainRecord>& records) {
   std::string text =
-      "step,train_loss,learning_rate,gradient_norm,tokens_per_second,skipped_steps,"
-      "val_loss,val_accuracy,val_tokens\n";
+      fmt::format("{}tokens_per_second,skipped_steps,val_loss,val_accuracy,val_tokens\n", metrics_start);
   for (const TrainRecord& record : records) {
     text += fmt::format("{},{},{},{},{:.0f},{},", record.step, record.train_loss,
                         static_cast<float>(record.learning_rate),

@@ -10,48 +10,55 @@
 namespace ingot {
 
 RunFolder::RunFolder(Path folder, const TrainOptions& options, const Model& model,
-                     Tokenizer tokenizer)
+                     Tokenizer tokenizer, const TrainingData& data)
     : folder_(std::move(folder)),
       config_(model.config()),
       adaptable_layers_(adaptable_layers(model)),
       adapter_(model.adapter() ? std::optional(*model.adapter()) : std::nullopt),
       chat_template_(options.chat_template),
       unsaved_tokenizer_(std::move(tokenizer)) {
+  if (chat_template_ && data.is_packed())
+    add_end_of_turn(*chat_template_, *unsaved_tokenizer_, config_);
   // A config that cannot be written is then found before the first step.
   if (!adapter_) config_text(config_);
-  const StartMode start = options.start;
-  const bool has_model = is_file(folder_ / "config.json") || is_file(folder_ / "model.safetensors");
-  const bool has_adapter = is_file(folder_ / "adapter_config.json");
-  // transformers would apply the one to the other.
-  if (adapter_ ? has_model : has_adapter) {
-    fail("{} holds {}, and this run makes {}. Choose another --out.", folder_.string(),
-         adapter_ ? "a model" : "an adapter", adapter_ ? "an adapter" : "a model");
-  }
-  const bool has_run = has_checkpoint();
-  // The metrics get their first row only after the first checkpoint.
-  const Path metrics = folder_ / "metrics.csv";
-  const bool ended_early = is_file(metrics) ? read_file(metrics) == to_csv({})
-                                            : is_folder(folder_) && !has_model && !has_adapter;
-  if (start == StartMode::resume && !has_run && !ended_early) {
-    fail("{} has no checkpoint to resume from. Leave out --resume to start a run.",
-         folder_.string());
-  }
-  if (start != StartMode::fresh) return;
-  if (has_run) {
-    fail("{} already holds a run. Continue it with --resume, or replace it with --overwrite.",
-         folder_.string());
-  }
-  if (has_model || has_adapter) {
-    fail("{} already holds {}. Choose another --out, or replace it with --overwrite.",
-         folder_.string(), has_model ? "a model" : "an adapter");
-  }
+  check_contents(options.start);
+  if (options.start == StartMode::resume && has_checkpoint()) return;
+  earlier_ = folder_.contents().all_results();
+  std::erase_if(earlier_, is_name_in_tokens);
 }
 
-void RunFolder::start_afresh() const {
-  make_folders(folder_);
-  // A folder that cannot be written to is then found before the first step.
-  write_file(folder_ / "metrics.csv", to_csv({}));
-  remove_file(checkpoint_path());
+void RunFolder::check_contents(StartMode start) const {
+  const std::string name = folder_.path().string();
+  const FolderContents& held = folder_.contents();
+  folder_.refuse_strangers(is_name_in_tokens);
+  const bool has_model = !held.model.empty();
+  const bool has_adapter = !held.adapter.empty();
+  // transformers would apply the one to the other.
+  if (adapter_ ? has_model : has_adapter) {
+    fail("{} holds {}, and this run makes {}. Choose another --out.", name,
+         adapter_ ? "a model" : "an adapter", adapter_ ? "an adapter" : "a model");
+  }
+  if (!held.tokens.empty() && !have_same_tokens(Tokenizer::load(name), *unsaved_tokenizer_)) {
+    fail("{} holds prepared data, which would lose its tokenizer. Choose another --out.", name);
+  }
+  if (start == StartMode::resume && folder_.is_new()) {
+    fail("{} has no checkpoint to resume from. Leave out --resume to start a run.", name);
+  }
+  if (start == StartMode::resume && !has_checkpoint() && (has_model || has_adapter)) {
+    fail(
+        "{} has no checkpoint to resume from. Choose another --out, or start again with "
+        "--overwrite.",
+        name);
+  }
+  if (start != StartMode::fresh) return;
+  if (has_checkpoint()) {
+    fail("{} already holds a run. Continue it with --resume, or replace it with --overwrite.",
+         name);
+  }
+  if (has_model || has_adapter) {
+    fail("{} already holds {}. Choose another --out, or replace it with --overwrite.", name,
+         has_model ? "a model" : "an adapter");
+  }
 }
 
 void RunFolder::save(Snapshot snapshot) {
@@ -66,23 +73,24 @@ void RunFolder::wait() {
   if (writing_.valid()) writing_.get();
 }
 
-void RunFolder::write_weights(const HostTensors& parameters) {
+void RunFolder::write_weights(const HostTensors& parameters, const Path& staging) {
   if (adapter_) {
-    write_adapter(config_, adaptable_layers_, *adapter_, parameters, folder_);
+    write_adapter(config_, adaptable_layers_, *adapter_, parameters, staging);
   } else {
-    write_model(config_, parameters, folder_);
+    write_model(config_, parameters, staging);
   }
   if (!unsaved_tokenizer_) return;
-  std::exchange(unsaved_tokenizer_, {})->save(folder_);
-  if (chat_template_) chat_template_->save(folder_);
+  std::exchange(unsaved_tokenizer_, {})->save(staging);
+  if (chat_template_) chat_template_->save(staging);
 }
 
 void RunFolder::write(const Snapshot& snapshot) {
-  // The model goes first, so that a checkpoint never records a best model that is not on disk.
-  if (snapshot.model_parameters) write_weights(*snapshot.model_parameters);
-  if (snapshot.checkpoint) write_checkpoint(checkpoint_path(), *snapshot.checkpoint);
-  write_file(folder_ / "metrics.csv", to_csv(snapshot.records));
-  write_file(folder_ / "loss.svg", plot_losses(snapshot.records));
+  const Path staging = folder_.staging();
+  if (snapshot.model_parameters) write_weights(*snapshot.model_parameters, staging);
+  if (snapshot.checkpoint) write_checkpoint(staging / "checkpoint.ingot", *snapshot.checkpoint);
+  write_file(staging / "metrics.csv", to_csv(snapshot.records));
+  write_file(staging / "loss.svg", plot_losses(snapshot.records));
+  folder_.replace(std::exchange(earlier_, {}));
 }
 
 }  // namespace ingot

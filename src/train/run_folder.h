@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "formats/file.h"
+#include "formats/output_folder.h"
 #include "ingot/train.h"
 #include "model/adapter.h"
 #include "train/checkpoint.h"
@@ -18,32 +18,33 @@ struct Snapshot {
   std::optional<Checkpoint> checkpoint;
 };
 
-/// A run's output folder. Files are written on another thread while training goes on.
+/// A run's output folder. Files are written on another thread while training goes on. What the
+/// folder held stays until the first snapshot, which must have both the model and the checkpoint.
 class RunFolder {
  public:
-  /// Throws if the folder's contents do not suit how the run starts. Changes nothing yet.
-  RunFolder(Path folder, const TrainOptions& options, const Model& model, Tokenizer tokenizer);
+  /// Throws if the folder's contents do not suit how the run starts.
+  RunFolder(Path folder, const TrainOptions& options, const Model& model, Tokenizer tokenizer,
+            const TrainingData& data);
 
-  Path checkpoint_path() const { return folder_ / "checkpoint.ingot"; }
+  Path checkpoint_path() const { return folder_.path() / "checkpoint.ingot"; }
   bool has_checkpoint() const { return is_file(checkpoint_path()); }
-
-  /// Makes the folder ready for a run that starts from step 0.
-  void start_afresh() const;
 
   /// Both wait for the previous save, and throw if it failed.
   void save(Snapshot snapshot);
   void wait();
 
  private:
+  void check_contents(StartMode start) const;
   void write(const Snapshot& snapshot);
-  void write_weights(const HostTensors& parameters);
+  void write_weights(const HostTensors& parameters, const Path& staging);
 
-  Path folder_;
+  OutputFolder folder_;
   ModelConfig config_;
   LinearShapes adaptable_layers_;
   std::optional<Lora> adapter_;
   std::optional<ChatTemplate> chat_template_;
   std::optional<Tokenizer> unsaved_tokenizer_;
+  FileNames earlier_;          // What the next save replaces.
   std::future<void> writing_;  // Last, so that the thread ends before what it uses.
 };
 

@@ -25,6 +25,11 @@ static_assert(steps_per_record <= TrainingStep::result_capacity);
 // The work that a crash can lose, against the time spent saving.
 constexpr double seconds_per_checkpoint = 60;
 
+/// In f16 each skipped step halves the loss's scale, which may take this many to find its level.
+int64_t max_skipped_in_a_row(DType dtype, int64_t steps) {
+  return dtype == DType::f16 ? 40 : std::clamp<int64_t>(steps / 2, 2, 20);
+}
+
 /// Sums over a stretch of steps.
 struct Tally {
   int64_t steps = 0;
@@ -75,7 +80,7 @@ class Trainer {
     std::array found{folder_ && folder_->has_checkpoint() ? 1.0 : 0.0};
     group_.sum(found);
     has_checkpoint_ = options.start == StartMode::resume && found[0] > 0;
-    has_checkpoint_ ? resume() : start_afresh();
+    has_checkpoint_ ? resume() : broadcast_tensors(group_, model_.trainable_parameters());
   }
 
   TrainResult run() {
@@ -95,11 +100,6 @@ class Trainer {
   }
 
  private:
-  void start_afresh() {
-    if (folder_) folder_->start_afresh();
-    broadcast_tensors(group_, model_.trainable_parameters());
-  }
-
   void resume() {
     if (folder_) records_ = restore_checkpoint(folder_->checkpoint_path(), settings_, state());
     records_ = parse_csv(broadcast_text(group_, to_csv(records_)), "rank 0's metrics");
@@ -195,7 +195,7 @@ class Trainer {
     for (const StepResult& result : results) {
       --unread_steps_;
       require_finite("loss", result.loss, current_.step - unread_steps_);
-      if (!std::isfinite(result.gradient_norm)) ++current_.skipped_steps;
+      note_gradient(result.gradient_norm, current_.step - unread_steps_);
       current_.gradient_norm = result.gradient_norm;
       since_record_.loss += result.loss;
     }
@@ -219,6 +219,18 @@ class Trainer {
     fail("the {} is {} at step {}, so training stopped and saved nothing more. Try a lower --lr{}.",
          name, std::isnan(loss) ? "NaN" : "infinite", step,
          model_.dtype() == DType::f16 ? " or --dtype f32" : "");
+  }
+
+  void note_gradient(double norm, int64_t step) {
+    skipped_in_a_row_ = std::isfinite(norm) ? 0 : skipped_in_a_row_ + 1;
+    if (skipped_in_a_row_ == 0) return;
+    ++current_.skipped_steps;
+    if (skipped_in_a_row_ < max_skipped_in_a_row(model_.dtype(), options_.steps)) return;
+    wait_for_folder();
+    fail(
+        "the gradients of steps {} to {} were not finite, so all of them were skipped. Training "
+        "stopped and saved nothing more. Try a lower --lr.",
+        step - skipped_in_a_row_ + 1, step);
   }
 
   /// Returns whether the model is the best so far.
@@ -269,6 +281,7 @@ class Trainer {
   std::vector<TrainRecord> records_;
   std::optional<TrainRecord> best_;
   int64_t fruitless_evaluations_ = 0;
+  int64_t skipped_in_a_row_ = 0;
 
   int64_t unread_steps_ = 0;
   Stopwatch since_queueing_;
@@ -290,7 +303,7 @@ TrainResult train(const Model& model, const Tokenizer& tokenizer, const Training
   const Metadata settings = settings_of(model, data, options);
   require_agreement(*group, settings, model.device(), options);
   auto own_folder = group->place().rank == 0
-                        ? std::make_unique<RunFolder>(folder, options, model, tokenizer)
+                        ? std::make_unique<RunFolder>(folder, options, model, tokenizer, data)
                         : nullptr;
   return Trainer(model, data, options, *group, settings, std::move(own_folder)).run();
 }

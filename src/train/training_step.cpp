@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/error.h"
+#include "core/runtime.h"
 #include "ingot/muon.h"
 #include "ingot/ops.h"
 #include "train/check_batch.h"
@@ -45,6 +46,13 @@ std::unique_ptr<Optimizer> make_muon(const Model& model, const AdamWOptions& ada
 }
 
 std::unique_ptr<Optimizer> make_optimizer(const Model& model, const StepOptions& options) {
+  // Each weight has a gradient and at least one moment.
+  const int copy_count = options.optimizer == OptimizerKind::adamw ? 3 : 2;
+  size_t need_bytes = 0;
+  for (const Tensor& it : trainable_tensors(model))
+    need_bytes += copy_count * size_of(DType::f32, it.element_count());
+  model.device().runtime().require_room(need_bytes);
+
   const bool loss_scaling = model.dtype() == DType::f16;
   if (options.optimizer == OptimizerKind::sgd) {
     return std::make_unique<Sgd>(trainable_tensors(model),

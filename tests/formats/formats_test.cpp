@@ -173,10 +173,10 @@ TEST_F(SafetensorsFile, ShardsAreFoundThroughTheIndex) {
 
 TEST(ModelSource, TellsFoldersFromHubNames) {
   for (const char* name : {"gpt2", "openai-community/gpt2", "a_b/C.1"}) {
-    EXPECT_TRUE(is_hub_name(name)) << name;
+    EXPECT_TRUE(HubName::parse(name)) << name;
   }
   for (const char* name : {"", "/a", "a/", "./a", "../a", "a/..", "a/b/c", "a b", "a?b"}) {
-    EXPECT_FALSE(is_hub_name(name)) << name;
+    EXPECT_FALSE(HubName::parse(name)) << name;
   }
   const TemporaryFolder folder;
   EXPECT_THAT(error_from([&] { ModelSource(folder / "none").name(); }), HasSubstr("no folder"));

@@ -4,3 +4,8 @@ target_link_libraries(oracle_steps PRIVATE Ingot::ingot)
 add_executable(oracle_text text.cpp)
 target_link_libraries(oracle_text PRIVATE ingot_internal)
 target_compile_options(oracle_text PRIVATE -O1)
+
+add_library(oracle_failing_calls MODULE failing_calls.cpp)
+target_link_libraries(oracle_failing_calls PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(oracle_failing_calls PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY
+                                                      ${PROJECT_BINARY_DIR}/bin)

@@ -140,7 +140,6 @@ def test_a_bad_record_is_named_by_its_line(base: Path, tmp_path: Path) -> None:
         b'{"text": "open': "not valid JSON",
         b'{"text": "\xff"}': "UTF-8",
         b'{"question": "?"}': 'needs "messages"',
-        b'{"text": ""}': "is empty",
         b"7": 'needs "messages"',
         b'{"messages": "hi"}': "not a list",
         b'{"messages": [{"from": "human"}]}': 'message 1 has no "role"',

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 import pytest
 from huggingface_hub import hf_hub_download, scan_cache_dir
@@ -38,6 +39,10 @@ class Hub:
     etag: str | None = None
     byte_budget: int | None = None  # The storage hangs up once it has sent this much in all.
     honours_ranges: bool = True
+    revision: str = "main"  # The only branch.
+    limited_count: int = 0  # So many requests are told to wait.
+    garbled_count: int = 0  # So many downloads have a wrong last byte.
+    reason: str | None = None
     requests: list[Request] = field(default_factory=list)
 
     def env(self, **extra: str) -> dict[str, str]:
@@ -70,20 +75,37 @@ def make_handler(hub: Hub, at_storage: bool) -> type[BaseHTTPRequestHandler]:
             self.wfile.write(body)
 
         def do_GET(self) -> None:
+            # A proxy is given the whole address.
+            self.path = urlsplit(self.path).path
             file = self.path.rsplit("/", 1)[1]
             first = int(self.headers.get("Range", "bytes=0-")[6:-1])
             token = self.headers.get("Authorization")
             hub.requests.append(Request(self.command, at_storage, file, token, first))
-            if not hub.status and self.path == f"/api/models/{NAME}/revision/main":
+            if hub.limited_count:
+                hub.limited_count -= 1
+                return self.answer(429, {"Retry-After": 1})
+            if hub.reason:
+                return self.answer(403, {"X-Error-Message": hub.reason})
+            revision = unquote(self.path.split("/")[6 if self.path.startswith("/api/") else 4])
+            if revision not in (hub.revision, hub.commit):
+                return self.answer(404, {"X-Error-Code": "RevisionNotFound"})
+            if not hub.status and self.path.startswith(f"/api/models/{NAME}/revision/"):
                 listing = {"siblings": [{"rfilename": name} for name in hub.files]}
                 return self.answer(200, {}, json.dumps(listing).encode())
             if hub.status or file not in hub.files or not self.path.startswith(f"/{NAME}/"):
                 return self.answer(hub.status or 404, {})
 
             body = hub.files[file]
-            etag = f'"{hub.etag or hashlib.sha256(body).hexdigest()}"'
+            is_large = file.endswith((".safetensors", ".gguf"))
+            digest = (
+                hashlib.sha256(body) if is_large else hashlib.sha1(b"blob %d\0" % len(body) + body)
+            )
+            etag = f'"{hub.etag or digest.hexdigest()}"'
             headers: dict[str, object] = {"X-Repo-Commit": hub.commit}
-            if file.endswith((".safetensors", ".gguf")) and not at_storage:
+            if hub.garbled_count and self.command == "GET" and at_storage == is_large:
+                hub.garbled_count -= 1
+                body = body[:-1] + b" "
+            if is_large and not at_storage:
                 linked = {"X-Linked-Etag": etag, "X-Linked-Size": len(body)}
                 return self.answer(302, {**headers, **linked, "Location": hub.storage + self.path})
             if first and hub.honours_ranges:
@@ -203,3 +225,88 @@ def test_an_etag_that_is_a_path_writes_nothing(hub: Hub) -> None:
     hub.etag = "../outside"
     assert "ETag" in error_of("inspect", NAME, env=hub.env())
     assert not hub.home.exists()
+
+
+def test_a_rate_limit_is_waited_out(hub: Hub) -> None:
+    hub.limited_count = 1
+    assert "asked again in 1 s" in run("inspect", NAME, env=hub.env()).stderr
+    # With a copy at hand there is no need to.
+    hub.limited_count = 1
+    assert "read from the cache" in run("inspect", NAME, env=hub.env()).stderr
+
+
+@pytest.mark.parametrize("file", ["config.json", "model.safetensors"])
+def test_wrong_bytes_never_enter_the_cache(hub: Hub, file: str) -> None:
+    if file != "config.json":
+        hf_hub_download(
+            NAME, "config.json", cache_dir=hub.home / "hub", endpoint=hub.endpoint, token=False
+        )
+    hub.garbled_count = 99
+    error = error_of("inspect", NAME, env=hub.env())
+    assert f"cannot download {file} of {NAME}: its bytes do not have the hash" in error
+    hub.garbled_count = 1
+    run_json("inspect", NAME, env=hub.env())
+    assert hub.cached(file) == hub.files[file]
+
+
+def test_a_failed_update_leaves_the_old_copy_to_load_offline(hub: Hub) -> None:
+    line = ["run", NAME, "--device", "cpu", "--temperature", 0, "-n", 8]
+    old = run(*line, env=hub.env()).stdout
+    hub.commit, hub.byte_budget = "b" * 40, 1000
+    hub.files["model.safetensors"] = hub.files["model.safetensors"][:-4] + b"\0\0\0\x3f"
+    assert "cannot download" in error_of(*line, env=hub.env())
+    assert run(*line, env=hub.env(HF_HUB_OFFLINE="1")).stdout == old
+    # This does not read the tokenizer, which must come along all the same.
+    hub.byte_budget = None
+    run_json("inspect", NAME, env=hub.env())
+    for file in ["model.safetensors", "tokenizer.json"]:
+        assert hub.cached(file) == hub.files[file]
+
+
+def test_huggingface_hub_s_variables_are_followed(
+    hub: Hub, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    def tokens_sent(**variables: str) -> set[str | None]:
+        hub.requests.clear()
+        run_json("tokenize", NAME, "-p", "a", env=hub.env(HOME=str(tmp_path), **variables))
+        return {request.token for request in hub.requests}
+
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "key").write_text("made-up\n")
+    assert tokens_sent(HF_HOME="~/hf", HF_TOKEN_PATH="${HOME}/key") == {"Bearer made-up"}
+    assert sorted(it.name for it in tmp_path.iterdir()) == ["hf", "key"]
+    assert tokens_sent(HF_TOKEN="made-up", HF_HUB_DISABLE_IMPLICIT_TOKEN="1") == {None}
+    assert tokens_sent(TRANSFORMERS_OFFLINE="1") == set()
+
+    for name in ["http_proxy", "all_proxy", "ALL_PROXY"]:
+        monkeypatch.delenv(name, raising=False)
+    # The hub stands in for a proxy, and its storage for the address that must not be asked.
+    tokens_sent(HTTP_PROXY=hub.endpoint, HF_ENDPOINT=hub.storage, no_proxy="none", NO_PROXY="none")
+    assert {request.at_storage for request in hub.requests} == {False}
+
+
+def test_a_name_may_have_a_host_and_a_revision(
+    hub: Hub, character_model: Path, tmp_path: Path
+) -> None:
+    run("convert", character_model, tmp_path / "model.gguf")
+    hub.files["model-F32.gguf"] = (tmp_path / "model.gguf").read_bytes()
+    assert run_json("inspect", f"hf.co/{NAME}:F32", env=hub.env()) == run_json(
+        "inspect", tmp_path / "model.gguf"
+    )
+    hub.revision, hub.commit = "refs/pr/3", "c" * 40
+    for offline in ["", "1"]:
+        for revision in [hub.revision, hub.commit]:
+            result = run_json("inspect", f"{NAME}@{revision}", env=hub.env(HF_HUB_OFFLINE=offline))
+            assert result == run_json("inspect", character_model)
+    hf_hub_download(
+        NAME, "config.json", revision="refs/pr/3", cache_dir=hub.home / "hub", local_files_only=True
+    )
+    assert "has no revision v9" in error_of("inspect", f"{NAME}@v9", env=hub.env())
+    assert "no folder" in error_of("inspect", f"{NAME}@../up", env=hub.env())
+
+
+def test_a_refusal_gives_the_hub_s_own_reason(hub: Hub) -> None:
+    hub.reason = "Your request is awaiting a review."
+    error = error_of("inspect", NAME, env=hub.env(HF_TOKEN="made-up"))
+    assert hub.reason in error
+    assert "HF_TOKEN" not in error

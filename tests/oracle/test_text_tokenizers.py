@@ -100,7 +100,7 @@ def test_merges_are_derived_from_scores(tmp_path: Path) -> None:
     ("keys", "name"),
     [
         ({"tokenizer_model": "bert"}, "bert"),
-        ({"tokenizer_model": "gpt2", "tokenizer_pre": "falcon"}, "falcon"),
+        ({"tokenizer_model": "gpt2", "tokenizer_pre": "viking"}, "viking"),
         ({"tokenizer_model": "llama", "token_types": [1]}, "token_type"),
         ({"tokenizer_model": "llama", "token_scores": [0.0]}, "scores"),
         ({"tokenizer_model": "llama", "token_scores": [0.0] * 2, "bos_token_id": 2}, "bos_token"),

@@ -99,6 +99,15 @@ void read_rope(const GgufSettings& settings, RopeRule rule, ModelConfig& config)
     settings.require("rope.dimension_count", head_size);
   }
   config.rope = read_gguf_rope(settings, config);
+  stretch_context(config);
+}
+
+void stretch_context(ModelConfig& config) {
+  const RopeConfig& rope = *config.rope;
+  if (rope.scaling != RopeScaling::yarn) return;
+  const double reach = rope.factor * static_cast<double>(rope.original_context);
+  config.context =
+      std::max(config.context, static_cast<int64_t>(std::min<double>(reach, max_config_size)));
 }
 
 void write_rope(const ModelConfig& config, RopeRule rule, GgufWriter& out) {

@@ -10,4 +10,7 @@ void read_rope(const GgufSettings& settings, RopeRule rule, ModelConfig& config)
 /// The config must have RoPE.
 void write_rope(const ModelConfig& config, RopeRule rule, GgufWriter& out);
 
+/// YaRN reaches its factor times the original context, even where a config still gives only that.
+void stretch_context(ModelConfig& config);
+
 }  // namespace ingot

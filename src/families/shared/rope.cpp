@@ -29,7 +29,8 @@ void read_yarn(const JsonValue& json, RopeConfig& rope) {
 
 /// `json` holds one RoPE's settings, and `root` the whole config.
 void read_scaling(const JsonValue& json, const JsonValue& root, int64_t context, RopeConfig& rope) {
-  const JsonValue type = json[json["rope_type"].present() ? "rope_type" : "type"];
+  const JsonValue older_type = json["type"];
+  const JsonValue type = json["rope_type"].present() ? json["rope_type"] : older_type;
   const auto found = std::ranges::find(scaling_names, type.text_or("default"));
   if (found == scaling_names.end()) type.reject_as_unimplemented();
   rope.scaling = static_cast<RopeScaling>(found - scaling_names.begin());
@@ -91,6 +92,15 @@ void read_json_rope(const JsonValue& root, RopeRule rule, ModelConfig& config) {
   RopeConfig& rope = *config.rope;
   rope.theta = read_positive(json["rope_theta"], read_positive(root["rope_theta"], rope.theta));
   read_scaling(json, root, config.context, rope);
+  stretch_context(config);
+  // transformers 4's spelling wins, and files that have both say the same twice.
+  if (json.key() == "rope_scaling") {
+    RopeConfig repeated;
+    read_scaling(root["rope_parameters"], root, config.context, repeated);
+    const JsonValue theta = root["rope_parameters"]["rope_theta"];
+    if (!json["rope_theta"].present() && !root["rope_theta"].present())
+      rope.theta = read_positive(theta, rope.theta);
+  }
 }
 
 /// Time, height and width take turns at the frequencies. Text has the same position on all three.
@@ -131,6 +141,7 @@ void read_json_ropes(const JsonValue& root, ModelConfig& config) {
   if (!root["rope_scaling"].members().empty())
     read_scaling(root["rope_scaling"], root, config.context, *config.rope);
   read(by_layer["sliding_attention"], "rope_local_base_freq", *config.extras.sliding_rope);
+  stretch_context(config);
 }
 
 void write_json_ropes(const ModelConfig& config, const JsonWriter& json) {

@@ -8,6 +8,7 @@
 #include "ingot/tensor.h"
 #include "ops/matmul/multiply.h"
 #include "ops/shared/launch.h"
+#include "core/terminal.h"
 
 namespace ingot {
 namespace {
@@ -55,9 +56,8 @@ class SelfCheck {
     const Device device(std::make_shared<Runtime>(borrowed, DeviceOptions{}));
     const bool is_right = results_[dtype] = multiplies_rightly(device, dtype, tile);
     if (!is_right) {
-      fmt::print(stderr,
-                 "warning: the driver of {} multiplies {} cooperative matrices wrongly, so slower "
-                 "kernels are used. A newer driver may mend that.\n",
+      warn("the driver of {} multiplies {} cooperative matrices wrongly, so slower "
+                 "kernels are used. A newer driver may mend that.",
                  device.info().hardware, to_string(dtype));
     }
     return is_right;

@@ -1,12 +1,14 @@
 #include "ingot/open_data.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
-#include <array>
 
 #include "core/error.h"
 #include "formats/text_file.h"
 #include "ingot/model.h"
 #include "text/utf8.h"
+#include "train/data/data_kind.h"
 
 namespace ingot {
 namespace {
@@ -24,20 +26,15 @@ std::optional<Tokenizer> load_tokenizer(const TokenizerChoice& choice) {
   return source ? std::optional(Tokenizer::load(*source)) : std::nullopt;
 }
 
-Tokenizer tokenizer_for_text(std::string_view text, const TokenizerChoice& choice) {
+Tokenizer tokenizer_for_texts(const std::vector<std::string>& texts,
+                              const TokenizerChoice& choice) {
   if (!choice.pretrained && choice.vocabulary_size > 0) {
-    return Tokenizer::learn(std::array{text}, choice.vocabulary_size);
+    return Tokenizer::learn(std::vector<std::string_view>(texts.begin(), texts.end()),
+                            choice.vocabulary_size);
   }
-  const std::optional<Tokenizer> loaded = load_tokenizer(choice);
-  return loaded ? *loaded : Tokenizer::from_characters(text);
-}
-
-bool have_same_tokens(const Tokenizer& first, const Tokenizer& second) {
-  if (first.vocabulary_size() != second.vocabulary_size()) return false;
-  for (int32_t id = 0; id < first.vocabulary_size(); ++id) {
-    if (first.token_bytes(id) != second.token_bytes(id)) return false;
-  }
-  return true;
+  if (const std::optional<Tokenizer> loaded = load_tokenizer(choice)) return *loaded;
+  return texts.size() == 1 ? Tokenizer::from_characters(texts[0])
+                           : Tokenizer::from_characters(fmt::to_string(fmt::join(texts, "")));
 }
 
 Tokenizer tokenizer_for_files(const TokenFiles& files, const TokenizerChoice& choice) {
@@ -68,15 +65,73 @@ std::optional<int32_t> end_token(const Tokenizer& tokenizer, const TokenizerChoi
   return stops.empty() || (own && std::ranges::count(stops, *own) > 0) ? own : stops.front();
 }
 
-OpenedData open_examples(const std::string& path, const TokenizerChoice& choice, int64_t context) {
+/// Which data is wanted, and what for.
+struct Request {
+  std::span<const Path> paths;
+  const TokenizerChoice& choice;
+  int64_t context;
+  bool is_for_evaluation;
+
+  std::string name() const {
+    std::string all;
+    for (const Path& path : paths) all += (all.empty() ? "" : " + ") + path.string();
+    return all;
+  }
+
+  std::optional<ChatTemplate> chat_template() const {
+    return choice.pretrained ? ChatTemplate::find(*choice.pretrained, choice.adapter)
+                             : std::nullopt;
+  }
+};
+
+OpenedData open_examples(const Request& request) {
+  const TokenizerChoice& choice = request.choice;
   const std::optional<ModelSource> source = tokenizer_source(choice);
   if (!source || choice.vocabulary_size > 0) {
-    fail("{} holds examples, which need the tokenizer of --from or --tokenizer", path);
+    fail("{} holds examples, which need the tokenizer of --from or --tokenizer", request.name());
   }
   const Tokenizer tokenizer = Tokenizer::load(*source);
-  const ExampleFormat format{tokenizer, ChatTemplate::find(*source), end_token(tokenizer, choice)};
-  const auto data = std::make_shared<PackedExamples>(path, read_examples(path, format), context);
+  const ExampleFormat format{tokenizer, ChatTemplate::find(*source, choice.adapter),
+                             end_token(tokenizer, choice), choice.parse_special};
+  std::vector<Example> examples;
+  for (const Path& path : request.paths) {
+    std::ranges::move(read_examples(path, format), std::back_inserter(examples));
+  }
+  const auto data = std::make_shared<PackedExamples>(request.name(), std::move(examples),
+                                                     request.context, request.is_for_evaluation);
   return {tokenizer, format.chat_template, data, data->counts()};
+}
+
+OpenedData open_texts(const Request& request) {
+  std::vector<std::string> texts;
+  for (const Path& path : request.paths) texts.push_back(read_text(path));
+  const Tokenizer tokenizer = tokenizer_for_texts(texts, request.choice);
+  std::vector<int32_t> ids;
+  for (const std::string& text : texts)
+    std::ranges::copy(tokenizer.encode(text), back_inserter(ids));
+  const auto data =
+      request.is_for_evaluation
+          ? std::make_shared<TextData>(request.name(), Tokens(), Tokens(std::move(ids)),
+                                       TextData::Order::epochs)
+          : std::make_shared<TextData>(request.name(), std::move(ids));
+  return {tokenizer, request.chat_template(), data};
+}
+
+OpenedData open_data(const Request& request) {
+  if (request.paths.empty()) fail("no data was given");
+  const DataKind kind = kind_of_data(request.paths[0]);
+  for (const Path& path : request.paths.subspan(1)) {
+    if (kind != DataKind::token_files && kind_of_data(path) == kind) continue;
+    fail(
+        "{} cannot be joined with {}: only texts can, or files of examples. `ingot prepare` joins "
+        "any.",
+        path.string(), request.paths[0].string());
+  }
+  if (kind == DataKind::examples) return open_examples(request);
+  if (kind == DataKind::text) return open_texts(request);
+  const TokenFiles files = open_token_files(request.paths[0]);
+  return {tokenizer_for_files(files, request.choice), request.chat_template(),
+          std::make_shared<TextData>(files.data)};
 }
 
 }  // namespace
@@ -88,18 +143,17 @@ std::string read_text(const Path& path) {
 }
 
 OpenedData open_training_data(const Path& path, const TokenizerChoice& choice, int64_t context) {
-  if (names_examples(path)) return open_examples(path.string(), choice, context);
-  const auto chat_template =
-      choice.pretrained ? ChatTemplate::find(*choice.pretrained) : std::nullopt;
-  if (names_token_files(path)) {
-    const TokenFiles files = open_token_files(path);
-    return {tokenizer_for_files(files, choice), chat_template,
-            std::make_shared<TextData>(files.data)};
-  }
-  const std::string text = read_text(path);
-  const Tokenizer tokenizer = tokenizer_for_text(text, choice);
-  return {tokenizer, chat_template,
-          std::make_shared<TextData>(path.string(), tokenizer.encode(text))};
+  return open_training_data({&path, 1}, choice, context);
+}
+
+OpenedData open_training_data(std::span<const Path> paths, const TokenizerChoice& choice,
+                              int64_t context) {
+  return open_data({paths, choice, context, false});
+}
+
+OpenedData open_evaluation_data(std::span<const Path> paths, const TokenizerChoice& choice,
+                                int64_t context) {
+  return open_data({paths, choice, context, true});
 }
 
 }  // namespace ingot

@@ -46,7 +46,8 @@ std::vector<std::vector<Example>> pack(std::vector<Example> examples, int64_t co
 
 }  // namespace
 
-PackedExamples::PackedExamples(std::string name, std::vector<Example> examples, int64_t context)
+PackedExamples::PackedExamples(std::string name, std::vector<Example> examples, int64_t context,
+                               bool holds_out_all)
     : name_(std::move(name)), context_(context), counts_{.examples = std::ssize(examples)} {
   if (context < 1) fail("a row must hold at least 1 token, not {}", context);
   std::vector<Example> usable;
@@ -59,15 +60,18 @@ PackedExamples::PackedExamples(std::string name, std::vector<Example> examples, 
   }
   const auto count = std::ssize(usable);
   counts_.dropped = counts_.examples - count;
-  if (count < 2 && counts_.dropped > 0) {
+  const int64_t least = holds_out_all ? 1 : 2;
+  if (count < least && counts_.dropped > 0) {
     fail(
         "{}: in {} of {} examples, nothing to learn comes within {} tokens. Use a larger "
         "--context.",
         name_, counts_.dropped, counts_.examples, context);
   }
-  if (count < 2) fail("{} needs at least 2 examples, as one is held out. It has {}.", name_, count);
+  if (count == 0 && holds_out_all) fail("{} has no examples", name_);
+  if (count < least)
+    fail("{} needs at least 2 examples, as one is held out. It has {}.", name_, count);
 
-  counts_.held_out = std::clamp<int64_t>(count / 10, 1, max_held_out);
+  counts_.held_out = holds_out_all ? count : std::clamp<int64_t>(count / 10, 1, max_held_out);
   std::vector<Example> kept;
   std::vector<Example> held_out;
   for (int64_t i = 0; i < count; ++i) {

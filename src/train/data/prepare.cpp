@@ -6,12 +6,15 @@
 #include <exception>
 
 #include "core/error.h"
+#include "core/terminal.h"
 #include "device/cpu/host.h"
 #include "device/cpu/thread_pool.h"
+#include "formats/output_folder.h"
 #include "text/utf8.h"
 #include "text/words.h"
 #include "train/data/corpus.h"
 #include "train/data/held_out.h"
+#include "train/data/record.h"
 #include "train/data/shards.h"
 
 namespace ingot {
@@ -34,8 +37,21 @@ Corpus::FindCut cut_where(CanCut can_cut) {
   };
 }
 
-void require_utf8(const TextPart& part) {
-  ingot::require_utf8(part.text(), part.path->string(), part.begin);
+void require_utf8(const TextPart& part) { ingot::require_utf8(part.text(), part.name, part.begin); }
+
+/// Visits the parts of texts, and what each record says.
+void for_each_text(const Corpus& corpus, const Corpus::FindCut& find_cut,
+                   const std::function<void(const TextPart&)>& visit) {
+  corpus.for_each_part(part_bytes, find_cut, [&](const TextPart& part) {
+    if (!part.is_record) return visit(part);
+    std::string text;
+    try {
+      text = plain_text_of(part.text());
+    } catch (const Error& error) {
+      fail("{}: {}", part.name, error.what());
+    }
+    visit({.name = part.name, .whole = text, .end = text.size()});
+  });
 }
 
 Tokenizer collect_characters(const Corpus& corpus) {
@@ -44,7 +60,7 @@ Tokenizer collect_characters(const Corpus& corpus) {
   const auto between_characters = [](std::string_view text, size_t offset) {
     return !is_continuation(text[offset]);
   };
-  corpus.for_each_part(part_bytes, cut_where(between_characters), [&](const TextPart& part) {
+  for_each_text(corpus, cut_where(between_characters), [&](const TextPart& part) {
     for (std::string_view rest = part.text(); !rest.empty();) {
       const Utf8Character character = first_character(rest);
       if (character.kind != Utf8Character::Kind::valid) require_utf8(part);
@@ -61,7 +77,7 @@ Tokenizer learn_from_sample(const Corpus& corpus, int64_t vocabulary_size) {
       static_cast<double>(sample_bytes) / static_cast<double>(corpus.size_bytes());
   std::vector<std::string> sample;
   double owed_bytes = 0;
-  corpus.for_each_part(part_bytes, cut_where(white_space_begins), [&](const TextPart& part) {
+  for_each_text(corpus, cut_where(white_space_begins), [&](const TextPart& part) {
     const auto size_bytes = static_cast<double>(part.text().size());
     if (owed_bytes >= 0) {
       require_utf8(part);
@@ -88,24 +104,24 @@ std::optional<int32_t> separator_id(const Tokenizer& tokenizer, const std::strin
   fail("the separator {:?} is not a token of the tokenizer", separator);
 }
 
-void require_free(const Path& folder, bool overwrite) {
-  if (is_file(folder / "config.json")) {
-    fail("{} holds a model, which would lose its tokenizer. Choose another --out.",
-         folder.string());
+void require_free(const OutputFolder& folder, bool overwrite) {
+  const std::string name = folder.path().string();
+  const FolderContents& held = folder.contents();
+  if (!held.model.empty() || !held.adapter.empty()) {
+    fail("{} holds {}, which would lose its tokenizer. Choose another --out.", name,
+         held.model.empty() ? "an adapter" : "a model");
   }
-  if (overwrite) return;
-  if (holds_shards(folder) || is_file(folder / "tokenizer.json") ||
-      is_file(folder / "vocab.json")) {
-    fail("{} already holds {}. Choose another --out, or replace it with --overwrite.",
-         folder.string(), holds_shards(folder) ? "prepared data" : "a tokenizer");
-  }
+  folder.refuse_strangers(is_name_in_run);
+  if (overwrite || held.tokens.empty()) return;
+  fail("{} already holds prepared data. Choose another --out, or replace it with --overwrite.",
+       name);
 }
 
 /// Encodes parts on all threads, a round of them at a time, and writes their ids in order.
 class Encoder {
  public:
   Encoder(const Tokenizer& tokenizer, const PrepareOptions& options, ShardWriter& writer)
-      : tokenizer_(tokenizer),
+      : format_{tokenizer, options.chat_template, tokenizer.eos_id(), options.parse_special},
         separator_(separator_id(tokenizer, options.separator)),
         writer_(writer),
         threads_(options.threads > 0 ? options.threads : host::core_count()) {}
@@ -122,21 +138,41 @@ class Encoder {
     for (const Task& task : round_) {
       if (task.failure) explain(task);
       writer_.append(task.ids);
+      notes_.add(task.notes, task.part.name);
     }
     round_.clear();
     round_bytes_ = 0;
   }
 
+  void print_notes() const { notes_.print(); }
+
  private:
   struct Task {
     TextPart part;
     std::vector<int32_t> ids;
+    std::vector<std::string> notes;
     std::exception_ptr failure;
   };
 
+  void encode_record(Task& task) const {
+    auto [example, notes] = read_record(task.part.text(), format_);
+    task.notes = std::move(notes);
+    if (!example) return;
+    if (std::find(example->is_scored.begin() + 1, example->is_scored.end(), false) !=
+        example->is_scored.end()) {
+      task.notes.emplace_back(
+          "have a prompt, which token files do not mark, so it will be learnt too. To learn only "
+          "the "
+          "replies, give `train` the examples themselves");
+    }
+    task.ids = std::move(example->ids);
+    if (separator_ && task.ids.back() != *separator_) task.ids.push_back(*separator_);
+  }
+
   void encode(Task& task) const {
     try {
-      task.ids = tokenizer_.encode_part(task.part.whole(), task.part.begin, task.part.end);
+      if (task.part.is_record) return encode_record(task);
+      task.ids = format_.tokenizer.encode_part(task.part.whole, task.part.begin, task.part.end);
       if (separator_ && task.part.ends_file()) task.ids.push_back(*separator_);
     } catch (...) {
       task.failure = std::current_exception();
@@ -148,11 +184,12 @@ class Encoder {
     try {
       std::rethrow_exception(task.failure);
     } catch (const Error& error) {
-      fail("{}: {}", task.part.path->string(), error.what());
+      fail("{}: {}", task.part.name, error.what());
     }
   }
 
-  const Tokenizer& tokenizer_;
+  ExampleFormat format_;
+  RecordNotes notes_;
   std::optional<int32_t> separator_;
   ShardWriter& writer_;
   ThreadPool threads_;
@@ -174,12 +211,13 @@ int64_t validation_count(int64_t token_count, int64_t wanted) {
 
 PrepareResult prepare(const std::vector<Path>& sources, const Path& folder,
                       const PrepareOptions& options) {
-  require_free(folder, options.overwrite);
+  const OutputFolder output(folder);
+  require_free(output, options.overwrite);
   const Corpus corpus(sources, folder);
   if (corpus.size_bytes() == 0) fail("there is no text to prepare: the files are empty");
   const Tokenizer tokenizer = choose_tokenizer(corpus, options);
 
-  ShardWriter writer(folder, tokenizer, options.shard_tokens);
+  ShardWriter writer(output.staging(), tokenizer, options.shard_tokens);
   Encoder encoder(tokenizer, options, writer);
   int64_t done_bytes = 0;
   corpus.for_each_part(part_bytes, std::bind_front(&Tokenizer::next_cut, tokenizer),
@@ -191,9 +229,13 @@ PrepareResult prepare(const std::vector<Path>& sources, const Path& folder,
                          }
                        });
   encoder.finish_round();
+  encoder.print_notes();
 
   const int64_t held_out = validation_count(writer.token_count(), options.validation_tokens);
   writer.finish(held_out);
+  FileNames earlier = output.contents().tokens;
+  earlier.insert(output.contents().tokenizer.begin(), output.contents().tokenizer.end());
+  output.replace(earlier);
   return {.file_count = corpus.file_count(),
           .text_bytes = corpus.size_bytes(),
           .token_count = writer.token_count(),

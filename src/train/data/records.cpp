@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "formats/ascii.h"
 
 namespace ingot {
 namespace {
@@ -65,8 +66,19 @@ class Cursor {
 
 }  // namespace
 
-void for_each_record(std::string_view contents, const std::string& name,
-                     const std::function<void(std::string_view, const std::string&)>& use) {
+bool names_json(const Path& path) {
+  const std::string extension = lower_case(path.extension().string());
+  return extension == ".jsonl" || extension == ".ndjson" || extension == ".json";
+}
+
+bool names_table(const Path& path) {
+  const std::string extension = lower_case(path.extension().string());
+  return extension == ".csv" || extension == ".tsv";
+}
+
+void for_each_record(std::string_view contents, const Path& path, const UseRecord& use) {
+  const std::string name = path.string();
+  if (names_table(path)) return for_each_row(contents, name, use);
   Cursor cursor(contents, name);
   const auto use_next = [&](bool in_array) {
     const std::string place = cursor.place();

@@ -66,23 +66,11 @@ ShardWriter::ShardWriter(Path folder, Tokenizer tokenizer, int64_t shard_tokens)
       shard_tokens_(shard_tokens),
       id_bytes_(tokenizer_.vocabulary_size() <= 1 << 16 ? 2 : 4) {
   if (shard_tokens < 1) fail("a shard must hold at least 1 token, not {}", shard_tokens);
-  make_folders(folder_);
-}
-
-ShardWriter::~ShardWriter() {
-  std::error_code ignored;
-  for (int64_t shard = 0; shard < shard_count_; ++shard) {
-    std::filesystem::remove(temporary_path(shard), ignored);
-  }
-}
-
-Path ShardWriter::temporary_path(int64_t shard) const {
-  return shard_path(folder_, shard) += ".partial";
 }
 
 void ShardWriter::start_shard() {
   if (file_) file_->flush();
-  file_.emplace(temporary_path(shard_count_++), File::Mode::replace);
+  file_.emplace(shard_path(folder_, shard_count_++), File::Mode::replace);
 }
 
 void ShardWriter::append(std::span<const int32_t> ids) {
@@ -103,14 +91,6 @@ void ShardWriter::append(std::span<const int32_t> ids) {
 
 void ShardWriter::finish(int64_t validation_tokens) {
   if (file_) file_->flush();
-  // A folder that is left between the old data and the new must not pass for either.
-  remove_file(folder_ / manifest_name);
-  for (int64_t shard = 0; shard < shard_count_; ++shard) {
-    move_file(temporary_path(shard), shard_path(folder_, shard));
-  }
-  for (int64_t stale = shard_count_; is_file(shard_path(folder_, stale)); ++stale) {
-    remove_file(shard_path(folder_, stale));
-  }
   tokenizer_.save(folder_);
   write_file(folder_ / manifest_name,
              fmt::format(R"({{

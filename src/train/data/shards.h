@@ -12,7 +12,7 @@
 
 namespace ingot {
 
-/// Whether the folder has a manifest, which is written last.
+/// Whether the folder has a manifest.
 bool holds_shards(const Path& folder);
 
 TokenFiles open_shards(const Path& folder);
@@ -20,13 +20,10 @@ TokenFiles open_shards(const Path& folder);
 /// The ids that follow a file's header. They keep the mapping alive.
 Tokens::Piece map_ids(const MappedFile& file, size_t header_bytes, int id_bytes);
 
-/// Writes shards under temporary names, so that the folder keeps what it had until `finish`.
+/// Fills an empty folder.
 class ShardWriter {
  public:
   ShardWriter(Path folder, Tokenizer tokenizer, int64_t shard_tokens);
-  ~ShardWriter();
-  ShardWriter(const ShardWriter&) = delete;
-  ShardWriter& operator=(const ShardWriter&) = delete;
 
   void append(std::span<const int32_t> ids);
 
@@ -37,7 +34,6 @@ class ShardWriter {
   int64_t shard_count() const { return shard_count_; }
 
  private:
-  Path temporary_path(int64_t shard) const;
   void start_shard();
 
   Path folder_;

@@ -1,0 +1,49 @@
+#include "server/other_fields.h"
+
+#include "core/terminal.h"
+
+namespace ingot::server {
+namespace {
+
+constexpr size_t max_named = 256;
+
+// For accounts, caches, speed and what a response shows besides; or read as a whole.
+constexpr KeyList harmless = R"(
+    model user metadata store service_tier safety_identifier prompt_cache_* prediction request_id
+    priority include_obfuscation continuous_usage_stats cache_prompt id_slot keep_alive timings_per_token
+    return_progress id chat_id session_id stream_options parallel_tool_calls top_logprobs
+    chat_template_kwargs json_schema type strict name description)";
+
+// OpenAI's, vLLM's, llama.cpp's and Ollama's.
+constexpr KeyList changes_reply = R"(
+    logit_bias functions function_call audio modalities web_search_options reasoning reasoning_effort
+    verbosity thinking think enable_thinking echo suffix guided_* structured_outputs structural_tag
+    json_schema schema format options continue_final_message add_generation_prompt add_special_tokens
+    chat_template documents min_tokens stop_token_ids include_stop_str_in_output bad_words
+    allowed_token_ids logits_processors use_beam_search length_penalty truncate_prompt_tokens
+    prompt_logprobs prompt_embeds cache_salt typical_p top_a top_n_sigma tfs_z mirostat dynatemp_range
+    xtc_probability dry_multiplier repeat_penalty no_repeat_ngram_size n_predict n_probs max_new_tokens
+    max_output_tokens lora normalize pooling_type system tools tool_choice)";
+constexpr KeyList idle = R"(
+    *=[] *={} *="" echo=false use_beam_search=false continue_final_message=false
+    include_stop_str_in_output=false add_generation_prompt=true normalize=true modalities=["text"]
+    function_call="none" tool_choice="none" verbosity="medium" min_tokens=0 length_penalty=1 typical_p=1
+    top_a=0 top_n_sigma=0 top_n_sigma=-1 tfs_z=1 mirostat=0 dynatemp_range=0 xtc_probability=0
+    dry_multiplier=0 repeat_penalty=1 no_repeat_ngram_size=0 n_predict=-1 n_probs=0)";
+
+}  // namespace
+
+void OtherFields::check(const JsonValue& body) const {
+  if (body["json_schema"].present()) body["json_schema"].reject("but belongs in response_format");
+  for (const JsonValue& field : body.unread(harmless)) {
+    if (field.is_among(idle)) continue;
+    if (changes_reply.has(field.key().substr(field.key().rfind('.') + 1)))
+      field.reject_as_unimplemented();
+    const std::scoped_lock lock(mutex_);
+    if (named_.size() < max_named && named_.insert(field.key()).second) {
+      warn("requests have the field {:?}, which is not known, and is not followed", field.key());
+    }
+  }
+}
+
+}  // namespace ingot::server

@@ -1,0 +1,49 @@
+#include "train/data/data_kind.h"
+
+#include "core/terminal.h"
+#include "formats/text_file.h"
+#include "text/words.h"
+#include "train/data/record.h"
+#include "train/data/records.h"
+
+namespace ingot {
+namespace {
+
+// A first record that is longer than this is not recognised.
+constexpr size_t head_bytes = size_t{16} << 20;
+
+bool starts_with_record(const Path& path) {
+  const MappedFile file(path);
+  std::optional<bool> answer;
+  try {
+    const std::string head =
+        to_plain_text(text_of(file.bytes()).substr(0, head_bytes), path.string());
+    // A table's header decides, whatever its rows are like.
+    const std::string rows =
+        std::string(trim_start(head).substr(0, trim_start(head).find('\n'))) + "\nrow";
+    for_each_record(names_table(path) ? rows : head, path,
+                    [&](std::string_view record, const std::string&) {
+                      if (!answer) answer = is_record(record);
+                    });
+  } catch (const Error&) {
+    // The head may end within a later record.
+    return answer.value_or(false);
+  }
+  return answer.value_or(false);
+}
+
+}  // namespace
+
+DataKind kind_of_data(const Path& path, bool found) {
+  if (!found && names_token_files(path)) return DataKind::token_files;
+  if (!names_examples(path)) return DataKind::text;
+  if ((!found && names_json(path)) || starts_with_record(path)) return DataKind::examples;
+  if (!found) {
+    warn(
+        R"({} has no column "text" or "messages", nor "prompt" and "completion", so it is read as one text)",
+        path.string());
+  }
+  return DataKind::text;
+}
+
+}  // namespace ingot
