@@ -14,15 +14,16 @@ namespace {
 class Convert final : public Command {
  public:
   Flags flags() override {
-    return {model_flag(model_name_),
-            required(text_flag("OUT", "OUT", destination_,
-                               "A file that ends in .gguf, or else a Hugging Face folder")),
-            type_flag(options_.type, "How to store the weights (default: as they are)"),
-            switch_flag("--random", is_random_,
-                        "Draw random weights for MODEL's config, which may be a JSON file"),
-            seed_flag(seed_, "Of the random weights"),
-            switch_flag("--overwrite", options_.overwrite,
-                        "Allow OUT to be MODEL itself, a training run, or another program's files")};
+    return {
+        model_flag(model_name_),
+        required(text_flag("OUT", "OUT", destination_,
+                           "A file that ends in .gguf, or else a Hugging Face folder")),
+        type_flag(options_.type, "How to store the weights (default: as they are)"),
+        switch_flag("--random", is_random_,
+                    "Draw random weights for MODEL's config, which may be a JSON file"),
+        seed_flag(seed_, "Of the random weights"),
+        switch_flag("--overwrite", options_.overwrite,
+                    "Allow OUT to be MODEL itself, a training run, or another program's files")};
   }
 
   int run(const CommonOptions& common) override {
@@ -58,7 +59,8 @@ class Convert final : public Command {
     };
     if (is_random_) options.random_seed = seed_;
     options.adapter = common.adapter();
-    if (is_random_ && options.adapter) throw UsageError("--random and --adapter exclude each other");
+    if (is_random_ && options.adapter)
+      throw UsageError("--random and --adapter exclude each other");
     return convert_model(is_random_ ? open_config(model_name_) : open_source(model_name_),
                          destination_, options);
   }

@@ -15,9 +15,10 @@ class Embed final : public Command {
   Flags flags() override {
     return {model_flag(model_name_),
             required(text_flag("-p,--prompt", "TEXT", prompt_, "The text")),
-            choice_flag<Pooling>("--pooling", pooling_,
-                                 {{"mean", Pooling::mean}, {"last", Pooling::last}, {"first", Pooling::first}},
-                                 "Over all tokens, or one alone (default: the model's, else mean)"),
+            choice_flag<Pooling>(
+                "--pooling", pooling_,
+                {{"mean", Pooling::mean}, {"last", Pooling::last}, {"first", Pooling::first}},
+                "Over all tokens, or one alone (default: the model's, else mean)"),
             switch_flag("--normalize", options_.normalize, "Scale to a length of 1")};
   }
 

@@ -64,17 +64,20 @@ Flags GenerationFlags::flags() {
                    "Lowers a logit once if the reply has its token"),
       seed_flag(options_.sampling.seed, "Makes sampling repeatable (default: a new one each time)"),
       repeatable({"--stop", "TEXT", "End just before this text; may be repeated",
-       [this](const std::string& text) {
-         if (text.empty()) reject_value("--stop", "some text", text);
-         options_.stop.push_back(text);
-       }}),
+                  [this](const std::string& text) {
+                    if (text.empty()) reject_value("--stop", "some text", text);
+                    options_.stop.push_back(text);
+                  }}),
       only_once({"--grammar", "FILE", "Keep the reply to this GBNF grammar",
-       [this](const std::string& path) { options_.grammar = Grammar::from_gbnf(read_text(path)); }}),
+                 [this](const std::string& path) {
+                   options_.grammar = Grammar::from_gbnf(read_text(path));
+                 }}),
       only_once({"--json-schema", "FILE", "Keep the reply to JSON that is valid under this schema",
-       [this](const std::string& path) {
-         if (options_.grammar) throw UsageError("--grammar and --json-schema exclude each other");
-         options_.grammar = Grammar::from_json_schema(read_text(path));
-       }}),
+                 [this](const std::string& path) {
+                   if (options_.grammar)
+                     throw UsageError("--grammar and --json-schema exclude each other");
+                   options_.grammar = Grammar::from_json_schema(read_text(path));
+                 }}),
       switch_flag("--context-shift", options_.context_shift,
                   "When the context is full, forget its older half and carry on"),
   };

@@ -2,9 +2,8 @@
 
 #include <fmt/format.h>
 
-// The defaults are 5 connections, and 8 KiB for the content type that curl sends unasked.
+// The default is 5 connections.
 #define CPPHTTPLIB_LISTEN_BACKLOG 4096
-#define CPPHTTPLIB_FORM_URL_ENCODED_PAYLOAD_MAX_LENGTH SIZE_MAX
 #include <httplib.h>
 #include <sys/resource.h>
 
@@ -51,6 +50,9 @@ class ThreadForEach final : public httplib::TaskQueue {
   std::list<Thread> threads_;
 };
 
+/// curl says unasked that a body is a form, and httplib would take it apart as one.
+void take_as_json(httplib::Request& request) { request.headers.erase("Content-Type"); }
+
 /// Many systems start a process with room for only 1,024.
 void allow_all_descriptors() {
   rlimit limit = {};
@@ -90,7 +92,7 @@ class HttpServer::Listener final : public httplib::Server {
  private:
   bool process_and_close_socket(socket_t socket) override {
     const auto serve = [&](httplib::Stream& stream, bool is_last, bool& is_closed) {
-      return process_request(stream, "", 0, "", 0, is_last, is_closed, nullptr);
+      return process_request(stream, "", 0, "", 0, is_last, is_closed, take_as_json);
     };
     std::unique_lock lock(mutex_);
     if (!is_ending_) {

@@ -9,8 +9,8 @@ namespace ingot {
 
 using FileNames = std::set<std::string>;
 
-/// What a folder holds. A file belongs to a result by its contents and its company, and never by its
-/// name alone, so that a user's own config.json or metrics.csv is not taken for ours.
+/// What a folder holds. A file belongs to a result by its contents and its company, and never by
+/// its name alone, so that a user's own config.json or metrics.csv is not taken for ours.
 struct FolderContents {
   explicit FolderContents(const Path& folder);
 

@@ -55,7 +55,8 @@ void OutputFolder::refuse_strangers(const std::function<bool(std::string_view)>&
   std::erase_if(names, unrelated);
   if (names.empty()) return;
   fail(
-      "{} has {}, which is not part of a model, a run or prepared data there, and would be replaced "
+      "{} has {}, which is not part of a model, a run or prepared data there, and would be "
+      "replaced "
       "or misread. Move it, or choose another folder.",
       folder_.string(), fmt::join(names, " and "));
 }

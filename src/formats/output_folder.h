@@ -31,7 +31,8 @@ class OutputFolder {
   Path staging() const;
 
   /// Puts the staged files in place of the `earlier` ones, and readers find no result until all are
-  /// there. With none, the files are newer versions of the same result's, and readers always find it.
+  /// there. With none, the files are newer versions of the same result's, and readers always find
+  /// it.
   void replace(const FileNames& earlier) const;
 
  private:
@@ -40,7 +41,8 @@ class OutputFolder {
   void recover() const;
 
   Path folder_;
-  Path work_;  // Holds new/ while it is staged, which becomes ready/ once old/ has what it replaces.
+  Path
+      work_;  // Holds new/ while it is staged, which becomes ready/ once old/ has what it replaces.
   std::vector<Path> created_;
   std::optional<File> lock_;
   std::optional<FolderContents> contents_;

@@ -4,10 +4,10 @@
 #include <vector>
 
 #include "formats/file.h"
+#include "ingot/chat.h"
 #include "ingot/model.h"
 #include "model/host_tensor.h"
 #include "model/outline.h"
-#include "ingot/chat.h"
 
 namespace ingot {
 

@@ -7,10 +7,10 @@
 
 #include "core/error.h"
 #include "core/hash.h"
-#include "model/config_file.h"
-#include "train/metrics.h"
 #include "core/runtime.h"
 #include "core/view.h"
+#include "model/config_file.h"
+#include "train/metrics.h"
 
 namespace ingot {
 namespace {

@@ -34,8 +34,8 @@ bool parse_row(std::string_view row, TrainRecord& record) {
 }  // namespace
 
 std::string to_csv(const std::vector<TrainRecord>& records) {
-  std::string text =
-      fmt::format("{}tokens_per_second,skipped_steps,val_loss,val_accuracy,val_tokens\n", metrics_start);
+  std::string text = fmt::format(
+      "{}tokens_per_second,skipped_steps,val_loss,val_accuracy,val_tokens\n", metrics_start);
   for (const TrainRecord& record : records) {
     text += fmt::format("{},{},{},{},{:.0f},{},", record.step, record.train_loss,
                         static_cast<float>(record.learning_rate),

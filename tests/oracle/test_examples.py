@@ -88,6 +88,18 @@ def test_eval_scores_what_train_learns_from_any_kind_of_file(base, tmp_path):
         )
 
 
+def test_a_table_as_spreadsheets_and_people_write_it(base, tmp_path):
+    expected = scores(base, write(tmp_path / "a.jsonl", [{"prompt": "Hi", "completion": "Ho, ho"}]))
+    for text in [
+        "sep=;\nprompt;completion\nHi;Ho, ho\n;\n",
+        'Greetings, 2024\n\nprompt,completion\nHi,"Ho, ho"',
+        'prompt, completion\nHi, "Ho, ho"\n',
+        'prompt,completion\rHi,"Ho, ho"\r',
+    ]:
+        (tmp_path / "a.csv").write_bytes(text.encode())
+        assert scores(base, tmp_path / "a.csv") == expected, text
+
+
 def test_a_table_that_is_no_examples_or_is_broken_is_explained(base, tmp_path):
     path = tmp_path / "table.csv"
     path.write_text("city,height\nBern,540\n")

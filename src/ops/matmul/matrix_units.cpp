@@ -5,10 +5,10 @@
 #include <map>
 
 #include "core/runtime.h"
+#include "core/terminal.h"
 #include "ingot/tensor.h"
 #include "ops/matmul/multiply.h"
 #include "ops/shared/launch.h"
-#include "core/terminal.h"
 
 namespace ingot {
 namespace {
@@ -56,9 +56,10 @@ class SelfCheck {
     const Device device(std::make_shared<Runtime>(borrowed, DeviceOptions{}));
     const bool is_right = results_[dtype] = multiplies_rightly(device, dtype, tile);
     if (!is_right) {
-      warn("the driver of {} multiplies {} cooperative matrices wrongly, so slower "
-                 "kernels are used. A newer driver may mend that.",
-                 device.info().hardware, to_string(dtype));
+      warn(
+          "the driver of {} multiplies {} cooperative matrices wrongly, so slower "
+          "kernels are used. A newer driver may mend that.",
+          device.info().hardware, to_string(dtype));
     }
     return is_right;
   }

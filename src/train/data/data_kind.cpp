@@ -2,7 +2,6 @@
 
 #include "core/terminal.h"
 #include "formats/text_file.h"
-#include "text/words.h"
 #include "train/data/record.h"
 #include "train/data/records.h"
 
@@ -18,13 +17,10 @@ bool starts_with_record(const Path& path) {
   try {
     const std::string head =
         to_plain_text(text_of(file.bytes()).substr(0, head_bytes), path.string());
-    // A table's header decides, whatever its rows are like.
-    const std::string rows =
-        std::string(trim_start(head).substr(0, trim_start(head).find('\n'))) + "\nrow";
-    for_each_record(names_table(path) ? rows : head, path,
-                    [&](std::string_view record, const std::string&) {
-                      if (!answer) answer = is_record(record);
-                    });
+    if (names_table(path)) return is_table_of_records(head);
+    for_each_record(head, path, [&](std::string_view record, const std::string&) {
+      if (!answer) answer = is_record(record);
+    });
   } catch (const Error&) {
     // The head may end within a later record.
     return answer.value_or(false);

@@ -12,6 +12,7 @@
 #include "formats/ascii.h"
 #include "formats/json.h"
 #include "text/utf8.h"
+#include "text/words.h"
 
 namespace ingot {
 namespace {
@@ -182,7 +183,7 @@ class Reader {
       Json& message = messages[i];
       const Json* given = member(message, "role");
       if (given == nullptr || !given->is_string()) fail("message {} has no \"role\"", i + 1);
-      const std::string role = lower_case(given->get<std::string>());
+      const std::string role = lower_case(std::string(trim(given->get<std::string>())));
       if (std::ranges::count(known_roles, role) > 0) {
         message["role"] = role;
       } else {

@@ -4,13 +4,33 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
+#include "core/terminal.h"
 #include "formats/ascii.h"
 #include "text/utf8.h"
 #include "text/words.h"
+#include "train/data/record.h"
 #include "train/data/records.h"
 
 namespace ingot {
 namespace {
+
+// A spreadsheet may have a title, notes or a `sep=` line above its header.
+constexpr int64_t max_lines_above = 16;
+constexpr size_t max_header_bytes = size_t{64} << 10;
+
+struct Dialect {
+  char separator = ',';
+  char line_end = '\n';
+  bool has_spaces = false;  ///< One follows each separator.
+};
+
+struct Header {
+  Dialect dialect;
+  std::vector<std::string> columns;
+  int64_t line = 0;
+  std::string_view above;
+  std::string_view below;
+};
 
 /// Takes a field that starts with a quote, within which two quotes stand for one.
 std::string take_quoted(std::string_view& rest, const std::string& place) {
@@ -24,9 +44,9 @@ std::string take_quoted(std::string_view& rest, const std::string& place) {
   return field;
 }
 
-std::vector<std::string> take_row(std::string_view& rest, char separator,
+std::vector<std::string> take_row(std::string_view& rest, Dialect dialect,
                                   const std::string& place) {
-  const std::string stops{separator, '\n'};
+  const std::string stops{dialect.separator, dialect.line_end};
   std::vector<std::string> fields;
   for (bool has_more = true; has_more;) {
     const std::string quoted = take_quoted(rest, place);
@@ -34,42 +54,74 @@ std::vector<std::string> take_row(std::string_view& rest, char separator,
     if (!quoted.empty() && end > 0) fail("{}: more follows a quoted field", place);
     require_utf8(fields.emplace_back(quoted + std::string(rest.substr(0, end))),
                  place + ": a field");
-    has_more = end < rest.size() && rest[end] == separator;
+    has_more = end < rest.size() && rest[end] == dialect.separator;
     rest.remove_prefix(std::min(end + 1, rest.size()));
+    if (has_more && dialect.has_spaces && rest.starts_with(' ')) rest.remove_prefix(1);
   }
   return fields;
 }
 
+std::string to_record(const std::vector<std::string>& columns,
+                      const std::vector<std::string>& fields) {
+  nlohmann::json record = nlohmann::json::object();
+  for (size_t i = 0; i < columns.size(); ++i)
+    record[columns[i]] = i < fields.size() ? fields[i] : "";
+  return record.dump();
+}
+
+/// The first line that names the columns of a record.
+std::optional<Header> find_header(std::string_view contents) {
+  const char line_end =
+      contents.substr(0, max_header_bytes).find('\n') == std::string_view::npos ? '\r' : '\n';
+  std::string_view rest = contents;
+  for (int64_t line = 1; line <= max_lines_above && !rest.empty(); ++line) {
+    const std::string_view text = rest.substr(0, rest.find(line_end));
+    const size_t found = text.find_first_of(",;\t");
+    Header header{
+        {.line_end = line_end}, {}, line, contents.substr(0, contents.size() - rest.size())};
+    if (found != std::string_view::npos)
+      header.dialect = {text[found], line_end, text.substr(found + 1).starts_with(' ')};
+    header.below = rest = rest.substr(std::min(text.size() + 1, rest.size()));
+    if (text.size() > max_header_bytes) continue;
+    try {
+      std::string_view row = text;
+      for (const std::string& field : take_row(row, header.dialect, ""))
+        header.columns.push_back(lower_case(std::string(trim(field))));
+    } catch (const Error&) {
+      continue;
+    }
+    if (is_record(to_record(header.columns, {}))) return header;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
-void for_each_row(std::string_view contents, const std::string& name, const UseRecord& use) {
-  const std::string_view header = trim_start(contents).substr(0, trim_start(contents).find('\n'));
-  const size_t found = header.find_first_of(",;\t");
-  const bool has_tabs = lower_case(name).ends_with(".tsv");
-  const char separator = has_tabs ? '\t' : found == std::string_view::npos ? ',' : header[found];
+bool is_table_of_records(std::string_view contents) { return find_header(contents).has_value(); }
 
-  std::vector<std::string> columns;
-  for (int64_t line = 1; !contents.empty();) {
+void for_each_row(std::string_view contents, const std::string& name, const UseRecord& use) {
+  const std::optional<Header> header = find_header(contents);
+  if (!header)
+    fail(R"({} has no column "text" or "messages", nor "prompt" and "completion")", name);
+  if (const std::string_view above = trim(header->above);
+      !above.empty() && !(above.starts_with("sep=") && above.size() == 5)) {
+    warn("{}: the header is line {}, and what is above it is skipped", name, header->line);
+  }
+  const Dialect dialect = header->dialect;
+  std::string_view rest = header->below;
+  for (int64_t line = header->line + 1; !rest.empty();) {
     const std::string place = fmt::format("{}:{}", name, line);
-    const std::string_view before = contents;
-    const std::vector<std::string> fields = take_row(contents, separator, place);
-    line += std::ranges::count(before.substr(0, before.size() - contents.size()), '\n');
+    const std::string_view before = rest;
+    const std::vector<std::string> fields = take_row(rest, dialect, place);
+    line += std::ranges::count(before.substr(0, before.size() - rest.size()), dialect.line_end);
     if (std::ranges::all_of(fields, [](const std::string& it) { return trim(it).empty(); }))
       continue;
-    if (columns.empty()) {
-      for (const std::string& field : fields)
-        columns.push_back(lower_case(std::string(trim(field))));
-      continue;
-    }
-    if (fields.size() > columns.size()) {
+    if (fields.size() > header->columns.size()) {
       fail(
           "{}: the row has {} fields and the header {}. Put quotes around a field that has a {:?}.",
-          place, fields.size(), columns.size(), separator);
+          place, fields.size(), header->columns.size(), dialect.separator);
     }
-    nlohmann::json record = nlohmann::json::object();
-    for (size_t i = 0; i < columns.size(); ++i)
-      record[columns[i]] = i < fields.size() ? fields[i] : "";
-    use(record.dump(), place);
+    use(to_record(header->columns, fields), place);
   }
 }
 
