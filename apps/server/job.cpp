@@ -173,7 +173,7 @@ std::optional<Grammar> read_grammar(Body& body) {
 
 /// A template that has no use for `reasoning_effort` is of a model that has none.
 std::string template_variables(Body& body) {
-  const std::string given = body.json_at("/chat_template_kwargs");
+  std::string given = body.json_at("/chat_template_kwargs");
   const JsonValue effort = body["reasoning_effort"];
   if (!effort.present()) return given;
   nlohmann::ordered_json variables = nlohmann::ordered_json::parse(given.empty() ? "{}" : given);

@@ -54,7 +54,9 @@ const Json* member(const Json& object, const char* key) {
   return found == object.end() || found->is_null() ? nullptr : &*found;
 }
 
-bool is_blank(const Json& value) { return value.empty() || value == ""; }
+bool is_blank(const Json& value) {
+  return value.is_string() ? value.get_ref<const std::string&>().empty() : value.empty();
+}
 
 const std::pair<const char*, const char*>* find_pair(const Json& record) {
   // A "text" beside the other spellings is what they were made into.
