@@ -112,6 +112,7 @@ class Reader {
     const Json* value = take(key);
     if (value == nullptr || !value->is_string()) return value != nullptr ? *value : Json();
     const std::string& text = value->get_ref<const std::string&>();
+    if (text.find_first_of("[{") == std::string::npos) return *value;
     JsonValue::parse(text, fmt::format("the text in {:?}", key));  // Checks its depth.
     return Json::parse(text);
   }
