@@ -77,6 +77,20 @@ CONFIGS: dict[str, dict[str, Any]] = {
         "rope_theta": 1e6,
     },
 }
+CONFIGS["llama-3.1-8b"] = CONFIGS["llama-3.2-1b"] | {
+    "hidden_size": 4096,
+    "intermediate_size": 14336,
+    "num_hidden_layers": 32,
+    "head_dim": 128,
+    "tie_word_embeddings": False,
+}
+CONFIGS["qwen3-32b"] = CONFIGS["qwen3-0.6b"] | {
+    "hidden_size": 5120,
+    "intermediate_size": 25600,
+    "num_hidden_layers": 64,
+    "num_attention_heads": 64,
+    "tie_word_embeddings": False,
+}
 # The same weights and arithmetic, in heads of two sizes.
 CONFIGS |= {
     f"heads-of-{size}": {

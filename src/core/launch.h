@@ -50,6 +50,7 @@ struct Launch {
   const Kernel* kernel = nullptr;
   int64_t group_count = 0;
   uint32_t cluster_size = 1;  ///< Neighbouring groups that run together, and can share memory.
+  uint32_t shared_bytes = 0;  ///< For a CUDA kernel's `extern __shared__` array.
   /// The kernel calls `wait_for_earlier` of overlap.slang before it touches anything that changes,
   /// so it may start while the one before it still runs.
   bool starts_early = false;

@@ -22,6 +22,7 @@ struct Problem {
   int64_t width;  ///< Of each layer.
   bool has_extras = false;
   bool gated = false;
+  DType dtype = DType::f32;  ///< Of the rows.
 };
 
 class Reference {
@@ -43,7 +44,7 @@ class Reference {
   }
 
   double error_of(const Problem& problem) {
-    const auto [types, rows, depth, width, has_extras, gated] = problem;
+    const auto [types, rows, depth, width, has_extras, gated, dtype] = problem;
     const int64_t total_width = gated ? width : width * std::ssize(types);
     Floats x;
     Floats norm(depth, 1);
@@ -60,9 +61,9 @@ class Reference {
     ProjectOptions options{.gated = gated};
     if (has_extras) {
       options = {make({depth}, DType::f32, norm), 0.5F, gated, 0.25F,
-                 make({rows, total_width}, DType::f32, sum)};
+                 make({rows, total_width}, dtype, sum)};
     }
-    const Floats actual = project(make({rows, depth}, DType::f32, x), layers, options).to_floats();
+    const Floats actual = project(make({rows, depth}, dtype, x), layers, options).to_floats();
 
     const auto product = [&](size_t layer, int64_t row, int64_t column) {
       double total = 0;
@@ -120,6 +121,55 @@ TEST_P(Project, MixedTypesManyRowsAndSmallBindings) {
                             {{DType::f32}, 1, 30, 5, true}}) {
     const bool is_rounded = cramped.info().is_host && is_quantized(problem.types[0]);
     EXPECT_LT(Reference(cramped).error_of(problem), is_rounded ? 2e-2 : 2e-5) << problem.depth;
+  }
+}
+
+TEST_P(Project, KQuantsAndEveryCountOfRowsThatAStepHas) {
+  if (device().info().cuda_capability == 0) GTEST_SKIP() << "only CUDA multiplies them as integers";
+  const Device checked = device({.check_memory = true});
+  for (const DType type : {DType::q4_k, DType::q6_k}) {
+    // Half a unit in the last place of the result, on average.
+    for (const auto& [dtype, bound] :
+         {std::pair{DType::f32, 2e-5}, {DType::f16, 5e-4}, {DType::bf16, 4e-3}}) {
+      for (const int64_t rows : {2, 3, 5, 6, 8, 9, 16, 17, 32, 33, 64}) {
+        // Blocks for several turns of each warp's stages, and for fewer than all the warps.
+        for (const Problem& problem :
+             std::vector<Problem>{{{type, type}, rows, 27 * 256, 24, true, true, dtype},
+                                  {{type}, rows, 768, 71, rows % 2 == 0, false, dtype}}) {
+          EXPECT_LT(Reference(checked).error_of(problem), bound)
+              << to_string(type) << " " << to_string(dtype) << " " << rows << " " << problem.depth;
+        }
+      }
+    }
+  }
+}
+
+TEST_P(Project, KQuantsOfMoreRowsThanTheGroupsTakeAtOnce) {
+  if (device().info().cuda_capability == 0) GTEST_SKIP() << "only CUDA multiplies them as integers";
+  const Device checked = device({.check_memory = true});
+  for (const DType type : {DType::q4_k, DType::q6_k}) {
+    EXPECT_LT(Reference(checked).error_of({{type}, 1, 2048, 2056, true}), 2e-5);
+    EXPECT_LT(Reference(checked).error_of({{type, type}, 2, 2304, 4504, true, true}), 2e-5);
+    EXPECT_LT(Reference(checked).error_of({{type}, 20, 256, 9001, true}), 2e-5);
+  }
+}
+
+TEST_P(Project, ARowThatIsNotFiniteSpoilsItsOwnResultsAlone) {
+  if (device().info().cuda_capability == 0) GTEST_SKIP() << "only CUDA multiplies them as integers";
+  Reference reference(device());
+  Floats values;
+  const std::array layers{LinearWeights{reference.make({32, 4096}, DType::q4_k, values)}};
+  const Floats clean = project(reference.make({4, 4096}, DType::f32, values), layers).to_floats();
+  values[5] = NAN;
+  values[4096 + 300] = INFINITY;
+  std::fill_n(values.begin() + 8192, 4096, 0);
+  const Floats y = project(Tensor::from_floats(device(), {4, 4096}, values), layers).to_floats();
+  for (size_t i = 0; i < y.size(); ++i) {
+    if (i < 64) {
+      EXPECT_FALSE(std::isfinite(y[i])) << i;
+    } else {
+      EXPECT_EQ(y[i], i < 96 ? 0 : clean[i]) << i;
+    }
   }
 }
 

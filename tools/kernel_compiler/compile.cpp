@@ -91,8 +91,12 @@ class Builder {
     CompiledEntry result{.layouts = std::vector<Layout>(entry.parameters.size())};
     if (source_.is_cuda()) {
       const std::string bounds = "__launch_bounds__(";
-      result.thread_count =
-          std::stoi(source_.text.substr(source_.text.find(bounds) + bounds.size()));
+      const std::string text = source_.text.substr(source_.text.find(bounds) + bounds.size());
+      size_t length = 0;
+      result.thread_count = std::stoi(text, &length);
+      for (const auto& [name, value] : variant_) {
+        if (text.substr(length).starts_with(" * " + name)) result.thread_count *= std::stoi(value);
+      }
       return result;
     }
     if (std::ranges::count_if(entry.parameters, &Parameter::is_buffer) > max_buffers) {

@@ -14,6 +14,7 @@
 // A line `// groups: N` before an entry point has nvcc leave registers for N groups on a
 // multiprocessor. N may use the settings that are numbers. A specialist's entry point is named
 // after the kernel that it replaces, plus one `_suffix`.
+// The threads in a CUDA kernel's `__launch_bounds__` are a number, or one times a setting.
 // A Slang file's `static const` whole numbers reach C++ as slang::FILE::NAME, in
 // kernels/constants/.
 

@@ -163,18 +163,25 @@ class CudaBackend final : public Backend {
       attributes.push_back({.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION});
       attributes.back().value.programmaticStreamSerializationAllowed = 1;
     }
+    CUfunction function = function_of(*launch.kernel);
+    if (launch.shared_bytes > info_.shared_memory_bytes) {
+      driver_.check(
+          driver_.cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                     static_cast<int>(launch.shared_bytes)),
+          "give a kernel its shared memory");
+    }
     const CUlaunchConfig config{.gridDimX = grid.x,
                                 .gridDimY = grid.y,
                                 .gridDimZ = 1,
                                 .blockDimX = launch.kernel->thread_count,
                                 .blockDimY = 1,
                                 .blockDimZ = 1,
+                                .sharedMemBytes = launch.shared_bytes,
                                 .hStream = stream,
                                 .attrs = attributes.data(),
                                 .numAttrs = static_cast<unsigned>(attributes.size())};
-    driver_.check(
-        driver_.cuLaunchKernelEx(&config, function_of(*launch.kernel), parameters.data(), nullptr),
-        "launch a kernel");
+    driver_.check(driver_.cuLaunchKernelEx(&config, function, parameters.data(), nullptr),
+                  "launch a kernel");
   }
 
   std::unique_ptr<Recording> record(std::span<const Launch> launches) override {

@@ -6,6 +6,7 @@
 #include "kernels/constants/quantized.h"
 #include "kernels/project.h"
 #include "ops/matmul/multiply.h"
+#include "ops/quantized/digit_product.h"
 #include "ops/quantized/quantized.h"
 #include "ops/shared/rows.h"
 
@@ -155,7 +156,12 @@ Tensor project(const Tensor& x, std::span<const LinearWeights> layers,
   const std::vector<Matrix> matrices = matrices_of(layers);
   const View norm_weight = as_f32_vector(options.norm_weight);
   View rows = as_rows(x);
-  const bool is_fused = suits_kernel(rows, matrices, norm_weight);
+  std::optional<Digits> digits;
+  if (std::ranges::all_of(matrices,
+                          [&](const Matrix& it) { return suits_digits(rows, it.weight); })) {
+    digits.emplace(rows, norm_weight, options.norm_epsilon);
+  }
+  const bool is_fused = digits || suits_kernel(rows, matrices, norm_weight);
   if (!is_fused && norm_weight.present()) {
     rows = rms_norm(Tensor(rows), options.norm_weight, options.norm_epsilon).view();
   }
@@ -174,6 +180,11 @@ Tensor project(const Tensor& x, std::span<const LinearWeights> layers,
     columns = {columns.end, columns.end + matrix.row_count() / (gates ? 2 : 1)};
     if (!is_fused) {
       launch_product(rows, matrix, products.slice(1, columns), adds);
+      continue;
+    }
+    if (digits) {
+      digits->multiply(matrix.weight, products.slice(1, columns),
+                       {matrix.bias, gates, adds, scales ? options.scale : 1});
       continue;
     }
     launch_kernel({.gated_offset = gates ? u32(width) : 0,

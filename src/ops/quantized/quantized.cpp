@@ -5,6 +5,7 @@
 #include "kernels/constants/quantized.h"
 #include "kernels/unpack.h"
 #include "ops/matmul/multiply.h"
+#include "ops/quantized/digit_product.h"
 #include "ops/quantized/integer_product.h"
 #include "ops/reduce/reduce.h"
 #include "ops/shared/rows.h"
@@ -87,6 +88,9 @@ void multiply_quantized(const View& x, const View& weight, const View& y, bool a
 #ifndef __EMSCRIPTEN__  // The browser's build has no CPU kernels.
   if (y.device.info().is_host) return queue_integer_product(x, weight, y, accumulates, bias);
 #endif
+  if (suits_digits(x, weight) && y.dtype == x.dtype) {
+    return Digits(x).multiply(weight, y, {.bias = bias, .accumulates = accumulates});
+  }
   for_each_chunk(weight, x.dtype, [&](Range rows, const View& unpacked) {
     multiply({.a = one_batch(x),
               .b = unpacked,
