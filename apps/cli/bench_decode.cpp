@@ -1,17 +1,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <random>
 
-#include "command.h"
-#include "conversion.h"
-#include "core/owned.h"
-#include "core/philox.h"
+#include "bench_model.h"
 #include "core/stopwatch.h"
 #include "generation.h"
 #include "ingot/error.h"
 #include "model/decoder.h"
-#include "output.h"
 #include "timing.h"
 
 namespace ingot::cli {
@@ -30,14 +25,13 @@ double median(std::vector<double> values) {
 class BenchDecode final : public Command {
  public:
   Flags flags() override {
-    return Flags{
-               model_flag(model_name_),
+    return subject_.flags() +
+           Flags{
                count_flag("-p,--prompt-tokens", prompt_size_, 0,
                           "Tokens to prefill (default: 512)"),
                count_flag("-n,--max-tokens", reply_size_, 0, "Tokens to decode (default: 128)"),
                count_flag("--depth", depth_, 0, "Tokens in the cache before decoding (default: 0)"),
                count_flag("--sequences", options_.sequences, 1, "Decoded together (default: 1)"),
-               type_flag(type_, "Of the random weights, if MODEL is a config.json (default: f16)"),
                count_flag("--repeats", repeat_count_, 1, "Timings for each median (default: 5)"),
                number_flag("--temperature", sampling_.temperature, unbounded, "(default: 0)"),
                count_flag("--top-k", sampling_.top_k, 0, "(default: 0)"),
@@ -46,20 +40,14 @@ class BenchDecode final : public Command {
   }
 
   int run(const CommonOptions& common) override {
-    const Model model = model_name_.ends_with(".json")
-                            ? random_model(common)
-                            : common.load_for_inference(open_source(model_name_));
+    const Model model = subject_.load(common);
     const Device& device = model.device();
-    vocabulary_size_ = model.config().vocabulary_size;
     if (options_.context == 0) options_.context = std::max(prompt_size_, depth_ + reply_size_) + 1;
     options_.cache_tokens = options_.sequences * (options_.context + 32);
     Engine engine(model, std::nullopt, options_);
 
-    Json report = {{"device", device.name()},
-                   {"hardware", device.info().hardware},
-                   {"dtype", to_string(model.dtype())}};
-    std::string text = fmt::format("{} in {} on {} ({})\n", model_name_, to_string(model.dtype()),
-                                   device.name(), device.info().hardware);
+    Json report = BenchModel::describe(model);
+    std::string text = subject_.title(model);
     if (prompt_size_ > 0) {
       const double rate = median_rate(device, [&] { return prefill_rate(engine); });
       report["prefill_tokens_per_second"] = rate;
@@ -82,17 +70,6 @@ class BenchDecode final : public Command {
   }
 
  private:
-  Model random_model(const CommonOptions& common) const {
-    const Path file = std::filesystem::temp_directory_path() /
-                      fmt::format("ingot-bench-{:x}.gguf", std::random_device()());
-    const Owned<const Path*> remover(&file, [](const Path* path) {
-      std::error_code ignored;
-      std::filesystem::remove(*path, ignored);
-    });
-    convert_model(open_config(model_name_), file, {.type = type_, .random_seed = 0});
-    return common.load_for_inference(file);
-  }
-
   /// Those that each token reads in full.
   static double weight_bytes(const Model& model) {
     const ModelConfig& config = model.config();
@@ -106,14 +83,6 @@ class BenchDecode final : public Command {
           is_stack ? size_bytes / tensor.size(0) * config.extras.chosen_expert_count : size_bytes;
     }
     return static_cast<double>(total);
-  }
-
-  /// New ones each time, so that nothing is found in the cache.
-  std::vector<int32_t> random_ids(int64_t count) {
-    std::vector<int32_t> ids(count);
-    for (int32_t& id : ids)
-      id = static_cast<int32_t>(philox(0, {drawn_++, 0, 0, 0})[0] % vocabulary_size_);
-    return ids;
   }
 
   double median_rate(const Device& device, const std::function<double()>& measure) const {
@@ -131,18 +100,20 @@ class BenchDecode final : public Command {
   /// Until the first new token has reached the host.
   double prefill_rate(Engine& engine) {
     const Stopwatch stopwatch;
-    engine.generate(random_ids(prompt_size_), {.max_tokens = 1, .sampling = sampling_});
+    engine.generate(subject_.random_ids(prompt_size_), {.max_tokens = 1, .sampling = sampling_});
     return static_cast<double>(prompt_size_) / stopwatch.seconds();
   }
 
-  /// The prompt is read beforehand, so that at most a page of it is timed with the reply.
+  /// The prompts are read beforehand, so that at most a page of each is timed with its reply.
   double decode_rate(Engine& engine) {
-    const std::vector<int32_t> prompt = random_ids(depth_ + 1);
-    engine.generate(prompt, {.max_tokens = 1, .sampling = sampling_});
+    std::vector<std::vector<int32_t>> prompts(options_.sequences);
+    for (std::vector<int32_t>& prompt : prompts) {
+      prompt = subject_.random_ids(depth_ + 1);
+      engine.generate(prompt, {.max_tokens = 1, .sampling = sampling_});
+    }
     const Stopwatch stopwatch;
-    for (int64_t i = 0; i < options_.sequences; ++i) {
-      std::vector<int32_t> own = prompt;
-      own.back() = random_ids(1)[0];
+    for (std::vector<int32_t>& own : prompts) {
+      own.back() = subject_.random_ids(1)[0];
       engine.submit(own, {.max_tokens = reply_size_, .sampling = sampling_, .ignore_end = true},
                     [](const Generation& result) {
                       if (result.stop_reason == StopReason::failure) throw Error(result.failure);
@@ -153,16 +124,13 @@ class BenchDecode final : public Command {
     return static_cast<double>(options_.sequences * reply_size_) / stopwatch.seconds();
   }
 
-  std::string model_name_;
-  std::optional<TypeMix> type_ = *std::ranges::find(type_mixes, "f16", &TypeMix::name);
+  BenchModel subject_;
   int64_t prompt_size_ = 512;
   int64_t reply_size_ = 128;
   int64_t depth_ = 0;
   int64_t repeat_count_ = 5;
   SamplingOptions sampling_{.temperature = 0};
   EngineOptions options_;
-  int64_t vocabulary_size_ = 0;
-  uint32_t drawn_ = 0;
 };
 
 }  // namespace

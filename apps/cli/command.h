@@ -58,6 +58,7 @@ std::unique_ptr<Command> inspect_command();
 std::unique_ptr<Command> convert_command();
 std::unique_ptr<Command> bench_train_command();
 std::unique_ptr<Command> bench_decode_command();
+std::unique_ptr<Command> bench_serve_command();
 std::unique_ptr<Command> bench_matmul_command();
 std::unique_ptr<Command> bench_rows_command();
 

@@ -245,3 +245,14 @@ def test_a_declared_pooling_is_the_one_used(model, tmp_path):
         served.client().completions.create(model="", prompt="a")
         with pytest.raises(openai.BadRequestError, match="pooling_mode_max_tokens"):
             served.client().embeddings.create(model="", input="a")
+
+
+def test_the_benchmark_of_serving_times_every_token(model):
+    sizes = ["-p", 40, "-n", 6, "--sequences", 3, "--requests", 7]
+    report = run_json("bench", "serve", model / "config.json", *sizes, "--device", "cpu")
+    first, between = report["first_token_ms"], report["between_tokens_ms"]
+    assert (first["count"], between["count"]) == (7, 7 * 5)
+    assert report["prompt_tokens_per_second"] == pytest.approx(report["tokens_per_second"] * 40 / 6)
+    whole_ms = 1000 * 7 * 6 / report["tokens_per_second"]
+    for waits in [first, between]:
+        assert 0 < waits["median"] <= waits["p99"] < whole_ms

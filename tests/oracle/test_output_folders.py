@@ -260,6 +260,7 @@ def test_an_adapter_s_run_does_not_resume_on_the_merged_model(base, tmp_path):
     assert "frozen weights" in error_of(*training(merged, out), *flags, "--steps", 4, "--resume")
 
 
+@pytest.mark.measures_memory
 def test_a_model_that_cannot_fit_is_refused_at_once_with_its_size(small_run, tmp_path):
     shape = ["--layers", 4000, "--width", 8192, "--heads", 64, "--out", tmp_path / "out"]
     # The limit keeps a program that allocates on from taking the machine with it.

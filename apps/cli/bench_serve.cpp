@@ -1,0 +1,122 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "bench_model.h"
+#include "core/stopwatch.h"
+#include "generation.h"
+#include "text/utf8.h"
+
+namespace ingot::cli {
+namespace {
+
+/// Each token is a character, so that each one's arrival shows as text, as it would to a client.
+Tokenizer tokenizer_of_size(int64_t size) {
+  constexpr char32_t first = 0x10000;
+  std::string characters;
+  for (int64_t id = 0; id < size; ++id) characters += to_utf8(first + id);
+  return Tokenizer::from_characters(characters);
+}
+
+/// By the nearest rank, in milliseconds.
+double percentile(std::vector<double> seconds, double share) {
+  std::ranges::sort(seconds);
+  return 1e3 *
+         seconds[static_cast<size_t>(std::ceil(share * static_cast<double>(seconds.size()))) - 1];
+}
+
+struct Waits {
+  std::vector<double> first;
+  std::vector<double> between;
+  double all_seconds = 0;
+};
+
+class BenchServe final : public Command {
+ public:
+  Flags flags() override {
+    return subject_.flags() +
+           Flags{
+               count_flag("-p,--prompt-tokens", prompt_size_, 1, "Of each request (default: 512)"),
+               count_flag("-n,--max-tokens", reply_size_, 2, "Of each reply (default: 128)"),
+               count_flag("--sequences", options_.sequences, 1,
+                          "Clients, each with one request at a time (default: 32)"),
+               count_flag("--requests", request_count_, 1,
+                          "In all (default: two for each client)")} +
+           engine_flags(options_);
+  }
+
+  int run(const CommonOptions& common) override {
+    const Model model = subject_.load(common);
+    if (options_.context == 0) options_.context = prompt_size_ + reply_size_;
+    if (options_.context < prompt_size_ + reply_size_)
+      throw UsageError("--context cannot hold a prompt and its reply");
+    options_.cache_tokens = options_.sequences * (options_.context + 32);
+    Engine engine(model, tokenizer_of_size(model.config().vocabulary_size), options_);
+
+    // The same load first compiles the kernels, and captures every size of step.
+    const int64_t count = request_count_.value_or(2 * options_.sequences);
+    serve(engine, count);
+    const Waits waits = serve(engine, count);
+
+    const double request_rate = static_cast<double>(count) / waits.all_seconds;
+    Json report = BenchModel::describe(model);
+    report["tokens_per_second"] = request_rate * static_cast<double>(reply_size_);
+    report["prompt_tokens_per_second"] = request_rate * static_cast<double>(prompt_size_);
+    std::string text = subject_.title(model) +
+                       fmt::format("{} requests of {} + {} from {} clients: {:.1f} new tokens/s\n",
+                                   count, prompt_size_, reply_size_, options_.sequences,
+                                   request_rate * static_cast<double>(reply_size_));
+    const auto add = [&](const char* key, const char* name, const std::vector<double>& seconds) {
+      const double median = percentile(seconds, 0.5);
+      const double slow = percentile(seconds, 0.99);
+      report[key] = {{"median", median}, {"p99", slow}, {"count", seconds.size()}};
+      text += fmt::format("{}: median {:.2f} ms, 99th percentile {:.2f} ms\n", name, median, slow);
+    };
+    add("first_token_ms", "to the first token", waits.first);
+    add("between_tokens_ms", "between tokens", waits.between);
+    common.json ? print_json(report) : print_text(text);
+    return 0;
+  }
+
+ private:
+  void submit(Engine& engine, Waits& waits, int64_t& open_count) {
+    GenerateOptions options{
+        .max_tokens = reply_size_, .sampling = {.temperature = 0}, .ignore_end = true};
+    options.on_text = [&waits, since = Stopwatch(), is_first = true](std::string_view) mutable {
+      (std::exchange(is_first, false) ? waits.first : waits.between).push_back(since.seconds());
+      since.restart();
+    };
+    ++open_count;
+    engine.submit(subject_.random_ids(prompt_size_), std::move(options),
+                  [&open_count](const Generation& result) {
+                    if (result.stop_reason == StopReason::failure) throw Error(result.failure);
+                    --open_count;
+                  });
+  }
+
+  /// A client sends its next request when its last is answered.
+  Waits serve(Engine& engine, int64_t count) {
+    Waits waits;
+    const Stopwatch stopwatch;
+    for (int64_t open_count = 0; count > 0 || open_count > 0; engine.step()) {
+      for (; count > 0 && open_count < options_.sequences; --count)
+        submit(engine, waits, open_count);
+    }
+    waits.all_seconds = stopwatch.seconds();
+    return waits;
+  }
+
+  BenchModel subject_;
+  int64_t prompt_size_ = 512;
+  int64_t reply_size_ = 128;
+  std::optional<int64_t> request_count_;
+  EngineOptions options_{.sequences = 32};
+};
+
+}  // namespace
+
+std::unique_ptr<Command> bench_serve_command() { return std::make_unique<BenchServe>(); }
+
+}  // namespace ingot::cli
