@@ -240,6 +240,9 @@ def test_a_declared_pooling_is_the_one_used(model, tmp_path):
                 == expected
             )
 
+    # Another model there would be pooled as this one is.
+    assert "1_Pooling" in error_of("convert", model, folder)
+
     settings.write_text(json.dumps({"pooling_mode_max_tokens": True}))
     with serve(folder) as served:
         served.client().completions.create(model="", prompt="a")
