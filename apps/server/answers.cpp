@@ -66,7 +66,8 @@ class Answer {
   Response whole(const std::function<bool()>& is_abandoned) {
     while (!is_done()) {
       receive();
-      if (!is_done()) require_wanted(is_abandoned);
+      // A server that stops shuts its sockets, which looks the same as a client that has left.
+      if (!is_done()) require_wanted([&] { return is_abandoned() && !channel_->is_cut_off; });
     }
     Json choices = Json::array();
     for (size_t i = 0; i < choices_.size(); ++i) choices.push_back(take_piece(i));

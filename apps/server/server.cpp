@@ -62,7 +62,11 @@ Server::Server(Language language, Model model, ServerOptions options)
                                                     options_.max_waiting + spare_connections),
              .max_body_bytes = max_body_bytes,
              .respond = [this](const Request& request) { return respond(request); },
-             .refuse = refuse}) {}
+             .refuse =
+                 [this](int status) {
+                   return is_stopping_ ? error_response({503, "stopping", "the server is stopping"})
+                                       : refuse(status);
+                 }}) {}
 
 std::string Server::url() const {
   const bool is_ipv6 = options_.host.find(':') != std::string::npos;
@@ -75,6 +79,7 @@ void Server::run_until(const std::function<bool()>& should_stop) {
   while (!should_stop() && !worker_.breakdown()) {
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
   }
+  is_stopping_ = true;
   worker_.stop();
   http_.stop();
   if (const auto cause = worker_.breakdown()) throw Error(*cause);

@@ -35,6 +35,7 @@ class Server {
   Model model_;
   Worker worker_;
   Service service_;
+  std::atomic<bool> is_stopping_ = false;
   std::mutex large_bodies_;
   HttpServer http_;
 };

@@ -100,8 +100,11 @@ def test_a_slow_upload_does_not_hold_up_the_end(model):
     with serve(model) as served, connect(served) as connection:
         post(connection, "/v1/completions", {}, size=1000)
         served.send("/health")
+        # Its thread has then begun to read.
+        time.sleep(0.3)
         served.process.terminate()
         assert served.process.wait(3) == 0
+        assert connection.recv(12) in (b"HTTP/1.1 503", b"")
 
 
 def test_abandoned_embeddings_stop(model):
