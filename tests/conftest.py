@@ -1,8 +1,12 @@
+import functools
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import pytest
 from support import DEVICES, ROOT, run
+
+from families import random_model
 
 
 @pytest.fixture(params=DEVICES)
@@ -37,3 +41,16 @@ def character_model(small_run: list[object], tmp_path_factory: pytest.TempPathFa
     folder = tmp_path_factory.mktemp("a model, café")
     run(*small_run, "--out", folder, "--steps", 200)
     return folder
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory: pytest.TempPathFactory) -> Callable[[str], Path]:
+    """Gives the folder of a variant's random model."""
+
+    @functools.cache
+    def save(variant: str) -> Path:
+        folder = tmp_path_factory.mktemp(variant)
+        random_model(variant).save_pretrained(folder)
+        return folder
+
+    return save

@@ -156,10 +156,8 @@ bool has_tokenizer(const ModelSource& source) {
 }
 
 GgufMetadata describe(const ModelSource& source, const ModelConfig& config, bool with_tokenizer,
-                      const ConvertOptions& options) {
-  const std::optional<TypeMix>& mix = options.type;
-  const auto chat_template =
-      with_tokenizer ? ChatTemplate::find(source, options.adapter) : std::nullopt;
+                      const std::optional<ChatTemplate>& chat_template,
+                      const std::optional<TypeMix>& mix) {
   GgufMetadata metadata;
   write_pooling(source, config, metadata);
   if (!with_tokenizer) {
@@ -232,11 +230,14 @@ Conversion convert_model(const ModelSource& source, const Path& destination,
     result.warnings.push_back("the result has only the text decoder of " + source.name() +
                               ", without its other towers or heads");
   }
-  if (with_tokenizer && options.adapter && ChatTemplate::find(*options.adapter)) {
-    add_end_of_turn(*ChatTemplate::find(source, options.adapter), Tokenizer::load(source), config);
+  const auto chat_template =
+      with_tokenizer ? ChatTemplate::find(source, options.adapter) : std::nullopt;
+  if (chat_template && options.adapter && ChatTemplate::find(*options.adapter)) {
+    add_end_of_turn(*chat_template, Tokenizer::load(source), config);
   }
   if (is_gguf) {
-    const GgufMetadata metadata = describe(source, config, with_tokenizer, options);
+    const GgufMetadata metadata =
+        describe(source, config, with_tokenizer, chat_template, options.type);
     for (const std::string& setting : write_gguf_model(config, stream, metadata, destination)) {
       result.warnings.push_back("llama.cpp does not implement " + setting + " of this model");
     }
@@ -248,10 +249,8 @@ Conversion convert_model(const ModelSource& source, const Path& destination,
                                  " declares");
   }
   const Path staging = folder->staging();
-  if (with_tokenizer) {
-    Tokenizer::load(source).save(staging);
-    if (const auto found = ChatTemplate::find(source, options.adapter)) found->save(staging);
-  }
+  if (with_tokenizer) Tokenizer::load(source).save(staging);
+  if (chat_template) chat_template->save(staging);
   write_model(config, stream, staging);
   folder->replace(folder->contents().all_results());
   return result;

@@ -22,17 +22,6 @@ IDS = [(index * 37) % VOCABULARY for index in range(70)]
 Saved = Callable[[str], Path]
 
 
-@pytest.fixture(scope="module")
-def saved(tmp_path_factory: pytest.TempPathFactory) -> Saved:
-    @functools.cache
-    def save(variant: str) -> Path:
-        folder = tmp_path_factory.mktemp(variant)
-        random_model(variant).save_pretrained(folder)
-        return folder
-
-    return save
-
-
 @functools.cache
 def expected_logits(variant: str) -> Floats:
     return torch_logits(random_model(variant), IDS)

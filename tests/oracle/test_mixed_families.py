@@ -1,6 +1,5 @@
 """The families with recurrences, experts or layers of several kinds, against their references."""
 
-import functools
 import json
 import shutil
 from collections.abc import Callable
@@ -37,17 +36,6 @@ USUAL = [variant for variant in MIXED if not variant.endswith("odd")]
 TOKENIZERS = {"qwen3_5": "qwen35", "qwen3_5_moe": "qwen35", "qwen3_moe": "qwen2", "gemma3": "gemma"}
 
 Saved = Callable[[str], Path]
-
-
-@pytest.fixture(scope="module")
-def saved(tmp_path_factory: pytest.TempPathFactory) -> Saved:
-    @functools.cache
-    def save_once(variant: str) -> Path:
-        folder = tmp_path_factory.mktemp(variant)
-        random_model(variant).save_pretrained(folder)
-        return folder
-
-    return save_once
 
 
 @pytest.mark.parametrize("variant", MIXED)
