@@ -1,6 +1,7 @@
 """Runs `ingot serve`, and times any server of OpenAI's protocol as its clients see it."""
 
 import asyncio
+import itertools
 import json
 import random
 import re
@@ -35,7 +36,8 @@ def ingot_port(model: Path, *flags: object) -> Iterator[int]:
             server.terminate()
 
 
-async def stream(port: int, load: Load) -> None:
+async def stream(port: int, load: Load, arrivals: list[float]) -> None:
+    """Adds the time at which each part of the reply comes."""
     prompt = random.choices(range(1000, 30000), k=load.prompt_tokens)
     settings = {"max_tokens": load.reply_tokens, "temperature": 0, "ignore_eos": True}
     streaming = {"stream": True, "stream_options": {"include_usage": True}}
@@ -44,7 +46,11 @@ async def stream(port: int, load: Load) -> None:
     head = "POST /v1/completions HTTP/1.1\r\nHost: localhost\r\nConnection: close"
     head += f"\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"
     writer.write(f"{head}\r\n\r\n{body}".encode())
-    reply = await reader.read()
+    parts = []
+    while part := await reader.read(1 << 16):
+        arrivals.append(time.perf_counter())
+        parts.append(part)
+    reply = b"".join(parts)
     writer.close()
     counts = re.findall(rb'"completion_tokens": ?(\d+)', reply)
     if not counts or int(counts[-1]) != load.reply_tokens:
@@ -56,10 +62,32 @@ def rate(port: int, load: Load, repeats: int) -> float:
 
     async def wave() -> float:
         start = time.perf_counter()
-        await asyncio.gather(*(stream(port, load) for _ in range(load.streams)))
+        await asyncio.gather(*(stream(port, load, []) for _ in range(load.streams)))
         return time.perf_counter() - start
 
-    # The first two warm up, and capture the steps.
-    seconds = [asyncio.run(wave()) for _ in range(2 + repeats)][2:]
+    # The first warms up.
+    seconds = [asyncio.run(wave()) for _ in range(1 + repeats)][1:]
     token_count = load.reply_tokens if load.reply_tokens > 1 else load.prompt_tokens
     return load.streams * token_count / statistics.median(seconds)
+
+
+def stall(port: int, load: Load, prompt_tokens: int) -> tuple[float, float]:
+    """Seconds that a prompt costs the median running reply: in all, and in its longest pause."""
+    arrivals: list[list[float]] = [[] for _ in range(load.streams)]
+
+    async def wave() -> int:
+        replies = asyncio.gather(*(stream(port, load, own) for own in arrivals))
+        while min(map(len, arrivals)) < load.reply_tokens // 4 and not replies.done():
+            await asyncio.sleep(0.01)
+        start = min(map(len, arrivals))
+        await asyncio.gather(replies, stream(port, Load(1, prompt_tokens, 1), []))
+        return start
+
+    start = asyncio.run(wave())
+    costs = []
+    for own in arrivals:
+        gaps = [later - earlier for earlier, later in itertools.pairwise(own[start - 1 :])]
+        usual = statistics.median(gaps)
+        costs.append((sum(gap - usual for gap in gaps if gap > 3 * usual), max(gaps)))
+    totals, longest = zip(*costs, strict=True)
+    return statistics.median(totals), statistics.median(longest)

@@ -63,8 +63,8 @@ function(ingot_add_kernels target)
     # CUDA C++ includes generated headers, which must exist before the compiler can list them.
     set(needs)
     if(source MATCHES "\\.cu$")
-      file(STRINGS ${source} base REGEX "^// specializes: ")
-      list(TRANSFORM base REPLACE "// specializes: (.*)" "${generated}/kernels/\\1.h")
+      file(STRINGS ${source} base REGEX "^// (specializes|includes): ")
+      list(TRANSFORM base REPLACE "// [a-z]+: (.*)" "${generated}/kernels/\\1.h")
       set(needs ${base} ${constants})
     endif()
 

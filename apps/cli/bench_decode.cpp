@@ -36,11 +36,11 @@ class BenchDecode final : public Command {
                number_flag("--temperature", sampling_.temperature, unbounded, "(default: 0)"),
                count_flag("--top-k", sampling_.top_k, 0, "(default: 0)"),
                number_flag("--top-p", sampling_.top_p, 1, "(default: 1)")} +
-           engine_flags(options_);
+           engine_flags_.flags();
   }
 
   int run(const CommonOptions& common) override {
-    const Model model = subject_.load(common);
+    const Model model = subject_.load(common, engine_flags_);
     const Device& device = model.device();
     if (options_.context == 0) options_.context = std::max(prompt_size_, depth_ + reply_size_) + 1;
     options_.cache_tokens = options_.sequences * (options_.context + 32);
@@ -131,6 +131,7 @@ class BenchDecode final : public Command {
   int64_t repeat_count_ = 5;
   SamplingOptions sampling_{.temperature = 0};
   EngineOptions options_;
+  EngineFlags engine_flags_{options_};
 };
 
 }  // namespace

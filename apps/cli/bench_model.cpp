@@ -14,14 +14,14 @@ Flags BenchModel::flags() {
           type_flag(type_, "Of the random weights, if MODEL is a config.json (default: f16)")};
 }
 
-Model BenchModel::load(const CommonOptions& common) {
-  Model model = name_.ends_with(".json") ? load_random(common)
-                                         : common.load_for_inference(open_source(name_));
+Model BenchModel::load(const CommonOptions& common, const EngineFlags& engine) {
+  Model model = name_.ends_with(".json") ? load_random(common, engine)
+                                         : engine.load(common, open_source(name_), nullptr);
   vocabulary_size_ = model.config().vocabulary_size;
   return model;
 }
 
-Model BenchModel::load_random(const CommonOptions& common) const {
+Model BenchModel::load_random(const CommonOptions& common, const EngineFlags& engine) const {
   const Path file = std::filesystem::temp_directory_path() /
                     fmt::format("ingot-bench-{:x}.gguf", std::random_device()());
   const Owned<const Path*> remover(&file, [](const Path* path) {
@@ -29,7 +29,7 @@ Model BenchModel::load_random(const CommonOptions& common) const {
     std::filesystem::remove(*path, ignored);
   });
   convert_model(open_config(name_), file, {.type = type_, .random_seed = 0});
-  return common.load_for_inference(file);
+  return engine.load(common, file, nullptr);
 }
 
 Json BenchModel::describe(const Model& model) {

@@ -44,11 +44,11 @@ class BenchServe final : public Command {
                           "Clients, each with one request at a time (default: 32)"),
                count_flag("--requests", request_count_, 1,
                           "In all (default: two for each client)")} +
-           engine_flags(options_);
+           engine_flags_.flags();
   }
 
   int run(const CommonOptions& common) override {
-    const Model model = subject_.load(common);
+    const Model model = subject_.load(common, engine_flags_);
     if (options_.context == 0) options_.context = prompt_size_ + reply_size_;
     if (options_.context < prompt_size_ + reply_size_)
       throw UsageError("--context cannot hold a prompt and its reply");
@@ -113,6 +113,7 @@ class BenchServe final : public Command {
   int64_t reply_size_ = 128;
   std::optional<int64_t> request_count_;
   EngineOptions options_{.sequences = 32};
+  EngineFlags engine_flags_{options_};
 };
 
 }  // namespace

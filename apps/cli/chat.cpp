@@ -23,7 +23,7 @@ class Chat final : public Command {
                  text_flag("--template-variables", "JSON", chat_options_.variables,
                            R"(For the chat template, such as {"enable_thinking": false})"),
                  parse_special_flag(chat_options_.parse_special)} +
-           generation_.flags() + engine_flags(engine_options_);
+           generation_.flags() + engine_flags_.flags();
   }
 
   int run(const CommonOptions& common) override {
@@ -31,7 +31,7 @@ class Chat final : public Command {
     const std::optional<ChatTemplate> found = ChatTemplate::find(source, common.adapter());
     const ChatTemplate chat_template = found ? *found : ChatTemplate::load(source);
     const Tokenizer tokenizer = Tokenizer::load(source);
-    const Model model = common.load_for_inference(source);
+    const Model model = engine_flags_.load(common, source, &tokenizer);
     Engine engine(model, tokenizer, engine_options_);
     GenerateOptions options =
         for_chat(chat_template, tokenizer, generation_.options_for(model.config()));
@@ -98,6 +98,7 @@ class Chat final : public Command {
   ChatOptions chat_options_;
   GenerationFlags generation_{2048};
   EngineOptions engine_options_;
+  EngineFlags engine_flags_{engine_options_, usual_memory_share};
   std::vector<Message> messages_;
 };
 

@@ -36,13 +36,15 @@ Flags CommonOptions::flags() {
       choice_flag<DType>("--dtype", dtype,
                          {{"f32", DType::f32}, {"bf16", DType::bf16}, {"f16", DType::f16}},
                          "Type to compute in (default: the device's fastest)"),
+      choice_flag<bool>("--quantize", fp8_weights, {{"fp8", true}},
+                        "Narrow the layers' matrices as they are loaded, where the GPU has fp8"),
       only_once(
           text_flag("--adapter", "DIR", adapter_name, "Apply a LoRA adapter in PEFT's format")),
       count_flag("--threads", device_options.threads, 0, "CPU threads (default: one per core)"),
       switch_flag("--portable", device_options.portable_only,
                   "Use no vendor library and no matrix units"),
       switch_flag("--deterministic", device_options.deterministic,
-                  "Use only kernels that give the same bits in every run"),
+                  "Give the same bits in every run, and a reply in any batch"),
       switch_flag("--default-limits", device_options.default_limits,
                   "Hold a GPU to WebGPU's default limits, with no optional feature"),
       switch_flag("--profile", prints_profile,
@@ -69,9 +71,13 @@ void CommonOptions::report_profile() const {
   if (!trace_path.empty()) write_file(trace_path, profile->trace());
 }
 
-Model CommonOptions::load_for_inference(const ModelSource& source) const {
+Model CommonOptions::load_for_inference(const ModelSource& source, bool multi_token_head) const {
   const Device device = open_device();
-  const Model model = load_model(source, device, {.dtype = dtype_for(device), .trainable = false});
+  const Model model = load_model(source, device,
+                                 {.dtype = dtype_for(device),
+                                  .trainable = false,
+                                  .fp8_weights = fp8_weights,
+                                  .multi_token_head = multi_token_head});
   return adapter_name.empty() ? model : load_adapter(model, open_source(adapter_name));
 }
 

@@ -16,6 +16,7 @@ struct CommonOptions {
   std::string device_name = "auto";
   DeviceOptions device_options;
   std::optional<DType> dtype;
+  bool fp8_weights = false;
   std::string adapter_name;
   bool json = false;
   bool prints_profile = false;
@@ -30,7 +31,7 @@ struct CommonOptions {
   DType dtype_for(const Device& device) const {
     return dtype.value_or(device.info().fastest_dtype());
   }
-  Model load_for_inference(const ModelSource& source) const;
+  Model load_for_inference(const ModelSource& source, bool multi_token_head = false) const;
   std::optional<ModelSource> adapter() const;
 };
 

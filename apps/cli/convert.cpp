@@ -27,6 +27,8 @@ class Convert final : public Command {
   }
 
   int run(const CommonOptions& common) override {
+    if (common.fp8_weights)
+      throw UsageError("--quantize is for running a model; a file takes --type");
     if (common.dtype) warn("--dtype does not change what convert writes; --type does");
     const Conversion result = convert(common);
     for (const std::string& warning : result.warnings) warn("{}", warning);

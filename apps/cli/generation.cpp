@@ -5,6 +5,7 @@
 #include <random>
 
 #include "command.h"
+#include "core/error.h"
 #include "ingot/open_data.h"
 
 namespace ingot::cli {
@@ -25,15 +26,54 @@ Flag penalty_flag(const std::string& name, float& target, std::string help) {
           }};
 }
 
+/// One may have more tokens than the other, at the end.
+void require_same_tokens(const Tokenizer& own, const Tokenizer& draft, const std::string& name) {
+  for (int32_t id = 0; id < std::min(own.vocabulary_size(), draft.vocabulary_size()); ++id) {
+    if (own.token_bytes(id) == draft.token_bytes(id) ||
+        (own.is_special(id) && draft.is_special(id)))
+      continue;
+    fail("{} cannot be the draft: its token {} is {:?}, and the model's is {:?}", name, id,
+         draft.token_bytes(id), own.token_bytes(id));
+  }
+}
+
 }  // namespace
 
-Flags engine_flags(EngineOptions& options) {
-  return {count_flag("--context", options.context, 1, "Most tokens in a prompt and its reply"),
-          choice_flag<CacheType>("--cache", options.cache,
-                                 {{"f16", CacheType::f16}, {"q8", CacheType::q8}},
-                                 "The KV cache's type (default: f16, or f32 when computing in it)"),
-          count_flag("--speculate", options.speculate, 0,
-                     "Guess this many tokens ahead from repeats in the text (default: 0)")};
+EngineFlags::EngineFlags(EngineOptions& options, double memory_share) : options_(options) {
+  options.memory_share = memory_share;
+}
+
+Flags EngineFlags::flags() {
+  Flags flags{
+      count_flag("--context", options_.context, 1, "Most tokens in a prompt and its reply"),
+      choice_flag<CacheType>(
+          "--cache", options_.cache,
+          {{"f16", CacheType::f16}, {"q8", CacheType::q8}, {"fp8", CacheType::fp8}},
+          "The KV cache's type (default: f16, or f32 when computing in it)"),
+      only_once(
+          text_flag("--draft", "MODEL|self", draft_name_,
+                    "Guess ahead with a smaller model, or with the model's multi-token head")),
+      count_flag("--speculate", options_.speculate, 0,
+                 "Guess this many tokens: a draft's (default: 4), or from repeats in the text")};
+  if (options_.memory_share == 0) return flags;
+  return flags + Flags{{"--memory-share", "X",
+                        "Of the free memory, for the cache and the steps (default: 0.9)",
+                        [this](const std::string& value) {
+                          options_.memory_share = parse_number("--memory-share", value, 0.01, 1);
+                        }}};
+}
+
+Model EngineFlags::load(const CommonOptions& common, const ModelSource& source,
+                        const Tokenizer* tokenizer) const {
+  if (draft_name_ == "self" && options_.speculate > 1)
+    throw UsageError("a multi-token head makes one guess, so leave out --speculate");
+  if (draft_name_.empty() || draft_name_ == "self")
+    return common.load_for_inference(source, !draft_name_.empty());
+  const ModelSource draft = open_source(draft_name_);
+  if (tokenizer != nullptr) require_same_tokens(*tokenizer, Tokenizer::load(draft), draft_name_);
+  Model model = common.load_for_inference(source);
+  options_.draft = load_model(draft, model.device(), {.dtype = model.dtype(), .trainable = false});
+  return model;
 }
 
 Flag parse_special_flag(bool& target) {

@@ -2,13 +2,30 @@
 
 #include <optional>
 
+#include "command.h"
 #include "flag.h"
 #include "ingot/engine.h"
 
 namespace ingot::cli {
 
-/// --context, --cache and --speculate.
-Flags engine_flags(EngineOptions& options);
+/// What shapes an engine, and the loading of the models that it runs.
+class EngineFlags {
+ public:
+  /// `memory_share` is the default, or 0 for a command that sizes the cache itself.
+  explicit EngineFlags(EngineOptions& options, double memory_share = 0);
+
+  Flags flags();
+  /// Returns the model, and gives the options their draft. That must have the `tokenizer`'s tokens.
+  Model load(const CommonOptions& common, const ModelSource& source,
+             const Tokenizer* tokenizer) const;
+
+ private:
+  EngineOptions& options_;
+  std::string draft_name_;
+};
+
+/// Leaves a tenth for the desktop, and for what the driver and its libraries allocate later.
+constexpr double usual_memory_share = 0.9;
 
 Flag parse_special_flag(bool& target);
 

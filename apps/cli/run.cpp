@@ -27,13 +27,13 @@ class Run final : public Command {
                  text_flag("-p,--prompt", "TEXT", prompt_, "The text to continue (default: none)"),
                  count_flag("--logprobs", likeliest_count_, 0,
                             "With --json, score each token and this many alternatives")} +
-           generation_.flags() + engine_flags(engine_options_);
+           generation_.flags() + engine_flags_.flags();
   }
 
   int run(const CommonOptions& common) override {
     const ModelSource source = open_source(model_name_);
-    const Model model = common.load_for_inference(source);
     const Tokenizer tokenizer = Tokenizer::load(source);
+    const Model model = engine_flags_.load(common, source, &tokenizer);
     const std::vector<int32_t> ids = encode_prompt(model.config(), tokenizer, prompt_);
     GenerateOptions options = generation_.options_for(model.config());
     options.log_probabilities = likeliest_count_;
@@ -44,13 +44,16 @@ class Run final : public Command {
     }
 
     const Stopwatch stopwatch;
-    const Generation result = Engine(model, tokenizer, engine_options_).generate(ids, options);
+    Engine engine(model, tokenizer, engine_options_);
+    const Generation result = engine.generate(ids, options);
     if (common.json) {
       Json report = {{"text", result.text},
                      {"ids", result.ids},
                      {"stop_reason", name_of(result.stop_reason)},
                      {"seed", options.sampling.seed},
                      {"seconds", stopwatch.seconds()}};
+      if (const EngineStatus status = engine.status(); engine.options().speculate > 0)
+        report["guesses"] = {{"made", status.guesses}, {"right", status.right_guesses}};
       if (likeliest_count_) report["logprobs"] = to_json(result.scores);
       print_json(report);
     } else if (!result.text.ends_with('\n')) {
@@ -65,6 +68,7 @@ class Run final : public Command {
   std::optional<int64_t> likeliest_count_;
   GenerationFlags generation_{GenerateOptions().max_tokens};
   EngineOptions engine_options_;
+  EngineFlags engine_flags_{engine_options_};
 };
 
 }  // namespace

@@ -35,10 +35,10 @@ class Serve final : public Command {
                  count_flag("--sequences", options_.engine.sequences, 1,
                             "Replies that are written at once (default: 32)"),
                  count_flag("--cache-tokens", options_.engine.cache_tokens, 1,
-                            "Room in the KV cache that they share (default: up to 32768)"),
+                            "Room in the KV cache that they share (default: what is free)"),
                  count_flag("--queue", options_.max_waiting, 0,
                             "Replies that may wait their turn (default: 256)")} +
-           engine_flags(options_.engine);
+           engine_flags_.flags();
   }
 
   int run(const CommonOptions& common) override {
@@ -63,7 +63,8 @@ class Serve final : public Command {
     } catch (const Error& error) {
       language.pooling_refusal = error.what();
     }
-    server::Server server(language, common.load_for_inference(source), options_);
+    const Model model = engine_flags_.load(common, source, &language.tokenizer);
+    server::Server server(language, model, options_);
     catch_interrupts();
     if (common.json) print_json({{"url", server.url()}, {"model", options_.model_name}});
     print_note(fmt::format("Serving {} at {}\n", options_.model_name, server.url()));
@@ -76,6 +77,7 @@ class Serve final : public Command {
   std::optional<std::string> key_;
   bool parse_special_ = false;
   server::ServerOptions options_;
+  EngineFlags engine_flags_{options_.engine, usual_memory_share};
 };
 
 }  // namespace

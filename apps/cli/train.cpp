@@ -77,6 +77,8 @@ class Train final : public Command {
   }
 
   int run(const CommonOptions& common) override {
+    if (common.fp8_weights)
+      throw UsageError("--quantize is for running a model, not for training it");
     if (resume_ && overwrite_) throw UsageError("--resume and --overwrite exclude each other");
     if (tokenizer_.named && tokenizer_.vocabulary_size > 0) {
       throw UsageError("--tokenizer and --vocabulary exclude each other");

@@ -29,10 +29,11 @@ std::vector<Progress> Channel::take(std::chrono::milliseconds patience) {
 
 Worker::Worker(const Model& model, const Tokenizer& tokenizer, const EngineOptions& options,
                int64_t max_waiting)
-    : engine_(model, tokenizer, options),
-      max_waiting_(max_waiting),
-      status_(engine_.status()),
-      thread_([this] { work(); }) {}
+    : engine_(model, tokenizer, options), max_waiting_(max_waiting), status_(engine_.status()) {
+  // A driver that is emulated would take minutes to compile it all.
+  if (!model.device().info().is_software) engine_.warm_up();
+  thread_ = decltype(thread_)([this] { work(); });
+}
 
 std::shared_ptr<Channel> Worker::submit(std::vector<Order> orders) {
   if (const int64_t most = options().sequences + max_waiting_; std::ssize(orders) > most) {

@@ -48,8 +48,10 @@ struct DeviceOptions {
   size_t max_binding_bytes = 0;  ///< Lowers the device's own limit when not 0.
   bool portable_only = false;    ///< Uses no vendor library and no matrix units.
   bool default_limits = false;   ///< Holds a GPU to WebGPU's default limits, with no option.
-  bool deterministic = false;    ///< Passes over kernels whose last bits vary between runs.
-  bool check_memory = false;     ///< Fills new tensors with NaN and puts guard bytes after them.
+  /// Passes over kernels whose last bits vary between runs, or in generation with the other rows.
+  bool deterministic = false;
+  bool check_memory = false;    ///< Fills new tensors with NaN and puts guard bytes after them.
+  int max_cuda_capability = 0;  ///< Unless 0, takes the kernels of a GPU that old, such as 86.
 };
 
 /// One entry of `Device::list`.

@@ -12,6 +12,8 @@ namespace ingot {
 ///
 /// The quantized types are GGUF's, byte for byte. They hold frozen matrices whose rows are whole
 /// blocks, for `linear`, `embedding` and `cast`.
+///
+/// fp8 is E4M3. It holds frozen matrices that have a scale for each row beside them, in a `Linear`.
 enum class DType : uint8_t {
   f32,
   bf16,
@@ -26,11 +28,12 @@ enum class DType : uint8_t {
   q4_k,
   q5_k,
   q6_k,
+  fp8,
 };
 
 /// A row of the table of types.
 struct DTypeInfo {
-  enum class Kind : uint8_t { floating, whole, quantized };
+  enum class Kind : uint8_t { floating, whole, quantized, scaled };
 
   std::string_view name;
   Kind kind;
@@ -55,6 +58,7 @@ inline constexpr auto dtype_table = [] {
       {"q4_k", quantized, 256, 144},
       {"q5_k", quantized, 256, 176},
       {"q6_k", quantized, 256, 210},
+      {"fp8", scaled, 1, 1},
   });
 }();
 

@@ -20,19 +20,27 @@ struct EngineOptions {
   /// Room in the KV cache, which all share. 0 means a context for each, up to 32,768 in all.
   int64_t cache_tokens = 0;
   CacheType cache = CacheType::automatic;
-  /// Guesses up to this many tokens from repeats in the context, and checks them in one step. The
-  /// replies stay the same.
+  /// Guesses up to this many tokens and checks them in one step. The replies stay the same. They
+  /// come from the `draft`, for which 0 means 4; else from the model's multi-token head, which
+  /// makes one; else from repeats in the context. A draft or a head rests while it does not pay.
   int64_t speculate = 0;
   /// The most tokens that one step reads, of prompts and replies together, though every running
   /// reply moves on. 0 means 2,048 on a large GPU, and else 512.
   int64_t step_tokens = 0;
+  /// A smaller model with the same tokens, on the same device.
+  std::optional<Model> draft = {};
+  /// Above 0, the defaults of `context` and `cache_tokens` are as large as this share of the
+  /// device's free memory allows, where it says how much that is. The CPU takes half as much.
+  double memory_share = 0;
 };
 
 struct EngineStatus {
   int64_t waiting = 0;
   int64_t running = 0;
   int64_t free_cache_tokens = 0;  ///< With those that only remember an earlier prefix.
-  int64_t steps = 0;              ///< Since the start.
+  int64_t steps = 0;              ///< Since the start, as are the guesses.
+  int64_t guesses = 0;
+  int64_t right_guesses = 0;
 };
 
 /// Writes replies, many at a time, over a paged KV cache in which they share their prefixes, also
@@ -44,6 +52,9 @@ class Engine {
   ~Engine();
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
+
+  /// Compiles and captures ahead of time what the first replies would otherwise wait for.
+  void warm_up();
 
   /// Throws if `submit` would. Any thread may call this.
   void check(const std::vector<int32_t>& prompt, const GenerateOptions& options) const;

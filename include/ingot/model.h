@@ -95,6 +95,11 @@ struct LoadOptions {
   /// transformers' name for one, such as "embed_tokens" or "layers.[0-3].mlp", with a shell's
   /// wildcards. One that matches nothing is an error.
   std::vector<std::string> frozen;
+  /// Narrows the layers' matrices to fp8 as they arrive, for a model that is not trainable. It
+  /// needs a 16-bit `dtype`, and CUDA on a GPU of compute capability 8.9 or more.
+  bool fp8_weights = false;
+  /// Also loads the head that guesses the token after the next, with which an Engine speculates.
+  bool multi_token_head = false;
 };
 
 /// From a Hugging Face folder, a GGUF or a hub name.

@@ -68,6 +68,8 @@ struct ModelExtras {
 
   /// It was read from a folder that also holds other towers, which decides an adapter's names.
   bool is_text_side = false;
+  /// One more layer guesses the token after the next. No file sets this; `LoadOptions` does.
+  bool has_multi_token_head = false;
 
   /// A JSON object of the settings in generation_config.json that Ingot keeps and does not follow.
   std::string other_generation;

@@ -108,7 +108,8 @@ struct LinearOptions {
   ParameterRole role = ParameterRole::matrix;  ///< Of the weight.
 };
 
-/// Its weight is `[outputs, inputs]`. With an adapter, the weight must be frozen.
+/// Its weight is `[outputs, inputs]`. With an adapter, the weight must be frozen. If the source
+/// gives it as fp8, the layer also asks for "weight_scales", and has no gradient.
 class Linear : public Module {
  public:
   Linear(const ParameterSource& source, int64_t inputs, int64_t outputs,
@@ -119,13 +120,17 @@ class Linear : public Module {
 
   const Tensor& weight() const { return weight_; }
   const Tensor& bias() const { return bias_; }
+  /// For each row of an fp8 weight, or absent.
+  const Tensor& scales() const { return scales_; }
   /// If so, the weight and bias alone do not give the result.
   bool has_adapter() const { return change_.defined(); }
+  const LowRank& change() const { return change_; }
 
  private:
   bool suits_frozen_linear(const Tensor& x) const;
 
   Tensor weight_;
+  Tensor scales_;
   Tensor bias_;
   LowRank change_;
 };

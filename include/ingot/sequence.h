@@ -12,7 +12,8 @@ namespace ingot {
 enum class CacheType : uint8_t {
   automatic,  ///< f32 for a model that computes in f32, else f16.
   f16,
-  q8,  ///< A byte for each value, and a scale for each head.
+  q8,   ///< A byte for each value, and a scale for each head.
+  fp8,  ///< The same, with E4M3 floats for the bytes.
 };
 
 /// One sequence of tokens that a model reads piece by piece, for callers who want its logits.

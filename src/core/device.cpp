@@ -9,7 +9,7 @@ namespace ingot {
 bool DeviceInfo::supports(DType dtype) const {
   if (dtype == DType::bf16) return stores_bf16;
   if (dtype == DType::f16) return stores_f16;
-  return true;
+  return dtype != DType::fp8 || cuda_capability >= 89;
 }
 
 DType DeviceInfo::fastest_dtype() const {

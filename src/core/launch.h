@@ -35,8 +35,19 @@ inline bool overlap(const Binding& first, const Binding& second) {
          second.offset_bytes < first.offset_bytes + first.size_bytes;
 }
 
+/// A matrix that Hopper's copy engine reads in tiles whose rows are this long.
+struct TileLayout {
+  static constexpr uint32_t row_bytes = 128;
+
+  uint64_t width_bytes = 0;
+  uint64_t row_count = 0;
+  uint64_t stride_bytes = 0;
+  uint64_t tile_rows = 0;
+};
+
 struct Argument {
-  enum class Kind : uint8_t { value, input, output };
+  /// Tiles are an input whose value is a TileLayout.
+  enum class Kind : uint8_t { value, input, output, tiles };
 
   Kind kind = Kind::value;
   std::vector<std::byte> value;

@@ -25,6 +25,10 @@ Runtime::Runtime(std::shared_ptr<Backend> backend, const DeviceOptions& options)
     info_.stores_f16 = false;
     info_.stores_bf16 = false;
   }
+  if (options.max_cuda_capability != 0) {
+    info_.cuda_capability = std::min(info_.cuda_capability, options.max_cuda_capability);
+    if (options.max_cuda_capability < 90) info_.max_cluster_size = 1;
+  }
   if (options.portable_only || options.default_limits) {
     info_.f16_matrix_tile = 0;
     info_.bf16_matrix_tile = 0;
@@ -40,6 +44,11 @@ std::shared_ptr<Block> Runtime::allocate(size_t size_bytes) {
                                   format_bytes(size_bytes)));
   }
   return (is_capturing() ? capture_->pool : pool_)->lend(size_bytes);
+}
+
+std::optional<size_t> Runtime::free_bytes() {
+  pool_->trim();
+  return backend_->free_bytes();
 }
 
 void Runtime::require_room(size_t size_bytes) {

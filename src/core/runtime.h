@@ -31,6 +31,8 @@ class Runtime {
   Backend& backend() const { return *backend_; }
 
   std::shared_ptr<Block> allocate(size_t size_bytes);
+  /// Once idle blocks have been given back. Nothing where the device does not say.
+  std::optional<size_t> free_bytes();
   /// Throws OutOfMemory with the whole need, before any of it is allocated.
   void require_room(size_t size_bytes);
   void write(const Binding& binding, std::span<const std::byte> bytes);

@@ -25,7 +25,8 @@ Family qwen3_5_moe_family() {
             return layer_of(config, gated_mixer_of(config, index), experts_of(config));
           },
       .whole = Family::Whole{"qwen3_5_moe", {"model.language_model.", "language_model."}, "model."},
-      .unused_prefixes = {"visual.", "mtp."}};
+      .unused_prefixes = {"visual."},
+      .multi_token_prefix = "mtp."};
 }
 
 }  // namespace ingot

@@ -152,6 +152,13 @@ SequenceRun Ledger::begin_run(Holding& holding, std::vector<int32_t> ids, int64_
   return run;
 }
 
+SequenceRun Ledger::try_token(Holding& holding, int32_t id, int64_t ahead) {
+  holding.read_count += ahead;
+  SequenceRun run = begin_run(holding, {id}, ahead + 1);
+  if (ahead > 0) run.source = run.destination;
+  return run;
+}
+
 void Ledger::end_run(Holding& holding, int64_t guess_count, int64_t held_count) {
   // The state has taken in a wrong guess, so the run's own token has to be read again too.
   if (slots_ && held_count < guess_count) {

@@ -61,6 +61,9 @@ class Ledger {
   bool make_undoable(Holding& holding);
   /// The next run. Its last `guess_count` tokens do not count as read.
   SequenceRun begin_run(Holding& holding, std::vector<int32_t> ids, int64_t guess_count = 0);
+  /// A run that does not count as read, after `ahead` others of one token each. It must be
+  /// undoable.
+  SequenceRun try_token(Holding& holding, int32_t id, int64_t ahead);
   /// Once all runs of that pass have begun, and it is known how many guesses held.
   void end_run(Holding& holding, int64_t guess_count = 0, int64_t held_count = 0);
 

@@ -29,6 +29,10 @@ struct SequenceRun {
 
   std::vector<Draw> draws = {};  ///< For as many of its last rows.
   bool wants_logits = false;     ///< Of those rows.
+
+  // For a multi-token head:
+  int32_t next_id = 0;       ///< What follows the ids, unless that is drawn.
+  bool wants_guess = false;  ///< Of the token after each that is drawn.
 };
 
 }  // namespace ingot

@@ -2,13 +2,13 @@
 
 #include <bit>
 #include <cstring>
-#include <numeric>
 
 #include "core/dtype.h"
-#include "core/error.h"
 #include "core/runtime.h"
+#include "generate/state_memory.h"
 #include "ingot/autograd.h"
 #include "model/decoder.h"
+#include "ops/shared/knob.h"
 #include "ops/shared/launch.h"
 
 namespace ingot {
@@ -19,54 +19,29 @@ namespace {
 constexpr int64_t max_short_run = 64;
 constexpr int64_t max_short_run_on_host = 8;
 
-constexpr int64_t run_words = sizeof(StateRun) / sizeof(int32_t);
-
-int bits_of(const Model& model, CacheType cache) {
-  if (cache == CacheType::q8) return 8;
-  return cache == CacheType::automatic && model.dtype() == DType::f32 ? 32 : 16;
-}
-
-/// The 32-bit words of a token's or a sequence's slot, in whole vectors.
-int64_t slot_words(const StateSpec& state, int bits) {
-  if (const auto* tokens = std::get_if<TokenState>(&state)) {
-    return cache_slot_words(
-        {.key_head_count = tokens->key_head_count, .head_size = tokens->head_size, .bits = bits});
-  }
-  return std::max<int64_t>(divide_up(std::get<SequenceState>(state).float_count, 4), 1) * 4;
-}
-
-/// How many slots of one kind the device can bind for each layer.
-template <typename Kind>
-int64_t most_slots(const Model& model, CacheType cache) {
-  int64_t widest = 1;
+/// Of the first layer that attends; the others' differ little.
+CachedHeads usual_heads(const Model& model, CacheType cache) {
   for (const StateSpec& state : model.decoder().states()) {
-    if (std::holds_alternative<Kind>(state))
-      widest = std::max(widest, slot_words(state, bits_of(model, cache)));
+    if (const auto* tokens = std::get_if<TokenState>(&state)) {
+      return {model.config().head_count, tokens->key_head_count, tokens->head_size,
+              element_of(model, cache)};
+    }
   }
-  const DeviceInfo& info = model.device().info();
-  return static_cast<int64_t>(std::min(info.max_binding_bytes, info.max_buffer_bytes) /
-                              size_of(DType::i32, widest));
+  return {1, 1, 1};
 }
 
-Runner::Options fitted(const Model& model, Runner::Options options) {
-  StateSizes& sizes = options.sizes;
-  const std::string& device = model.device().name();
-  if (sizes.context < 1 || sizes.context > model.config().context) {
-    fail("a context of {} tokens does not fit the model's of {}", sizes.context,
-         model.config().context);
+/// As the largest matrix of the layers would have it.
+int64_t exact_rows_of(const Model& model) {
+  Tensor largest = model.decoder().output_weight();
+  int64_t most = 0;
+  for (size_t i = 0; const auto& [name, tensor] : model.named_parameters()) {
+    const ParameterRole role = model.decoder().declarations()[i++].role;
+    if (tensor.dtype() == DType::fp8) return 0;
+    if (role != ParameterRole::matrix || tensor.element_count() <= most) continue;
+    largest = tensor;
+    most = tensor.element_count();
   }
-  if (const int64_t most = Runner::most_pages(model, options.cache); sizes.page_count > most) {
-    fail("{} can hold a KV cache of {} tokens for this model, not {}. Use a smaller --context.",
-         device, most * page_length, sizes.page_count * page_length);
-  }
-  // One slot takes what padding writes, and a sequence that resumes needs a second.
-  const int64_t most = most_slots<SequenceState>(model, options.cache) - 2;
-  if (sizes.sequence_count > most) {
-    fail("{} can hold the state of {} sequences of this model, not {}", device,
-         std::max<int64_t>(most, 0), sizes.sequence_count);
-  }
-  sizes.snapshot_count = std::min(sizes.snapshot_count, most + 1 - sizes.sequence_count);
-  return options;
+  return max_exact_rows(largest, model.dtype());
 }
 
 /// A GPU captures a pass for each count, so there are few of them.
@@ -82,50 +57,54 @@ Reading start_reading(const Device& device, const Binding& binding) {
                                                   binding.size_bytes);
 }
 
-}  // namespace
-
-/// Where the runs of a pass lie. A captured pass has rows of padding, which belong to one more
-/// sequence, all of which is page 0 and slot 0; and every row of it has an output.
-struct Runner::Rows {
-  bool is_captured = false;
-  int64_t count = 0;
-  int64_t used_count = 0;
-  int64_t run_count = 0;
-  int64_t output_count = 0;
-  int64_t split_count = 1;
-  std::vector<int64_t> first_rows = {};  ///< For each run, as are the outputs.
-  std::vector<size_t> first_outputs = {};
-  std::vector<LongRun> long_runs = {};
-
-  // Among the inputs: each row's id, position and sequence; each output's row, and its draw; the
-  // runs.
-  int64_t output_rows_start() const { return 3 * count; }
-  int64_t draws_start() const { return output_rows_start() + output_count; }
-  int64_t runs_start() const { return draws_start() + output_count * draw_words; }
-  int64_t word_count() const { return runs_start() + run_count * run_words; }
-};
-
-int64_t Runner::most_pages(const Model& model, CacheType cache) {
-  return most_slots<TokenState>(model, cache) / page_length - 1;
+// Beside the products, queueing takes no time on the CPU.
+int64_t most_captured_rows(const Device& device, int64_t max_draws) {
+  return device.info().is_host ? 1 : padded_row_count(std::max(max_draws, 2 * max_short_run));
 }
+
+std::function<std::vector<int32_t>()> start_reading_ids(const Tensor& ids) {
+  return [reading = start_reading(ids.device(), ids.view().binding())] {
+    const std::vector<std::byte> bytes = reading();
+    std::vector<int32_t> values(bytes.size() / sizeof(int32_t));
+    std::memcpy(values.data(), bytes.data(), bytes.size());
+    return values;
+  };
+}
+
+}  // namespace
 
 // Longer passes fill a large GPU better; shorter ones need less memory and finish sooner, which
 // keeps a desktop's watchdog quiet and other replies moving.
 int64_t Runner::usual_step_rows(const Device& device) {
   const DeviceInfo& info = device.info();
-  return !info.is_host && info.fastest_dtype() != DType::f32 && info.compute_units >= 100 ? 2048
-                                                                                          : 512;
+  return !info.is_host && info.fastest_dtype() != DType::f32 && info.compute_units >= 100
+             ? knob("STEP_ROWS", 2048)
+             : 512;
+}
+
+// For each row, a few tensors of the widest layer; and for each draw, its logits twice, as drawing
+// copies them. The graphs' pool holds blocks of several sizes.
+size_t Runner::working_bytes(const Model& model, const Options& options) {
+  const ModelConfig& config = model.config();
+  const ModelExtras& extras = config.extras;
+  const int64_t row_width =
+      12 * config.width + 4 * config.inner_width() +
+      extras.chosen_expert_count * (2 * config.width + 3 * extras.expert_width);
+  const int64_t captured_rows = most_captured_rows(model.device(), options.max_draws);
+  constexpr size_t library_bytes = size_t{256} << 20;
+  return library_bytes +
+         2 * size_of(model.dtype(), (options.sizes.step_rows + captured_rows) * row_width) +
+         size_of(DType::f32, (4 * captured_rows + 3 * options.max_draws) * config.vocabulary_size);
 }
 
 Runner::Runner(Model model, const Options& options)
     : model_(std::move(model)),
-      options_(fitted(model_, options)),
+      options_{fitted(model_, options.cache, options.sizes), options.max_draws,
+               options.choice_count, options.cache},
       layout_(model_.decoder().states(), options_.sizes),
-      // Beside the products, queueing takes no time on the CPU.
-      max_captured_rows_(model_.device().info().is_host
-                             ? 1
-                             : padded_row_count(std::max(options.max_draws, 2 * max_short_run))),
-      last_outputs_(options.sizes.sequence_count) {
+      max_captured_rows_(most_captured_rows(model_.device(), options.max_draws)),
+      max_exact_rows_(exact_rows_of(model_)),
+      last_outputs_(options.sizes.sequence_count + 1) {
   const Device& device = model_.device();
   const StateSizes& sizes = options_.sizes;
   const auto ids = [&](Shape shape) { return Tensor::empty(device, std::move(shape), DType::i32); };
@@ -133,24 +112,15 @@ Runner::Runner(Model model, const Options& options)
     tables_.push_back(zeros(
         device, {sizes.sequence_count + 1, divide_up(sizes.context, page_length)}, DType::i32));
   }
-  for (const StateSpec& state : model_.decoder().states()) {
-    PagedCache& own = states_.emplace_back();
-    if (std::holds_alternative<std::monostate>(state)) continue;
-    const int64_t words = slot_words(state, bits_of(model_, options.cache));
-    if (const auto* tokens = std::get_if<TokenState>(&state)) {
-      const size_t pool = layout_.pool_of(tokens->window);
-      own = {ids({(layout_.pools[pool].page_count + 1) * page_length, words}), tables_[pool]};
-    } else {
-      own.slots = Tensor::empty(device, {layout_.slot_count + 1, words});
-    }
-  }
-  const Rows largest{.count = std::max(sizes.step_rows, max_captured_rows_),
-                     .run_count = sizes.sequence_count + 1,
-                     .output_count = std::max(options.max_draws, max_captured_rows_)};
+  states_ = allocate_state(model_, options.cache, layout_, tables_);
+  PassRows largest = captured_rows({std::max(options.max_draws, max_captured_rows_)});
+  largest.count = std::max(sizes.step_rows, largest.count);
+  largest.run_count = sizes.sequence_count + 1;
   inputs_ = ids({largest.word_count()});
   sampling_ = {.counts = ids({sizes.sequence_count, options.choice_count}),
                .masks = ids({sizes.sequence_count, divide_up(options.choice_count, 32)}),
                .tokens = ids({largest.output_count})};
+  if (largest.has_head) guesses_ = ids({largest.output_count});
 }
 
 void Runner::set_counts(int32_t sequence, std::span<const int32_t> counts) const {
@@ -161,142 +131,174 @@ void Runner::set_mask(int32_t sequence, std::span<const uint32_t> mask) const {
   row_of(sampling_.masks, sequence).write_bytes(std::as_bytes(mask));
 }
 
-Runner::Rows Runner::lay_out(std::span<const SequenceRun> runs) const {
+PassRows Runner::captured_rows(const PassShape& shape) const {
+  PassRows rows{shape};
+  rows.is_captured = true;
+  rows.has_head = model_.decoder().has_multi_token_head();
+  rows.output_count = shape.count;
+  if (layout_.slot_count > 0)
+    rows.run_count = std::min(shape.count, options_.sizes.sequence_count + 1);
+  return rows;
+}
+
+int64_t Runner::split_count(KeyCounts keys) const {
+  const Device& device = model_.device();
+  return is_invariant(device)
+             ? 1
+             : cache_split_count(device, usual_heads(model_, options_.cache), keys);
+}
+
+PassRows Runner::lay_out(std::span<const SequenceRun> runs) const {
   const Device& device = model_.device();
   const auto is_long = [&](const SequenceRun& run) {
-    return std::ssize(run.ids) > (device.info().is_host ? max_short_run_on_host : max_short_run);
+    return !is_invariant(device) &&
+           std::ssize(run.ids) > (device.info().is_host ? max_short_run_on_host : max_short_run);
   };
-  Rows rows{.first_rows = std::vector<int64_t>(runs.size())};
-  int64_t longest = 0;
+  PassShape shape;
+  KeyCounts keys;
+  for (const SequenceRun& run : runs) {
+    shape.count += std::ssize(run.ids);
+    shape.has_masks |= std::ranges::any_of(run.draws, &Draw::is_masked);
+    shape.guesses |= run.wants_guess;
+    if (!is_long(run)) keys.add(std::ssize(run.ids), run.past + std::ssize(run.ids));
+  }
+  shape.split_count = split_count(keys);
+  const bool is_captured = keys.row_count == shape.count && shape.count <= max_captured_rows_;
+  if (is_captured) shape.count = padded_row_count(shape.count);
+
+  PassRows rows = captured_rows(shape);
+  rows.is_captured = is_captured;
+  rows.first_rows.resize(runs.size());
   for (const bool wants_long : {false, true}) {
     for (size_t i = 0; i < runs.size(); ++i) {
       if (is_long(runs[i]) != wants_long) continue;
       const auto length = std::ssize(runs[i].ids);
       if (wants_long) rows.long_runs.push_back({rows.used_count, length, runs[i].past});
-      if (!wants_long) longest = std::max(longest, runs[i].past + length);
       rows.first_rows[i] = std::exchange(rows.used_count, rows.used_count + length);
     }
   }
-
-  rows.is_captured = rows.long_runs.empty() && rows.used_count <= max_captured_rows_;
-  rows.count = rows.is_captured ? padded_row_count(rows.used_count) : rows.used_count;
+  size_t draw_count = 0;
   for (size_t i = 0; i < runs.size(); ++i) {
     const size_t first_drawing_row = rows.first_rows[i] + runs[i].ids.size() - runs[i].draws.size();
-    rows.first_outputs.push_back(rows.is_captured ? first_drawing_row : rows.output_count);
-    rows.output_count += std::ssize(runs[i].draws);
+    rows.first_outputs.push_back(is_captured ? first_drawing_row : draw_count);
+    draw_count += runs[i].draws.size();
   }
-  if (rows.is_captured) rows.output_count = rows.count;
-  if (layout_.slot_count > 0) {
-    rows.run_count = rows.is_captured ? std::min(rows.count, options_.sizes.sequence_count + 1)
-                                      : std::ssize(runs);
-  }
-  const int64_t short_count =
-      rows.long_runs.empty() ? rows.count : rows.long_runs.front().first_row;
-  if (short_count > 0)
-    rows.split_count = cache_split_count(device, short_count * model_.config().head_count, longest);
+  if (is_captured) return rows;
+  rows.output_count = static_cast<int64_t>(draw_count);
+  if (rows.run_count > 0) rows.run_count = std::ssize(runs);
   return rows;
 }
 
-void Runner::write_inputs(std::span<const SequenceRun> runs, const Rows& rows) const {
-  std::vector<int32_t> words(rows.word_count());
-  const auto put = [&](int64_t place, const auto& value) {
-    std::memcpy(&words[place], &value, sizeof value);
-  };
-  std::fill_n(words.begin() + 2 * rows.count, rows.count,
-              static_cast<int32_t>(options_.sizes.sequence_count));
-  for (int64_t i = 0; i < rows.output_count; ++i) put(rows.draws_start() + i * draw_words, Draw{});
-  if (rows.run_count > std::ssize(runs)) {
-    put(rows.runs_start() + std::ssize(runs) * run_words,
-        StateRun{u32(rows.used_count), u32(rows.count - rows.used_count)});
-  }
-
-  for (int64_t i = 0; i < std::ssize(runs); ++i) {
-    const SequenceRun& run = runs[i];
-    const int64_t first = rows.first_rows[i];
-    const auto length = std::ssize(run.ids);
-    for (int64_t j = 0; j < length; ++j) {
-      words[first + j] =
-          run.ids[j] == SequenceRun::drawn_token ? -1 - last_outputs_[run.sequence] : run.ids[j];
-      words[rows.count + first + j] = static_cast<int32_t>(run.past + j);
-      words[2 * rows.count + first + j] = run.sequence;
-    }
-    for (int64_t j = 0; j < std::ssize(run.draws); ++j) {
-      const auto output = static_cast<int64_t>(rows.first_outputs[i]) + j;
-      words[rows.output_rows_start() + output] =
-          static_cast<int32_t>(first + length - std::ssize(run.draws) + j);
-      put(rows.draws_start() + output * draw_words, run.draws[j]);
-    }
-    if (rows.run_count > 0) {
-      put(rows.runs_start() + i * run_words,
-          StateRun{u32(first), u32(length), u32(run.source), u32(run.destination)});
-    }
+void Runner::write_inputs(std::span<const SequenceRun> runs, const PassRows& rows) const {
+  for (const SequenceRun& run : runs) {
     for (const auto& [pool, first_page, numbers] : run.new_pages) {
       const auto begin = static_cast<int64_t>(first_page);
       slice(row_of(tables_[pool], run.sequence), 0, begin, begin + std::ssize(numbers))
           .write_ids(numbers);
     }
   }
-  slice(inputs_, 0, 0, std::ssize(words)).write_ids(words);
+  slice(inputs_, 0, 0, rows.word_count()).write_ids(rows.words(runs, last_outputs_));
 }
 
-Tensor Runner::queue(const Rows& rows) const {
+Tensor Runner::words(int64_t start, int64_t count, int64_t width) const {
+  return reshape(slice(inputs_, 0, start, start + count * width), {count, width});
+}
+
+DType Runner::dtype_for(int64_t row_count) const {
+  return row_count <= max_exact_rows_ ? DType::f32 : model_.dtype();
+}
+
+Tensor Runner::output_logits(const PassRows& rows, const Tensor& hidden_states) const {
+  const Tensor all = row_of(hidden_states, 0);
+  if (rows.is_captured) return model_.logits(all);
+  const Tensor chosen = row_of(words(rows.output_rows_start(), 1, rows.output_count), 0);
+  return model_.logits(cast(embedding(all, chosen), dtype_for(rows.output_count)));
+}
+
+void Runner::draw(const Tensor& logits, int64_t draws_start, const Tensor& tokens) const {
+  sample_tokens(
+      slice(logits, 1, 0, options_.choice_count),
+      {words(draws_start, logits.size(0), draw_words), sampling_.counts, sampling_.masks, tokens});
+}
+
+Tensor Runner::queue(const PassRows& rows) const {
   const NoGrad no_grad;
-  const auto words = [&](int64_t start, int64_t count, int64_t width) {
-    return reshape(slice(inputs_, 0, start, start + count * width), {count, width});
-  };
-  // A few rows cost only the reading of the weights, so they may as well be exact.
-  const auto dtype_for = [&](int64_t count) {
-    return count <= max_fused_rows ? DType::f32 : model_.dtype();
-  };
   const CachePass pass{.states = states_,
-                       .bits = bits_of(model_, options_.cache),
+                       .element = element_of(model_, options_.cache),
                        .places = {.places = words(rows.count, 2, rows.count),
                                   .runs = words(rows.runs_start(), rows.run_count, run_words),
                                   .long_runs = rows.long_runs,
                                   .split_count = rows.split_count},
                        .dtype = dtype_for(rows.count)};
-  Tensor hidden =
-      row_of(model_.hidden_states(feed_tokens(words(0, 1, rows.count), sampling_.tokens),
-                                  {.positions = row_of(pass.places.places, 0), .cache = &pass}),
-             0);
-  if (rows.output_count == 0) return {};
-  if (!rows.is_captured) {
-    hidden =
-        cast(embedding(hidden, row_of(words(rows.output_rows_start(), 1, rows.output_count), 0)),
-             dtype_for(rows.output_count));
+  const Tensor positions = row_of(pass.places.places, 0);
+  const Tensor hidden = model_.hidden_states(feed_tokens(words(0, 1, rows.count), sampling_.tokens),
+                                             {.positions = positions, .cache = &pass});
+  Tensor logits;
+  if (rows.output_count > 0) {
+    logits = output_logits(rows, hidden);
+    if (rows.has_masks && rows.is_captured) {
+      model_.device().runtime().submit({.name = "set_masks",
+                                        .call = [this](Backend&) { (*set_masks_)(); },
+                                        .is_interlude = true});
+    } else if (rows.has_masks) {
+      (*set_masks_)();
+    }
+    draw(logits, rows.draws_start(), sampling_.tokens);
   }
-  Tensor logits = model_.logits(hidden);
-  SamplingTensors sampling = sampling_;
-  sampling.draws = words(rows.draws_start(), rows.output_count, draw_words);
-  sample_tokens(slice(logits, 1, 0, options_.choice_count), sampling);
+  if (!rows.has_head) return logits;
+
+  // The head reads every token, so that its own keys are there whenever it is asked.
+  FusedPass fused(pass);
+  const Tensor ahead = model_.decoder().look_ahead(
+      hidden, feed_tokens(words(rows.next_ids_start(), 1, rows.count), sampling_.tokens), positions,
+      fused);
+  if (rows.guesses) draw(output_logits(rows, ahead), rows.guess_draws_start(), guesses_);
   return logits;
 }
 
-const Runner::Captured& Runner::captured(const Rows& rows) {
-  const std::pair key{rows.count, rows.split_count};
-  if (const auto found = graphs_.find(key); found != graphs_.end()) return found->second;
+const Runner::Captured& Runner::captured(const PassRows& rows) {
+  if (const auto found = graphs_.find(rows); found != graphs_.end()) return found->second;
   Tensor logits;
   const auto work = [&] { logits = queue(rows); };
   const Graph graph = graphs_.empty() ? Graph::capture(model_.device(), work)
                                       : graphs_.begin()->second.graph.capture_beside(work);
-  return graphs_.emplace(key, Captured{graph, LogitRows(logits)}).first->second;
+  return graphs_.emplace(rows, Captured{graph, LogitRows(logits)}).first->second;
 }
 
-PassResults Runner::run(std::span<const SequenceRun> runs) {
+void Runner::warm_up() {
+  if (model_.device().info().is_host) return;
+  const StateSizes& sizes = options_.sizes;
+  // The largest first, so that the others find its memory in their pool.
+  for (int64_t count = max_captured_rows_; count > 0; --count) {
+    if (count != padded_row_count(count)) continue;
+    for (int64_t length = 1; length < 2 * sizes.context; length *= 2) {
+      const int64_t keys = std::min(length, sizes.context);
+      const int64_t splits = split_count({count, keys, count * keys});
+      captured(captured_rows({count, splits}));
+      if (guesses_.defined())
+        captured(captured_rows({.count = count, .split_count = splits, .guesses = true}));
+    }
+  }
+  // The padding's sequence has no state to spoil.
+  for (int64_t length = std::min(sizes.step_rows, sizes.context); length > 0; length /= 2) {
+    const SequenceRun padding{.sequence = static_cast<int32_t>(sizes.sequence_count),
+                              .ids = std::vector<int32_t>(length),
+                              .draws = std::vector<Draw>(std::min(length, options_.max_draws))};
+    run({&padding, 1}).tokens();
+  }
+}
+
+PassResults Runner::run(std::span<const SequenceRun> runs, const std::function<void()>& set_masks) {
   const Device& device = model_.device();
-  const Rows rows = lay_out(runs);
+  const PassRows rows = lay_out(runs);
   write_inputs(runs, rows);
+  set_masks_ = &set_masks;
   if (rows.is_captured) captured(rows).graph.replay();
   const Tensor fresh = rows.is_captured ? Tensor() : queue(rows);
   const LogitRows logits = rows.is_captured ? captured(rows).logits : LogitRows(fresh);
 
-  PassResults results{rows.first_outputs,
-                      [reading = start_reading(device, sampling_.tokens.view().binding())] {
-                        const std::vector<std::byte> bytes = reading();
-                        std::vector<int32_t> tokens(bytes.size() / sizeof(int32_t));
-                        std::memcpy(tokens.data(), bytes.data(), bytes.size());
-                        return tokens;
-                      }};
+  PassResults results{rows.first_outputs, start_reading_ids(sampling_.tokens)};
+  if (rows.guesses) results.guesses = start_reading_ids(guesses_);
   for (size_t i = 0; i < runs.size(); ++i) {
     const size_t first = rows.first_outputs[i];
     last_outputs_[runs[i].sequence] = static_cast<int32_t>(first);

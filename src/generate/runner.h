@@ -5,7 +5,7 @@
 
 #include "core/launch.h"
 #include "generate/layout.h"
-#include "generate/run.h"
+#include "generate/pass_rows.h"
 #include "ingot/graph.h"
 #include "ingot/sequence.h"
 #include "model/fused_pass.h"
@@ -16,7 +16,8 @@ namespace ingot {
 struct PassResults {
   std::vector<size_t> first_outputs;             ///< For each run, the number of its first draw.
   std::function<std::vector<int32_t>()> tokens;  ///< By those numbers, as are the logits.
-  std::map<size_t, std::function<std::vector<float>()>> logits;
+  std::function<std::vector<int32_t>()> guesses = {};  ///< If any run wants one.
+  std::map<size_t, std::function<std::vector<float>()>> logits = {};
 };
 
 /// Generation's side on the device: the state, and passes over it. One of short runs is captured,
@@ -30,13 +31,17 @@ class Runner {
     CacheType cache = CacheType::automatic;
   };
 
-  /// The most pages that the device can bind for one layer.
-  static int64_t most_pages(const Model& model, CacheType cache);
   /// The rows of a pass that suit a device.
   static int64_t usual_step_rows(const Device& device);
 
+  /// A generous bound on the memory that its passes need beside the state.
+  static size_t working_bytes(const Model& model, const Options& options);
+
   /// There may be fewer snapshots than were asked for, if the device can bind no more.
   Runner(Model model, const Options& options);
+
+  Runner(const Runner&) = delete;
+  Runner& operator=(const Runner&) = delete;
 
   const Model& model() const { return model_; }
   const StateLayout& layout() const { return layout_; }
@@ -45,12 +50,14 @@ class Runner {
   void set_counts(int32_t sequence, std::span<const int32_t> counts) const;
   void set_mask(int32_t sequence, std::span<const uint32_t> mask) const;
 
-  /// Queues one pass. No two runs are of one sequence.
-  PassResults run(std::span<const SequenceRun> runs);
+  /// Queues one pass. No two runs are of one sequence. If a draw is masked, `set_masks` is called
+  /// once the rest of the pass is under way.
+  PassResults run(std::span<const SequenceRun> runs, const std::function<void()>& set_masks = {});
+
+  /// Captures the usual passes, and runs some long ones, so that no reply waits for a compiler.
+  void warm_up();
 
  private:
-  struct Rows;
-
   /// Where logits lie. It does not keep their memory from the next pass.
   struct LogitRows {
     explicit LogitRows(const Tensor& logits);
@@ -64,22 +71,31 @@ class Runner {
     LogitRows logits;
   };
 
-  Rows lay_out(std::span<const SequenceRun> runs) const;
-  void write_inputs(std::span<const SequenceRun> runs, const Rows& rows) const;
+  PassRows captured_rows(const PassShape& shape) const;
+  PassRows lay_out(std::span<const SequenceRun> runs) const;
+  int64_t split_count(KeyCounts keys) const;
+  void write_inputs(std::span<const SequenceRun> runs, const PassRows& rows) const;
+  Tensor words(int64_t start, int64_t count, int64_t width) const;
+  DType dtype_for(int64_t row_count) const;
+  Tensor output_logits(const PassRows& rows, const Tensor& hidden_states) const;
+  void draw(const Tensor& logits, int64_t draws_start, const Tensor& tokens) const;
   /// Returns the logits, if any row draws.
-  Tensor queue(const Rows& rows) const;
-  const Captured& captured(const Rows& rows);
+  Tensor queue(const PassRows& rows) const;
+  const Captured& captured(const PassRows& rows);
 
   Model model_;
   Options options_;
   StateLayout layout_;
   int64_t max_captured_rows_;
+  int64_t max_exact_rows_;
   std::vector<Tensor> tables_;  // By pool.
   std::vector<PagedCache> states_;
   Tensor inputs_;  // All that describes a pass, so that one upload carries it.
   SamplingTensors sampling_;
+  Tensor guesses_;                     // As the tokens, where there is a multi-token head.
   std::vector<int32_t> last_outputs_;  // For each sequence, the number of its latest draw.
-  std::map<std::pair<int64_t, int64_t>, Captured> graphs_;  // By their rows and splits.
+  const std::function<void()>* set_masks_ = nullptr;  // During `run`.
+  std::map<PassShape, Captured> graphs_;
 };
 
 }  // namespace ingot

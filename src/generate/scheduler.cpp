@@ -19,6 +19,17 @@ int64_t snapshot_count(const EngineOptions& options) {
 
 }  // namespace
 
+Runner::Options Scheduler::runner_options(const EngineOptions& options, int64_t choice_count) {
+  return {.sizes = {.sequence_count = options.sequences,
+                    .context = options.context,
+                    .page_count = options.cache_tokens / page_length,
+                    .step_rows = options.step_tokens,
+                    .snapshot_count = snapshot_count(options)},
+          .max_draws = options.sequences * (1 + options.speculate),
+          .choice_count = choice_count,
+          .cache = options.cache};
+}
+
 Scheduler::Scheduler(const Model& model, std::optional<Tokenizer> tokenizer,
                      const EngineOptions& options)
     : options_(options),
@@ -26,21 +37,24 @@ Scheduler::Scheduler(const Model& model, std::optional<Tokenizer> tokenizer,
       // A model's vocabulary may be padded with ids that stand for nothing.
       choice_count_(std::min(model.config().vocabulary_size,
                              tokenizer_ ? tokenizer_->vocabulary_size() : INT64_MAX)),
-      runner_(model, {.sizes = {.sequence_count = options.sequences,
-                                .context = options.context,
-                                .page_count = options.cache_tokens / page_length,
-                                .step_rows = options.step_tokens,
-                                .snapshot_count = snapshot_count(options)},
-                      .max_draws = options.sequences * (1 + options.speculate),
-                      .choice_count = choice_count_,
-                      .cache = options.cache}),
-      ledger_(runner_.layout(), options.sequences) {}
+      runner_(model, runner_options(options, choice_count_)),
+      ledger_(runner_.layout(), options.sequences) {
+  if (options.draft) drafter_.emplace(*options.draft, runner_options(options, choice_count_));
+}
+
+void Scheduler::warm_up() {
+  collect(in_flight_, true);
+  runner_.warm_up();
+  if (drafter_) drafter_->warm_up();
+}
 
 EngineStatus Scheduler::status() const {
   return {.waiting = std::ssize(waiting_),
           .running = std::ssize(running_),
           .free_cache_tokens = static_cast<int64_t>(ledger_.available_pages()) * page_length,
-          .steps = step_count_};
+          .steps = step_count_,
+          .guesses = guess_count_,
+          .right_guesses = held_guess_count_};
 }
 
 void Scheduler::submit(std::vector<int32_t> prompt, GenerateOptions options,
@@ -55,18 +69,17 @@ bool Scheduler::step() {
   for (const Handle& request : running_) ledger_.settle(request->holding, request->tokens);
   make_room();
   admit();
-  std::optional<Flight> earlier = std::exchange(in_flight_, queue_pass());
-  collect(earlier);
-  if (must_see_tokens()) collect(in_flight_);
+  queue_pass();
+  // A guess follows a token that the host has seen.
+  if (model().device().info().is_host || is_guessing() || (in_flight_ && in_flight_->is_guessing))
+    collect(in_flight_, true);
   retire();
   if (running_.empty()) in_flight_.reset();
   return !running_.empty() || !waiting_.empty();
 }
 
-bool Scheduler::must_see_tokens() const {
-  return model().device().info().is_host || options_.speculate > 0 ||
-         std::ranges::any_of(
-             running_, [](const Handle& it) { return it->reply.options().grammar.has_value(); });
+bool Scheduler::is_guessing() const {
+  return options_.speculate > 0 && (!guesses_by_model() || payoff_.should_guess());
 }
 
 /// With all that its next pass may write.
@@ -85,7 +98,7 @@ size_t Scheduler::missing_pages() const {
 /// The youngest give way, and later read their tokens again. The oldest alone always fits.
 void Scheduler::make_room() {
   if (missing_pages() > ledger_.available_pages()) {
-    collect(in_flight_);
+    collect(in_flight_, true);
     retire();
   }
   while (missing_pages() > ledger_.available_pages()) {
@@ -128,7 +141,9 @@ void Scheduler::admit() {
 
 void Scheduler::stop_running(Request& request) {
   ledger_.stop(request.holding, request.tokens);
+  if (drafter_) drafter_->stop(request.draft_holding, request.tokens);
   request.is_drawing = false;
+  request.head_guess.reset();
 }
 
 void Scheduler::retire() {

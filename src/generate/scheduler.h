@@ -2,7 +2,10 @@
 
 #include <deque>
 
+#include "core/stopwatch.h"
+#include "generate/drafter.h"
 #include "generate/ledger.h"
+#include "generate/payoff.h"
 #include "generate/planner.h"
 #include "generate/reply.h"
 #include "generate/runner.h"
@@ -14,12 +17,15 @@ namespace ingot {
 /// one before, which the device hands on by itself, so that the device never waits for the host.
 class Scheduler {
  public:
+  static Runner::Options runner_options(const EngineOptions& options, int64_t choice_count);
+
   /// The options have no 0 for a default.
   Scheduler(const Model& model, std::optional<Tokenizer> tokenizer, const EngineOptions& options);
 
   void submit(std::vector<int32_t> prompt, GenerateOptions options,
               std::function<void(Generation)> on_done);
   bool step();
+  void warm_up();
 
   const Model& model() const { return runner_.model(); }
   const EngineOptions& options() const { return options_; }
@@ -33,8 +39,10 @@ class Scheduler {
 
     // While it runs:
     Holding holding = {};
-    bool is_drawing = false;            // In the pass that is in flight.
-    std::vector<int32_t> guesses = {};  // In its latest run.
+    Holding draft_holding = {};
+    std::optional<int32_t> head_guess = {};  // Of the token after its latest.
+    bool is_drawing = false;                 // In the pass that is in flight.
+    std::vector<int32_t> guesses = {};       // In its latest run.
 
     int64_t unread_count() const {
       return std::max<int64_t>(std::ssize(tokens) - holding.read_count, 0);
@@ -45,9 +53,13 @@ class Scheduler {
   struct Flight {
     std::vector<Handle> drawing;  // For each run, its request if that draws.
     PassResults results;
+    bool has_prompt = false;
+    bool is_guessing = false;
   };
 
-  bool must_see_tokens() const;
+  /// Whether a draft or a head makes the guesses, which costs time even when they are wrong.
+  bool guesses_by_model() const { return drafter_ || model().config().extras.has_multi_token_head; }
+  bool is_guessing() const;
   int64_t length_after_step(const Request& request) const;
   size_t missing_pages() const;
   void make_room();
@@ -56,10 +68,15 @@ class Scheduler {
   void stop_running(Request& request);
   void retire();
 
+  int64_t room_after_next(const Request& request) const;
+  void make_guesses();
   Demand demand_of(Request& request);
   SequenceRun begin_run(Request& request, int64_t length);
-  std::optional<Flight> queue_pass();
-  void collect(std::optional<Flight>& flight);
+  void set_masks(const Flight& flight);
+  void queue_pass();
+  void collect(std::optional<Flight>& flight, bool is_latest);
+  int64_t take_tokens(const Handle& request, size_t first_output, std::span<const int32_t> tokens,
+                      const PassResults& results);
   void extend(const Handle& handle, int32_t id, std::span<const float> logits);
 
   EngineOptions options_;
@@ -67,10 +84,15 @@ class Scheduler {
   int64_t choice_count_;
   Runner runner_;
   Ledger ledger_;
+  std::optional<Drafter> drafter_;
+  Payoff payoff_;
+  Stopwatch since_tokens_;
   std::deque<Handle> waiting_;
   std::vector<Handle> running_;  // The oldest first.
   std::optional<Flight> in_flight_;
   int64_t step_count_ = 0;
+  int64_t guess_count_ = 0;
+  int64_t held_guess_count_ = 0;
 };
 
 }  // namespace ingot

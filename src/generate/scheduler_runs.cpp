@@ -8,22 +8,48 @@
 
 namespace ingot {
 
+namespace {
+
+// Penalties and masks follow the tokens that were drawn, and know nothing of guesses.
+bool takes_guesses(const Reply& reply) { return !reply.is_penalised() && !reply.options().grammar; }
+
+}  // namespace
+
+void Scheduler::make_guesses() {
+  std::vector<Drafter::Wish> wishes;
+  for (const Handle& handle : running_) {
+    Request& request = *handle;
+    request.guesses.clear();
+    const int64_t count = std::min(options_.speculate, room_after_next(request));
+    // A run that follows a wrong guess may have tokens to read again, and can carry no more.
+    if (!is_guessing() || request.is_drawing || request.unread_count() > 1 || count <= 0 ||
+        !takes_guesses(request.reply)) {
+      continue;
+    }
+    if (drafter_) {
+      wishes.push_back(
+          {request.draft_holding, request.tokens, request.reply, count, request.guesses});
+    } else if (guesses_by_model()) {
+      if (request.head_guess) request.guesses = {*request.head_guess};
+    } else {
+      std::ranges::copy(guess_continuation(request.tokens, count), back_inserter(request.guesses));
+    }
+  }
+  if (drafter_) drafter_->guess(wishes);
+}
+
+int64_t Scheduler::room_after_next(const Request& request) const {
+  return std::min(request.reply.room() - 1, options_.context - std::ssize(request.tokens));
+}
+
 Demand Scheduler::demand_of(Request& request) {
-  Reply& reply = request.reply;
-  const int64_t room = std::min(reply.room() - 1, options_.context - std::ssize(request.tokens));
-  request.guesses.clear();
-  if (request.is_drawing) return {.token_count = room > 0 ? 1 : 0, .is_reply = true};
+  if (request.is_drawing)
+    return {.token_count = room_after_next(request) > 0 ? 1 : 0, .is_reply = true};
   if (request.unread_count() > 1) {
     return {.token_count = request.unread_count(),
             .room = Ledger::room_before_stop(request.holding)};
   }
-  // Penalties and masks follow the tokens that were drawn, and know nothing of guesses.
-  if (options_.speculate > 0 && !reply.is_penalised() && !reply.options().grammar) {
-    const auto guesses = guess_continuation(request.tokens, std::min(options_.speculate, room));
-    if (!guesses.empty() && ledger_.make_undoable(request.holding)) {
-      request.guesses.assign(guesses.begin(), guesses.end());
-    }
-  }
+  if (!request.guesses.empty() && !ledger_.make_undoable(request.holding)) request.guesses.clear();
   return {.token_count = 1 + std::ssize(request.guesses), .is_reply = true};
 }
 
@@ -37,64 +63,99 @@ SequenceRun Scheduler::begin_run(Request& request, int64_t length) {
     ids.insert(ids.end(), request.guesses.begin(), request.guesses.end());
   }
   SequenceRun run = ledger_.begin_run(request.holding, std::move(ids), guess_count);
-  if (request.unread_count() > 0) return run;
-
-  Reply& reply = request.reply;
-  if (reply.options().grammar) {
-    const std::vector<uint32_t> mask = reply.mask(choice_count_);
-    if (reply.has_ended()) return run;
-    runner_.set_mask(run.sequence, mask);
+  if (request.unread_count() > 0) {
+    run.next_id = request.tokens[request.holding.read_count];
+    return run;
   }
+
+  const Reply& reply = request.reply;
   for (int64_t ahead = 0; ahead <= guess_count; ++ahead)
     run.draws.push_back(reply.draw(run.sequence, ahead + (is_fed ? 1 : 0)));
   run.wants_logits = reply.options().log_probabilities.has_value();
+  run.wants_guess = is_guessing() && guesses_by_model() && !drafter_ && takes_guesses(reply);
   return run;
 }
 
-std::optional<Scheduler::Flight> Scheduler::queue_pass() {
+void Scheduler::set_masks(const Flight& flight) {
+  for (const Handle& request : flight.drawing) {
+    if (!request || !request->reply.options().grammar || request->reply.has_ended()) continue;
+    const std::vector<uint32_t> mask = request->reply.mask(choice_count_);
+    if (!request->reply.has_ended()) runner_.set_mask(request->holding.sequence, mask);
+  }
+}
+
+void Scheduler::queue_pass() {
+  Flight flight{.is_guessing = is_guessing()};
+  make_guesses();
   std::vector<Demand> demands;
   demands.reserve(running_.size());
   for (const Handle& request : running_) demands.push_back(demand_of(*request));
   const std::vector<int64_t> lengths = plan_pass(demands, options_.step_tokens);
 
   std::vector<SequenceRun> runs;
-  Flight flight;
   for (size_t i = 0; i < running_.size(); ++i) {
     Request& request = *running_[i];
     if (lengths[i] > 0) runs.push_back(begin_run(request, lengths[i]));
     request.is_drawing = lengths[i] > 0 && !runs.back().draws.empty();
     if (lengths[i] > 0) flight.drawing.push_back(request.is_drawing ? running_[i] : nullptr);
+    flight.has_prompt |= lengths[i] > 2 + options_.speculate;
   }
-  if (runs.empty()) return std::nullopt;
   for (size_t i = 0; i < running_.size(); ++i) {
     if (lengths[i] > 0 && running_[i]->guesses.empty()) ledger_.end_run(running_[i]->holding);
   }
-  flight.results = runner_.run(runs);
-  ++step_count_;
-  return flight;
+  std::optional<Flight> earlier = std::exchange(in_flight_, std::nullopt);
+  if (!runs.empty()) {
+    // A mask needs the token before it, and the device has the layers to work on meanwhile.
+    flight.results = runner_.run(runs, [&] {
+      collect(earlier, false);
+      set_masks(flight);
+    });
+    in_flight_ = std::move(flight);
+    ++step_count_;
+  }
+  collect(earlier, false);
 }
 
-void Scheduler::collect(std::optional<Flight>& flight) {
+/// Returns how many of its guesses held.
+int64_t Scheduler::take_tokens(const Handle& request, size_t first_output,
+                               std::span<const int32_t> tokens, const PassResults& results) {
+  const std::vector<int32_t>& guesses = request->guesses;
+  const int64_t held_count =
+      std::ranges::mismatch(guesses, tokens.subspan(first_output)).in1 - guesses.begin();
+  if (!guesses.empty()) ledger_.end_run(request->holding, std::ssize(guesses), held_count);
+  guess_count_ += std::ssize(guesses);
+  held_guess_count_ += held_count;
+  for (size_t output = first_output;
+       output <= first_output + held_count && !request->reply.has_ended(); ++output) {
+    const auto logits = results.logits.find(output);
+    extend(request, tokens[output],
+           logits != results.logits.end() ? logits->second() : std::vector<float>{});
+  }
+  return held_count;
+}
+
+void Scheduler::collect(std::optional<Flight>& flight, bool is_latest) {
   if (!flight) return;
-  const bool is_latest = &flight == &in_flight_;
-  const auto [drawing, results] = *std::exchange(flight, std::nullopt);
+  const auto [drawing, results, has_prompt, was_guessing] = *std::exchange(flight, std::nullopt);
   const std::vector<int32_t> tokens = results.tokens();
+  const std::vector<int32_t> guesses = results.guesses ? results.guesses() : std::vector<int32_t>{};
+  int64_t reply_count = 0;
+  int64_t token_count = 0;
   for (size_t i = 0; i < drawing.size(); ++i) {
     const Handle& request = drawing[i];
     if (!request) continue;
     if (is_latest) request->is_drawing = false;
     const size_t first = results.first_outputs[i];
-    const std::vector<int32_t>& guesses = request->guesses;
-    const int64_t held_count =
-        std::ranges::mismatch(guesses, std::span(tokens).subspan(first)).in1 - guesses.begin();
-    if (!guesses.empty()) ledger_.end_run(request->holding, std::ssize(guesses), held_count);
-    for (size_t output = first; output <= first + held_count && !request->reply.has_ended();
-         ++output) {
-      const auto logits = results.logits.find(output);
-      extend(request, tokens[output],
-             logits != results.logits.end() ? logits->second() : std::vector<float>{});
-    }
+    const int64_t held_count = take_tokens(request, first, tokens, results);
+    request->head_guess.reset();
+    if (!guesses.empty() && takes_guesses(request->reply) && guesses[first + held_count] >= 0)
+      request->head_guess = guesses[first + held_count];
+    ++reply_count;
+    token_count += 1 + held_count;
   }
+  if (guesses_by_model() && !has_prompt && reply_count > 0 && was_guessing == is_guessing())
+    payoff_.add_step(since_tokens_.seconds(), reply_count, token_count);
+  since_tokens_.restart();
 }
 
 void Scheduler::extend(const Handle& handle, int32_t id, std::span<const float> logits) {

@@ -127,6 +127,15 @@ Blueprint blueprint_of(const ModelConfig& config) {
   for (int64_t layer = 0; layer < config.layer_count; ++layer) {
     blueprint.layers.push_back((family != nullptr ? family->layer : plain_layer)(config, layer));
   }
+  if (config.extras.has_multi_token_head) {
+    const auto attending = std::find_if(
+        blueprint.layers.rbegin(), blueprint.layers.rend(),
+        [](const Layer& it) { return std::holds_alternative<AttentionSpec>(it.front().part); });
+    if (attending == blueprint.layers.rend()) fail("a multi-token head needs a layer that attends");
+    blueprint.multi_token = {norm_of(config, "multi_token_embedding_norm"),
+                             norm_of(config, "multi_token_state_norm"), *attending,
+                             norm_of(config, "multi_token_norm")};
+  }
   return blueprint;
 }
 

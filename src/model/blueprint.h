@@ -96,12 +96,21 @@ struct HeadSpec {
   float divisor = 1;  ///< Of the logits.
 };
 
+/// Guesses the token after the next, from the last state and the next token's embedding.
+struct MultiTokenSpec {
+  NormSpec embedding_norm;
+  NormSpec state_norm;
+  Layer layer;
+  NormSpec last;
+};
+
 struct Blueprint {
   int64_t width = 0;
   InputSpec input;
   std::vector<Layer> layers;
   NormSpec last;
   HeadSpec head;
+  std::optional<MultiTokenSpec> multi_token = {};
 };
 
 // The pieces that a config describes, for families to start from.

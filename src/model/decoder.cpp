@@ -19,7 +19,7 @@ Decoder::Decoder(const Blueprint& blueprint, const ParameterSource& given)
   }
 
   Constants constants(tokens_->weight().device());
-  for (const Layer& layer : blueprint.layers) {
+  const auto add_layer = [&](const Layer& layer) {
     const auto index = static_cast<uint32_t>(layers_.size());
     std::vector<BuiltBranch>& built = layers_.emplace_back();
     for (const Branch& branch : layer) {
@@ -31,13 +31,22 @@ Decoder::Decoder(const Blueprint& blueprint, const ParameterSource& given)
                               .constants = constants}));
       states_.push_back(built.back().part->state());
     }
-  }
+  };
+  std::ranges::for_each(blueprint.layers, add_layer);
 
   last_ = add(StreamNorm(blueprint.last, source, width));
   output_weight_ = blueprint.head.is_tied
                        ? tokens_->weight()
                        : add(source.get("output.weight", tokens_->weight().shape(),
                                         {0, initial_deviation}, ParameterRole::table));
+  if (const auto& head = blueprint.multi_token) {
+    const ParameterSource own = source / "blocks" / std::to_string(layers_.size());
+    add_layer(head->layer);
+    multi_token_ = {add(StreamNorm(head->embedding_norm, own, width)),
+                    add(StreamNorm(head->state_norm, own, width)),
+                    add(Linear(own / "multi_token_projection", 2 * width, width, {.bias = false})),
+                    add(StreamNorm(head->last, own, width))};
+  }
 }
 
 Decoder::BuiltBranch Decoder::add_branch(const Branch& branch, const PartContext& context) {
@@ -74,6 +83,18 @@ ResidualStream Decoder::run_layer(size_t layer, ResidualStream stream, Pass& pas
 
 Tensor Decoder::finish(const ResidualStream& stream) const {
   return (*last_)(stream.base, stream.branch).normalised;
+}
+
+Tensor Decoder::look_ahead(const Tensor& hidden_states, const Tensor& next_ids,
+                           const Tensor& positions, Pass& pass) const {
+  const MultiTokenHead& head = multi_token_.value();
+  const Tensor both = concatenate(
+      {head.embedding_norm(embed(next_ids, positions, hidden_states.dtype())).normalised,
+       head.state_norm(hidden_states).normalised},
+      -1);
+  const ResidualStream stream =
+      run_layer(layer_count(), {pass.project({both}, head.projection)}, pass);
+  return head.last(stream.base, stream.branch).normalised;
 }
 
 // Dividing before the projection touches far fewer numbers than dividing the logits.

@@ -19,10 +19,15 @@ class Decoder : public Module {
   Tensor for_output(const Tensor& hidden_states) const;
   const Tensor& output_weight() const { return output_weight_; }
 
+  bool has_multi_token_head() const { return multi_token_.has_value(); }
+  /// Its states, as `finish` gives them, from those of `finish` and each row's next token.
+  Tensor look_ahead(const Tensor& hidden_states, const Tensor& next_ids, const Tensor& positions,
+                    Pass& pass) const;
+
   /// As `LayerPart::attention_maps`, for the stream before a layer.
   Tensor attention_maps(size_t layer, const Tensor& x, const Tensor& positions) const;
 
-  size_t layer_count() const { return layers_.size(); }
+  size_t layer_count() const { return layers_.size() - (multi_token_ ? 1 : 0); }
   /// What each branch remembers, by the numbers of their sites.
   const std::vector<StateSpec>& states() const { return states_; }
   /// What was asked of the source, in the order of the parameters.
@@ -37,6 +42,14 @@ class Decoder : public Module {
     Site site;
   };
 
+  /// Its layer follows the others.
+  struct MultiTokenHead {
+    StreamNorm embedding_norm;
+    StreamNorm state_norm;
+    Linear projection;
+    StreamNorm last;
+  };
+
   BuiltBranch add_branch(const Branch& branch, const PartContext& context);
 
   float input_scale_;
@@ -46,6 +59,7 @@ class Decoder : public Module {
   std::vector<std::vector<BuiltBranch>> layers_;
   std::optional<StreamNorm> last_;
   Tensor output_weight_;
+  std::optional<MultiTokenHead> multi_token_;
   std::vector<StateSpec> states_;
   std::vector<ParameterInfo> declarations_;
 };

@@ -23,7 +23,9 @@ Place Family::place_of(const ModelConfig& config, std::string_view parameter,
     const std::string_view number = rest.substr(0, rest.find('.'));
     rest.remove_prefix(number.size() + 1);
     place.name = is_gguf ? fmt::format("blk.{}.", number)
-                         : fmt::format("{}{}.{}.", names.base_prefix, names.blocks, number);
+                 : rest.starts_with("multi_token")
+                     ? std::string(multi_token_prefix)
+                     : block_prefix(config, std::stoll(std::string(number)));
   }
   const std::string_view module = rest.substr(0, rest.rfind('.'));
   const auto rule = std::find_if(tensors.rbegin(), tensors.rend(), [&](const TensorRule& it) {
@@ -34,6 +36,12 @@ Place Family::place_of(const ModelConfig& config, std::string_view parameter,
   if (const auto& transform = is_gguf ? rule->in_gguf : rule->in_folder)
     transform(config, place.arrangement);
   return place;
+}
+
+std::string Family::block_prefix(const ModelConfig& config, int64_t number) const {
+  return config.extras.has_multi_token_head && number == config.layer_count
+             ? fmt::format("{}{}.0.", multi_token_prefix, names.blocks)
+             : fmt::format("{}{}.{}.", names.base_prefix, names.blocks, number);
 }
 
 std::string_view Family::bare(std::string_view name) const {

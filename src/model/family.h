@@ -67,6 +67,8 @@ struct Family {
   std::optional<Whole> whole = {};
   /// How the names of tensors start that belong to other towers or heads, and are not loaded.
   std::vector<std::string_view> unused_prefixes = {};
+  /// How those of a multi-token head start in a folder. Empty if the family has none.
+  std::string_view multi_token_prefix = {};
   /// Its files hold every bias, so a model without any is saved with zeros.
   bool always_stores_biases = false;
   /// Tells its GGUF files from those of another family with the same name there.
@@ -74,6 +76,8 @@ struct Family {
 
   /// `parameter` is "MODULE.KIND" or "blocks.N.MODULE.KIND".
   Place place_of(const ModelConfig& config, std::string_view parameter, FileFormat format) const;
+  /// How the names of a block start in a folder. A multi-token head's follows the model's last.
+  std::string block_prefix(const ModelConfig& config, int64_t number) const;
   /// A name in a folder, without any prefix of the whole model's.
   std::string_view bare(std::string_view name) const;
 };

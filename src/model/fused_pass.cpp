@@ -4,6 +4,7 @@
 #include <array>
 
 #include "ingot/gated.h"
+#include "ops/shared/launch.h"
 
 namespace ingot {
 namespace {
@@ -15,10 +16,18 @@ ProjectOptions with_norm(const LayerInput& input, ProjectOptions options) {
   return options;
 }
 
+Tensor project_adapted(const Tensor& x, const Linear& layer) {
+  const Tensor y = project(x, weights_of({&layer, 1}));
+  if (!layer.has_adapter()) return y;
+  const auto& [a, b, scale] = layer.change();
+  return project(project(x, std::array{LinearWeights{a}}, {.scale = scale}),
+                 std::array{LinearWeights{b}}, {.sum = y});
+}
+
 Tensor project_unfused(const Tensor& x, std::span<const Linear> layers,
                        const ProjectOptions& options) {
   std::vector<Tensor> parts;
-  for (const Linear& layer : layers) parts.push_back(layer(x));
+  for (const Linear& layer : layers) parts.push_back(project_adapted(x, layer));
   Tensor y = parts.front();
   if (parts.size() > 1) y = options.gated ? swiglu(parts[0], parts[1]) : concatenate(parts, -1);
   if (options.scale != 1) y = y * options.scale;
@@ -34,11 +43,26 @@ Tensor project_layers(const LayerInput& input, std::span<const Linear> layers,
   return project(input.x, weights_of(layers), with_norm(input, options));
 }
 
+Tensor mix_rows(const LayerInput& input, const Choices& choices, const ExpertWeights& weights) {
+  const std::array widening = weights.widening();
+  const std::array narrowing = weights.narrowing();
+  const ProjectOptions gating = with_norm(input, {.gated = true});
+  if (!can_project_chosen(input.x, widening, gating.norm_weight) ||
+      !can_project_chosen(input.x, narrowing)) {
+    const Tensor rows = reshape(input.normalised(), {-1, input.x.size(-1)});
+    return reshape(mix_experts(rows, choices, weights), input.x.shape());
+  }
+  const Tensor inner = project_chosen(input.x, widening, choices.experts, gating);
+  return reshape(collect_rows(project_chosen(inner, narrowing, choices.experts), choices.weights),
+                 input.x.shape());
+}
+
 }  // namespace
 
 std::vector<LinearWeights> weights_of(std::span<const Linear> layers) {
   std::vector<LinearWeights> weights;
-  for (const Linear& layer : layers) weights.push_back({layer.weight(), layer.bias()});
+  for (const Linear& layer : layers)
+    weights.push_back({layer.weight(), layer.bias(), layer.scales()});
   return weights;
 }
 
@@ -77,7 +101,7 @@ Tensor FusedPass::activate(const LayerInput& input, std::span<const Linear> laye
 Tensor FusedPass::attend(const Projected& projected, const AttentionSpec& spec,
                          const HeadWeights& weights, Site site) {
   CachedAttention settings{
-      .heads = {spec.head_count, spec.key_head_count, spec.head_size, cache_.bits},
+      .heads = {spec.head_count, spec.key_head_count, spec.head_size, cache_.element},
       .scale = spec.scale,
       .window = spec.window,
       .has_gates = spec.has_gates,
@@ -106,17 +130,13 @@ Tensor FusedPass::recur(RawRecurrence raw, const Taps& taps, Site site) {
 
 Tensor FusedPass::mix_experts(const LayerInput& input, const Choices& choices,
                               const ExpertWeights& weights) {
-  const std::array widening{LinearWeights{weights.gate}, LinearWeights{weights.up}};
-  const std::array narrowing{LinearWeights{weights.down}};
-  const ProjectOptions gating = with_norm(input, {.gated = true});
-  if (!can_project_chosen(input.x, widening, gating.norm_weight) ||
-      !can_project_chosen(input.x, narrowing)) {
-    const Tensor rows = reshape(input.normalised(), {-1, input.x.size(2)});
-    return reshape(ingot::mix_experts(rows, choices, weights), input.x.shape());
-  }
-  const Tensor inner = project_chosen(input.x, widening, choices.experts, gating);
-  return reshape(collect_rows(project_chosen(inner, narrowing, choices.experts), choices.weights),
-                 input.x.shape());
+  const Device& device = input.x.device();
+  if (!is_invariant(device)) return mix_rows(input, choices, weights);
+  return in_pieces(input.x, invariant_rows(device), [&](const Tensor& rows, int64_t first) {
+    const auto own = [&](const Tensor& all) { return slice(all, 0, first, first + rows.size(0)); };
+    return mix_rows({rows, input.pending_norm}, {own(choices.experts), own(choices.weights)},
+                    weights);
+  });
 }
 
 }  // namespace ingot

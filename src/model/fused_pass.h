@@ -11,7 +11,7 @@ namespace ingot {
 struct CachePass {
   /// For each branch. Only the slots of tokens have tables.
   std::span<const PagedCache> states;
-  int bits = 32;  ///< Of a key's or a value's element.
+  CacheElement element;
   CachePlaces places;
   DType dtype = DType::f32;  ///< Of the activations, in place of the model's.
 };

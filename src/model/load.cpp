@@ -1,11 +1,18 @@
+#include "core/error.h"
 #include "core/runtime.h"
 #include "core/terminal.h"
+#include "ingot/ops.h"
 #include "model/name_patterns.h"
 #include "model/outline.h"
 #include "model/stored_model.h"
+#include "ops/project/fp8.h"
 
 namespace ingot {
 namespace {
+
+// The host holds one piece beside the model. A GPU has the model, and gains from longer transfers.
+constexpr int64_t host_piece_elements = int64_t{1} << 21;
+constexpr int64_t gpu_piece_elements = int64_t{1} << 25;
 
 /// A trained weight is f32. Which ones `frozen` spares is not yet known.
 size_t least_bytes(const StoredModel& stored, const Device& device, const LoadOptions& options) {
@@ -14,41 +21,120 @@ size_t least_bytes(const StoredModel& stored, const Device& device, const LoadOp
     const DType own = tensor.dtype().value_or(DType::f32);
     const ParameterRole role =
         tensor.shape.size() > 1 ? ParameterRole::matrix : ParameterRole::exact;
-    const int64_t count = element_count(tensor.shape);
-    total +=
-        options.trainable && options.frozen.empty()
-            ? size_of(DType::f32, count)
-            : size_of(held_dtype(role, own, options.dtype, device.info().supports(own)), count);
+    DType held = held_dtype(role, own, options.dtype, device.info().supports(own));
+    if (options.fp8_weights && role == ParameterRole::matrix) held = DType::fp8;
+    if (options.trainable && options.frozen.empty()) held = DType::f32;
+    total += size_of(held, element_count(tensor.shape));
   }
   return total;
 }
 
+void check_fp8(const Device& device, const LoadOptions& options) {
+  if (!device.info().supports(DType::fp8)) {
+    fail(
+        "fp8 weights need CUDA's own kernels, on a GPU of compute capability 8.9 or more; {} ({}) "
+        "has none",
+        device.name(), device.info().hardware);
+  }
+  if (options.trainable) fail("fp8 weights cannot be trained");
+  if (size_of(options.dtype) != 2)
+    fail("fp8 weights need --dtype bf16 or f16, not {}", to_string(options.dtype));
+}
+
+/// Straight from the file where the rows lie as they are needed. A GPU converts them itself.
+void write_rows(const StoredParameter& parameter, Range rows, const View& destination) {
+  const DeviceInfo& info = destination.device.info();
+  const DType stored = parameter.dtype();
+  const std::vector<Bytes> parts = parameter.in_place(rows);
+  const bool converts = stored != destination.dtype;
+  if (parts.empty() ||
+      (converts && (info.is_host || !info.supports(stored) || is_quantized(stored)))) {
+    return Tensor(destination).write_bytes(parameter.read(rows, destination.dtype).bytes);
+  }
+  const View landing =
+      converts ? View::allocate(destination.device, destination.shape, stored) : destination;
+  for (int64_t i = 0; i < std::ssize(parts); ++i)
+    Tensor(parts.size() > 1 ? landing.slice(0, {i, i + 1}) : landing).write_bytes(parts[i]);
+  if (converts) copy_into(Tensor(destination), Tensor(landing));
+}
+
+/// Gives a model its parameters from its files.
+class Loader {
+ public:
+  Loader(StoredModel& stored, Device device, const LoadOptions& options)
+      : stored_(stored),
+        device_(std::move(device)),
+        options_(options),
+        frozen_(stored.config(), options.frozen) {}
+
+  /// An unsupported type is left for the model to report.
+  bool can_narrow() const {
+    return is_floating(options_.dtype) && device_.info().supports(options_.dtype);
+  }
+
+  Tensor load(const ParameterInfo& info) {
+    if (auto found = scales_.extract(info.name)) return found.mapped();
+    const StoredParameter parameter = stored_.take(info.name, info.shape);
+    const bool trainable = !frozen_.match(info.name) && options_.trainable;
+    const DType dtype = can_narrow() && !trainable
+                            ? held_dtype(info.role, parameter.dtype(), options_.dtype,
+                                         device_.info().supports(parameter.dtype()))
+                            : DType::f32;
+    const Tensor tensor = Tensor::empty(device_, info.shape, dtype);
+    const bool is_in_host_memory = device_.info().is_host || device_.info().is_software;
+    for (const Range rows :
+         parameter.pieces(is_in_host_memory ? host_piece_elements : gpu_piece_elements)) {
+      write_rows(parameter, rows, tensor.view().slice(0, rows));
+      stored_.release();
+    }
+    const bool is_layers =
+        info.role == ParameterRole::matrix || info.role == ParameterRole::experts;
+    return options_.fp8_weights && is_layers ? narrowed(info.name, tensor)
+                                             : tensor.require_grad(trainable);
+  }
+
+  void finish() const {
+    stored_.require_all_taken();
+    frozen_.require_all_matched("parameter");
+    if (left_wide_.empty()) return;
+    warn("{} matrices, such as {}, stay in {}: {} has no fp8 product for their shape",
+         left_wide_.size(), left_wide_.front(), to_string(options_.dtype), device_.name());
+  }
+
+ private:
+  Tensor narrowed(const std::string& name, const Tensor& weight) {
+    if (is_quantized(weight.dtype())) {
+      fail("{} is {} already. fp8 weights are made from F32, BF16 or F16.", name,
+           to_string(weight.dtype()));
+    }
+    if (!takes_fp8(device_, weight.shape())) {
+      left_wide_.push_back(name);
+      return weight;
+    }
+    const LinearWeights layer = to_fp8(weight);
+    scales_[name + "_scales"] = layer.scales;
+    return layer.weight;
+  }
+
+  StoredModel& stored_;
+  Device device_;
+  const LoadOptions& options_;
+  NamePatterns frozen_;
+  std::map<std::string, Tensor> scales_;  // That their layers are still to ask for.
+  std::vector<std::string> left_wide_;
+};
+
 }  // namespace
 
 Model load_model(const ModelSource& source, const Device& device, const LoadOptions& options) {
-  StoredModel stored(source);
-  // An unsupported type is left for the model to report.
-  const bool can_narrow = is_floating(options.dtype) && device.info().supports(options.dtype);
+  if (options.fp8_weights) check_fp8(device, options);
+  StoredModel stored(source, options.multi_token_head);
   for (const std::string& warning : stored.warnings()) warn("{}", warning);
-  if (can_narrow) device.runtime().require_room(least_bytes(stored, device, options));
-  NamePatterns frozen(stored.config(), options.frozen);
-  const ParameterSource parameters([&](const ParameterInfo& info) {
-    const StoredParameter parameter = stored.take(info.name, info.shape);
-    const bool trainable = !frozen.match(info.name) && options.trainable;
-    const DType dtype = can_narrow && !trainable
-                            ? held_dtype(info.role, parameter.dtype(), options.dtype,
-                                         device.info().supports(parameter.dtype()))
-                            : DType::f32;
-    const Tensor tensor = Tensor::empty(device, info.shape, dtype);
-    for (const Range rows : parameter.pieces()) {
-      Tensor(tensor.view().slice(0, rows)).write_bytes(parameter.read(rows, dtype).bytes);
-      stored.release();
-    }
-    return tensor.require_grad(trainable);
-  });
+  Loader loader(stored, device, options);
+  if (loader.can_narrow()) device.runtime().require_room(least_bytes(stored, device, options));
+  const ParameterSource parameters([&](const ParameterInfo& info) { return loader.load(info); });
   Model model(stored.config(), parameters, options.dtype);
-  stored.require_all_taken();
-  frozen.require_all_matched("parameter");
+  loader.finish();
   return model;
 }
 

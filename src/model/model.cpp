@@ -92,11 +92,11 @@ Tensor Model::loss(const Tensor& ids, const Tensor& targets, const ForwardOption
 Tensor Model::logits(const Tensor& hidden_states) const {
   const Tensor x = decoder_->for_output(hidden_states);
   const Tensor& weight = decoder_->output_weight();
-  // Only `project` spares a GPU the widening of 16-bit weights for f32 rows.
-  const bool is_decoding = !needs_gradient(x) && !needs_gradient(weight) && x.rank() > 0 &&
-                           x.size(-1) == config_.width && x.device() == device() &&
-                           x.element_count() <= max_fused_rows * config_.width;
-  return is_decoding ? project(x, std::array{LinearWeights{weight}}) : linear(x, weight);
+  // `project` has the faster kernels for few rows, and no gradient.
+  const bool is_inference = !needs_gradient(x) && !needs_gradient(weight) && x.rank() > 0 &&
+                            x.size(-1) == config_.width && x.device() == device() &&
+                            is_floating(x.dtype());
+  return is_inference ? project(x, std::array{LinearWeights{weight}}) : linear(x, weight);
 }
 
 std::vector<Tensor> Model::layer_states(const Tensor& ids) const {

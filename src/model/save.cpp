@@ -145,6 +145,8 @@ void add_end_of_turn(const ChatTemplate& chat_template, const Tokenizer& tokeniz
 
 void save_model(const Model& model, const Path& folder) {
   if (model.adapter() != nullptr) fail("the model has an adapter. Save that with save_adapter.");
+  if (std::ranges::count(model.parameters(), DType::fp8, &Tensor::dtype) > 0)
+    fail("a model with fp8 weights cannot be saved. Load it without them.");
   write_model(model.config(), read_tensors(model.named_parameters()), folder);
 }
 

@@ -10,9 +10,6 @@
 namespace ingot {
 namespace {
 
-// Loading holds one piece beside the model. Shorter ones would cost more transfers to a GPU.
-constexpr int64_t piece_elements = int64_t{1} << 21;
-
 // Zeros at the end of a file. Fewer would be chance, or padding.
 constexpr size_t least_lost_bytes = 64;
 constexpr size_t max_examined_tail_bytes = size_t{1} << 20;
@@ -37,7 +34,7 @@ DType StoredParameter::dtype() const {
                                                                                  : DType::f32;
 }
 
-std::vector<Range> StoredParameter::pieces() const {
+std::vector<Range> StoredParameter::pieces(int64_t piece_elements) const {
   if (arrangement.is_transposed || shape.size() == 1) return {{0, shape[0]}};
   // An even number of rows starts each piece on a 32-bit word.
   const int64_t row_length = element_count(shape) / shape[0];
@@ -47,6 +44,21 @@ std::vector<Range> StoredParameter::pieces() const {
     ranges.push_back({first, std::min(first + step, shape[0])});
   }
   return ranges;
+}
+
+std::vector<Bytes> StoredParameter::in_place(Range rows) const {
+  if (arrangement.is_transposed || arrangement.rows || arrangement.column_runs ||
+      arrangement.values != Arrangement::Values::same) {
+    return {};
+  }
+  const size_t row_bytes = slabs.front().bytes.size() * slabs.size() / shape[0];
+  if (slabs.size() == 1)
+    return {slabs.front().bytes.subspan(rows.begin * row_bytes, rows.size() * row_bytes)};
+  std::vector<Bytes> parts;
+  // Each has to start on a 32-bit word.
+  for (int64_t row = rows.begin; row < rows.end && row_bytes % 4 == 0; ++row)
+    parts.push_back(slabs[row].bytes);
+  return parts;
 }
 
 HostTensor StoredParameter::read(Range rows, DType wanted) const {
@@ -76,9 +88,11 @@ HostTensor StoredParameter::read(Range rows, DType wanted) const {
   return convert(result.stored(), wanted);
 }
 
-StoredModel::StoredModel(const ModelSource& source)
+StoredModel::StoredModel(const ModelSource& source, bool with_multi_token_head)
     : name_(source.name()), format_(source.is_gguf() ? FileFormat::gguf : FileFormat::folder) {
   source.is_gguf() ? open_gguf(source.gguf_path()) : open_folder(source);
+  settle_multi_token_head(with_multi_token_head);
+  if (!source.is_gguf()) split_joined_experts();
   reconcile_biases();
   reconcile_output();
 }
@@ -96,7 +110,6 @@ void StoredModel::open_folder(const ModelSource& source) {
     has_unused_ |= is_unused;
     if (!is_unused && !is_constant(entry.first)) untaken_[key] = entry.second;
   }
-  split_joined_experts();
 }
 
 void StoredModel::open_gguf(const Path& path) {
@@ -109,21 +122,36 @@ void StoredModel::open_gguf(const Path& path) {
   }
   untaken_ = tensors_;
   untaken_.erase(std::string(gguf_rope_divisors));
-  // A multi-token head follows the layers.
-  const int64_t block_count = GgufSettings(file).size_or("block_count", 0);
-  for (int64_t block = config_.layer_count; block < block_count; ++block) {
-    const std::string prefix = fmt::format("blk.{}.", block);
-    has_unused_ |=
-        std::erase_if(untaken_, [&](const auto& it) { return it.first.starts_with(prefix); }) > 0;
-  }
+  block_count_ = GgufSettings(file).size_or("block_count", 0);
+}
+
+/// In a GGUF it follows the layers. Of several, only the first is of use.
+void StoredModel::settle_multi_token_head(bool is_wanted) {
+  config_.extras.has_multi_token_head = is_wanted;
+  const std::string_view prefix = family_->multi_token_prefix;
+  const std::string mark =
+      fmt::format("blocks.{}.multi_token_projection.weight", config_.layer_count);
+  if (is_wanted && (prefix.empty() || !untaken_.contains(key_of_parameter(mark))))
+    fail("{} has no multi-token head", name_);
+  const auto drop = [&](const std::string& start) {
+    const size_t count =
+        std::erase_if(untaken_, [&](const auto& it) { return it.first.starts_with(start); });
+    has_unused_ |= count > 0;
+    return count > 0;
+  };
+  for (int64_t block = config_.layer_count + (is_wanted ? 1 : 0); block < block_count_; ++block)
+    drop(fmt::format("blk.{}.", block));
+  if (prefix.empty()) return;
+  if (!is_wanted) drop(std::string(prefix));
+  for (int layer = 1; drop(fmt::format("{}{}.{}.", prefix, family_->names.blocks, layer));) ++layer;
 }
 
 /// transformers 5 can also store a layer's experts in two tensors, with each gate before what it
 /// gates.
 void StoredModel::split_joined_experts() {
   const int64_t count = config_.extras.expert_count;
-  for (int64_t layer = 0; count > 0 && layer < config_.layer_count; ++layer) {
-    const std::string prefix = fmt::format("{}.{}.mlp.experts.", family_->names.blocks, layer);
+  for (int64_t layer = 0; count > 0 && layer <= config_.layer_count; ++layer) {
+    const std::string prefix = key_of(family_->block_prefix(config_, layer)) + "mlp.experts.";
     const auto split = [&](const char* joined_name, std::vector<const char*> names) {
       const auto found = untaken_.find(prefix + joined_name);
       if (found == untaken_.end()) return;

@@ -19,7 +19,10 @@ struct StoredParameter {
   DType dtype() const;
 
   /// Ranges of rows that `read` takes: of a few megabytes, where the layout allows.
-  std::vector<Range> pieces() const;
+  std::vector<Range> pieces(int64_t piece_elements) const;
+  /// The files' own bytes for those rows: one part, or one for each row of a stack. None if they
+  /// have to be rearranged.
+  std::vector<Bytes> in_place(Range rows) const;
   /// Rows in the decoder's order, in `dtype()` or a floating-point type.
   HostTensor read(Range rows, DType dtype) const;
 };
@@ -27,7 +30,7 @@ struct StoredParameter {
 /// The mapped weights of a folder or a GGUF, looked up by the decoder's names for them.
 class StoredModel {
  public:
-  explicit StoredModel(const ModelSource& source);
+  explicit StoredModel(const ModelSource& source, bool with_multi_token_head = false);
 
   /// Where another program has trained what the config calls absent or shared, the weights win.
   const ModelConfig& config() const { return config_; }
@@ -53,6 +56,7 @@ class StoredModel {
   void open_gguf(const Path& path);
   void reconcile_biases();
   void reconcile_output();
+  void settle_multi_token_head(bool is_wanted);
   void split_joined_experts();
   StoredTensor take_tensor(const std::string& name, const Shape& shape);
   std::string key_of(std::string_view stored_name) const;
@@ -67,7 +71,8 @@ class StoredModel {
   const Family* family_ = nullptr;
   std::vector<MappedFile> files_;
   StoredTensors tensors_;
-  StoredTensors untaken_;  // Those that should be parameters, by their bare names.
+  StoredTensors untaken_;    // Those that should be parameters, by their bare names.
+  int64_t block_count_ = 0;  // Of a GGUF.
   bool has_unused_ = false;
 };
 

@@ -1,6 +1,7 @@
 #include "ingot/autograd.h"
 #include "ingot/nn.h"
 #include "ingot/ops.h"
+#include "ops/project/fp8.h"
 
 namespace ingot {
 
@@ -8,6 +9,8 @@ Linear::Linear(const ParameterSource& source, int64_t inputs, int64_t outputs,
                const LinearOptions& options)
     : weight_(add(
           source.get("weight", {outputs, inputs}, {0, options.standard_deviation}, options.role))),
+      scales_(weight_.dtype() == DType::fp8 ? add(source.get("weight_scales", {outputs}, {1}))
+                                            : Tensor()),
       bias_(options.bias ? add(source.get("bias", {outputs}, {})) : Tensor()) {
   if (!source.is_adapted()) return;
   const Lora& lora = *source.adapter();
@@ -21,13 +24,14 @@ bool Linear::suits_frozen_linear(const Tensor& x) const {
 }
 
 Tensor Linear::operator()(const Tensor& x) const {
+  if (scales_.defined()) return fp8_linear(x, {weight_, bias_, scales_}, change_);
   return suits_frozen_linear(x) ? frozen_linear(x, weight_, bias_, change_)
                                 : linear(x, weight_, bias_);
 }
 
 Tensor Linear::operator()(const Tensor& x, Activation activation) const {
-  return suits_frozen_linear(x) ? activate(activation, (*this)(x))
-                                : linear(x, weight_, bias_, activation);
+  return scales_.defined() || suits_frozen_linear(x) ? activate(activation, (*this)(x))
+                                                     : linear(x, weight_, bias_, activation);
 }
 
 Embedding::Embedding(const ParameterSource& source, int64_t count, int64_t width,

@@ -1,4 +1,3 @@
-#include <array>
 
 #include "model/part.h"
 #include "ops/pointwise/pointwise.h"
@@ -15,7 +14,10 @@ class Experts final : public LayerPart {
         weights_{add_stack(context, "experts_gate.weight", spec.inner_width, context.width),
                  add_stack(context, "experts_up.weight", spec.inner_width, context.width),
                  add_stack(context, "experts_down.weight", context.width, spec.inner_width)} {
-    place_together(std::array{LinearWeights{weights_.gate}, LinearWeights{weights_.up}});
+    weights_.scales = {add_scales(context, "experts_gate", weights_.gate),
+                       add_scales(context, "experts_up", weights_.up),
+                       add_scales(context, "experts_down", weights_.down)};
+    place_together(weights_.widening());
     if (spec.shared_inner_width == 0) return;
     shared_ =
         make_part(DenseSpec{.inner_width = spec.shared_inner_width, .prefix = "shared_"}, context);
@@ -49,6 +51,11 @@ class Experts final : public LayerPart {
                    int64_t inputs) {
     return add(context.source.get(name, {spec_.count, outputs, inputs}, {0, initial_deviation},
                                   ParameterRole::experts));
+  }
+
+  Tensor add_scales(const PartContext& context, std::string_view name, const Tensor& stack) {
+    if (stack.dtype() != DType::fp8) return {};
+    return add((context.source / name).get("weight_scales", {stack.size(0) * stack.size(1)}, {1}));
   }
 
   ExpertsSpec spec_;

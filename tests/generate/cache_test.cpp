@@ -74,7 +74,7 @@ TEST_P(Cache, HeadsOfAnySizeInAModelThatIsBeingTrained) {
   }
 }
 
-// Each bound is a few times the type's rounding error: 2^-11, 1/254 of a head's peak, and 2^-8.
+// Each bound is a few times the type's rounding error: 2^-11, 1/254 of a head's peak, 2^-4, 2^-8.
 TEST_P(Cache, NarrowTypesStayClose) {
   ModelConfig config = small_config("qwen3");
   config.context = 300;
@@ -82,6 +82,7 @@ TEST_P(Cache, NarrowTypesStayClose) {
   const Model model = frozen_model(device({.check_memory = true}), config);
   EXPECT_LT(worst_error(model, CacheType::f16, readings), 2e-3);
   EXPECT_LT(worst_error(model, CacheType::q8, readings), 2e-2);
+  EXPECT_LT(worst_error(model, CacheType::fp8, readings), 0.1);
   for (const DType dtype : {DType::bf16, DType::f16}) {
     if (!device().info().supports(dtype)) continue;
     EXPECT_LT(worst_error(frozen_model(device(), config, dtype), CacheType::automatic, readings),

@@ -6,6 +6,8 @@
 #include <random>
 
 #include "core/dtype.h"
+#include "ops/matmul/matrix_units.h"
+#include "ops/project/fp8.h"
 #include "ops/quantized/quantize.h"
 #include "support/devices.h"
 #include "support/small_model.h"
@@ -23,6 +25,7 @@ struct Problem {
   bool has_extras = false;
   bool gated = false;
   DType dtype = DType::f32;  ///< Of the rows.
+  int64_t group_count = 0;   ///< With any, each layer is a stack, and there are no extras.
 };
 
 class Reference {
@@ -44,7 +47,7 @@ class Reference {
   }
 
   double error_of(const Problem& problem) {
-    const auto [types, rows, depth, width, has_extras, gated, dtype] = problem;
+    const auto [types, rows, depth, width, has_extras, gated, dtype, group_count] = problem;
     const int64_t total_width = gated ? width : width * std::ssize(types);
     Floats x;
     Floats norm(depth, 1);
@@ -54,8 +57,10 @@ class Reference {
     std::vector<LinearWeights> layers;
     layers.reserve(types.size());
     for (size_t i = 0; i < types.size(); ++i) {
-      layers.push_back({make({width, depth}, types[i], weights[i]),
-                        has_extras ? make({width}, DType::f32, biases[i]) : Tensor()});
+      const Shape shape = group_count > 0 ? Shape{group_count, width, depth} : Shape{width, depth};
+      layers.push_back(types[i] == DType::fp8 ? to_fp8(make(shape, dtype, weights[i]))
+                                              : LinearWeights{make(shape, types[i], weights[i])});
+      if (has_extras) layers.back().bias = make({width}, DType::f32, biases[i]);
     }
     place_together(layers);
     ProjectOptions options{.gated = gated};
@@ -63,14 +68,22 @@ class Reference {
       options = {make({depth}, DType::f32, norm), 0.5F, gated, 0.25F,
                  make({rows, total_width}, dtype, sum)};
     }
-    const Floats actual = project(make({rows, depth}, dtype, x), layers, options).to_floats();
+    const Tensor inputs = make({rows, depth}, dtype, x);
+    const std::vector<int32_t> bounds = uneven_bounds(rows, group_count);
+    const Floats actual =
+        (group_count > 0
+             ? project_groups(inputs, layers, Tensor::from_ids(device_, {group_count + 1}, bounds))
+             : project(inputs, layers, options))
+            .to_floats();
 
     const auto product = [&](size_t layer, int64_t row, int64_t column) {
+      const int64_t group = std::ranges::upper_bound(bounds, row) - bounds.begin() - 1;
+      const float* weight = &weights[layer][(group * problem.width + column) * problem.depth];
       double total = 0;
       double squares = 0;
       for (int64_t i = 0; i < problem.depth; ++i) {
         const double input = x[row * problem.depth + i];
-        total += input * norm[i] * weights[layer][column * problem.depth + i];
+        total += input * norm[i] * weight[i];
         squares += input * input / static_cast<double>(problem.depth);
       }
       return total / (problem.has_extras ? std::sqrt(squares + 0.5) : 1) + biases[layer][column];
@@ -85,6 +98,14 @@ class Reference {
   }
 
  private:
+  /// The second group is empty, and the later ones grow.
+  static std::vector<int32_t> uneven_bounds(int64_t rows, int64_t count) {
+    std::vector<int32_t> bounds{0};
+    for (int64_t i = 1; i <= count; ++i)
+      bounds.push_back(i == 2 ? bounds.back() : static_cast<int32_t>(rows * i * i / count / count));
+    return bounds;
+  }
+
   Device device_;
   std::mt19937 random_{1};
 };
@@ -131,7 +152,7 @@ TEST_P(Project, KQuantsAndEveryCountOfRowsThatAStepHas) {
     // Half a unit in the last place of the result, on average.
     for (const auto& [dtype, bound] :
          {std::pair{DType::f32, 2e-5}, {DType::f16, 5e-4}, {DType::bf16, 4e-3}}) {
-      for (const int64_t rows : {2, 3, 5, 6, 8, 9, 16, 17, 32, 33, 64}) {
+      for (const int64_t rows : {2, 3, 5, 6, 8, 9, 16}) {
         // Blocks for several turns of each warp's stages, and for fewer than all the warps.
         for (const Problem& problem :
              std::vector<Problem>{{{type, type}, rows, 27 * 256, 24, true, true, dtype},
@@ -169,6 +190,71 @@ TEST_P(Project, ARowThatIsNotFiniteSpoilsItsOwnResultsAlone) {
       EXPECT_FALSE(std::isfinite(y[i])) << i;
     } else {
       EXPECT_EQ(y[i], i < 96 ? 0 : clean[i]) << i;
+    }
+  }
+}
+
+/// Of the rows, the weights and the result, which are each rounded once, and more behind a gate.
+double rounding_bound(DType dtype) { return dtype == DType::bf16 ? 6e-3 : 8e-4; }
+
+/// Few tiles with a depth that is split, a ragged depth, more tiles than one wave, and stacks.
+std::vector<Problem> fused_problems(DType type, DType dtype, int64_t rows, bool is_quick) {
+  const int64_t unit = std::max<int64_t>(block_length(type), 16);
+  std::vector<Problem> problems{{{type, type}, rows, 1024 + 3 * unit, 48, true, true, dtype},
+                                {{type, type}, rows, unit, 80, true, false, dtype},
+                                {{type, type}, 3 * rows, 256, 80, false, true, dtype, 5},
+                                {{type}, rows, 3 * unit, 48, false, false, dtype, 5}};
+  if (is_quick) return problems;
+  problems.push_back({{type}, rows, 8192, 144, true, false, dtype});
+  if (rows == 17) problems.push_back({{type, type}, rows, 256, 20'000, true, true, dtype});
+  return problems;
+}
+
+TEST_P(Project, EveryQuantizedTypeOnMatrixUnits) {
+  const Device checked = device({.check_memory = true});
+  const bool is_quick = checked.info().is_software;
+  int tested_count = 0;
+  for (const DType dtype : {DType::f16, DType::bf16}) {
+    if (checked.info().cuda_capability == 0 && cooperative_tile(checked, dtype) == 0) continue;
+    for (const DType type : {DType::q8_0, DType::q4_0, DType::q4_1, DType::q5_0, DType::q5_1,
+                             DType::q4_k, DType::q5_k, DType::q6_k}) {
+      const int64_t rows = ++tested_count % 2 == (dtype == DType::f16 ? 0 : 1) ? 17
+                           : is_quick                                          ? 35
+                                                                               : 150;
+      for (const Problem& problem : fused_problems(type, dtype, rows, is_quick)) {
+        EXPECT_LT(Reference(checked).error_of(problem), rounding_bound(dtype))
+            << to_string(type) << " " << to_string(dtype) << " " << rows << " " << problem.depth;
+      }
+    }
+  }
+  if (tested_count == 0) GTEST_SKIP() << "the device has no matrix units";
+}
+
+TEST_P(Project, SixteenBitsInEverySizeOfTile) {
+  if (device().info().cuda_capability != 90) GTEST_SKIP() << "only Hopper has these kernels";
+  for (const DType dtype : {DType::f16, DType::bf16}) {
+    for (const int64_t rows : {1, 17, 64, 100, 256}) {
+      for (const Problem& problem : fused_problems(dtype, dtype, rows, false)) {
+        EXPECT_LT(Reference(device({.check_memory = true})).error_of(problem),
+                  rounding_bound(dtype))
+            << to_string(dtype) << " " << rows << " " << problem.depth << " " << problem.width;
+      }
+    }
+  }
+}
+
+// Three bits of fraction leave an error of 2.6% in each operand, which a gate doubles.
+TEST_P(Project, Fp8OnEveryGpuThatHasIt) {
+  if (!device().info().supports(DType::fp8)) GTEST_SKIP() << "the device has no fp8";
+  for (const int capability : {0, 89}) {
+    const Device checked = device({.check_memory = true, .max_cuda_capability = capability});
+    for (const int64_t rows : {1, 17, 64, 100, 300}) {
+      const DType dtype = rows % 2 == 0 ? DType::bf16 : DType::f16;
+      for (const Problem& problem : fused_problems(DType::fp8, dtype, rows, false)) {
+        if (problem.group_count > 0 && checked.info().cuda_capability != 90) continue;
+        EXPECT_LT(Reference(checked).error_of(problem), problem.gated ? 0.1 : 0.05)
+            << capability << " " << rows << " " << problem.depth << " " << problem.width;
+      }
     }
   }
 }

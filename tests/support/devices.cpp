@@ -14,7 +14,7 @@ class OpenDevices : public ::testing::Environment {
  public:
   void TearDown() override { devices.clear(); }
 
-  std::map<std::tuple<std::string, int, size_t, bool, bool, bool>, Device> devices;
+  std::map<std::tuple<std::string, int, size_t, bool, bool, bool, bool, int>, Device> devices;
 };
 
 auto* const open_devices =
@@ -36,7 +36,9 @@ Device shared_device(const std::string& name, const DeviceOptions& options) {
                        options.max_binding_bytes,
                        options.portable_only,
                        options.default_limits,
-                       options.check_memory};
+                       options.deterministic,
+                       options.check_memory,
+                       options.max_cuda_capability};
   auto& devices = open_devices->devices;
   if (!devices.contains(key)) devices.emplace(key, Device::open(name, options));
   return devices.at(key);

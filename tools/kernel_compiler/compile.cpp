@@ -52,12 +52,24 @@ class Builder {
   CompiledVariant build() const {
     CompiledVariant result{variant_};
     for (const EntryPoint& entry : source_.entry_points) result.entries.push_back(build(entry));
-    if (has_target("cuda") && !toolchain_.nvcc.empty()) result.cuda = build_cuda(result);
+    if (!architectures().empty() && !toolchain_.nvcc.empty()) result.cuda = build_cuda(result);
     return result;
   }
 
  private:
   bool has_target(const char* target) const { return std::ranges::count(targets_, target) > 0; }
+
+  /// PTX, which the driver compiles for the GPU at hand; or Hopper's own machine code.
+  Command architectures() const {
+    Command options;
+    for (const auto& [target, code] : {std::pair{"cuda", "80,code=compute_80"},
+                                       {"cuda89", "89,code=compute_89"},
+                                       {"cuda90", "90,code=compute_90"},
+                                       {"hopper", "90a,code=sm_90a"}}) {
+      if (has_target(target)) options.push_back(fmt::format("-gencode=arch=compute_{}", code));
+    }
+    return options;
+  }
 
   void add_settings(Command& command) const {
     for (const auto& [name, value] : variant_) {
@@ -143,12 +155,10 @@ class Builder {
     write_file(scratch_ + ".cu", code);
   }
 
-  /// Compressed PTX, which the driver compiles for the GPU at hand.
   std::string build_cuda(const CompiledVariant& compiled) const {
     const std::string output = scratch_ + ".fatbin";
     Command nvcc{toolchain_.nvcc,
                  "-fatbin",
-                 "-gencode=arch=compute_80,code=compute_80",
                  "--use_fast_math",
                  "-std=c++17",
                  "-o",
@@ -161,10 +171,12 @@ class Builder {
                  "-include",
                  "ops/shared/conversions.cuh",
                  "-include",
+                 "ops/shared/matrices.cuh",
+                 "-include",
                  "ops/shared/overlap.cuh",
                  "-include",
                  "ops/shared/rows.cuh"};
-    if (has_target("cuda90")) nvcc.emplace_back("-gencode=arch=compute_90,code=compute_90");
+    std::ranges::copy(architectures(), std::back_inserter(nvcc));
     if (source_.is_cuda()) {
       nvcc.insert(nvcc.end(), {"-Werror=all-warnings", source_.path.string()});
       add_settings(nvcc);

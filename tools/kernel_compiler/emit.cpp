@@ -95,6 +95,7 @@ std::string emit_header(const Source& source, const CompiledVariant& any_variant
   std::string text = format("// Generated from {}.\n#pragma once\n#include <cstdint>\n",
                             source.path.filename().string());
   const bool is_specialist = !source.specializes.empty();
+  if (!source.includes.empty()) text += format("#include \"kernels/{}.h\"\n", source.includes);
   text += is_specialist
               ? format("#include \"kernels/{}.h\"\n", source.specializes)
               : format("namespace ingot::kernels {{\n{}}}\n", emit_structs(source, any_variant));

@@ -30,6 +30,7 @@ void parse_directives(Source& source) {
     const std::vector<std::string> values(words.begin() + 2, words.end());
     if (words[1] == "targets:") targets = values;
     if (words[1] == "specializes:") source.specializes = values[0];
+    if (words[1] == "includes:") source.includes = values[0];
     if (words[1] == "variants:") {
       for (Variant& variant : expand(values)) source.variants.push_back(std::move(variant));
       source.targets.resize(source.variants.size(), targets);
@@ -48,7 +49,8 @@ EntryPoint parse_entry_point(const std::string& text, size_t position) {
        split(text.substr(open + 1, text.find(')', open) - open - 1), ",")) {
     if (piece.find("SV_") != std::string::npos) continue;
     std::vector<std::string> words = split(piece, " \n<>");
-    std::erase(words, "uniform");
+    for (const char* qualifier : {"uniform", "const", "__grid_constant__"})
+      std::erase(words, qualifier);
     entry.parameters.push_back({words.front(), words.size() == 3 ? words[1] : "", words.back()});
   }
   return entry;

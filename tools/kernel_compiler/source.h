@@ -10,7 +10,9 @@
 //   // targets: spirv                         for the variants below; by default spirv wgsl cuda
 //   // specializes: matmul                    takes the arguments of that source's kernels
 //
-// The target cuda90 adds code for compute capability 9.0 to that for 8.0.
+// The targets cuda, cuda89 and cuda90 give code for compute capability 8.0, 8.9 and 9.0 onwards,
+// and hopper for instructions that 9.0 alone has.
+// `// includes: NAME` gives CUDA C++ the structs of parameters that such a source has.
 // A line `// groups: N` before an entry point has nvcc leave registers for N groups on a
 // multiprocessor. N may use the settings that are numbers. A specialist's entry point is named
 // after the kernel that it replaces, plus one `_suffix`.
@@ -21,7 +23,7 @@
 namespace ingot::compiler {
 
 struct Parameter {
-  std::string type;     ///< "Input" or "Output" for a buffer.
+  std::string type;     ///< "Input", "Output" or "Tiles" for a buffer.
   std::string element;  ///< A buffer's element type, or the setting that holds it.
   std::string name;
 
@@ -48,6 +50,7 @@ struct Source {
   std::vector<Variant> variants;
   std::vector<std::vector<std::string>> targets;  ///< Of each variant.
   std::string specializes;
+  std::string includes;
 
   bool is_cuda() const { return path.extension() == ".cu"; }
 };

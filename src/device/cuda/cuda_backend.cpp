@@ -5,12 +5,14 @@
 #include <array>
 #include <bit>
 #include <cstdlib>
-#include <limits>
+#include <cstring>
+#include <list>
 #include <unordered_map>
 #include <utility>
 
 #include "core/error.h"
 #include "device/backends.h"
+#include "device/cpu/thread_pool.h"
 #include "device/cuda/cuda_driver.h"
 #include "device/spares.h"
 
@@ -20,6 +22,13 @@ namespace {
 // The kernels use bf16 conversions and asynchronous copies.
 constexpr int oldest_capability = 80;
 
+// A long write goes through pinned memory, which several threads fill: one alone, with its page
+// faults, reaches a fraction of the bus's speed.
+constexpr size_t least_staged_bytes = size_t{2} << 20;
+constexpr size_t staging_bytes = size_t{16} << 20;
+constexpr size_t copied_piece_bytes = size_t{256} << 10;
+constexpr unsigned most_copiers = 12;
+
 struct CudaBuffer final : Buffer {
   void* address() override { return memory.get(); }
 
@@ -27,36 +36,6 @@ struct CudaBuffer final : Buffer {
 };
 
 CUdeviceptr address_of(Buffer& buffer) { return std::bit_cast<CUdeviceptr>(buffer.address()); }
-
-DeviceInfo describe(const Driver& driver, CUdevice device, int index) {
-  const auto attribute = [&](CUdevice_attribute which) {
-    int value = 0;
-    driver.check(driver.cuDeviceGetAttribute(&value, which, device), "describe the device");
-    return value;
-  };
-  std::array<char, 256> name{};
-  driver.check(driver.cuDeviceGetName(name.data(), name.size(), device), "name the device");
-  size_t memory_bytes = 0;
-  driver.check(driver.cuDeviceTotalMem(&memory_bytes, device), "measure its memory");
-  const int major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
-  // Every GPU with clusters takes 8 blocks. Those for data centres take 16, if the kernel asks.
-  const int max_cluster_size = major == 9 || major == 10 ? 16 : 8;
-  return {
-      .name = fmt::format("cuda:{}", index),
-      .hardware = name.data(),
-      .memory_bytes = memory_bytes,
-      .max_binding_bytes = std::numeric_limits<size_t>::max(),
-      .shared_memory_bytes =
-          static_cast<size_t>(attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)),
-      .subgroup_size = attribute(CU_DEVICE_ATTRIBUTE_WARP_SIZE),
-      .compute_units = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
-      .max_cluster_size = major >= 9 ? max_cluster_size : 1,
-      .has_vector_access = true,
-      .stores_f16 = true,
-      .stores_bf16 = true,
-      .cuda_capability = 10 * major + attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
-  };
-}
 
 class CudaBackend final : public Backend {
  public:
@@ -110,6 +89,12 @@ class CudaBackend final : public Backend {
 
   // The driver has staged pageable memory by the time an asynchronous copy from it returns.
   void write(Buffer& buffer, size_t offset_bytes, std::span<const std::byte> bytes) override {
+    for (size_t count = 0; bytes.size() >= least_staged_bytes; offset_bytes += count) {
+      count = std::min(bytes.size(), staging_bytes);
+      write_staged(address_of(buffer) + offset_bytes, bytes.first(count));
+      bytes = bytes.subspan(count);
+    }
+    if (bytes.empty()) return;
     driver_.check(driver_.cuMemcpyHtoDAsync(address_of(buffer) + offset_bytes, bytes.data(),
                                             bytes.size(), use_stream()),
                   "copy to the device");
@@ -124,13 +109,7 @@ class CudaBackend final : public Backend {
 
   Reading start_reading(Buffer& buffer, size_t offset_bytes, size_t size_bytes) override {
     CUstream stream = use_stream();
-    const auto landing = landings_.lend(size_bytes, [&] {
-      void* memory = nullptr;
-      driver_.check(driver_.cuMemAllocHost(&memory, size_bytes), "pin host memory");
-      auto made = std::make_unique<Landing>(own(memory, driver_.cuMemFreeHost));
-      made->arrival = make_event(CU_EVENT_DISABLE_TIMING);
-      return made;
-    });
+    const auto landing = landings_.lend(size_bytes, [&] { return make_landing(size_bytes); });
     driver_.check(driver_.cuMemcpyDtoHAsync(landing->memory.get(),
                                             address_of(buffer) + offset_bytes, size_bytes, stream),
                   "copy from the device");
@@ -147,11 +126,14 @@ class CudaBackend final : public Backend {
     if (launch.call) return launch.call(*this);
     CUstream stream = use_stream();
     std::vector<void*> addresses(launch.arguments.size());
+    std::list<CUtensorMap> maps;
     std::vector<void*> parameters;
     for (const auto& [kind, value, binding] : launch.arguments) {
       void*& address = addresses[parameters.size()] = device_address(binding);
       parameters.push_back(kind == Argument::Kind::value ? const_cast<std::byte*>(value.data())
                                                          : static_cast<void*>(&address));
+      if (kind == Argument::Kind::tiles)
+        parameters.back() = &maps.emplace_back(tensor_map(driver_, address, value));
     }
     const Grid grid = fold_grid(launch.group_count);
     std::vector<CUlaunchAttribute> attributes;
@@ -164,10 +146,12 @@ class CudaBackend final : public Backend {
       attributes.back().value.programmaticStreamSerializationAllowed = 1;
     }
     CUfunction function = function_of(*launch.kernel);
-    if (launch.shared_bytes > info_.shared_memory_bytes) {
+    // Never lowered, as a graph may hold a launch that needs more.
+    if (uint32_t& allowed = allowed_shared_bytes_[function]; launch.shared_bytes > allowed) {
+      allowed = launch.shared_bytes;
       driver_.check(
           driver_.cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                                     static_cast<int>(launch.shared_bytes)),
+                                     static_cast<int>(allowed)),
           "give a kernel its shared memory");
     }
     const CUlaunchConfig config{.gridDimX = grid.x,
@@ -241,11 +225,38 @@ class CudaBackend final : public Backend {
     Owned<CUgraphExec> graph;
   };
 
-  /// Where a reading arrives.
+  /// Pinned memory, and the end of the latest copy to it or from it.
   struct Landing {
     Owned<void*> memory;
     Owned<CUevent> arrival = nullptr;
   };
+
+  std::unique_ptr<Landing> make_landing(size_t size_bytes) {
+    void* memory = nullptr;
+    driver_.check(driver_.cuMemAllocHost(&memory, size_bytes), "pin host memory");
+    auto made = std::make_unique<Landing>(own(memory, driver_.cuMemFreeHost));
+    made->arrival = make_event(CU_EVENT_DISABLE_TIMING);
+    return made;
+  }
+
+  void write_staged(CUdeviceptr address, std::span<const std::byte> bytes) {
+    CUstream stream = use_stream();
+    if (!copiers_)
+      copiers_.emplace(std::clamp(std::thread::hardware_concurrency(), 1U, most_copiers));
+    std::swap(stagings_[0], stagings_[1]);
+    if (!stagings_[0]) stagings_[0] = make_landing(staging_bytes);
+    const auto& [memory, departure] = *stagings_[0];
+    driver_.check(driver_.cuEventSynchronize(departure.get()), "finish its work");
+    auto* staged = static_cast<std::byte*>(memory.get());
+    copiers_->for_each((bytes.size() - 1) / copied_piece_bytes + 1, 1, [&](size_t piece, Scratch&) {
+      const size_t first = piece * copied_piece_bytes;
+      std::memcpy(staged + first, &bytes[first],
+                  std::min(bytes.size() - first, copied_piece_bytes));
+    });
+    driver_.check(driver_.cuMemcpyHtoDAsync(address, staged, bytes.size(), stream),
+                  "copy to the device");
+    driver_.check(driver_.cuEventRecordWithFlags(departure.get(), stream, 0), "record an event");
+  }
 
   Owned<CUevent> make_event(unsigned flags) {
     CUevent event = nullptr;
@@ -316,7 +327,10 @@ class CudaBackend final : public Backend {
   std::optional<void*> borrowed_stream_;
   std::unordered_map<const char*, Owned<CUmodule>> modules_;
   std::unordered_map<const Kernel*, CUfunction> functions_;
+  std::unordered_map<CUfunction, uint32_t> allowed_shared_bytes_;
   Spares<Landing> landings_;
+  std::array<std::unique_ptr<Landing>, 2> stagings_;  // One is filled while the other is sent.
+  std::optional<ThreadPool> copiers_;
 };
 
 }  // namespace

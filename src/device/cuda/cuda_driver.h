@@ -4,9 +4,11 @@
 
 #include <functional>
 #include <memory>
+#include <span>
 
 #include "core/owned.h"
 #include "core/shared_library.h"
+#include "ingot/device.h"
 
 namespace ingot::cuda {
 
@@ -57,6 +59,13 @@ struct Driver {
   INGOT_IMPORT(library, cuStreamEndCapture);
   INGOT_IMPORT(library, cuStreamSynchronize);
   INGOT_IMPORT(library, cuStreamWaitEvent);
+  INGOT_IMPORT(library, cuTensorMapEncodeTiled);
 };
+
+DeviceInfo describe(const Driver& driver, CUdevice device, int index);
+
+/// For a TileLayout. Tiles arrive with the 16-byte pieces of each row shuffled, and with zeros
+/// beyond the matrix.
+CUtensorMap tensor_map(const Driver& driver, void* address, std::span<const std::byte> value);
 
 }  // namespace ingot::cuda

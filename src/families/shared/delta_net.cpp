@@ -119,6 +119,10 @@ TensorRules delta_net_tensors() {
              {"recurrence.step_biases", "linear_attn.dt_bias", "ssm_dt.bias", {}, by_head},
              {"recurrence_norm", "linear_attn.norm", "ssm_norm"},
              {"recurrence_output", "linear_attn.out_proj", "ssm_out", {}, by_value_column},
+             {"multi_token_embedding_norm", "pre_fc_norm_embedding", "nextn.enorm", less_one},
+             {"multi_token_state_norm", "pre_fc_norm_hidden", "nextn.hnorm", less_one},
+             {"multi_token_projection", "fc", "nextn.eh_proj"},
+             {"multi_token_norm", "norm", "nextn.shared_head_norm", less_one},
          };
 }
 

@@ -46,13 +46,6 @@ __device__ void mask_keys(Scores& scores, const Head& head, uint first_key, floa
   });
 }
 
-/// Over the four lanes that share a row.
-template <typename Combine>
-__device__ float across_row(float value, Combine combine) {
-  value = combine(value, __shfl_xor_sync(whole_warp, value, 1));
-  return combine(value, __shfl_xor_sync(whole_warp, value, 2));
-}
-
 }  // namespace
 
 extern "C" __global__ __launch_bounds__(128, forward_blocks) void attention_forward_mma(
@@ -76,7 +69,7 @@ extern "C" __global__ __launch_bounds__(128, forward_blocks) void attention_forw
     for_each_score([&](uint j, uint i) { raised[i / 2] = fmaxf(raised[i / 2], scores[j][i]); });
 #pragma unroll
     for (uint row = 0; row < 2; ++row) {
-      raised[row] = across_row(raised[row], [](float a, float b) { return fmaxf(a, b); });
+      raised[row] = largest_in_row(raised[row]);
       const float shrink = exp2f(maximum[row] - raised[row]);
       maximum[row] = raised[row];
       sum[row] *= shrink;
@@ -101,7 +94,7 @@ extern "C" __global__ __launch_bounds__(128, forward_blocks) void attention_forw
   float factors[2];
 #pragma unroll
   for (uint row = 0; row < 2; ++row) {
-    const float total = across_row(sum[row], [](float a, float b) { return a + b; });
+    const float total = sum_over_row(sum[row]);
     factors[row] = total == 0 ? 0 : head.kept_factor() / total;
     if (lane() % 4 == 0 && head.own(2 * row) < shape.query_count) {
       log_sums.data[head.statistic_index(head.own(2 * row))] =

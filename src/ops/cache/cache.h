@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 
@@ -10,8 +11,8 @@
 //
 // Attention has a slot for each token, in pages that sequences hold in any order. It is i32
 // `[slots, words]`. A slot has the keys' heads and then the values', each padded to whole packs, as
-// f32, f16 or bytes. Bytes are 128 plus a multiple of their head's f32 scale, and the scales follow
-// the last head.
+// f32, f16 or bytes. A byte is a multiple of its head's f32 scale, as an fp8 or as a whole number
+// plus 128, and the scales follow the last head.
 //
 // A convolution or a recurrence has a slot for each sequence, in f32 `[slots, floats]`.
 
@@ -43,17 +44,24 @@ struct CachePlaces {
   int64_t split_count = 1;                  ///< For the rows before them, from `cache_split_count`.
 };
 
+struct CacheElement {
+  int bits = 32;
+  bool is_fp8 = false;
+};
+
 struct CachedHeads {
   int64_t head_count = 0;
   int64_t key_head_count = 0;
   int64_t head_size = 0;
-  int bits = 32;
+  CacheElement element = {};
 };
 
 struct CachedAttention {
   CachedHeads heads;
   float scale = 1;
   int64_t window = 0;
+  float cap = 0;           ///< Unless 0, a score becomes `cap * tanh(score / cap)`.
+  Tensor sinks = {};       ///< For each query head, the score of a key with no value; or absent.
   bool has_gates = false;  ///< Each query head is followed by as many columns that are not read.
   Tensor query_norm = {};  ///< The weights of an RMS norm on each head, or absent.
   Tensor key_norm = {};
@@ -71,8 +79,19 @@ struct PagedCache {
 
 int64_t cache_slot_words(const CachedHeads& heads);
 
-/// Into how many parts to cut the keys of `head_count` heads in all, so that they fill the device.
-int64_t cache_split_count(const Device& device, int64_t head_count, int64_t longest);
+/// The keys that the rows before the long runs see.
+struct KeyCounts {
+  int64_t row_count = 0;
+  int64_t longest = 0;
+  int64_t total = 0;
+
+  void add(int64_t rows, int64_t keys) {
+    *this = {row_count + rows, std::max(longest, keys), total + rows * keys};
+  }
+};
+
+/// Into how many parts to cut each row's keys, so that they fill the device.
+int64_t cache_split_count(const Device& device, const CachedHeads& heads, KeyCounts keys);
 
 /// Adds the rows' keys and values to `cache`, and attends to all up to them. A row of `projected`
 /// has its queries, keys and values side by side.

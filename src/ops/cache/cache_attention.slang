@@ -18,8 +18,8 @@ groupshared float team_results[pack_size][group_size + 1];
 
 [shader("compute")] [numthreads(group_size, 1, 1)]
 void attend_in_cache(uniform CacheShape shape, uniform Rows teams, uniform uint row_count,
-                     uniform uint split_count, uniform uint window, uniform float scale,
-                     uniform Input<ELEMENT> queries,
+                     uniform uint split_count, uniform ScoreRule rule,
+                     uniform Input<ELEMENT> queries, uniform Input<f32> sinks,
                      uniform Input<i32> places, uniform Input<i32> tables, uniform Input<i32> cache,
                      uniform Output<ELEMENT> output, uniform Output<f32> partials,
                      uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
@@ -32,7 +32,7 @@ void attend_in_cache(uniform CacheShape shape, uniform Rows teams, uniform uint 
   const uint key_head = line % shape.head_count / (shape.head_count / shape.key_head_count);
   const Place place = Place(places, shape.row_count, shape.table_length, line / shape.head_count);
   const uint team_count = group_size / teams.team_size;
-  const uint first_visible = window != 0 ? max(place.position + 1, window) - window : 0;
+  const uint first_visible = rule.first_visible(place.position);
   const uint split_length =
       divide_up(place.position + 1 - first_visible, split_count * team_count) * team_count;
   const uint begin = first_visible + split * split_length;
@@ -60,21 +60,29 @@ void attend_in_cache(uniform CacheShape shape, uniform Rows teams, uniform uint 
       slots[i] = place.slot_of(tables, min(first + 4 * team_count + offsets[i], place.position));
     }
     float4 scores;
-    [ForceUnroll] for (uint i = 0; i < 4; ++i) scores[i] = add_dot(0.0, query, keys[i].widen(BITS));
+    [ForceUnroll] for (uint i = 0; i < 4; ++i) {
+      scores[i] = add_dot(0.0, query, keys[i].widen(shape, BITS));
+    }
     const bool4 exists = first + offsets < end;
-    scores = select(exists, team.reduce<FourScores>(teams, scores) * scale, float4(lowest_float));
+    scores = team.reduce<FourScores>(teams, scores);
+    scores = select(exists, rule.scores(scores), float4(lowest_float));
 
     const float maximum = max(max(max(scores.x, scores.y), max(scores.z, scores.w)), summary.x);
     const float shrink = exp(summary.x - maximum);
     const float4 weights = select(exists, exp(scores - maximum), float4(0.0));
     summary.xy = float2(maximum, summary.y * shrink + dot(weights, float4(1.0)));
     result = result * shrink;
-    [ForceUnroll] for (uint i = 0; i < 4; ++i) result = result + values[i].widen(BITS) * weights[i];
+    [ForceUnroll] for (uint i = 0; i < 4; ++i) {
+      result = result + values[i].widen(shape, BITS) * weights[i];
+    }
   }
 
   const Rows whole_group = {1, 0, group_size, 0};
-  const float4 whole = Team(whole_group, 0, thread).reduce<Exponentials>(
+  float4 whole = Team(whole_group, 0, thread).reduce<Exponentials>(
       whole_group, float4(summary.x, team.member == 0 ? summary.y : 0.0, 0.0, 0.0));
+  if (rule.has_sinks != 0 && split == 0) {
+    whole = Exponentials.merge(whole, float4(sinks.at(line % shape.head_count), 1.0, 0.0, 0.0));
+  }
   const float factor = exp(summary.x - whole.x) * reciprocal_or_zero(whole.y);
   [ForceUnroll] for (uint i = 0; i < pack_size; ++i) team_results[i][thread] = result[i] * factor;
   GroupMemoryBarrierWithGroupSync();

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "kernels/cache_attention.h"
 #include "ops/cache/host_slots.h"
 #include "ops/shared/simd.h"
@@ -17,7 +19,7 @@ namespace ingot::HWY_NAMESPACE {
 constexpr hn::CappedTag<float, 8> packs;
 
 /// Bytes are left to be scaled.
-template <int Bits>
+template <int Bits, bool IsFp8>
 HWY_INLINE auto load_stored(const std::byte* head, size_t i) {
   if constexpr (Bits == 32) {
     return hn::LoadU(packs, reinterpret_cast<const float*>(head) + i);
@@ -30,15 +32,20 @@ HWY_INLINE auto load_stored(const std::byte* head, size_t i) {
     const hn::Rebind<int32_t, decltype(packs)> words;
     const auto values =
         hn::PromoteTo(words, hn::LoadU(bytes, reinterpret_cast<const uint8_t*>(head) + i));
+    if constexpr (IsFp8) return hn::GatherIndex(packs, fp8_values().data(), values);
     return hn::Sub(hn::ConvertTo(packs, values), hn::Set(packs, 128));
   }
 }
 
-/// The query heads that share one key head, for the tokens from `first`. `heads` holds their padded
-/// queries, and then their results.
-template <int Bits>
-void attend(const HostSlots& slots, const HostPlace& place, size_t key_head, size_t first,
+/// The query heads that share one key head. `heads` holds their padded and scaled queries, and then
+/// their results.
+template <int Bits, bool IsFp8 = false>
+void attend(const kernels::AttendInCache& arguments, const HostPlace& place, size_t key_head,
             float* heads, Scratch& scratch) {
+  const HostSlots slots(arguments.shape, arguments.cache);
+  const kernels::ScoreRule& rule = arguments.rule;
+  const size_t window = rule.window != 0 ? rule.window : place.position + 1;
+  const size_t first = std::max(place.position + 1, window) - window;
   const size_t size = slots.padded_size;
   const size_t sharing = slots.shape.head_count / slots.shape.key_head_count;
   const size_t value_head = slots.shape.key_head_count + key_head;
@@ -58,14 +65,22 @@ void attend(const HostSlots& slots, const HostPlace& place, size_t key_head, siz
     for (size_t head = 0; head < sharing; ++head) {
       auto sum = hn::Zero(packs);
       for (size_t i = 0; i < size; i += lanes) {
-        sum = hn::MulAdd(load_stored<Bits>(key, i), hn::LoadU(packs, heads + head * size + i), sum);
+        sum = hn::MulAdd(load_stored<Bits, IsFp8>(key, i),
+                         hn::LoadU(packs, heads + head * size + i), sum);
       }
       scores[head * count + token] =
           hn::ReduceSum(packs, sum) * (Bits == 8 ? slots.scale(slot, key_head) : 1);
     }
   }
-  for (float* row = scores; row < scores + sharing * count; row += count) {
-    const float factor = 1 / simd::exp_shifted(row, simd::finite_maximum(row, count), row, count);
+  for (size_t i = 0; rule.cap != 0 && i < sharing * count; ++i)
+    scores[i] = rule.cap * std::tanh(scores[i] / rule.cap);
+  for (size_t head = 0; head < sharing; ++head) {
+    float* row = scores + head * count;
+    const float sink =
+        rule.has_sinks ? elements<float>(arguments.sinks)[key_head * sharing + head] : -INFINITY;
+    const float maximum = std::max(simd::finite_maximum(row, count), sink);
+    const float factor =
+        1 / (simd::exp_shifted(row, maximum, row, count) + std::exp(sink - maximum));
     for (size_t token = 0; token < count; ++token) row[token] *= factor;
   }
 
@@ -79,18 +94,20 @@ void attend(const HostSlots& slots, const HostPlace& place, size_t key_head, siz
           packs, scores[head * count + token] * (Bits == 8 ? slots.scale(slot, value_head) : 1));
       float* sums = heads + head * size;
       for (size_t i = 0; i < size; i += lanes) {
-        hn::StoreU(hn::MulAdd(load_stored<Bits>(value, i), weight, hn::LoadU(packs, sums + i)),
-                   packs, sums + i);
+        hn::StoreU(
+            hn::MulAdd(load_stored<Bits, IsFp8>(value, i), weight, hn::LoadU(packs, sums + i)),
+            packs, sums + i);
       }
     }
   }
 }
 
-void attend_heads(const HostSlots& slots, const HostPlace& place, size_t key_head, size_t first,
+void attend_heads(const kernels::AttendInCache& arguments, const HostPlace& place, size_t key_head,
                   float* heads, Scratch& scratch) {
-  if (slots.shape.bits == 32) return attend<32>(slots, place, key_head, first, heads, scratch);
-  if (slots.shape.bits == 16) return attend<16>(slots, place, key_head, first, heads, scratch);
-  attend<8>(slots, place, key_head, first, heads, scratch);
+  const kernels::CacheShape& shape = arguments.shape;
+  const auto for_bytes = shape.is_fp8 ? attend<8, true> : attend<8>;
+  const auto chosen = shape.bits == 32 ? attend<32> : shape.bits == 16 ? attend<16> : for_bytes;
+  chosen(arguments, place, key_head, heads, scratch);
 }
 
 }  // namespace ingot::HWY_NAMESPACE
@@ -114,11 +131,9 @@ void kernels::run_on_host(const AttendInCache& arguments, ThreadPool& threads) {
     for (size_t head = 0; head < sharing; ++head) {
       float* query = heads + head * slots.padded_size;
       copy_floats(arguments.queries, (task * sharing + head) * size, size, query);
-      for (size_t i = 0; i < size; ++i) query[i] *= arguments.scale;
+      for (size_t i = 0; i < size; ++i) query[i] *= arguments.rule.scale;
     }
-    const size_t window = arguments.window != 0 ? arguments.window : place.position + 1;
-    const size_t first = std::max(place.position + 1, window) - window;
-    HWY_DYNAMIC_DISPATCH(attend_heads)(slots, place, task % shape.key_head_count, first, heads,
+    HWY_DYNAMIC_DISPATCH(attend_heads)(arguments, place, task % shape.key_head_count, heads,
                                        scratch);
     for (size_t head = 0; head < sharing; ++head) {
       store_floats(arguments.output, (task * sharing + head) * size, size,

@@ -13,6 +13,7 @@ struct HeadSettings {
   uint pair_count;  ///< That RoPE turns, at the start of a head.
   float epsilon;
   float amplitude;
+  uint heads_per_team;
 }
 
 struct SquaresAndPeak : ISummary {
@@ -20,13 +21,66 @@ struct SquaresAndPeak : ISummary {
   static float4 merge(float4 a, float4 b) { return float4(a.x + b.x, max(a.y, b.y), 0.0, 0.0); }
 }
 
-uint narrow_to_bytes(float4 values) {
-  const uint4 bytes = uint4(clamp(round(values), -127.0, 127.0) + 128.0) << uint4(0, 8, 16, 24);
-  return bytes.x | bytes.y | bytes.z | bytes.w;
+uint4 fp8_bytes(float4 values) {
+  const float4 sizes = min(abs(values), float(largest_fp8));
+  const uint4 bits = asuint(sizes);
+  const uint4 normal = ((bits + 0x7FFFF + (bits >> 20 & 1)) >> 20) - (120 << 3);
+  return select(sizes < 1.0 / 64, uint4(round(sizes * 512.0)), normal) | asuint(values) >> 24 & 0x80;
 }
 
-/// A team takes one head of one row, and a thread one pack. Queries and keys get their norm and
-/// RoPE; then queries go to `queries`, and keys and values to their slot.
+uint narrow_to_bytes(CacheShape shape, float4 values) {
+  uint4 bytes = uint4(clamp(round(values), -127.0, 127.0) + 128.0);
+  if (shape.is_fp8 != 0) bytes = fp8_bytes(values);
+  return bytes.x | bytes.y << 8 | bytes.z << 16 | bytes.w << 24;
+}
+
+/// `peak` is the largest magnitude in the head.
+void store_in_slot(CacheShape shape, Output<i32> cache, uint slot, uint head, uint pack,
+                   Pack values, float peak) {
+  const uint word = shape.word_of(slot, head, pack);
+  if (shape.bits == 32) {
+    store_words(cache, word, asuint(values.low()));
+    store_words(cache, word + 4, asuint(values.high()));
+  } else if (shape.bits == 16) {
+    store_words(cache, word,
+                uint4(narrow_halves(values[0], values[1]), narrow_halves(values[2], values[3]),
+                      narrow_halves(values[4], values[5]), narrow_halves(values[6], values[7])));
+  } else {
+    const float largest = shape.is_fp8 != 0 ? largest_fp8 : largest_q8;
+    const Pack steps = values * (largest * reciprocal_or_zero(peak));
+    cache.set_stored(word, narrow_to_bytes(shape, steps.low()));
+    cache.set_stored(word + 1, narrow_to_bytes(shape, steps.high()));
+    if (pack == 0) cache.set_stored(shape.scale_of(slot, head), asint(peak / largest));
+  }
+}
+
+/// A pack of a head, and the elements that RoPE mixes with it.
+struct Pairs {
+  Pack own;
+  Pack partners;
+
+  [ForceInline]
+  __init<Buffer : IReadable>(Buffer x, uint head_start, uint column, int remaining, uint half) {
+    const uint2 places = head_start + uint2(column, partner_of(column, half));
+    if (half % pack_size == 0 && remaining >= int(pack_size) && x.is_aligned(places.x)) {
+      own = x.load_whole(places.x);
+      partners = x.load_whole(places.y);
+      return;
+    }
+    own = x.load(places.x, remaining);
+    partners = Pack(0.0);
+    [ForceUnroll] for (int i = 0; i < pack_size; ++i) {
+      if (i < remaining) partners[i] = x.at(head_start + partner_of(column + i, half));
+    }
+  }
+
+  static uint partner_of(uint column, uint half) {
+    return column < half ? column + half : column - half;
+  }
+}
+
+/// A team takes some heads of one row, and a thread one pack of each. Queries and keys get their
+/// norm and RoPE; then queries go to `queries`, and keys and values to their slot.
 [shader("compute")] [numthreads(group_size, 1, 1)]
 void append_to_cache(uniform CacheShape shape, uniform HeadSettings settings, uniform Rows teams,
                      uniform Input<ELEMENT> projected, uniform Input<f32> query_norm,
@@ -37,78 +91,54 @@ void append_to_cache(uniform CacheShape shape, uniform HeadSettings settings, un
   let_next_start();
   const Team team = Team(teams, group_index(group), thread);
   const uint all_heads = shape.head_count + 2 * shape.key_head_count;
-  const uint row = min(team.row / all_heads, shape.row_count - 1);
-  const uint head = team.row % all_heads;
-  const bool is_query = head < shape.head_count;
-  const bool is_value = head >= shape.head_count + shape.key_head_count;
+  const uint teams_per_row = divide_up(all_heads, settings.heads_per_team);
+  const uint row = min(team.row / teams_per_row, shape.row_count - 1);
   const Place place = Place(places, shape.row_count, shape.table_length, row);
   const uint slot = place.slot_of(tables, place.position);
 
-  // Each result is so much of its own element, and so much of its partner under RoPE.
+  // Each result is so much of its own element, and so much of its partner.
+  const uint column = team.first_column();
   const uint half = settings.pair_count;
-  uint2 columns[pack_size];
-  float2 shares[pack_size];
+  Pack cosines = Pack(1.0);
+  Pack sines = Pack(0.0);
   [ForceUnroll] for (uint i = 0; i < pack_size; ++i) {
-    const uint own = min(team.first_column() + i, shape.head_size - 1);
-    columns[i] = uint2(own, own < half ? own + half : own - half);
-    shares[i] = float2(1.0, 0.0);
+    if (column + i >= 2 * half) continue;
+    const float frequency = frequencies.at(min(column + i, Pairs.partner_of(column + i, half)));
+    const float2 rotation = rotation_of(place.position, frequency) * settings.amplitude;
+    cosines[i] = rotation.x;
+    sines[i] = column + i < half ? -rotation.y : rotation.y;
   }
-  if (half != 0 && !is_value) {
-    [ForceUnroll] for (uint i = 0; i < pack_size; ++i) {
-      const float frequency = frequencies.at(min(min(columns[i].x, columns[i].y), half - 1));
-      shares[i] = rotation_of(place.position, frequency) * settings.amplitude;
-      if (columns[i].x < half) shares[i].y = -shares[i].y;
-      if (columns[i].x >= 2 * half) shares[i] = float2(1.0, 0.0);
-    }
-  }
-  if (settings.has_norms != 0 && is_query) {
-    [ForceUnroll] for (uint i = 0; i < pack_size; ++i) {
-      shares[i] *= float2(query_norm.at(columns[i].x), query_norm.at(columns[i].y));
-    }
-  } else if (settings.has_norms != 0 && !is_value) {
-    [ForceUnroll] for (uint i = 0; i < pack_size; ++i) {
-      shares[i] *= float2(key_norm.at(columns[i].x), key_norm.at(columns[i].y));
-    }
-  }
+  const int norm_count = settings.has_norms != 0 ? team.remaining(column) : 0;
+  const Pairs for_queries = Pairs(query_norm, 0, column, norm_count, half);
+  const Pairs for_keys = Pairs(key_norm, 0, column, norm_count, half);
 
   wait_for_earlier();
-  const uint gates_before = settings.has_gates * min(head, shape.head_count);
-  const uint first = row * settings.stride + (head + gates_before) * shape.head_size;
-  const int remaining = team.remaining(team.first_column());
-  Pack values;
-  float4 summary = 0.0;
-  [ForceUnroll] for (int i = 0; i < pack_size; ++i) {
-    float2 pair = float2(projected.at(first + columns[i].x), projected.at(first + columns[i].y));
-    if (i >= remaining) pair = 0.0;
-    values[i] = dot(pair, shares[i]);
-    summary = SquaresAndPeak.merge(summary, float4(pair.x * pair.x, abs(values[i]), 0.0, 0.0));
-  }
-  if (settings.has_norms != 0 || shape.bits == 8) {
-    summary = team.reduce<SquaresAndPeak>(teams, summary);
-  }
-  if (remaining <= 0) return;
-  const float factor = settings.has_norms != 0 && !is_value
-      ? rsqrt(summary.x / shape.head_size + settings.epsilon) : 1.0;
-  const Pack result = values * factor;
-
-  const uint word = shape.word_of(slot, head - shape.head_count, team.member);
-  if (is_query) {
-    const uint index = (row * shape.head_count + head) * shape.head_size + team.first_column();
-    queries.store(index, remaining, result);
-  } else if (shape.bits == 32) {
-    store_words(cache, word, asuint(result.low()));
-    store_words(cache, word + 4, asuint(result.high()));
-  } else if (shape.bits == 16) {
-    store_words(cache, word,
-                uint4(narrow_halves(result[0], result[1]), narrow_halves(result[2], result[3]),
-                      narrow_halves(result[4], result[5]), narrow_halves(result[6], result[7])));
-  } else {
-    const Pack steps = values * (127.0 * reciprocal_or_zero(summary.y));
-    cache.set_stored(word, narrow_to_bytes(steps.low()));
-    cache.set_stored(word + 1, narrow_to_bytes(steps.high()));
-    if (team.member == 0) {
-      cache.set_stored(shape.scale_of(slot, head - shape.head_count),
-                       asint(summary.y * factor / 127.0));
+  for (uint turn = 0; turn < settings.heads_per_team; ++turn) {
+    const uint head = turn * teams_per_row + team.row % teams_per_row;
+    const bool is_query = head < shape.head_count;
+    const bool is_value = head >= shape.head_count + shape.key_head_count;
+    const bool has_norm = settings.has_norms != 0 && !is_value;
+    const int remaining = head < all_heads ? team.remaining(column) : 0;
+    const uint gates_before = settings.has_gates * min(head, shape.head_count);
+    Pairs x = Pairs(projected, row * settings.stride + (head + gates_before) * shape.head_size,
+                    column, remaining, half);
+    const float squares = add_dot(0.0, x.own, x.own);
+    if (has_norm) {
+      x.own = x.own * (is_query ? for_queries.own : for_keys.own);
+      x.partners = x.partners * (is_query ? for_queries.partners : for_keys.partners);
+    }
+    const Pack values = is_value ? x.own : x.own * cosines + x.partners * sines;
+    float4 summary = float4(squares, Pack(abs(values.low()), abs(values.high())).largest(), 0.0, 0.0);
+    if (settings.has_norms != 0 || shape.bits == 8) {
+      summary = team.reduce<SquaresAndPeak>(teams, summary);
+    }
+    const float factor = has_norm ? rsqrt(summary.x / shape.head_size + settings.epsilon) : 1.0;
+    if (is_query) {
+      queries.store((row * shape.head_count + head) * shape.head_size + column, remaining,
+                    values * factor);
+    } else if (remaining > 0) {
+      store_in_slot(shape, cache, slot, head - shape.head_count, team.member, values * factor,
+                    summary.y * factor);
     }
   }
 }
@@ -129,5 +159,5 @@ void gather_from_cache(uniform CacheShape shape, uniform uint row, uniform uint 
   const StoredPack stored =
       StoredPack(shape, shape.bits, cache, slot, line % (2 * shape.key_head_count), pack);
   gathered.store(line * shape.head_size + pack * pack_size, int(shape.head_size - pack * pack_size),
-                 stored.widen(shape.bits));
+                 stored.widen(shape, shape.bits));
 }

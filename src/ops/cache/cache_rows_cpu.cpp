@@ -3,13 +3,35 @@
 #include "ops/cache/host_slots.h"
 #include "ops/shared/simd.h"
 
+const std::array<float, 256>& ingot::fp8_values() {
+  static const auto values = [] {
+    std::array<float, 256> table{};
+    for (int byte = 0; byte < 128; ++byte) {
+      const int steps = byte < 8 ? byte : 8 + byte % 8;
+      table[byte] = std::ldexp(static_cast<float>(steps), std::max(byte / 8, 1) - 10);
+      table[byte + 128] = -table[byte];
+    }
+    return table;
+  }();
+  return values;
+}
+
 namespace ingot::kernels {
 namespace {
 
-constexpr float largest_step = 127;
 constexpr float zero_byte = 128;
 
 DType float_type(const CacheShape& shape) { return shape.bits == 32 ? DType::f32 : DType::f16; }
+
+/// The nearest, and of two as near the even one.
+std::byte fp8_of(float value) {
+  const auto sizes = std::span(fp8_values()).first(0x7F);
+  const float size = std::abs(value);
+  auto byte = std::lower_bound(sizes.begin() + 1, sizes.end() - 1, size) - sizes.begin();
+  const float lead = (sizes[byte] - size) - (size - sizes[byte - 1]);
+  if (lead > 0 || (lead == 0 && byte % 2 == 1)) --byte;
+  return static_cast<std::byte>(byte | (std::signbit(value) ? 0x80 : 0));
+}
 
 void store_head(const HostSlots& slots, size_t slot, size_t head, const float* values) {
   std::byte* bytes = slots.at(slot, head);
@@ -18,11 +40,14 @@ void store_head(const HostSlots& slots, size_t slot, size_t head, const float* v
   }
   float peak = 0;
   for (size_t i = 0; i < slots.padded_size; ++i) peak = std::max(peak, std::abs(values[i]));
-  const float factor = peak > 0 ? largest_step / peak : 0;
+  const float largest = slots.shape.is_fp8 ? slang::slots::largest_fp8 : slang::slots::largest_q8;
+  const float factor = peak > 0 ? largest / peak : 0;
   for (size_t i = 0; i < slots.padded_size; ++i) {
-    bytes[i] = static_cast<std::byte>(std::lrint(values[i] * factor + zero_byte));
+    const float steps = values[i] * factor;
+    bytes[i] =
+        slots.shape.is_fp8 ? fp8_of(steps) : static_cast<std::byte>(std::lrint(steps + zero_byte));
   }
-  slots.scale(slot, head) = peak / largest_step;
+  slots.scale(slot, head) = peak / largest;
 }
 
 void load_head(const HostSlots& slots, size_t slot, size_t head, float* values) {
@@ -31,7 +56,9 @@ void load_head(const HostSlots& slots, size_t slot, size_t head, float* values) 
     return simd::widen(float_type(slots.shape), bytes, values, slots.shape.head_size);
   }
   for (size_t i = 0; i < slots.shape.head_size; ++i) {
-    values[i] = (static_cast<float>(bytes[i]) - zero_byte) * slots.scale(slot, head);
+    const auto byte = static_cast<uint8_t>(bytes[i]);
+    values[i] = (slots.shape.is_fp8 ? fp8_values()[byte] : static_cast<float>(byte) - zero_byte) *
+                slots.scale(slot, head);
   }
 }
 

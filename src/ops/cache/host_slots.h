@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include "kernels/cache_rows.h"
 #include "ops/cache/cache.h"
 #include "ops/shared/host_memory.h"
@@ -24,6 +25,9 @@ struct HostPlace {
   size_t position;
   const uint32_t* table;
 };
+
+/// What each byte of an fp8 cache stands for.
+const std::array<float, 256>& fp8_values();
 
 struct HostSlots {
   HostSlots(const kernels::CacheShape& layout, const Binding& cache)

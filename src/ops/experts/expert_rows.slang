@@ -30,6 +30,8 @@ void spread_to_experts(uniform Traffic traffic, uniform Input<i32> places,
                        uniform Input<f32> weights, uniform Input<ELEMENT> x,
                        uniform Output<ELEMENT> sorted,
                        uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
+  let_next_start();
+  wait_for_earlier();
   const uint pack_count = divide_up(traffic.width, pack_size);
   const uint row = thread_index(group, thread) / pack_count;
   const uint column = thread_index(group, thread) % pack_count * pack_size;

@@ -32,10 +32,11 @@ struct Journey {
     const int64_t width = x.shape[1];
     const View sorted = View::allocate(x.device, {element_count(choices), width}, x.dtype);
     launch_in_parts(x.device, {choices[0], sorted.shape[0]}, [&](const Part& part) {
-      return plan(x.device, kernels::spread_to_experts,
-                  {traffic_of(part, width), places.slice(0, part[0]), weights.slice(0, part[0]),
-                   x.slice(0, part[0]), sorted.slice(0, part[1])},
-                  groups_for_packs(part[0].size(), width));
+      return starting_early(
+          plan(x.device, kernels::spread_to_experts,
+               {traffic_of(part, width), places.slice(0, part[0]), weights.slice(0, part[0]),
+                x.slice(0, part[0]), sorted.slice(0, part[1])},
+               groups_for_packs(part[0].size(), width)));
     });
     return Tensor(sorted);
   }
@@ -62,6 +63,17 @@ Tensor weight_gradient(const Journey& journey, const View& results, const View& 
   return reshape(back.collect(cast(sum(products, 1, true), DType::f32).view()), journey.choices);
 }
 
+/// One stack, or SwiGLU of two.
+Tensor through_groups(const Tensor& x, std::span<const LinearWeights> stacks,
+                      const Tensor& bounds) {
+  const bool is_trained =
+      needs_gradient(x) || std::ranges::any_of(stacks, needs_gradient, &LinearWeights::weight);
+  if (!is_trained && can_project_groups(x, stacks, bounds))
+    return project_groups(x, stacks, bounds);
+  const Tensor first = grouped_linear(x, stacks[0].weight, bounds);
+  return stacks.size() == 1 ? first : swiglu(first, grouped_linear(x, stacks[1].weight, bounds));
+}
+
 }  // namespace
 
 Tensor collect_rows(const Tensor& results, const Tensor& weights, const Tensor& places) {
@@ -86,18 +98,17 @@ Tensor mix_experts(const Tensor& x, const Choices& choices, const ExpertWeights&
   const int64_t expert_count = weights.gate.size(0);
   const Tensor places = Tensor::empty(device, choices.experts.shape(), DType::i32);
   const Tensor bounds = Tensor::empty(device, {expert_count + 1}, DType::i32);
-  launch_whole(device, plan(device, kernels::sort_choices,
-                            {u32(places.element_count()), u32(expert_count), choices.experts.view(),
-                             places.view(), bounds.view()},
-                            expert_count));
+  launch_whole(device, starting_early(plan(device, kernels::sort_choices,
+                                           {u32(places.element_count()), u32(expert_count),
+                                            choices.experts.view(), places.view(), bounds.view()},
+                                           expert_count)));
 
   const Journey journey{places.shape(), places.view()};
   const Tensor sorted = journey.spread(as_rows(x));
   record(sorted, {x},
          [journey](const Tensor& dy) { return Gradients{journey.collect(as_rows(dy))}; });
-  const Tensor gates = grouped_linear(sorted, weights.gate, bounds);
-  const Tensor inner = swiglu(gates, grouped_linear(sorted, weights.up, bounds));
-  return collect_rows(grouped_linear(inner, weights.down, bounds), choices.weights, places);
+  const Tensor inner = through_groups(sorted, weights.widening(), bounds);
+  return collect_rows(through_groups(inner, weights.narrowing(), bounds), choices.weights, places);
 }
 
 }  // namespace ingot

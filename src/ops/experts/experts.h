@@ -1,8 +1,10 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "ingot/tensor.h"
+#include "ops/project/project.h"
 
 // A mixture of experts. Routing stays on the device, so a step with it can be captured, and no
 // expert has a limit on its rows.
@@ -31,6 +33,14 @@ struct ExpertWeights {
   Tensor gate;
   Tensor up;
   Tensor down;
+  std::array<Tensor, 3> scales = {};  ///< For the rows of each, if it is fp8.
+
+  std::array<LinearWeights, 2> widening() const {
+    return {{{.weight = gate, .scales = scales[0]}, {.weight = up, .scales = scales[1]}}};
+  }
+  std::array<LinearWeights, 1> narrowing() const {
+    return {{{.weight = down, .scales = scales[2]}}};
+  }
 };
 
 /// For each row of `x`, the weighted sum of what its experts make of it.

@@ -48,11 +48,11 @@ Choices choose_experts(const Tensor& logits, int64_t count, bool normalises) {
   Choices choices{Tensor::empty(device, shape, DType::i32), Tensor::empty(device, shape)};
   launch_in_parts(device, {shape[0]}, [&](const Part& part) {
     const RowTeams teams{part[0].size(), rows.shape[1], max_choices};
-    return plan(
-        device, kernels::choose_largest,
-        {teams, u32(count), normalises, rows.slice(0, part[0]),
-         choices.experts.view().slice(0, part[0]), choices.weights.view().slice(0, part[0])},
-        teams.group_count());
+    return starting_early(
+        plan(device, kernels::choose_largest,
+             {teams, u32(count), normalises, rows.slice(0, part[0]),
+              choices.experts.view().slice(0, part[0]), choices.weights.view().slice(0, part[0])},
+             teams.group_count()));
   });
 
   // The weights are a softmax, over the chosen logits or over all.

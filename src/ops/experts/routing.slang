@@ -1,5 +1,7 @@
 // Which experts each row goes to, and where its copies lie once they are sorted by expert.
+// targets: spirv wgsl cuda cuda90
 
+import overlap;
 import rows;
 
 /// The threads that choose for a row. Each keeps one of its choices.
@@ -17,6 +19,8 @@ void choose_largest(uniform Rows rows, uniform uint count, uniform uint normalis
                     uniform Input<f32> logits, uniform Output<i32> experts,
                     uniform Output<f32> weights,
                     uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
+  let_next_start();
+  wait_for_earlier();
   const Team team = Team(rows, group_index(group), thread);
   const uint first = team.row * team.width;
   float2 last = float2(-lowest_float, -1.0);
@@ -72,6 +76,8 @@ groupshared uint2 tallies[group_size];
 void sort_choices(uniform uint count, uniform uint expert_count, uniform Input<i32> experts,
                   uniform Output<i32> places, uniform Output<i32> bounds,
                   uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
+  let_next_start();
+  wait_for_earlier();
   const int expert = int(group_index(group));
   if (expert >= int(expert_count)) return;
   uint2 own = 0;

@@ -88,6 +88,7 @@ using Addresses = std::array<void*, 5>;
 
 cudaDataType_t type_of(DType dtype) {
   if (dtype == DType::f32) return CUDA_R_32F;
+  if (dtype == DType::fp8) return CUDA_R_8F_E4M3;
   return dtype == DType::bf16 ? CUDA_R_16BF : CUDA_R_16F;
 }
 
@@ -212,6 +213,7 @@ class Cublas {
               .result = make_layout(problem.result, problem.batch_count)};
     set(plan, CUBLASLT_MATMUL_DESC_TRANSA, problem.transposes_first ? CUBLAS_OP_T : CUBLAS_OP_N);
     set(plan, CUBLASLT_MATMUL_DESC_TRANSB, problem.transposes_second ? CUBLAS_OP_T : CUBLAS_OP_N);
+    if (problem.first.dtype == DType::fp8) set(plan, CUBLASLT_MATMUL_DESC_FAST_ACCUM, int8_t{1});
     if (problem.has_bias) {
       set(plan, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
       // Only its alignment matters for now.

@@ -27,7 +27,8 @@ constexpr int64_t cooperative_overhead = 320;
 constexpr int64_t tiles_per_unit = 2;
 
 bool is_vector_product(const Multiplication& work) {
-  return work.m() <= max_vector_rows && is_deep(work.a) && is_deep(work.b);
+  return work.m() <= max_vector_rows && is_deep(work.a) && is_deep(work.b) &&
+         is_floating(work.a.dtype);
 }
 
 int64_t tile_count(const Multiplication& work, int64_t edge) {

@@ -1,7 +1,9 @@
+// targets: spirv wgsl cuda cuda90
 // variants: ELEMENT=f32|bf16|f16 ACCESS=0 PACKS=4
-// targets: spirv cuda
+// targets: spirv cuda cuda90
 // variants: ELEMENT=f32|bf16|f16 ACCESS=1 PACKS=4
 import heads;
+import overlap;
 
 struct NormStrides {
   uint x;
@@ -63,6 +65,8 @@ void norm_forward(uniform Rows rows, uniform Heads heads, uniform NormStrides st
                   uniform Input<f32> weight, uniform Input<f32> bias, uniform Output<ELEMENT> y,
                   uniform Output<ELEMENT> sum, uniform Output<f32> statistics,
                   uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
+  let_next_start();
+  wait_for_earlier();
   const Team team = Team(rows, group_index(group), thread);
   const uint2 starts = uint2(heads.start(team, strides.x), heads.start(team, strides.residual));
 

@@ -82,23 +82,23 @@ void forward(bool centered, const rows::Norm& norm) {
   launch_in_parts(y.device, {y.shape[0]}, [&](const Part& part) {
     const Range rows = part[0];
     const RowTeams teams = layout.teams(how, rows);
-    return plan(
-        y.device, kernels::norm_forward,
-        {.rows = teams,
-         .heads = layout.heads,
-         .strides = {stride_of(layout.x), stride_of(residual), stride_of(y), stride_of(sum)},
-         .has_residual = residual.present(),
-         .has_bias = bias.present(),
-         .has_statistics = statistics.present(),
-         .epsilon = norm.epsilon,
-         .x = layout.x.slice(0, rows),
-         .residual = residual.slice(0, rows),
-         .weight = layout.weight,
-         .bias = bias,
-         .y = y.slice(0, rows),
-         .sum = sum.slice(0, rows),
-         .statistics = statistics.slice(0, rows)},
-        teams.group_count(), {static_cast<int>(how.access), how.packs});
+    return starting_early(
+        plan(y.device, kernels::norm_forward,
+             {.rows = teams,
+              .heads = layout.heads,
+              .strides = {stride_of(layout.x), stride_of(residual), stride_of(y), stride_of(sum)},
+              .has_residual = residual.present(),
+              .has_bias = bias.present(),
+              .has_statistics = statistics.present(),
+              .epsilon = norm.epsilon,
+              .x = layout.x.slice(0, rows),
+              .residual = residual.slice(0, rows),
+              .weight = layout.weight,
+              .bias = bias,
+              .y = y.slice(0, rows),
+              .sum = sum.slice(0, rows),
+              .statistics = statistics.slice(0, rows)},
+             teams.group_count(), {static_cast<int>(how.access), how.packs}));
   });
 }
 

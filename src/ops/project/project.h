@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 
 #include "ingot/tensor.h"
@@ -12,10 +13,23 @@ namespace ingot {
 /// stored. Beyond it, matrix units make up for the extra launches.
 constexpr int64_t max_fused_rows = 8;
 
+/// Up to how many rows should be f32 for such a weight, in a model that computes in `dtype`. While
+/// they cost only the reading of the weights, they may as well be exact.
+int64_t max_exact_rows(const Tensor& weight, DType dtype);
+
+/// Where `is_invariant`, the same kernels take any count of rows up to this, and `project` takes
+/// more in pieces.
+int64_t invariant_rows(const Device& device);
+
+/// `piece` of each run of `count` rows of `[..., width]`, joined again.
+Tensor in_pieces(const Tensor& x, int64_t count,
+                 const std::function<Tensor(const Tensor& rows, int64_t first)>& piece);
+
 /// `[outputs, inputs]` in any type, and an optional bias.
 struct LinearWeights {
   Tensor weight;
   Tensor bias = {};
+  Tensor scales = {};  ///< For each row of an fp8 weight.
 };
 
 struct ProjectOptions {
@@ -39,6 +53,12 @@ Tensor project_chosen(const Tensor& x, std::span<const LinearWeights> layers, co
 /// Whether `x` has few enough rows, for any number of choices each, and the layers lie as needed.
 bool can_project_chosen(const Tensor& x, std::span<const LinearWeights> layers,
                         const Tensor& norm_weight = {});
+
+/// As `grouped_linear`, with one stack of matrices, or a gate and what it gates.
+Tensor project_groups(const Tensor& x, std::span<const LinearWeights> layers, const Tensor& bounds);
+/// Whether a fused kernel takes them.
+bool can_project_groups(const Tensor& x, std::span<const LinearWeights> layers,
+                        const Tensor& bounds);
 
 /// Moves the frozen weights of layers that share their input next to each other, where their types
 /// allow. `project` then takes them as one matrix.

@@ -1,6 +1,7 @@
 // A matrix of any type times a few f32 rows, for decoding: with an RMS norm before it, and a bias,
 // SwiGLU's gate or the residual after it. A team keeps the input in registers, and takes four rows
-// of weights in each round. The first round's are read before the kernel ahead has finished.
+// of weights in each round. Each is fetched as soon as the one before it has been used, and the first
+// round's before the kernel ahead has finished.
 // targets: spirv wgsl cuda cuda90
 // variants: WEIGHT=i32 FORMAT=0|1|2
 // variants: WEIGHT=q8_0|q4_0|q4_1|q5_0|q5_1|q4_k|q5_k|q6_k FORMAT=3
@@ -69,8 +70,12 @@ void project(uniform Projection shape, uniform Rows teams, uniform Input<f32> x,
   Inputs inputs = Inputs();
   float squares = 0.0;
   float factor = 1.0;
+  Share shares[4];
+  [ForceUnroll] for (uint i = 0; i < 4; ++i) {
+    shares[i] = Share(weights, shape.depth, team.member, team.size,
+                      first_row + shape.weight_rows(first_output)[i]);
+  }
   for (uint round = 0; round < shape.round_count; ++round, first_output += step) {
-    const uint4 rows = first_row + shape.weight_rows(first_output);
     const uint output = first_output + team.member;
     const uint place = input * shape.y_stride + output;
     const bool writes = team.member < shape.outputs_per_round() && output < shape.output_count;
@@ -78,11 +83,6 @@ void project(uniform Projection shape, uniform Rows teams, uniform Input<f32> x,
     float4 sums = 0.0;
     for (uint pass = 0; pass < pass_count; ++pass) {
       const uint index = pass * team.size + team.member;
-      Share shares[4];
-      [ForceUnroll] for (uint i = 0; i < 4; ++i) {
-        shares[i] = Share(weights, shape.depth, index, team.size, rows[i]);
-      }
-
       if (round == 0 || pass_count > 1) {
         uint columns[4];
         [ForceUnroll] for (uint i = 0; i < 4; ++i) {
@@ -107,7 +107,14 @@ void project(uniform Projection shape, uniform Rows teams, uniform Input<f32> x,
                                    (inputs.packs[2] + inputs.packs[3]).total());
       }
       if (writes && shape.accumulates != 0) earlier = y.at(place);
-      [ForceUnroll] for (uint i = 0; i < 4; ++i) sums[i] += shares[i].dot(inputs);
+      const bool ends_round = pass + 1 == pass_count;
+      const uint4 next_rows = first_row + shape.weight_rows(first_output + (ends_round ? step : 0));
+      [ForceUnroll] for (uint i = 0; i < 4; ++i) {
+        sums[i] += shares[i].dot(inputs);
+        if (ends_round && round + 1 == shape.round_count) continue;
+        shares[i] = Share(weights, shape.depth, ends_round ? team.member : index + team.size, team.size,
+                          next_rows[i]);
+      }
     }
 
     if (round == 0 && shape.has_norm != 0) {
@@ -116,6 +123,7 @@ void project(uniform Projection shape, uniform Rows teams, uniform Input<f32> x,
     sums = team.reduce<FourSums>(teams, sums) * factor;
     if (writes) {
       if (shape.has_bias != 0) {
+        const uint4 rows = first_row + shape.weight_rows(first_output);
         [ForceUnroll] for (uint i = 0; i < 4; ++i) sums[i] += bias.at(rows[i]);
       }
       if (shape.gated_offset != 0) sums.xy *= sums.zw / (1.0 + exp(min(-sums.xy, 80.0)));

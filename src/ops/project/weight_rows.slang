@@ -34,13 +34,11 @@ float4 raised_bytes(uint word) {
 }
 
 #ifdef TARGET_CUDA
-float pick_byte(uint word, uint selector) {
-  __intrinsic_asm "__uint_as_float(__byte_perm($0, 0x43000000, $1))";
-}
+float pick_byte(uint word, uint selector) { return asfloat(pick_bytes(word, 0x43000000, selector)); }
 #endif
 
 struct Share {
-  Unit unit;
+  FetchedUnit<WEIGHT> fetched;
 
   /// `depth` for a pack that does not exist.
   static uint column(Input<WEIGHT> weights, uint depth, uint index, uint team_size, uint pack) {
@@ -50,7 +48,7 @@ struct Share {
   }
 
   __init(Input<WEIGHT> weights, uint depth, uint index, uint team_size, uint row) {
-    unit = weights.unit(row * bytes_per_row<WEIGHT>(depth), min(index, depth / unit_length - 1));
+    fetched = weights.fetch(row * bytes_per_row<WEIGHT>(depth), min(index, depth / unit_length - 1));
   }
 
   static float dot_run(Run run, Pack low, Pack high, float total) {
@@ -61,6 +59,7 @@ struct Share {
   }
 
   float dot(Inputs x) {
+    const Unit unit = fetched.unit();
     return dot_run(unit.first, x.packs[0], x.packs[1], x.run_totals.x) +
            dot_run(unit.second, x.packs[2], x.packs[3], x.run_totals.y);
   }

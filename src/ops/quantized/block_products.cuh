@@ -21,10 +21,6 @@ __device__ inline void multiply_signed_codes(int (&sums)[4], const uint (&a)[2],
       : "r"(a[0]), "r"(a[1]), "r"(b), "r"(0));
 }
 
-__device__ inline uint word_of(uint4 pack, uint index) {
-  return index == 0 ? pack.x : index == 1 ? pack.y : index == 2 ? pack.z : pack.w;
-}
-
 __device__ inline float column_scale(uint4 extras, uint i) {
   return __uint_as_float(i % 2 == 0 ? extras.z : extras.w);
 }

@@ -1,17 +1,17 @@
-#include "ops/quantized/digit_product.h"
-
 #include <algorithm>
 
 #include "kernels/multiply_digits.h"
 #include "kernels/write_digits.h"
+#include "ops/project/fused_product.h"
 #include "ops/quantized/digits.h"
+#include "ops/shared/knob.h"
 #include "ops/shared/rows.h"
 
 namespace ingot {
 namespace {
 
-// Each further pass reads the weights from the cache again, and soon unpacking them once is faster.
-constexpr int64_t max_rows = 64;
+// One pass over the weights takes this many 16-bit rows. For more, unpacking them once is faster.
+#define max_rows knob("DIGIT_ROWS", 16)
 // For one row, a smaller matrix does not repay the launch that writes the digits.
 constexpr int64_t least_lone_depth = 2048;
 constexpr int64_t least_lone_weights = int64_t{1} << 22;
@@ -37,13 +37,81 @@ uint32_t shared_bytes(DType dtype, int tile_count, int slice_count) {
   return 2 * slice_count * digits::weight_rows * row_bytes;
 }
 
+/// Rows in the form of digits.h.
+class Digits {
+ public:
+  Digits(const View& x, const RowNorm& norm);
+
+  void operator()(const Matrix& matrix, const View& y, Finish finish) const;
+
+ private:
+  int tile_count_;
+  int64_t pass_count_;
+  float epsilon_;  // Negative without a norm.
+  View words_;
+  View squares_;
+};
+
+Digits::Digits(const View& x, const RowNorm& norm)
+    : tile_count_(tile_count_for(x)),
+      pass_count_(divide_up(x.shape[0],
+                            int64_t{tile_count_} * digits::tile_columns / digit_count(x.dtype))),
+      epsilon_(norm.weight.present() ? norm.epsilon : -1) {
+  const int64_t block_count = x.shape[1] / digits::block_length;
+  words_ = View::allocate(x.device, {pass_count_, block_count, tile_count_, digits::tile_packs, 4},
+                          DType::i32);
+  squares_ = View::allocate(x.device, {x.shape[0], block_count}, DType::f32);
+  const kernels::WriteDigits arguments{.row_count = u32(x.shape[0]),
+                                       .block_count = u32(block_count),
+                                       .tile_count = u32(tile_count_),
+                                       .has_norm = norm.weight.present(),
+                                       .x = x,
+                                       .norm_weight = norm.weight,
+                                       .words = words_,
+                                       .squares = squares_};
+  launch_whole(x.device, starting_early(plan_on_gpu(x.device, kernels::write_digits, arguments,
+                                                    divide_up(squares_.element_count(), 4))));
+}
+
+void Digits::operator()(const Matrix& matrix, const View& y, Finish finish) const {
+  const View& weight = matrix.weight;
+  const DeviceInfo& info = y.device.info();
+  const int64_t block_count = squares_.shape[1];
+  // Only Hopper is known to have the shared memory for eight.
+  const int slice_count = info.cuda_capability == 90 && block_count > 4 ? 8 : 4;
+  // A group for each compute unit, all with about as many strips.
+  const int64_t strip_count =
+      divide_up(y.shape[1], int64_t{finish.is_gated ? 1 : 2} * digits::weight_rows);
+  const int64_t turn_count =
+      divide_up(strip_count, std::max<int64_t>(info.compute_units / pass_count_, 1));
+  Launch launch =
+      plan_on_gpu(y.device, kernels::multiply_digits,
+                  {.row_count = u32(y.shape[0]),
+                   .block_count = u32(block_count),
+                   .output_count = u32(y.shape[1]),
+                   .y_stride = u32(y.strides[0]),
+                   .gated_offset = finish.is_gated ? u32(y.shape[1]) : 0,
+                   .has_bias = matrix.bias.present(),
+                   .accumulates = finish.accumulates,
+                   .epsilon = epsilon_,
+                   .scale = finish.scale,
+                   .words = words_,
+                   .squares = squares_,
+                   .weights = weight,
+                   .bias = matrix.bias,
+                   .y = y},
+                  divide_up(strip_count, turn_count) * pass_count_, {tile_count_, slice_count});
+  launch.shared_bytes = shared_bytes(weight.dtype, tile_count_, slice_count);
+  launch_whole(y.device, starting_early(launch));
+}
+
 }  // namespace
 
-bool suits_digits(const View& x, const View& weight) {
+bool suits_digits(const View& x, const RowNorm& /*norm*/, const Matrix& matrix) {
   const DeviceInfo& info = x.device.info();
-  if (info.cuda_capability == 0 || info.max_binding_bytes < binding_bytes ||
-      x.element_count() == 0 || !x.is_contiguous() ||
-      weight.binding().size_bytes >= binding_bytes) {
+  const View& weight = matrix.weight;
+  if (info.cuda_capability == 0 || info.max_binding_bytes < binding_bytes || !x.is_contiguous() ||
+      !fits_binding(weight) || matrix.bounds.present() || is_invariant(x.device)) {
     return false;
   }
   const bool is_large =
@@ -53,56 +121,6 @@ bool suits_digits(const View& x, const View& weight) {
          x.shape[0] <= max_rows && (x.shape[0] > 1 || is_large);
 }
 
-Digits::Digits(const View& x, const View& norm_weight, float epsilon)
-    : tile_count_(tile_count_for(x)),
-      pass_count_(divide_up(x.shape[0],
-                            int64_t{tile_count_} * digits::tile_columns / digit_count(x.dtype))),
-      epsilon_(norm_weight.present() ? epsilon : -1) {
-  const int64_t block_count = x.shape[1] / digits::block_length;
-  words_ = View::allocate(x.device, {pass_count_, block_count, tile_count_, digits::tile_packs, 4},
-                          DType::i32);
-  squares_ = View::allocate(x.device, {x.shape[0], block_count}, DType::f32);
-  const kernels::WriteDigits arguments{.row_count = u32(x.shape[0]),
-                                       .block_count = u32(block_count),
-                                       .tile_count = u32(tile_count_),
-                                       .has_norm = norm_weight.present(),
-                                       .x = x,
-                                       .norm_weight = norm_weight,
-                                       .words = words_,
-                                       .squares = squares_};
-  launch_whole(x.device, starting_early(plan_on_gpu(x.device, kernels::write_digits, arguments,
-                                                    divide_up(squares_.element_count(), 4))));
-}
-
-void Digits::multiply(const View& weight, const View& y, const DigitOptions& options) const {
-  const DeviceInfo& info = y.device.info();
-  const int64_t block_count = squares_.shape[1];
-  // Only Hopper is known to have the shared memory for eight.
-  const int slice_count = info.cuda_capability == 90 && block_count > 4 ? 8 : 4;
-  // A group for each compute unit, all with about as many strips.
-  const int64_t strip_count =
-      divide_up(y.shape[1], int64_t{options.is_gated ? 1 : 2} * digits::weight_rows);
-  const int64_t turn_count =
-      divide_up(strip_count, std::max<int64_t>(info.compute_units / pass_count_, 1));
-  Launch launch =
-      plan_on_gpu(y.device, kernels::multiply_digits,
-                  {.row_count = u32(y.shape[0]),
-                   .block_count = u32(block_count),
-                   .output_count = u32(y.shape[1]),
-                   .y_stride = u32(y.strides[0]),
-                   .gated_offset = options.is_gated ? u32(y.shape[1]) : 0,
-                   .has_bias = options.bias.present(),
-                   .accumulates = options.accumulates,
-                   .epsilon = epsilon_,
-                   .scale = options.scale,
-                   .words = words_,
-                   .squares = squares_,
-                   .weights = weight,
-                   .bias = options.bias,
-                   .y = y},
-                  divide_up(strip_count, turn_count) * pass_count_, {tile_count_, slice_count});
-  launch.shared_bytes = shared_bytes(weight.dtype, tile_count_, slice_count);
-  launch_whole(y.device, starting_early(launch));
-}
+FusedProduct digit_product(const View& x, const RowNorm& norm) { return Digits(x, norm); }
 
 }  // namespace ingot

@@ -5,9 +5,10 @@
 #include "kernels/constants/quantized.h"
 #include "kernels/unpack.h"
 #include "ops/matmul/multiply.h"
-#include "ops/quantized/digit_product.h"
+#include "ops/project/fused_product.h"
 #include "ops/quantized/integer_product.h"
 #include "ops/reduce/reduce.h"
+#include "ops/shared/knob.h"
 #include "ops/shared/rows.h"
 
 namespace ingot {
@@ -26,7 +27,8 @@ constexpr int64_t chunk_row_multiple = 128;
 int64_t chunk_rows(const View& weight, DType dtype) {
   const DeviceInfo& info = weight.device.info();
   const size_t limit_bytes =
-      std::min(info.is_host ? host_chunk_bytes : gpu_chunk_bytes, info.max_binding_bytes);
+      std::min(info.is_host ? host_chunk_bytes : size_t(knob("CHUNK", gpu_chunk_bytes >> 20)) << 20,
+               info.max_binding_bytes);
   const size_t row_bytes = size_of(dtype, std::max<int64_t>(weight.shape[1], 1));
   const int64_t most = std::max<int64_t>(static_cast<int64_t>(limit_bytes / row_bytes), 1);
   const int64_t unit = most >= chunk_row_multiple ? chunk_row_multiple : 1;
@@ -88,8 +90,10 @@ void multiply_quantized(const View& x, const View& weight, const View& y, bool a
 #ifndef __EMSCRIPTEN__  // The browser's build has no CPU kernels.
   if (y.device.info().is_host) return queue_integer_product(x, weight, y, accumulates, bias);
 #endif
-  if (suits_digits(x, weight) && y.dtype == x.dtype) {
-    return Digits(x).multiply(weight, y, {.bias = bias, .accumulates = accumulates});
+  if (const Matrix matrix{weight, bias}; y.dtype == x.dtype && x.shape[1] > 0) {
+    const Finish finish{.accumulates = accumulates};
+    if (suits_digits(x, {}, matrix)) return digit_product(x, {})(matrix, y, finish);
+    if (suits_blocks(x, {}, matrix)) return block_product(x, {})(matrix, y, finish);
   }
   for_each_chunk(weight, x.dtype, [&](Range rows, const View& unpacked) {
     multiply({.a = one_batch(x),

@@ -14,8 +14,10 @@ struct CachedScan {
   uint gate_stride;
   uint slot_floats;
   float epsilon;
+  uint is_invariant;
 }
 
+// groups: 4
 [shader("compute")] [numthreads(group_size, 1, 1)]
 void scan_in_cache(uniform DeltaHeads heads, uniform CachedScan shape,
                    uniform Input<ELEMENT> mixed, uniform Input<ELEMENT> strengths,
@@ -70,7 +72,8 @@ void scan_in_cache(uniform DeltaHeads heads, uniform CachedScan shape,
     if (first == 0) continue;
 
     const uint done = first - slab_length;
-    const float result = advance(column, min(run.length - done, slab_length), value, thread).y;
+    const float result = advance(column, min(run.length - done, slab_length), value, thread,
+                                 shape.is_invariant != 0).y;
     const uint token = done + thread % slab_length;
     if (exists && token < run.length) {
       output.set((run.first_row + token) * heads.head_count * heads.value_size + value_column, result);

@@ -20,3 +20,10 @@ __device__ inline float widen_f16(unsigned short bits) {
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
   return value;
 }
+
+/// Needs compute capability 8.9.
+__device__ inline unsigned short pack_fp8_pair(float low, float high) {
+  unsigned short bits;
+  asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(bits) : "f"(high), "f"(low));
+  return bits;
+}

@@ -27,6 +27,16 @@ struct Output : Binding {
   Output(const View& view) : Binding(view.binding()) {}
 };
 
+/// A matrix for Hopper's copy engine. Its rows start on 16 bytes.
+struct Tiles : Binding {
+  Tiles(const View& matrix, int64_t tile_rows)
+      : Binding(matrix.binding()),
+        layout{size_of(matrix.dtype, matrix.shape[1]), static_cast<uint64_t>(matrix.shape[0]),
+               size_of(matrix.dtype, matrix.strides[0]), static_cast<uint64_t>(tile_rows)} {}
+
+  TileLayout layout;
+};
+
 /// The variants of one entry point, which takes `Arguments`.
 template <typename Arguments>
 struct KernelSet {

@@ -72,6 +72,8 @@ const Kernel& choose_variant(const Device& device, std::span<const Kernel> varia
   fail("{}: {} has no kernel for the types{}", launch.name, device.name(), types);
 }
 
+bool is_invariant(const Device& device) { return device.runtime().options().deterministic; }
+
 void launch_in_parts(const Device& device, const Shape& extents,
                      const std::function<Launch(const Part&)>& plan_part) {
   Part whole;

@@ -43,6 +43,10 @@ Argument to_argument(const Value& value) {
   return {.value = {bytes.begin(), bytes.end()}};
 }
 
+inline Argument to_argument(const kernels::Tiles& tiles) {
+  return {Argument::Kind::tiles, to_argument(tiles.layout).value, tiles};
+}
+
 /// The variant with these constants whose buffers have the types of the launch's.
 const Kernel& choose_variant(const Device& device, std::span<const Kernel> variants,
                              const Launch& launch, std::initializer_list<int> constants);
@@ -87,6 +91,9 @@ inline Launch starting_early(Launch launch) {
   launch.starts_early = true;
   return launch;
 }
+
+/// Whether in generation a row's result must not depend on the other rows, or on how many they are.
+bool is_invariant(const Device& device);
 
 /// A range along each axis of an op's work.
 using Part = std::vector<Range>;

@@ -25,11 +25,14 @@ extension<Buffer : IReadable> Buffer {
 
   float at(uint index) { return E.widen(this.stored(index)); }
 
+  /// Only where `is_aligned`.
+  Pack load_whole(uint index) {
+    if (E.size_bytes == 2) return widen_words<E>(this.words(index));
+    return Pack(asfloat(this.words(index)), asfloat(this.words(index + 4)));
+  }
+
   Pack load(uint index, int count, uint stride = 1) {
-    if (count >= int(pack_size) && stride == 1 && this.is_aligned(index)) {
-      if (E.size_bytes == 2) return widen_words<E>(this.words(index));
-      return Pack(asfloat(this.words(index)), asfloat(this.words(index + 4)));
-    }
+    if (count >= int(pack_size) && stride == 1 && this.is_aligned(index)) return load_whole(index);
     Pack pack = Pack(0.0);
     [loop] for (int i = min(count, int(pack_size)) - 1; i >= 0; --i) {
       pack = Pack(float4(at(index + i * stride), pack.low().xyz), float4(pack[3], pack.high().xyz));

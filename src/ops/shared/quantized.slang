@@ -21,6 +21,14 @@ struct Unit {
   Run second;
 }
 
+/// The words that hold a unit, as its format likes to keep them.
+struct Words {
+  uint4 first = 0;
+  uint4 second = 0;
+  uint4 third = 0;
+  uint last = 0;
+}
+
 interface IQuantized : IElement {
   static const uint block_length;
   static const uint block_bytes;
@@ -28,32 +36,57 @@ interface IQuantized : IElement {
   /// If not, every run's `minimum` is 0.
   static const bool has_minimum;
 
-  /// Unit `index` of the block at the address `block`, with columns counted from that block.
-  static Unit load<E : IElement>(Input<E> weights, uint block, uint index);
+  /// Those of unit `index` of the block at the address `block`.
+  static Words fetch<E : IElement>(Input<E> weights, uint block, uint index);
+  /// With columns counted from that block.
+  static Unit decode(Words words, uint block, uint index);
+}
+
+/// A unit that may still be on its way: nothing waits for it until `unit`.
+struct FetchedUnit<Format : IQuantized> {
+  static const uint units_per_block = Format.block_length / unit_length;
+
+  Words words = Words();
+  uint address = 0;
+  uint index = 0;
+
+  Unit unit() {
+    Unit result = Format.decode(words, address, index % units_per_block);
+    result.first.column += index / units_per_block * Format.block_length;
+    result.second.column += index / units_per_block * Format.block_length;
+    return result;
+  }
 }
 
 extension<Format : IQuantized> Input<Format> {
   /// `row_start` counts bytes from the tensor's first.
-  Unit unit(uint row_start, uint index) {
+  FetchedUnit<Format> fetch(uint row_start, uint index) {
     const uint units_per_block = Format.block_length / unit_length;
-    const uint block = index / units_per_block;
-    const uint address = first_address() + row_start + block * Format.block_bytes;
-    Unit result = Format.load(this, address, index % units_per_block);
-    result.first.column += block * Format.block_length;
-    result.second.column += block * Format.block_length;
-    return result;
+    const uint address = first_address() + row_start + index / units_per_block * Format.block_bytes;
+    return {Format.fetch(this, address, index % units_per_block), address, index};
   }
+
+  Unit unit(uint row_start, uint index) { return fetch(row_start, index).unit(); }
 }
 
 uint bytes_per_row<Format : IQuantized>(uint width) {
   return width / Format.block_length * Format.block_bytes;
 }
 
+#ifdef TARGET_CUDA
+uint pick_bytes(uint low, uint high, uint selector) { __intrinsic_asm "__byte_perm($0, $1, $2)"; }
+#endif
+
 /// The four bytes of one of a run's words, less the format's `zero`.
 float4 centred<Format : IQuantized>(uint word) {
   // Under the exponent of 2^23 a byte is a float, without the slow conversion instruction.
-  const uint4 bytes = (uint4(word) >> uint4(0, 8, 16, 24)) & 0xFF;
-  return asfloat(bytes | 0x4B000000) - float(0x800000 + Format.zero);
+#ifdef TARGET_CUDA
+  const uint4 raised = uint4(pick_bytes(word, 0x4B000000, 0x7440), pick_bytes(word, 0x4B000000, 0x7441),
+                             pick_bytes(word, 0x4B000000, 0x7442), pick_bytes(word, 0x4B000000, 0x7443));
+#else
+  const uint4 raised = (uint4(word) >> uint4(0, 8, 16, 24)) & 0xFF | 0x4B000000;
+#endif
+  return asfloat(raised) - float(0x800000 + Format.zero);
 }
 
 /// The weights of two of a run's words.
@@ -118,20 +151,11 @@ extension<E : IElement> Input<E> {
   uint4 quad(uint address) {
     return uint4(word(address), word(address + 4), word(address + 8), word(address + 12));
   }
-
-  // These take any even address.
-  float half_at(uint address) { return low_half(word_around(address) >> lead_bits(address)); }
-  uint word_at(uint address) {
-    return funnel(word_around(address), word_around(address + 2), lead_bits(address));
-  }
-  uint4 quad_at(uint address) {
-    return funnel_quad(quad(address & ~3u), word_around(address + 14), lead_bits(address));
-  }
-
-  int signed_byte_at(uint address) {
-    return int(word_around(address) << (24 - lead_bits(address))) >> 24;
-  }
 }
+
+/// From the word around an even address, and any address.
+float half_in(uint word, uint address) { return low_half(word >> lead_bits(address)); }
+int signed_byte_in(uint word, uint address) { return int(word << (24 - lead_bits(address))) >> 24; }
 
 uint4 low_nibbles(uint4 words) { return words & 0x0F0F0F0F; }
 uint4 high_nibbles(uint4 words) { return words >> 4 & 0x0F0F0F0F; }
@@ -155,14 +179,16 @@ struct q8_0 : IQuantized {
   static const uint zero = 128;
   static const bool has_minimum = false;
 
-  static Unit load<E : IElement>(Input<E> weights, uint block, uint index) {
-    const float scale = weights.half_at(block);
+  static Words fetch<E : IElement>(Input<E> weights, uint block, uint index) {
+    return {weights.quad((block + 2) & ~3u), weights.quad((block + 18) & ~3u),
+            uint4(weights.word_around(block)), weights.word_around(block + 32)};
+  }
+
+  static Unit decode(Words words, uint block, uint index) {
+    const float scale = half_in(words.third.x, block);
     const uint shift = lead_bits(block + 2);
-    const uint4 first = weights.quad((block + 2) & ~3u);
-    const uint4 second = weights.quad((block + 18) & ~3u);
-    const uint last = weights.word_around(block + 32);
-    return Unit(Run(0, funnel_quad(first, second.x, shift) ^ 0x80808080, scale, 0.0),
-                Run(16, funnel_quad(second, last, shift) ^ 0x80808080, scale, 0.0));
+    return Unit(Run(0, funnel_quad(words.first, words.second.x, shift) ^ 0x80808080, scale, 0.0),
+                Run(16, funnel_quad(words.second, words.last, shift) ^ 0x80808080, scale, 0.0));
   }
 }
 
@@ -174,13 +200,21 @@ struct SmallBlocks<let bits : uint, let has_offset : bool> : IQuantized {
   static const uint zero = has_offset ? 0 : 1 << (bits - 1);
   static const bool has_minimum = has_offset;
 
-  static Unit load<E : IElement>(Input<E> weights, uint block, uint index) {
-    const float scale = has_offset ? low_half(weights.word(block)) : weights.half_at(block);
-    const float minimum = has_offset ? -low_half(weights.word(block) >> 16) : 0.0;
-    const uint last_quad = block + block_bytes - 16;
-    const uint4 nibbles = has_offset ? weights.quad(last_quad) : weights.quad_at(last_quad);
+  static Words fetch<E : IElement>(Input<E> weights, uint block, uint index) {
+    const uint end = block + block_bytes;
+    return {weights.quad((end - 16) & ~3u),
+            uint4(weights.word_around(block), weights.word_around(block + 2),
+                  weights.word_around(block + 4), 0),
+            uint4(0), weights.word_around(end - 2)};
+  }
+
+  static Unit decode(Words words, uint block, uint index) {
+    const uint shift = has_offset ? 0 : lead_bits(block + 2);
+    const float scale = half_in(words.second.x, has_offset ? 0 : block);
+    const float minimum = has_offset ? -low_half(words.second.x >> 16) : 0.0;
+    const uint4 nibbles = funnel_quad(words.first, words.last, shift);
     uint fifth = 0;
-    if (bits == 5) fifth = has_offset ? weights.word(block + 4) : weights.word_at(block + 2);
+    if (bits == 5) fifth = has_offset ? words.second.z : funnel(words.second.y, words.second.z, shift);
     return Unit(Run(0, low_nibbles(nibbles) | spread_fifth_bits(fifth), scale, minimum),
                 Run(16, high_nibbles(nibbles) | spread_fifth_bits(fifth >> 16), scale, minimum));
   }
@@ -199,11 +233,17 @@ struct LargeBlocks<let bits : uint> : IQuantized {
   static const uint zero = 0;
   static const bool has_minimum = true;
 
-  static Unit load<E : IElement>(Input<E> weights, uint block, uint index) {
-    const uint4 header = weights.aligned_quad(block);
-    const uint4 nibbles = weights.aligned_quad(block + block_bytes - 128 + 16 * index);
-    uint4 fifth = 0;
-    if (bits == 5) fifth = weights.aligned_quad(block + 16 + 16 * (index & 1)) >> (index & 6);
+  static Words fetch<E : IElement>(Input<E> weights, uint block, uint index) {
+    Words words = {weights.aligned_quad(block),
+                   weights.aligned_quad(block + block_bytes - 128 + 16 * index)};
+    if (bits == 5) words.third = weights.aligned_quad(block + 16 + 16 * (index & 1));
+    return words;
+  }
+
+  static Unit decode(Words words, uint block, uint index) {
+    const uint4 header = words.first;
+    const uint4 nibbles = words.second;
+    const uint4 fifth = words.third >> (index & 6);
 
     // Four groups' scales in x and their minimums in y, a byte each.
     const uint2 early = header.yz & 0x3F3F3F3F;
@@ -230,15 +270,24 @@ struct q6_k : IQuantized {
   static const uint zero = 32;
   static const bool has_minimum = false;
 
-  static Unit load<E : IElement>(Input<E> weights, uint block, uint index) {
-    const uint4 nibbles = weights.quad_at(block + 16 * index);
-    const uint4 tops =
-        weights.quad_at(block + 128 + 8 * (index & 4) + 16 * (index & 1)) >> (index & 2);
+  static Words fetch<E : IElement>(Input<E> weights, uint block, uint index) {
+    const uint nibbles = block + 16 * index;
+    const uint tops = block + 128 + 8 * (index & 4) + 16 * (index & 1);
+    const uint scales = block + 192 + index + (index & 4);
+    return {weights.quad(nibbles & ~3u), weights.quad(tops & ~3u),
+            uint4(weights.word_around(nibbles + 14), weights.word_around(tops + 14),
+                  weights.word_around(scales), weights.word_around(scales + 4)),
+            weights.word_around(block + 208)};
+  }
+
+  static Unit decode(Words words, uint block, uint index) {
+    const uint4 nibbles = funnel_quad(words.first, words.third.x, lead_bits(block));
+    const uint4 tops = funnel_quad(words.second, words.third.y, lead_bits(block)) >> (index & 2);
     const uint group = index + (index & 4);
-    const float step = weights.half_at(block + 208);
+    const float step = half_in(words.last, block);
     return Unit(Run(16 * group, low_nibbles(nibbles) | tops << 4 & 0x30303030,
-                    step * float(weights.signed_byte_at(block + 192 + group)), 0.0),
+                    step * float(signed_byte_in(words.third.z, block + group)), 0.0),
                 Run(16 * group + 64, high_nibbles(nibbles) | tops & 0x30303030,
-                    step * float(weights.signed_byte_at(block + 196 + group)), 0.0));
+                    step * float(signed_byte_in(words.third.w, block + group)), 0.0));
   }
 }

@@ -80,6 +80,14 @@ inline View as_dense(const Tensor& x) {
   return x.defined() ? as_flat(x).reshape(x.shape()) : View{};
 }
 
+/// The same bytes, which must be contiguous and whole words.
+inline View as_words(const View& x) {
+  const auto words = [&](int64_t count) {
+    return static_cast<int64_t>(size_of(x.dtype, count)) / 4;
+  };
+  return {x.device, x.block, DType::i32, words(x.offset), {words(x.element_count())}, {1}};
+}
+
 /// A weight or bias as kernels take it: contiguous f32, or absent.
 inline View as_f32_vector(const Tensor& vector) {
   return vector.defined() ? as_flat(cast(vector.detach(), DType::f32)) : View{};

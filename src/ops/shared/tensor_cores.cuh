@@ -17,15 +17,41 @@ using i32 = int32_t;
     uint16_t bits;                                                                                \
     __device__ static uint pack(float low, float high) { return pack_##name##_pair(low, high); }  \
     __device__ static void multiply_add(float (&sums)[4], const uint (&a)[4], uint b0, uint b1) { \
-      asm("mma.sync.aligned.m16n8k16.row.col.f32." #name "." #name                                \
-          ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"                            \
-          : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                            \
-          : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));                        \
+      const float4 all = multiply_add_##name({sums[0], sums[1], sums[2], sums[3]}, \
+                                             {a[0], a[1], a[2], a[3]}, b0, b1); \
+      sums[0] = all.x, sums[1] = all.y, sums[2] = all.z, sums[3] = all.w; \
     }                                                                                             \
   }
 INGOT_ELEMENT(bf16);
 INGOT_ELEMENT(f16);
 #undef INGOT_ELEMENT
+
+/// E4M3.
+struct fp8 {
+  uint8_t bits;
+};
+
+__device__ inline float widen(f32 value) { return value; }
+__device__ inline float widen(bf16 value) { return __uint_as_float(uint{value.bits} << 16); }
+__device__ inline float widen(f16 value) { return widen_f16(value.bits); }
+
+__device__ inline void narrow(f32& place, float value) { place = value; }
+template <typename Element>
+__device__ void narrow(Element& place, float value) {
+  place.bits = static_cast<uint16_t>(Element::pack(value, 0));
+}
+
+/// Neighbours that one instruction reads or writes.
+template <typename Element, uint Count>
+struct alignas(sizeof(Element) * Count < 16 ? sizeof(Element) * Count : 16) Vector {
+  Element values[Count];
+
+  __device__ static Vector at(const Element* first) {
+    return *reinterpret_cast<const Vector*>(first);
+  }
+  __device__ void put(Element* first) const { *reinterpret_cast<Vector*>(first) = *this; }
+  __device__ float operator[](uint i) const { return widen(values[i]); }
+};
 
 template <typename Element>
 struct Input {
@@ -41,6 +67,26 @@ constexpr uint whole_warp = ~0U;
 
 __device__ inline uint group_index() { return blockIdx.y * gridDim.x + blockIdx.x; }
 __device__ inline uint lane() { return threadIdx.x % 32; }
+
+__device__ inline float sum_over_warp(float value) {
+#pragma unroll
+  for (uint step = 16; step > 0; step /= 2) value += __shfl_xor_sync(whole_warp, value, step);
+  return value;
+}
+
+/// Over the four lanes that share a row of an accumulator.
+__device__ inline float sum_over_row(float value) {
+  value += __shfl_xor_sync(whole_warp, value, 1);
+  return value + __shfl_xor_sync(whole_warp, value, 2);
+}
+__device__ inline float largest_in_row(float value) {
+  value = fmaxf(value, __shfl_xor_sync(whole_warp, value, 1));
+  return fmaxf(value, __shfl_xor_sync(whole_warp, value, 2));
+}
+
+__device__ inline uint word_of(uint4 pack, uint index) {
+  return index == 0 ? pack.x : index == 1 ? pack.y : index == 2 ? pack.z : pack.w;
+}
 
 __device__ inline uint shared_address(const void* pointer) {
   return static_cast<uint>(__cvta_generic_to_shared(pointer));

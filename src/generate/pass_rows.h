@@ -1,0 +1,52 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "generate/run.h"
+#include "ops/cache/cache.h"
+
+namespace ingot {
+
+constexpr int64_t run_words = sizeof(StateRun) / sizeof(int32_t);
+
+/// What one captured pass has in common with all that replay it.
+struct PassShape {
+  int64_t count = 0;  ///< Of rows.
+  int64_t split_count = 1;
+  bool has_masks = false;  ///< It stops before its draws, for the host to set them.
+  bool guesses = false;    ///< The multi-token head draws too.
+
+  auto operator<=>(const PassShape&) const = default;
+};
+
+/// Where the runs of a pass lie, and the words that describe them to the device. A captured pass
+/// has rows of padding, which belong to one more sequence, all of which is page 0 and slot 0; and
+/// every row of it has an output.
+struct PassRows : PassShape {
+  bool is_captured = false;
+  bool has_head = false;
+  int64_t used_count = 0;
+  int64_t run_count = 0;
+  int64_t output_count = 0;
+  std::vector<int64_t> first_rows = {};  ///< For each run, as are the outputs.
+  std::vector<size_t> first_outputs = {};
+  std::vector<LongRun> long_runs = {};
+
+  // Among the words: each row's id, position and sequence; each output's row, and its draw; the
+  // runs; and for a multi-token head each row's next id, and each output's draw of a guess.
+  int64_t output_rows_start() const { return 3 * count; }
+  int64_t draws_start() const { return output_rows_start() + output_count; }
+  int64_t runs_start() const { return draws_start() + output_count * draw_words; }
+  int64_t next_ids_start() const { return runs_start() + run_count * run_words; }
+  int64_t guess_draws_start() const { return next_ids_start() + count; }
+  int64_t word_count() const {
+    return has_head ? guess_draws_start() + output_count * draw_words : next_ids_start();
+  }
+
+  /// `last_outputs` has the number of each sequence's latest draw, and ends with the padding's.
+  std::vector<int32_t> words(std::span<const SequenceRun> runs,
+                             std::span<const int32_t> last_outputs) const;
+};
+
+}  // namespace ingot

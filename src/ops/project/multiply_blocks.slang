@@ -1,0 +1,226 @@
+// Quantized weights times a tile of rows, on matrix units. Each weight is unpacked once, on its way
+// through shared memory. A stretch is four units of each row of weights. Their first runs make
+// one slab, with the inputs of those columns, and their second runs another. Each of four subgroups has two matrices of weights: gates and what they gate, or
+// neighbours. With several splits, the sums go to finish_product.slang.
+// Weights of 16 bits, which are not CODED, go through as they are.
+// targets: spirv cuda cuda90
+// variants: WEIGHT=q8_0|q4_0|q4_1|q5_0|q5_1|q4_k|q5_k|q6_k ELEMENT=bf16|f16 TILE=16 LANES=32 TILES=4 CODED=1
+// variants: WEIGHT=bf16 ELEMENT=bf16 TILE=16 LANES=32 TILES=4 CODED=0
+// variants: WEIGHT=f16 ELEMENT=f16 TILE=16 LANES=32 TILES=4 CODED=0
+// targets: spirv
+// variants: WEIGHT=q8_0|q4_0|q4_1|q5_0|q5_1|q4_k|q5_k|q6_k ELEMENT=bf16|f16 TILE=16 LANES=32 TILES=8 CODED=1
+// variants: WEIGHT=q8_0|q4_0|q4_1|q5_0|q5_1|q4_k|q5_k|q6_k ELEMENT=f16 TILE=8 LANES=8 TILES=4 CODED=1
+// variants: WEIGHT=f16 ELEMENT=f16 TILE=8 LANES=8 TILES=4 CODED=0
+
+import block_matrices;
+import fused_shape;
+import overlap;
+import quantized;
+
+static const uint units_per_thread = 4 * weight_lines / thread_count;
+static const uint packs_per_thread = slab_packs * input_lines / thread_count;
+
+/// A group's share of the work. Tiles of rows are numbered as in groups.slang.
+struct Task {
+  uint first_row;
+  uint end_row;
+  uint first_output;
+  uint first_weight_row;  ///< Of its matrix.
+  uint split;
+
+  __init(FusedShape shape, Input<i32> bounds, uint index) {
+    const uint width = shape.gated_offset != 0 ? weight_lines / 2 : weight_lines;
+    const uint across = divide_up(shape.output_count, width);
+    const uint down = divide_up(shape.row_count, input_lines);
+    const uint number = index / shape.split_count;
+    split = index % shape.split_count;
+    first_row = number % down * input_lines;
+    end_row = number / down < across ? shape.row_count : 0;
+    first_output = number / down * width;
+    first_weight_row = 0;
+    if (shape.group_count == 0) return;
+
+    wait_for_earlier();
+    uint group = 0;
+    for (uint end = shape.group_count; end - group > 1;) {
+      const uint middle = (group + end) / 2;
+      if (bounds.stored(middle) / input_lines + middle <= number / across) {
+        group = middle;
+      } else {
+        end = middle;
+      }
+    }
+    const uint begin = bounds.stored(group);
+    first_row = begin + (number / across - (begin / input_lines + group)) * input_lines;
+    end_row = bounds.stored(group + 1);
+    first_output = number % across * width;
+    first_weight_row = group * shape.output_count;
+  }
+
+  uint output_of(FusedShape shape, uint line) {
+    return first_output + (shape.gated_offset != 0 ? line / (2 * TILE) * TILE + line % TILE : line);
+  }
+
+  /// Rows beyond the last repeat it.
+  uint weight_row_of(FusedShape shape, uint line) {
+    return first_weight_row + min(output_of(shape, line), shape.output_count - 1) +
+           line / TILE % 2 * shape.gated_offset;
+  }
+}
+
+/// A unit of one row of weights.
+#if CODED
+struct Share {
+  FetchedUnit<WEIGHT> fetched = {};
+
+  static uint row_length(uint depth) { return bytes_per_row<WEIGHT>(depth); }
+  static uint column(Input<WEIGHT> weights, uint index, uint run) {
+    const Unit unit = weights.unit(0, index);
+    return run == 0 ? unit.first.column : unit.second.column;
+  }
+
+  [mutating] void fetch(Input<WEIGHT> weights, uint row_start, uint index) {
+    fetched = weights.fetch(row_start, index);
+  }
+  [ForceInline] void stage(uint place, uint which) {
+    const Unit unit = fetched.unit();
+    const Run run = which == 0 ? unit.first : unit.second;
+    staged[place] = narrow_operands(weights_of<WEIGHT>(run, run.bytes.xy));
+    staged[place + 1] = narrow_operands(weights_of<WEIGHT>(run, run.bytes.zw));
+  }
+}
+#else
+struct Share {
+  uint4 packs[4] = {};
+
+  static uint row_length(uint depth) { return depth; }
+  static uint column(Input<WEIGHT> weights, uint index, uint run) {
+    return index * unit_length + run * run_length;
+  }
+
+  [mutating] void fetch(Input<WEIGHT> weights, uint row_start, uint index) {
+    [ForceUnroll] for (uint i = 0; i < 4; ++i) {
+      packs[i] = weights.words(row_start + index * unit_length + i * pack_size);
+    }
+  }
+  [ForceInline] void stage(uint place, uint which) {
+    staged[place] = packs[2 * which];
+    staged[place + 1] = packs[2 * which + 1];
+  }
+}
+#endif
+
+/// What a thread brings in. Beyond the depth it reads the last unit again, and zeros for the inputs.
+struct Fetcher {
+  uint thread;
+  uint last_unit;
+  uint row_starts[units_per_thread];
+  Share shares[units_per_thread] = {};
+  uint4 packs[packs_per_thread] = {};
+
+  __init(FusedShape shape, Task task, uint thread_in_group) {
+    thread = thread_in_group;
+    last_unit = shape.depth / unit_length - 1;
+    [ForceUnroll] for (uint i = 0; i < units_per_thread; ++i) {
+      row_starts[i] = task.weight_row_of(shape, (i * thread_count + thread) / 4) *
+                      Share.row_length(shape.depth);
+    }
+  }
+
+  [mutating] void fetch_weights(Input<WEIGHT> weights, uint stretch) {
+    [ForceUnroll] for (uint i = 0; i < units_per_thread; ++i) {
+      shares[i].fetch(weights, row_starts[i], min(4 * stretch + thread % 4, last_unit));
+    }
+  }
+
+  [mutating] void fetch_inputs(FusedShape shape, Task task, Input<WEIGHT> weights, Input<ELEMENT> x,
+                               uint stretch, uint run) {
+    const uint index = 4 * stretch + thread % slab_packs / 2;
+    const uint column = Share.column(weights, min(index, last_unit), run) + thread % 2 * pack_size;
+    [ForceUnroll] for (uint i = 0; i < packs_per_thread; ++i) {
+      const uint row = task.first_row + (i * thread_count + thread) / slab_packs;
+      packs[i] = 0;
+      if (row < task.end_row && index <= last_unit) packs[i] = x.words(row * shape.depth + column);
+    }
+  }
+
+  [ForceInline] void stage(uint run) {
+    [ForceUnroll] for (uint i = 0; i < units_per_thread; ++i) {
+      shares[i].stage((i * thread_count + thread) / 4 * line_stride + thread % 4 * 2, run);
+    }
+    [ForceUnroll] for (uint i = 0; i < packs_per_thread; ++i) {
+      const uint line = weight_lines + (i * thread_count + thread) / slab_packs;
+      staged[line * line_stride + thread % slab_packs] = packs[i];
+    }
+  }
+}
+
+[ForceInline] void multiply_slab(inout Sums sums[TILES][2], uint first_line, uint lane) {
+  [ForceUnroll] for (uint pack = 0; pack < slab_packs; pack += packs_per_tile) {
+    const Right first = load_right(first_line * line_stride + pack, lane);
+    const Right second = load_right((first_line + TILE) * line_stride + pack, lane);
+    [ForceUnroll] for (uint i = 0; i < TILES; ++i) {
+      const Left left = load_left((weight_lines + i * TILE) * line_stride + pack, lane);
+      sums[i][0] = multiply_add(left, first, sums[i][0]);
+      sums[i][1] = multiply_add(left, second, sums[i][1]);
+    }
+  }
+}
+
+Pack staged_sums(uint place) { return Pack(asfloat(staged[place]), asfloat(staged[place + 1])); }
+
+// groups: 3
+[shader("compute")] [numthreads(thread_count, 1, 1)]
+void multiply_blocks(uniform FusedShape shape, uniform Input<i32> bounds, uniform Input<ELEMENT> x,
+                     uniform Input<WEIGHT> weights, uniform Input<f32> bias,
+                     uniform Output<f32> partials, uniform Output<ELEMENT> y,
+                     uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
+  let_next_start();
+  const Task task = Task(shape, bounds, group_index(group));
+  if (task.first_row >= task.end_row) return;
+  const uint lane = thread % LANES;
+  const uint first_line = thread / LANES * 2 * TILE;
+  const uint stretch_count = divide_up(shape.depth, 4 * unit_length);
+  const uint first_stretch = stretch_count * task.split / shape.split_count;
+  const uint end_stretch = stretch_count * (task.split + 1) / shape.split_count;
+
+  Sums sums[TILES][2];
+  [ForceUnroll] for (uint i = 0; i < 2 * TILES; ++i) sums[i / 2][i % 2] = Sums(0.0);
+  Fetcher fetcher = Fetcher(shape, task, thread);
+  fetcher.fetch_weights(weights, first_stretch);
+  wait_for_earlier();
+  fetcher.fetch_inputs(shape, task, weights, x, first_stretch, 0);
+  for (uint stretch = first_stretch; stretch < end_stretch; ++stretch) {
+    [ForceUnroll] for (uint run = 0; run < 2; ++run) {
+      fetcher.stage(run);
+      if (run == 1) fetcher.fetch_weights(weights, stretch + 1);
+      fetcher.fetch_inputs(shape, task, weights, x, stretch + run, 1 - run);
+      GroupMemoryBarrierWithGroupSync();
+      multiply_slab(sums, first_line, lane);
+      GroupMemoryBarrierWithGroupSync();
+    }
+  }
+
+  // A matrix's layout among lanes is unspecified, so the sums leave through shared memory.
+  const uint room = first_line * line_stride;
+  const uint place = room + lane / packs_per_tile * line_stride + lane % packs_per_tile * 2;
+  const uint output = task.output_of(shape, first_line + lane % packs_per_tile * pack_size);
+  const bool is_gated = shape.gated_offset != 0;
+  [ForceUnroll] for (uint i = 0; i < TILES; ++i) {
+    store_sums(sums[i][0], room, lane);
+    store_sums(sums[i][1], room + quads_per_tile, lane);
+    sync_subgroup();
+    const uint row = task.first_row + i * TILE + lane / packs_per_tile;
+    [loop] for (uint half = 0; half < 2 && row < task.end_row; ++half) {
+      const Pack own = staged_sums(place + half * quads_per_tile);
+      const uint own_output = is_gated ? output : output + half * TILE;
+      if (shape.split_count > 1) {
+        partials.store(shape.partial_of(task.split, row, is_gated ? half : 0, own_output),
+                       int(shape.output_count - own_output), own);
+      } else if (half == 0 || !is_gated) {
+        shape.finish(y, bias, row, own_output, own, staged_sums(place + quads_per_tile));
+      }
+    }
+    sync_subgroup();
+  }
+}
