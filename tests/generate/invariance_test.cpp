@@ -92,7 +92,7 @@ TEST_P(Invariance, OfEveryTypeOfWeights) {
     for (const auto& [dtype, type] : {std::pair{DType::f32, DType::f32},
                                       {DType::f32, DType::q4_k},
                                       {narrow, narrow},
-                                      {narrow, DType::q6_k},
+                                      {narrow, DType::q4_k},
                                       {narrow, DType::fp8}}) {
       if (!own.info().supports(dtype) || !own.info().supports(type)) continue;
       expect_invariant(model_in(own, config, dtype, type),

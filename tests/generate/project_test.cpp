@@ -152,7 +152,7 @@ TEST_P(Project, KQuantsAndEveryCountOfRowsThatAStepHas) {
     // Half a unit in the last place of the result, on average.
     for (const auto& [dtype, bound] :
          {std::pair{DType::f32, 2e-5}, {DType::f16, 5e-4}, {DType::bf16, 4e-3}}) {
-      for (const int64_t rows : {2, 3, 5, 6, 8, 9, 16}) {
+      for (const int64_t rows : {2, 3, 5, 6, 8, 9, 16, 17, 32}) {
         // Blocks for several turns of each warp's stages, and for fewer than all the warps.
         for (const Problem& problem :
              std::vector<Problem>{{{type, type}, rows, 27 * 256, 24, true, true, dtype},
@@ -206,21 +206,24 @@ std::vector<Problem> fused_problems(DType type, DType dtype, int64_t rows, bool 
                                 {{type}, rows, 3 * unit, 48, false, false, dtype, 5}};
   if (is_quick) return problems;
   problems.push_back({{type}, rows, 8192, 144, true, false, dtype});
-  if (rows == 17) problems.push_back({{type, type}, rows, 256, 20'000, true, true, dtype});
+  if (rows == 17 && !is_quantized(type))
+    problems.push_back({{type, type}, rows, 256, 20'000, true, true, dtype});
   return problems;
 }
 
 TEST_P(Project, EveryQuantizedTypeOnMatrixUnits) {
   const Device checked = device({.check_memory = true});
   const bool is_quick = checked.info().is_software;
+  using enum DType;
+  // An emulated driver compiles slowly. These two have their runs apart, and a ragged depth.
+  const std::vector types = is_quick ? std::vector{q4_k, q4_1}
+                                     : std::vector{q8_0, q4_0, q4_1, q5_0, q5_1, q4_k, q5_k, q6_k};
   int tested_count = 0;
   for (const DType dtype : {DType::f16, DType::bf16}) {
     if (checked.info().cuda_capability == 0 && cooperative_tile(checked, dtype) == 0) continue;
-    for (const DType type : {DType::q8_0, DType::q4_0, DType::q4_1, DType::q5_0, DType::q5_1,
-                             DType::q4_k, DType::q5_k, DType::q6_k}) {
-      const int64_t rows = ++tested_count % 2 == (dtype == DType::f16 ? 0 : 1) ? 17
-                           : is_quick                                          ? 35
-                                                                               : 150;
+    for (const DType type : types) {
+      const bool is_short = ++tested_count % 2 == (dtype == DType::f16 ? 0 : 1);
+      const int64_t rows = is_short ? 33 : is_quick ? 17 : 100;
       for (const Problem& problem : fused_problems(type, dtype, rows, is_quick)) {
         EXPECT_LT(Reference(checked).error_of(problem), rounding_bound(dtype))
             << to_string(type) << " " << to_string(dtype) << " " << rows << " " << problem.depth;

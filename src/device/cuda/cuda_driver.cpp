@@ -68,7 +68,7 @@ CUtensorMap tensor_map(const Driver& driver, void* address, std::span<const std:
       driver.cuTensorMapEncodeTiled(
           &map, CU_TENSOR_MAP_DATA_TYPE_UINT8, 2, address, sizes.data(), &layout.stride_bytes,
           tile.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-          CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+          CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
       "describe a matrix");
   return map;
 }

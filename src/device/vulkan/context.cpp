@@ -62,6 +62,7 @@ struct Features {
   /// Only these: others, such as robust buffer access, would slow every kernel.
   void keep_useful(const Features& offered) {
     all.features.shaderInt16 = offered.all.features.shaderInt16;
+    vulkan13.shaderIntegerDotProduct = offered.vulkan13.shaderIntegerDotProduct;
     vulkan11.storageBuffer16BitAccess = offered.vulkan11.storageBuffer16BitAccess;
     vulkan11.uniformAndStorageBuffer16BitAccess =
         offered.vulkan11.uniformAndStorageBuffer16BitAccess;

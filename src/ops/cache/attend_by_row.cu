@@ -148,14 +148,17 @@ extern "C" __global__ __launch_bounds__(32 * WARPS, resident_groups) void attend
   }
   wait_for_earlier();
   const uint first_line = row * shape.head_count + first_head;
-  for (uint i = threadIdx.x; i < row_lines * head_packs; i += blockDim.x) {
-    const uint line = i / head_packs;
-    const uint column = i % head_packs * 8;
-    shared.queries[line][i % head_packs] =
-        line < line_count && column < shape.head_size
-            ? load_query(RowType(row_type), queries, (first_line + line) * shape.head_size + column)
-            : uint4{};
-  }
+  with_row_type(RowType(row_type), [&](auto element) {
+    using Pack = Vector<decltype(element), 8>;
+    const auto* first = reinterpret_cast<const decltype(element)*>(queries.data) + first_line * shape.head_size;
+    for (uint i = threadIdx.x; i < row_lines * head_packs; i += blockDim.x) {
+      const uint line = i / head_packs;
+      const uint column = i % head_packs * 8;
+      const bool exists = line < line_count && column < shape.head_size;
+      shared.queries[line][i % head_packs] =
+          halves_of(exists ? Pack::at(first + line * shape.head_size + column) : Pack{});
+    }
+  });
   __syncthreads();
 
   Attention own;
@@ -209,7 +212,10 @@ extern "C" __global__ __launch_bounds__(32 * WARPS, resident_groups) void attend
       if (split_count > 1) {
         partial(line, column) = pair;
       } else {
-        store_pair(RowType(row_type), output, (first_line + line) * shape.head_size + column, pair.x, pair.y);
+        const uint index = (first_line + line) * shape.head_size + column;
+        with_row_type(RowType(row_type), [&](auto element) {
+          store_pair(reinterpret_cast<decltype(element)*>(output.data) + index, pair.x, pair.y);
+        });
       }
     }
   }

@@ -15,14 +15,15 @@ namespace {
 constexpr uint thread_count = 256;
 constexpr uint sweep_rows = thread_count / head_packs;
 constexpr uint sweep_count = tile_keys / sweep_rows;
+constexpr uint stage_count = ingot::page_tiles::tile_stages<HEAD_SIZE, HOPPER>;
 constexpr float log2_e = 1.44269504F;
 // A maximum stays until a score exceeds it by this much, which a weight in f16 has room for.
 constexpr float spare_doublings = 6;
 
 struct Shared {
   Tile<tile_lines> queries;
-  Tile<tile_keys> keys[2];
-  Tile<tile_keys> values[2];
+  Tile<tile_keys> keys[stage_count];
+  Tile<tile_keys> values[stage_count];
 };
 
 /// The keys that some rows of one sequence see, in tiles from the start of a page.
@@ -50,17 +51,13 @@ class Fetcher {
       : shape_(shape), head_(shape, cache, head) {}
 
   __device__ void start(Tile<tile_keys>& room, Keys keys, uint tile, uint pages) {
-#pragma unroll
-    for (uint i = 0; i < sweep_count; ++i) {
-      const uint slot =
-          __shfl_sync(whole_warp, pages, row(i) / page_length) * page_length + row(i) % page_length;
-      const bool exists = keys.first_of(tile) + row(i) - keys.begin < keys.end - keys.begin &&
-                          8 * pack() < shape_.head_size;
-      if (BITS == 16) {
-        start_copy<16>(room.at(row(i), pack()), head_.address(slot, pack()), exists);
-      } else {
-        held_[i] = head_.load(slot, pack(), exists);
-      }
+    const uint first = keys.first_of(tile);
+    if (first >= keys.begin && first + tile_keys <= keys.end && shape_.head_size == HEAD_SIZE) {
+      start_rows(room, pages, [](uint) { return true; });
+    } else if (first < keys.end) {
+      start_rows(room, pages, [&](uint row) {
+        return first + row - keys.begin < keys.end - keys.begin && 8 * pack() < shape_.head_size;
+      });
     }
   }
 
@@ -74,13 +71,27 @@ class Fetcher {
   __device__ static uint row(uint sweep) { return sweep * sweep_rows + threadIdx.x / head_packs; }
   __device__ static uint pack() { return threadIdx.x % head_packs; }
 
+  template <typename Exists>
+  __device__ void start_rows(Tile<tile_keys>& room, uint pages, Exists exists) {
+#pragma unroll
+    for (uint i = 0; i < sweep_count; ++i) {
+      const uint slot =
+          __shfl_sync(whole_warp, pages, row(i) / page_length) * page_length + row(i) % page_length;
+      if (BITS == 16) {
+        start_copy<16>(room.at(row(i), pack()), head_.address(slot, pack()), exists(row(i)));
+      } else {
+        held_[i] = head_.load(slot, pack(), exists(row(i)));
+      }
+    }
+  }
+
   CacheShape shape_;
   HeadInSlots head_;
-  uint4 held_[sweep_count];
+  uint4 held_[sweep_count] = {};
 };
 
 __device__ void await_tiles() {
-  asm volatile("cp.async.wait_all;" ::: "memory");
+  asm volatile("cp.async.wait_group %0;" ::"n"(stage_count - 2) : "memory");
   publish_shared();
   // The halves come here from different places.
   asm volatile("barrier.sync 1;" ::: "memory");
@@ -145,25 +156,35 @@ __device__ void attend(Results& results, Softmax& softmax, Shared& shared, Fetch
   const uint seen_by_all = first_visible(softmax.rule, keys.end - 1);
   Scores scores;
   Weights weights;
-  uint pages = keys.pages_of(0);
-  uint next_pages = keys.pages_of(1);
-  const auto start_fetching = [&](uint tile) {
-    of_keys.start(shared.keys[(tile + 1) % 2], keys, tile + 1, next_pages);
-    of_values.start(shared.values[tile % 2], keys, tile, pages);
+  // Each fetch brings a tile of keys and the values before it, `stage_count - 1` before their use.
+  uint fetched = 0;
+  uint pages = 0;
+  uint next_pages = keys.pages_of(0);
+  const auto start_fetching = [&] {
+    of_keys.start(shared.keys[fetched % stage_count], keys, fetched, next_pages);
+    if (fetched > 0)
+      of_values.start(shared.values[(fetched - 1) % stage_count], keys, fetched - 1, pages);
+    close_copies();
     pages = next_pages;
-    next_pages = keys.pages_of(tile + 2);
+    next_pages = keys.pages_of(++fetched);
   };
-  const auto finish_fetching = [&](uint tile) {
-    of_keys.finish(shared.keys[(tile + 1) % 2]);
-    of_values.finish(shared.values[tile % 2]);
+  const auto store_fetched = [&] {
+    of_keys.finish(shared.keys[(fetched - 1) % stage_count]);
+    if (fetched > 1) of_values.finish(shared.values[(fetched - 2) % stage_count]);
+  };
+  const auto finish_fetching = [&] {
+    store_fetched();
     await_tiles();
   };
 
-  of_keys.start(shared.keys[0], keys, 0, pages);
-  of_keys.finish(shared.keys[0]);
+#pragma unroll
+  for (uint i = 1; i < stage_count; ++i) {
+    start_fetching();
+    store_fetched();
+  }
   await_tiles();
   start_scores(scores, shared.queries, shared.keys[0]);
-  start_fetching(0);
+  start_fetching();
   finish_products(scores);
 
   const bool lags = __shfl_sync(whole_warp, threadIdx.x >= thread_count / 2, 0);
@@ -171,21 +192,21 @@ __device__ void attend(Results& results, Softmax& softmax, Shared& shared, Fetch
   while (true) {
     const uint first = keys.first_of(tile);
     const bool is_last = first + tile_keys >= keys.end;
-    if (lags) finish_fetching(tile);
-    if (lags && !is_last) start_fetching(tile + 1);
+    if (lags) finish_fetching();
+    if (lags && !is_last) start_fetching();
     softmax.take(scores, first, first < seen_by_all || first + tile_keys > first_position + 1);
     softmax.shrink(results);
     narrow_weights(weights, scores);
-    if (!lags) finish_fetching(tile);
+    if (!lags) finish_fetching();
     if (is_last) break;
 
-    start_scores(scores, shared.queries, shared.keys[(tile + 1) % 2]);
-    if (!lags) start_fetching(tile + 1);
-    start_results(results, weights, shared.values[tile++ % 2]);
+    start_scores(scores, shared.queries, shared.keys[(tile + 1) % stage_count]);
+    if (!lags) start_fetching();
+    start_results(results, weights, shared.values[tile++ % stage_count]);
     finish_products(scores);
     finish_products(results);
   }
-  start_results(results, weights, shared.values[tile % 2]);
+  start_results(results, weights, shared.values[tile % stage_count]);
   finish_products(results);
 }
 
@@ -210,21 +231,22 @@ extern "C" __global__ __launch_bounds__(256, 1) void attend_by_tile(
     return (row_of(line) * shape.head_count + head_of(line)) * shape.head_size;
   };
 
-  uint4 own_queries[tile_lines / sweep_rows];
-#pragma unroll
-  for (uint i = 0; i < tile_lines / sweep_rows; ++i) {
-    const uint line = i * sweep_rows + threadIdx.x / head_packs;
-    const uint column = threadIdx.x % head_packs * 8;
-    own_queries[i] = load_query(RowType(row_type), queries,
-                                index_of(min(line, line_count - 1 - first_line)) +
-                                    min(column, shape.head_size - 8));
-  }
   // Columns beyond a head meet zeros among the keys.
+  with_row_type(RowType(row_type), [&](auto element) {
+    using Element = decltype(element);
+    Vector<Element, 8> packs[tile_lines / sweep_rows];
+    const uint pack = threadIdx.x % head_packs;
+    const auto line_of = [](uint sweep) { return sweep * sweep_rows + threadIdx.x / head_packs; };
 #pragma unroll
-  for (uint i = 0; i < tile_lines / sweep_rows; ++i) {
-    *shared.queries.at(i * sweep_rows + threadIdx.x / head_packs, threadIdx.x % head_packs) =
-        own_queries[i];
-  }
+    for (uint i = 0; i < tile_lines / sweep_rows; ++i) {
+      packs[i] = Vector<Element, 8>::at(reinterpret_cast<const Element*>(queries.data) +
+                                        index_of(min(line_of(i), line_count - 1 - first_line)) +
+                                        min(8 * pack, shape.head_size - 8));
+    }
+#pragma unroll
+    for (uint i = 0; i < tile_lines / sweep_rows; ++i)
+      *shared.queries.at(line_of(i), pack) = halves_of(packs[i]);
+  });
 
   const i32* sequences = places.data + shape.row_count;
   const uint end_row = min(row_of(tile_lines - 1) + 1, shape.row_count);
@@ -253,12 +275,14 @@ extern "C" __global__ __launch_bounds__(256, 1) void attend_by_tile(
       if (rule.has_sinks) sum += expf(sinks.data[head_of(line)] - softmax.maxima[half] * rule.scale);
       const float factor = 1 / sum;
       const uint index = index_of(line) + lane() % 4 * 2;
+      with_row_type(RowType(row_type), [&](auto element) {
+        auto* first = reinterpret_cast<decltype(element)*>(output.data) + index;
 #pragma unroll
-      for (uint pack = 0; pack < head_packs; ++pack) {
-        if (8 * pack >= shape.head_size) break;
-        store_pair(RowType(row_type), output, index + 8 * pack, results[pack][2 * half] * factor,
-                   results[pack][2 * half + 1] * factor);
-      }
+        for (uint pack = 0; pack < head_packs; ++pack) {
+          if (8 * pack >= shape.head_size) break;
+          store_pair(first + 8 * pack, results[pack][2 * half] * factor, results[pack][2 * half + 1] * factor);
+        }
+      });
     }
   }
 }

@@ -14,7 +14,15 @@ struct HeadSettings {
   float epsilon;
   float amplitude;
   uint heads_per_team;
+
+  uint start_of(CacheShape shape, uint row, uint head) {
+    return row * stride + (head + has_gates * min(head, shape.head_count)) * shape.head_size;
+  }
 }
+
+#ifdef TARGET_CUDA
+void prefetch_address(ELEMENT.Stored* address) { __intrinsic_asm "prefetch_address($0)"; }
+#endif
 
 struct SquaresAndPeak : ISummary {
   static const uint size = 2;
@@ -113,15 +121,19 @@ void append_to_cache(uniform CacheShape shape, uniform HeadSettings settings, un
   const Pairs for_keys = Pairs(key_norm, 0, column, norm_count, half);
 
   wait_for_earlier();
+#ifdef TARGET_CUDA
+  for (uint turn = 1; turn < settings.heads_per_team; ++turn) {
+    const uint head = min(turn * teams_per_row + team.row % teams_per_row, all_heads - 1);
+    prefetch_address(projected.data + settings.start_of(shape, row, head) + min(column, shape.head_size - 1));
+  }
+#endif
   for (uint turn = 0; turn < settings.heads_per_team; ++turn) {
     const uint head = turn * teams_per_row + team.row % teams_per_row;
     const bool is_query = head < shape.head_count;
     const bool is_value = head >= shape.head_count + shape.key_head_count;
     const bool has_norm = settings.has_norms != 0 && !is_value;
     const int remaining = head < all_heads ? team.remaining(column) : 0;
-    const uint gates_before = settings.has_gates * min(head, shape.head_count);
-    Pairs x = Pairs(projected, row * settings.stride + (head + gates_before) * shape.head_size,
-                    column, remaining, half);
+    Pairs x = Pairs(projected, settings.start_of(shape, row, head), column, remaining, half);
     const float squares = add_dot(0.0, x.own, x.own);
     if (has_norm) {
       x.own = x.own * (is_query ? for_queries.own : for_keys.own);

@@ -76,23 +76,22 @@ __device__ inline uint4 halves_of(CacheShape shape, uint4 stored) {
 }
 
 template <typename Element>
-__device__ uint4 load_as_halves(const i32* words, uint index) {
-  const auto pack = Vector<Element, 8>::at(reinterpret_cast<const Element*>(words) + index);
+__device__ uint4 halves_of(Vector<Element, 8> pack) {
   return {f16::pack(pack[0], pack[1]), f16::pack(pack[2], pack[3]), f16::pack(pack[4], pack[5]),
           f16::pack(pack[6], pack[7])};
 }
 
-__device__ inline uint4 load_query(RowType type, Input<i32> queries, uint index) {
-  if (type == RowType::f32) return load_as_halves<f32>(queries.data, index);
-  return type == RowType::bf16 ? load_as_halves<bf16>(queries.data, index)
-                               : load_as_halves<f16>(queries.data, index);
+/// Calls `use` with a value of that type.
+template <typename Use>
+__device__ void with_row_type(RowType type, Use use) {
+  if (type == RowType::f32) return use(f32{});
+  type == RowType::bf16 ? use(bf16{}) : use(f16{});
 }
 
-__device__ inline void store_pair(RowType type, Output<i32> output, uint index, float low,
-                                  float high) {
-  if (type == RowType::f32) {
-    reinterpret_cast<float2*>(output.data)[index / 2] = {low, high};
-  } else {
-    output.data[index / 2] = type == RowType::bf16 ? bf16::pack(low, high) : f16::pack(low, high);
-  }
+__device__ inline void store_pair(f32* place, float low, float high) {
+  *reinterpret_cast<float2*>(place) = {low, high};
+}
+template <typename Element>
+__device__ void store_pair(Element* place, float low, float high) {
+  *reinterpret_cast<uint*>(place) = Element::pack(low, high);
 }

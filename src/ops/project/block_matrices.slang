@@ -33,6 +33,7 @@ void store_pair(__ref uint4 quad, uint half, float2 pair) {
 float4 multiply_half(float4 sums, uint4 a, uint b0, uint b1) {
   __intrinsic_asm MULTIPLY_ADD(ELEMENT);
 }
+void prefetch_address(uint8_t* address) { __intrinsic_asm "prefetch_address($0)"; }
 void sync_subgroup() { __intrinsic_asm "__syncwarp()"; }
 uint4 narrow_operands(Pack pack) { return narrow_to_words<ELEMENT>(pack); }
 

@@ -1,3 +1,5 @@
+#include <ranges>
+
 #include "kernels/constants/quantized.h"
 #include "kernels/multiply_blocks.h"
 #include "ops/matmul/matrix_units.h"
@@ -9,11 +11,13 @@
 namespace ingot {
 namespace {
 
-// For more, it is faster to unpack the weights into memory for cuBLASLt.
-#define max_cuda_rows knob("BLOCK_MAX_ROWS", 256)
+// For more rows of one matrix, it is faster to unpack its weights into memory.
+#define max_rows knob("BLOCK_MAX_ROWS", 256)
 constexpr int64_t stretch_depth = 4 * slang::quantized::unit_length;
-// Shorter splits write more sums than they read weights.
-#define least_split_stretches knob("BLOCK_SLABS", 3)
+constexpr int64_t max_splits = 16;
+// What a group costs besides its depth, in stretches: starting, and its sums going out and in
+// again.
+#define group_overhead knob("BLOCK_OVER", 2)
 #define groups_per_unit knob("BLOCK_FILL", 3)
 
 int matrix_edge(const View& x) {
@@ -28,11 +32,13 @@ int64_t split_count(const Device& device, kernels::FusedShape shape, int edge, i
     shape.row_count = 1;
     tiles = tile_count(shape, 8 * edge, edge);
   }
-  return std::max<int64_t>(
-      std::min({(groups_per_unit * device.info().compute_units + tiles / 4) / tiles,
-                shape.depth / stretch_depth / least_split_stretches,
-                rows_per_binding(device, sum_count)}),
-      1);
+  const int64_t stretch_count = divide_up(shape.depth, stretch_depth);
+  const auto cost = [&](int64_t splits) {
+    const int64_t waves = divide_up(splits * tiles, groups_per_unit * device.info().compute_units);
+    return waves * (divide_up(stretch_count, splits) + group_overhead);
+  };
+  const int64_t most = std::min({max_splits, stretch_count, rows_per_binding(device, sum_count)});
+  return std::ranges::min(std::views::iota(int64_t{1}, most + 1), {}, cost);
 }
 
 void multiply_blocks(const View& x, const Matrix& matrix, const View& y, Finish finish) {
@@ -75,8 +81,7 @@ bool suits_blocks(const View& x, const RowNorm& norm, const Matrix& matrix) {
       (x.shape[1] % slang::quantized::unit_length | matrix.weight.offset % pack_size) == 0;
   return (is_quantized(matrix.weight.dtype) || is_plain) && has_whole_packs(x, norm) &&
          fits_binding(matrix.weight) && has_room && matrix_edge(x) != 0 &&
-         ((info.cuda_capability == 0 && x.shape[0] <= knob("VK_BLOCK_MAX", 99999)) ||
-          matrix.bounds.present() || x.shape[0] <= max_cuda_rows);
+         (matrix.bounds.present() || x.shape[0] <= max_rows);
 }
 
 FusedProduct block_product(const View& x, const RowNorm& norm) {

@@ -68,7 +68,8 @@ FusedProduct fp8_product(const View& x, const RowNorm& norm) {
   }
   return [rows = narrowed(x, norm)](const Matrix& matrix, const View& y, Finish finish) {
     const bool in_tiles = y.device.info().cuda_capability == 90 &&
-                          (matrix.bounds.present() || y.shape[0] <= knob("FP8_TILE_ROWS", 256));
+                          (matrix.bounds.present() ||
+                           y.shape[0] <= knob("FP8_TILE_ROWS", is_invariant(y.device) ? 256 : 64));
     (in_tiles ? multiply_tiles : multiply_with_cublas)(rows, matrix, y, finish);
   };
 }

@@ -133,6 +133,15 @@ struct Fetcher {
     }
   }
 
+  /// Has the last cache fetch a thread's own line, where the target has a way to ask.
+  void prefetch(FusedShape shape, Task task, Input<WEIGHT> weights, uint stretch) {
+#if defined(TARGET_CUDA) && CODED
+    const uint row_bytes = Share.row_length(shape.depth);
+    const uint byte = min(stretch * Share.row_length(1024) / 8, row_bytes - 1);
+    prefetch_address((uint8_t*)weights.data + task.weight_row_of(shape, thread) * row_bytes + byte);
+#endif
+  }
+
   [mutating] void fetch_inputs(FusedShape shape, Task task, Input<WEIGHT> weights, Input<ELEMENT> x,
                                uint stretch, uint run) {
     const uint index = 4 * stretch + thread % slab_packs / 2;
@@ -188,11 +197,13 @@ void multiply_blocks(uniform FusedShape shape, uniform Input<i32> bounds, unifor
   [ForceUnroll] for (uint i = 0; i < 2 * TILES; ++i) sums[i / 2][i % 2] = Sums(0.0);
   Fetcher fetcher = Fetcher(shape, task, thread);
   fetcher.fetch_weights(weights, first_stretch);
+  fetcher.prefetch(shape, task, weights, first_stretch + 1);
   wait_for_earlier();
   fetcher.fetch_inputs(shape, task, weights, x, first_stretch, 0);
   for (uint stretch = first_stretch; stretch < end_stretch; ++stretch) {
     [ForceUnroll] for (uint run = 0; run < 2; ++run) {
       fetcher.stage(run);
+      if (run == 0) fetcher.prefetch(shape, task, weights, stretch + 2);
       if (run == 1) fetcher.fetch_weights(weights, stretch + 1);
       fetcher.fetch_inputs(shape, task, weights, x, stretch + run, 1 - run);
       GroupMemoryBarrierWithGroupSync();
@@ -206,9 +217,10 @@ void multiply_blocks(uniform FusedShape shape, uniform Input<i32> bounds, unifor
   const uint place = room + lane / packs_per_tile * line_stride + lane % packs_per_tile * 2;
   const uint output = task.output_of(shape, first_line + lane % packs_per_tile * pack_size);
   const bool is_gated = shape.gated_offset != 0;
-  [ForceUnroll] for (uint i = 0; i < TILES; ++i) {
-    store_sums(sums[i][0], room, lane);
-    store_sums(sums[i][1], room + quads_per_tile, lane);
+  [loop] for (uint i = 0; i < TILES && task.first_row + i * TILE < task.end_row; ++i) {
+    [ForceUnroll] for (uint j = 0; j < 2 * TILES; ++j) {
+      if (j / 2 == i) store_sums(sums[j / 2][j % 2], room + j % 2 * quads_per_tile, lane);
+    }
     sync_subgroup();
     const uint row = task.first_row + i * TILE + lane / packs_per_tile;
     [loop] for (uint half = 0; half < 2 && row < task.end_row; ++half) {

@@ -93,8 +93,8 @@ struct Cursor {
   }
 };
 
-/// For one thread. Until the rows are there, it has the last cache fetch `lead` further steps.
-__device__ void fetch(Task task, Shared& shared, uint stage_count, uint lead, uint ahead, bool is_read_once,
+/// For one thread. The first stages' weights are on their way before the rows are there.
+__device__ void fetch(Task task, Shared& shared, uint stage_count, bool is_read_once,
                       const Tiles<WEIGHT>& weights, const Tiles<WEIGHT>& x) {
   const uint64_t weight_policy = cache_policy(is_read_once);
   const uint64_t row_policy = cache_policy(false);
@@ -107,20 +107,13 @@ __device__ void fetch(Task task, Shared& shared, uint stage_count, uint lead, ui
                          task.weight_rows[half], shared.filled[stage], weight_policy);
     }
   };
-  const auto prefetch = [&](uint step) {
-    weights.prefetch(byte_of(step), task.weight_rows[0]);
-    weights.prefetch(byte_of(step), task.weight_rows[1]);
-  };
 
   x.prefetch_description();
-  uint prefetched = 0;
-  for (; prefetched < min(stage_count + lead, task.step_count); ++prefetched)
-    prefetched < stage_count ? fetch_weights(prefetched, prefetched) : prefetch(prefetched);
+  for (uint step = 0; step < min(stage_count, task.step_count); ++step) fetch_weights(step, step);
   wait_for_earlier();
   Cursor at;
   for (uint step = 0; step < task.step_count; ++step, at.advance(stage_count)) {
     if (at.round > 0) {
-      if (ahead != 0 && step + ahead >= prefetched && step + ahead < task.step_count) prefetch(step + ahead);
       shared.emptied[at.stage].wait(at.round - 1);
       fetch_weights(step, at.stage);
     }
@@ -235,7 +228,7 @@ __device__ void finish(FusedShape shape, Task task, const float* sums, const f32
 
 extern "C" __global__ __launch_bounds__(288, resident_groups) void multiply_tiles(
     const __grid_constant__ Tiles<WEIGHT> weights, const __grid_constant__ Tiles<WEIGHT> x,
-    FusedShape shape, uint stage_count, uint lead, uint ahead, Input<i32> bounds, Input<f32> row_scales,
+    FusedShape shape, uint stage_count, Input<i32> bounds, Input<f32> row_scales,
     Input<f32> weight_scales, Input<f32> bias, Output<ELEMENT> y) {
   extern __shared__ __align__(header_bytes) uint4 room[];
   Shared& shared = *reinterpret_cast<Shared*>(room);
@@ -256,7 +249,7 @@ extern "C" __global__ __launch_bounds__(288, resident_groups) void multiply_tile
     multiply(task, shared, stage_count);
   } else if (lane() == 0) {
     const bool is_read_once = shape.row_count <= ROWS || (shape.group_count != 0 && ROWS < 128);
-    fetch(task, shared, stage_count, lead, ahead, is_read_once, weights, x);
+    fetch(task, shared, stage_count, is_read_once, weights, x);
   }
   __syncwarp();
   wait_for_earlier();

@@ -162,10 +162,7 @@ int64_t max_exact_rows(const Tensor& weight, DType dtype) {
   const Matrix matrix{as_rows(weight)};
   View rows = matrix.weight.slice(0, {0, 2});
   rows.dtype = dtype;
-  if (suits_digits(rows, {}, matrix)) return knob("DIGIT_EXACT", max_fused_rows);
-  if (suits_blocks(rows, {}, matrix)) return knob("BLOCK_EXACT", 2);
-  if (suits_tiles(rows, {}, matrix)) return knob("TILE_EXACT", 1);
-  return max_fused_rows;
+  return suits_tiles(rows, {}, matrix) ? knob("TILE_EXACT", 1) : max_fused_rows;
 }
 
 Tensor project(const Tensor& x, std::span<const LinearWeights> layers,

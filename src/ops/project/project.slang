@@ -1,50 +1,12 @@
-// A matrix of any type times a few f32 rows, for decoding: with an RMS norm before it, and a bias,
+// A matrix of floats times a few f32 rows, for decoding: with an RMS norm before it, and a bias,
 // SwiGLU's gate or the residual after it. A team keeps the input in registers, and takes four rows
 // of weights in each round. Each is fetched as soon as the one before it has been used, and the first
 // round's before the kernel ahead has finished.
 // targets: spirv wgsl cuda cuda90
 // variants: WEIGHT=i32 FORMAT=0|1|2
-// variants: WEIGHT=q8_0|q4_0|q4_1|q5_0|q5_1|q4_k|q5_k|q6_k FORMAT=3
 
-import overlap;
-import rows;
+import projection;
 import weight_rows;
-
-static const uint rows_per_round = 4;
-
-struct Projection {
-  uint input_count;
-  uint depth;
-  uint output_count;
-  uint group_count;  ///< For each row of the input.
-  uint round_count;
-  uint y_stride;
-  uint gated_offset;  ///< Unless 0, the weights are gates, and this far on the rows that they gate.
-  /// Unless 0, each input has a matrix of its choice, and this many inputs share a row of `x`.
-  uint choices_per_row;
-  uint has_norm;
-  uint has_bias;
-  uint accumulates;
-  float epsilon;
-  float scale;
-
-  uint outputs_per_round() { return gated_offset != 0 ? rows_per_round / 2 : rows_per_round; }
-
-  /// Rows beyond the last repeat it.
-  uint4 weight_rows(uint first_output) {
-    const uint4 rows = min(first_output + uint4(0, 1, 2, 3), output_count - 1);
-    return gated_offset != 0 ? uint4(rows.xy, rows.xy + gated_offset) : rows;
-  }
-}
-
-struct FourSums : ISummary {
-  static const uint size = 4;
-  static float4 merge(float4 a, float4 b) { return a + b; }
-}
-
-Pack load_pack(Input<f32> x, uint index) {
-  return Pack(asfloat(x.words(index)), asfloat(x.words(index + 4)));
-}
 
 // groups: FORMAT == 0 ? 1 : 2
 [shader("compute")] [numthreads(group_size, 1, 1)]
@@ -57,7 +19,7 @@ void project(uniform Projection shape, uniform Rows teams, uniform Input<f32> x,
   const uint input = group_index(group) % shape.input_count;
   const Team team = Team(teams, group_index(group) / shape.input_count, thread);
   const uint step = shape.group_count * (group_size / teams.team_size) * shape.outputs_per_round();
-  const uint pass_count = divide_up(shape.depth, unit_length * teams.team_size);
+  const uint pass_count = divide_up(shape.depth, share_length * teams.team_size);
   uint first_output = team.row * shape.outputs_per_round();
   uint x_row = input;
   uint first_row = 0;
@@ -86,7 +48,7 @@ void project(uniform Projection shape, uniform Rows teams, uniform Input<f32> x,
       if (round == 0 || pass_count > 1) {
         uint columns[4];
         [ForceUnroll] for (uint i = 0; i < 4; ++i) {
-          columns[i] = Share.column(weights, shape.depth, index, team.size, i);
+          columns[i] = Share.column(shape.depth, index, team.size, i);
         }
         wait_for_earlier();
         [ForceUnroll] for (uint i = 0; i < 4; ++i) {
@@ -103,8 +65,6 @@ void project(uniform Projection shape, uniform Rows teams, uniform Input<f32> x,
             inputs.packs[i] = inputs.packs[i] * load_pack(norm_weight, column);
           }
         }
-        inputs.run_totals = float2((inputs.packs[0] + inputs.packs[1]).total(),
-                                   (inputs.packs[2] + inputs.packs[3]).total());
       }
       if (writes && shape.accumulates != 0) earlier = y.at(place);
       const bool ends_round = pass + 1 == pass_count;
@@ -120,15 +80,7 @@ void project(uniform Projection shape, uniform Rows teams, uniform Input<f32> x,
     if (round == 0 && shape.has_norm != 0) {
       factor = rsqrt(team.sum(teams, squares) / shape.depth + shape.epsilon);
     }
-    sums = team.reduce<FourSums>(teams, sums) * factor;
-    if (writes) {
-      if (shape.has_bias != 0) {
-        const uint4 rows = first_row + shape.weight_rows(first_output);
-        [ForceUnroll] for (uint i = 0; i < 4; ++i) sums[i] += bias.at(rows[i]);
-      }
-      if (shape.gated_offset != 0) sums.xy *= sums.zw / (1.0 + exp(min(-sums.xy, 80.0)));
-      const float2 pair = team.member < 2 ? sums.xy : sums.zw;
-      y.set(place, earlier + shape.scale * (team.member % 2 == 0 ? pair.x : pair.y));
-    }
+    sums = team.reduce<Sums<4>>(teams, sums) * factor;
+    if (writes) y.set(place, earlier + shape.result(bias, first_output, team.member, sums));
   }
 }

@@ -11,7 +11,7 @@ using tiles::half_rows;
 using tiles::step_bytes;
 
 // Beyond this, cuBLASLt's larger tiles make up for the launches that it does not fuse.
-#define max_rows knob("TILE_MAX_ROWS", 256)
+#define max_rows knob("TILE_MAX_ROWS", is_invariant(x.device) ? 256 : 32)
 constexpr int64_t max_splits = 8;
 // A shorter split is over before its stages are full.
 constexpr int64_t least_split_steps = 4;
@@ -45,26 +45,21 @@ void multiply_tiles(const ScaledRows& rows, const Matrix& matrix, const View& y,
   }
 
   const int64_t stage_bytes = (2 * half_rows + tile_rows) * step_bytes;
-  const bool is_alone =
-      tile_rows > 128 || (tile_rows >= knob("TILE_DEEP", 1000) &&
-                          count * shape.split_count <= device.info().compute_units);
+  const bool is_alone = tile_rows > 128;
   const int64_t stage_count = std::min<int64_t>(
       ((is_alone ? 2 : 1) * half_of_shared_bytes - tiles::header_bytes) / stage_bytes,
       knob("TILE_STAGES", tiles::max_stages));
-  Launch launch = plan_on_gpu(
-      device, kernels::multiply_tiles,
-      {.weights = {matrix.weight, half_rows},
-       .x = {rows.bytes, tile_rows},
-       .shape = shape,
-       .stage_count = u32(stage_count),
-       .lead = u32(shape.group_count == 0 && y.shape[0] <= tile_rows ? knob("TILE_LEAD", 0) : 0),
-       .ahead = u32(knob("TILE_AHEAD", 0)),
-       .bounds = matrix.bounds,
-       .row_scales = rows.scales,
-       .weight_scales = matrix.scales,
-       .bias = matrix.bias,
-       .y = y},
-      count * shape.split_count, {tile_rows});
+  Launch launch = plan_on_gpu(device, kernels::multiply_tiles,
+                              {.weights = {matrix.weight, half_rows},
+                               .x = {rows.bytes, tile_rows},
+                               .shape = shape,
+                               .stage_count = u32(stage_count),
+                               .bounds = matrix.bounds,
+                               .row_scales = rows.scales,
+                               .weight_scales = matrix.scales,
+                               .bias = matrix.bias,
+                               .y = y},
+                              count * shape.split_count, {tile_rows});
   launch.cluster_size = shape.split_count;
   launch.shared_bytes =
       tiles::header_bytes + u32(std::max<int64_t>(stage_count * stage_bytes,

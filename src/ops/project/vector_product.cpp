@@ -1,6 +1,7 @@
-#include "kernels/constants/project.h"
+#include "kernels/constants/projection.h"
 #include "kernels/constants/quantized.h"
 #include "kernels/project.h"
+#include "kernels/project_codes.h"
 #include "ops/project/fused_product.h"
 #include "ops/project/project.h"
 #include "ops/shared/knob.h"
@@ -9,16 +10,48 @@
 namespace ingot {
 namespace {
 
-using slang::project::rows_per_round;
+using slang::projection::rows_per_round;
 using slang::quantized::unit_length;
-
-/// FORMAT in weight_rows.slang.
-int format_of(DType dtype) {
-  return is_quantized(dtype) ? 3 : dtype == DType::f16 ? 2 : dtype == DType::bf16 ? 1 : 0;
-}
 
 // Groups for each compute unit. Fewer read the input less often; more hide more latency.
 constexpr int64_t groups_per_unit = 2;
+// The rows that share one reading of quantized weights.
+constexpr int shared_inputs = 4;
+
+/// FORMAT in weight_rows.slang.
+int format_of(DType dtype) { return dtype == DType::f16 ? 2 : dtype == DType::bf16 ? 1 : 0; }
+
+/// How a launch divides the quads of rows that its weights have.
+struct Division {
+  RowTeams teams;
+  int64_t round_count = 1;
+  int inputs = 1;  ///< For each group.
+};
+
+Division divide_floats(const Device& device, int64_t quad_count, int64_t depth,
+                       int64_t input_count) {
+  const RowTeams teams{quad_count, 0,
+                       std::clamp<int64_t>(std::bit_ceil(u32(divide_up(depth, unit_length))),
+                                           rows_per_round, group_size)};
+  const int64_t most_groups = divide_up(groups_per_unit * device.info().compute_units, input_count);
+  return {teams, std::max<int64_t>(divide_up(teams.group_count(), most_groups), 1)};
+}
+
+/// A larger team has less to do, and makes more groups, each of which writes the digits again.
+Division divide_codes(const Device& device, int64_t quad_count, int64_t depth, int64_t input_count,
+                      bool is_chosen) {
+  const bool is_fixed = is_invariant(device);
+  const int inputs = !is_chosen && (input_count > 1 || is_fixed) ? shared_inputs : 1;
+  const int64_t most =
+      std::min<int64_t>(group_size / 2 / inputs, std::bit_ceil(u32(depth / unit_length)));
+  RowTeams teams{quad_count, 0, std::clamp<int64_t>(most, rows_per_round, knob("CODE_TEAM", 32))};
+  while (!is_fixed && teams.team_size < most &&
+         100 * teams.group_count() * input_count <
+             knob("CODE_FILL", 130) * device.info().compute_units) {
+    teams.team_size *= 2;
+  }
+  return {teams, 1, inputs};
+}
 
 }  // namespace
 
@@ -39,16 +72,15 @@ void multiply_chosen(const View& x, const RowNorm& norm, const Matrix& matrix, c
                      const View& y, Finish finish) {
   const Device& device = x.device;
   const DType type = matrix.weight.dtype;
-  const int64_t team_size = std::clamp<int64_t>(
-      std::bit_ceil(u32(divide_up(x.shape[1], unit_length))), rows_per_round, group_size);
-  const int64_t most_groups =
-      divide_up(knob("VECTOR_FILL", groups_per_unit) * device.info().compute_units, y.shape[0]);
   launch_in_parts(device, {y.shape[1]}, [&](const Part& part) {
     const Range rows =
         finish.is_gated || choices.present() ? Range{0, matrix.row_count()} : part[0];
-    const RowTeams teams{divide_up(part[0].size() * (finish.is_gated ? 2 : 1), rows_per_round), 0,
-                         team_size};
-    const int64_t round_count = std::max<int64_t>(divide_up(teams.group_count(), most_groups), 1);
+    const int64_t quad_count =
+        divide_up(part[0].size() * (finish.is_gated ? 2 : 1), rows_per_round);
+    const auto [teams, round_count, inputs] =
+        is_quantized(type)
+            ? divide_codes(device, quad_count, x.shape[1], y.shape[0], choices.present())
+            : divide_floats(device, quad_count, x.shape[1], y.shape[0]);
     const kernels::Projection shape{
         .input_count = u32(y.shape[0]),
         .depth = u32(x.shape[1]),
@@ -64,16 +96,18 @@ void multiply_chosen(const View& x, const RowNorm& norm, const Matrix& matrix, c
         .epsilon = norm.epsilon,
         .scale = finish.scale};
     const View weight = matrix.weight.slice(0, rows);
-    return starting_early(plan_on_gpu(device, kernels::project,
-                                      {.shape = shape,
-                                       .teams = teams,
-                                       .x = x,
-                                       .norm_weight = norm.weight,
-                                       .weights = is_quantized(type) ? weight : as_words(weight),
-                                       .bias = matrix.bias.slice(0, rows),
-                                       .choices = choices,
-                                       .y = y.slice(1, part[0])},
-                                      shape.group_count * y.shape[0], {format_of(type)}));
+    return starting_early(
+        plan_on_gpu(device, is_quantized(type) ? kernels::project_codes : kernels::project,
+                    {.shape = shape,
+                     .teams = teams,
+                     .x = x,
+                     .norm_weight = norm.weight,
+                     .weights = is_quantized(type) ? weight : as_words(weight),
+                     .bias = matrix.bias.slice(0, rows),
+                     .choices = choices,
+                     .y = y.slice(1, part[0])},
+                    shape.group_count * divide_up(y.shape[0], inputs),
+                    {is_quantized(type) ? inputs : format_of(type)}));
   });
 }
 

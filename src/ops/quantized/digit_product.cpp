@@ -11,7 +11,7 @@ namespace ingot {
 namespace {
 
 // One pass over the weights takes this many 16-bit rows. For more, unpacking them once is faster.
-#define max_rows knob("DIGIT_ROWS", 16)
+#define max_rows knob("DIGIT_ROWS", 32)
 // For one row, a smaller matrix does not repay the launch that writes the digits.
 constexpr int64_t least_lone_depth = 2048;
 constexpr int64_t least_lone_weights = int64_t{1} << 22;

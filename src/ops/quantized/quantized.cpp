@@ -26,9 +26,8 @@ constexpr int64_t chunk_row_multiple = 128;
 /// Equal chunks, so that the last is no sliver.
 int64_t chunk_rows(const View& weight, DType dtype) {
   const DeviceInfo& info = weight.device.info();
-  const size_t limit_bytes =
-      std::min(info.is_host ? host_chunk_bytes : size_t(knob("CHUNK", gpu_chunk_bytes >> 20)) << 20,
-               info.max_binding_bytes);
+  const size_t limit_bytes = std::min(
+      info.is_host ? host_chunk_bytes : size_t(knob("CHUNK", 128)) << 20, info.max_binding_bytes);
   const size_t row_bytes = size_of(dtype, std::max<int64_t>(weight.shape[1], 1));
   const int64_t most = std::max<int64_t>(static_cast<int64_t>(limit_bytes / row_bytes), 1);
   const int64_t unit = most >= chunk_row_multiple ? chunk_row_multiple : 1;
@@ -74,7 +73,7 @@ void unpack_into(const View& y, const View& weight, const View& ids) {
                  .ids = ids.slice(0, outputs),
                  .weights = weight.slice(0, bound),
                  .y = y.slice(0, outputs)},
-                divide_up(outputs.size() * width / unit_length, group_size));
+                divide_up(2 * outputs.size() * width / unit_length, group_size));
   });
 }
 

@@ -27,29 +27,30 @@ void store_pack(Output<ELEMENT> y, uint index, Pack pack) {
 #endif
 }
 
-void store_run(Output<ELEMENT> y, uint row_start, Run run) {
-  store_pack(y, row_start + run.column, weights_of<WEIGHT>(run, run.bytes.xy));
-  store_pack(y, row_start + run.column + pack_size, weights_of<WEIGHT>(run, run.bytes.zw));
+/// Two threads share a unit, and take a pack of each run, so that their stores fill whole sectors.
+void store_half(Output<ELEMENT> y, uint row_start, Run run, uint half) {
+  store_pack(y, row_start + run.column + half * pack_size,
+             weights_of<WEIGHT>(run, half == 0 ? run.bytes.xy : run.bytes.zw));
 }
 
 [shader("compute")] [numthreads(group_size, 1, 1)]
 void unpack_rows(uniform Unpacking rows, uniform Input<i32> ids, uniform Input<WEIGHT> weights,
                  uniform Output<ELEMENT> y, uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
   const uint units_per_row = rows.width / unit_length;
-  const uint output = thread_index(group, thread) / units_per_row;
-  const uint index = thread_index(group, thread) % units_per_row;
+  const uint output = thread_index(group, thread) / 2 / units_per_row;
+  const uint index = thread_index(group, thread) / 2 % units_per_row;
   if (output >= rows.output_count) return;
 
   uint id = output;
   if (rows.has_ids != 0) id = ids.stored(output);
   const uint row = id - rows.first_bound;
   if (id >= rows.total_count) {
-    [loop] for (uint i = 0; i < unit_length; ++i) {
+    [loop] for (uint i = thread % 2; i < unit_length; i += 2) {
       y.set(output * rows.width + index * unit_length + i, not_a_number());
     }
   } else if (row < rows.bound_count) {
     const Unit unit = weights.unit(row * bytes_per_row<WEIGHT>(rows.width), index);
-    store_run(y, output * rows.width, unit.first);
-    store_run(y, output * rows.width, unit.second);
+    store_half(y, output * rows.width, unit.first, thread % 2);
+    store_half(y, output * rows.width, unit.second, thread % 2);
   }
 }

@@ -156,12 +156,6 @@ struct alignas(64) Tiles {
         : "memory");
   }
 
-  /// Into the last cache.
-  __device__ void prefetch(uint byte, uint row) const {
-    asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global [%0, {%1, %2}];" ::"l"(this),
-                 "r"(byte), "r"(row));
-  }
-
   __device__ void prefetch_description() const {
     asm volatile("prefetch.tensormap [%0];" ::"l"(this));
   }
