@@ -1,39 +1,44 @@
+#include <algorithm>
 #include <cmath>
 
+#include "core/error.h"
 #include "families/shared/tables.h"
 
 namespace ingot {
 namespace {
 
-constexpr const char* scalar_key = "query_pre_attn_scalar";
+constexpr const char* query_scalar_key = "ingot.query_scalar";
 
-float scale_for(int64_t scalar) { return 1 / std::sqrt(static_cast<float>(scalar)); }
+float scale_of(int64_t scalar) { return 1 / std::sqrt(static_cast<float>(scalar)); }
 
-int64_t scalar_of(const ModelConfig& config) {
-  return std::lround(std::pow(config.attention_scale(), -2));
+int64_t query_scalar_of(const ModelConfig& config) {
+  const double scale = config.attention_scale();
+  const int64_t scalar = std::llround(std::clamp<double>(1 / (scale * scale), 1, max_config_size));
+  if (std::abs(scale_of(scalar) - scale) > 1e-6 * scale)
+    fail("{} scales attention by 1 / sqrt of a whole number, not by {:g}", config.family, scale);
+  return scalar;
 }
 
-/// llama.cpp has no key for it, and knows the largest model by its depth.
-int64_t usual_scalar(const ModelConfig& config) {
+/// llama.cpp has no key for it, and knows the 27B model by its number of layers.
+int64_t assumed_query_scalar(const ModelConfig& config) {
   return config.layer_count == 62 ? config.width / config.head_count : config.head_width();
 }
 
-Setting scale_setting() {
+Setting query_scalar_setting() {
   return {[](const JsonValue& json, ModelConfig& config) {
-            const JsonValue scalar = json[scalar_key];
-            config.multipliers.attention =
-                scale_for(scalar.present() ? scalar.integer(1, max_config_size) : 256);
+            if (const JsonValue scalar = json["query_pre_attn_scalar"]; scalar.present())
+              config.multipliers.attention = scale_of(scalar.integer(1, max_config_size));
           },
           [](const ModelConfig& config, const JsonWriter& json) {
-            json.set_integer(scalar_key, scalar_of(config));
+            json.set_integer("query_pre_attn_scalar", query_scalar_of(config));
           },
           [](const GgufSettings& settings, ModelConfig& config) {
             config.multipliers.attention =
-                scale_for(settings.size_or("ingot.query_scalar", usual_scalar(config)));
+                scale_of(settings.size_or(query_scalar_key, assumed_query_scalar(config)));
           },
           [](const ModelConfig& config, GgufWriter& out) {
-            if (scalar_of(config) == usual_scalar(config)) return;
-            out.metadata.set_integer("ingot.query_scalar", scalar_of(config));
+            if (query_scalar_of(config) == assumed_query_scalar(config)) return;
+            out.metadata.set_integer(query_scalar_key, query_scalar_of(config));
             out.unfollowed.emplace_back("the scale of the queries");
           }};
 }
@@ -48,41 +53,39 @@ Layer layer(const ModelConfig& config, int64_t index) {
   return branches;
 }
 
-ModelConfig defaults() {
-  ModelConfig config = rotary_defaults(131072);
-  config.vocabulary_size = 262208;
-  config.width = 2304;
-  config.layer_count = 26;
-  config.head_count = 8;
-  config.key_value_head_count = 4;
-  config.head_size = 256;
-  config.feed_forward_width = 9216;
-  config.activation = Activation::gelu_tanh;
-  config.tied_embeddings = config.head_norms = true;
-  config.window = 4096;
-  config.rope = RopeConfig{.theta = 1e6};
-  config.extras = {.sliding_rope = RopeConfig{}, .scales_embeddings = true};
-  return config;
-}
-
 }  // namespace
 
 Family gemma3_family() {
-  const Settings settings{
+  ModelConfig defaults = rotary_defaults(131072);
+  defaults.vocabulary_size = 262208;
+  defaults.width = 2304;
+  defaults.layer_count = 26;
+  defaults.head_count = 8;
+  defaults.key_value_head_count = 4;
+  defaults.head_size = 256;
+  defaults.feed_forward_width = 9216;
+  defaults.activation = Activation::gelu_tanh;
+  defaults.tied_embeddings = defaults.head_norms = true;
+  defaults.window = 4096;
+  defaults.multipliers.attention = scale_of(256);
+  defaults.rope = RopeConfig{.theta = 1e6};
+  defaults.extras = {.sliding_rope = RopeConfig{.theta = 1e4}, .scales_embeddings = true};
+
+  const Settings own{
       activation_setting("hidden_activation"),
-      size_setting(&ModelConfig::window, {"sliding_window", "attention.sliding_window"}),
+      attention_bias_setting(),
+      unfollowed("the biases",
+                 [](const ModelConfig& it) { return it.some_biases.attention_output; }),
+      rope_by_layer_setting(),
       layer_period_setting({.other = LayerKind::sliding_attention,
                             .usual = 6,
                             .keys = {"sliding_window_pattern", "attention.sliding_window_pattern"},
                             .gguf_list_key = "attention.sliding_window_pattern"}),
-      rope_by_layer_setting(),
-      scale_setting(),
-      attention_bias_setting(),
-      unfollowed("the biases",
-                 [](const ModelConfig& it) { return it.some_biases.attention_output; }),
-      fixed_flag("use_bidirectional_attention", false),
+      sliding_window_setting(),
+      query_scalar_setting(),
       unimplemented("attn_logit_softcapping"),
       unimplemented("final_logit_softcapping"),
+      fixed_flag("use_bidirectional_attention", false),
   };
   const TensorRules norms{
       {"final_norm", "model.norm", "output_norm", less_one},
@@ -95,8 +98,9 @@ Family gemma3_family() {
   };
   return {
       .names = {"gemma3_text", "gemma3", "Gemma3ForCausalLM"},
-      .defaults = defaults(),
-      .settings = size_settings({}) + dense_settings({}) + settings,
+      .defaults = defaults,
+      // Published configs leave out the sizes that have their default.
+      .settings = size_settings({}) + dense_settings({}) + own,
       .tensors = rotary_tensors() + norms,
       .layer = layer,
       .whole = Family::Whole{"gemma3",

@@ -127,10 +127,10 @@ Tensor ComposedPass::recur(RawRecurrence raw, const Taps& taps, Site) {
   return recurrence(raw, options_.example_positions);
 }
 
-Tensor ComposedPass::mix_experts(const LayerInput& input, const Choices& choices,
-                                 const ExpertWeights& weights) {
+LayerOutput ComposedPass::mix_experts(const LayerInput& input, const Choices& choices,
+                                      const ExpertWeights& weights) {
   const Tensor rows = reshape(input.x, {-1, input.x.size(2)});
-  return reshape(ingot::mix_experts(rows, choices, weights), input.x.shape());
+  return {reshape(ingot::mix_experts(rows, choices, weights), input.x.shape())};
 }
 
 }  // namespace ingot

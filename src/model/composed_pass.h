@@ -39,8 +39,8 @@ class ComposedPass final : public Pass {
                 Site site) override;
   Tensor convolve(const Tensor& projected, const Taps& taps, Site site) override;
   Tensor recur(RawRecurrence raw, const Taps& taps, Site site) override;
-  Tensor mix_experts(const LayerInput& input, const Choices& choices,
-                     const ExpertWeights& weights) override;
+  LayerOutput mix_experts(const LayerInput& input, const Choices& choices,
+                          const ExpertWeights& weights) override;
   bool takes_losses() const override { return losses_ != nullptr; }
   void add_loss(const Tensor& term) override { terms_.push_back(term); }
 

@@ -71,11 +71,7 @@ ResidualStream Decoder::run_layer(size_t layer, ResidualStream stream, Pass& pas
   for (const BuiltBranch& branch : layers_[layer]) {
     const auto [sum, input] = pass.enter(branch.before, stream);
     LayerOutput output = (*branch.part)(input, pass);
-    if (branch.after) {
-      if (output.pending_projection != nullptr)
-        output.x = pass.project({output.x}, *output.pending_projection);
-      output = {(*branch.after)(output.x).normalised};
-    }
+    if (branch.after) output = {(*branch.after)(pass.finish(output)).normalised};
     stream = pass.leave(sum, output, branch.scale, branch.site);
   }
   return stream;

@@ -43,18 +43,19 @@ Tensor project_layers(const LayerInput& input, std::span<const Linear> layers,
   return project(input.x, weights_of(layers), with_norm(input, options));
 }
 
-Tensor mix_rows(const LayerInput& input, const Choices& choices, const ExpertWeights& weights) {
+LayerOutput mix_rows(const LayerInput& input, const Choices& choices,
+                     const ExpertWeights& weights) {
   const std::array widening = weights.widening();
   const std::array narrowing = weights.narrowing();
   const ProjectOptions gating = with_norm(input, {.gated = true});
   if (!can_project_chosen(input.x, widening, gating.norm_weight) ||
       !can_project_chosen(input.x, narrowing)) {
     const Tensor rows = reshape(input.normalised(), {-1, input.x.size(-1)});
-    return reshape(mix_experts(rows, choices, weights), input.x.shape());
+    return {reshape(mix_experts(rows, choices, weights), input.x.shape())};
   }
   const Tensor inner = project_chosen(input.x, widening, choices.experts, gating);
-  return reshape(collect_rows(project_chosen(inner, narrowing, choices.experts), choices.weights),
-                 input.x.shape());
+  return {.x = project_chosen(inner, narrowing, choices.experts),
+          .pending_weights = choices.weights};
 }
 
 }  // namespace
@@ -75,7 +76,10 @@ std::pair<Tensor, LayerInput> FusedPass::enter(const StreamNorm& norm,
 }
 
 ResidualStream FusedPass::leave(const Tensor& sum, const LayerOutput& output, float scale, Site) {
-  if (output.pending_projection == nullptr) return {sum, scale == 1 ? output.x : output.x * scale};
+  if (output.pending_weights.defined() && scale == 1)
+    return {add_collected_rows(sum, output.x, output.pending_weights)};
+  if (output.pending_projection == nullptr)
+    return {sum, scale == 1 ? finish(output) : finish(output) * scale};
   return {project_layers({output.x}, {output.pending_projection, 1}, {.scale = scale, .sum = sum})};
 }
 
@@ -128,15 +132,16 @@ Tensor FusedPass::recur(RawRecurrence raw, const Taps& taps, Site site) {
   return cached_recurrence(raw, slots, cache_.places);
 }
 
-Tensor FusedPass::mix_experts(const LayerInput& input, const Choices& choices,
-                              const ExpertWeights& weights) {
+LayerOutput FusedPass::mix_experts(const LayerInput& input, const Choices& choices,
+                                   const ExpertWeights& weights) {
   const Device& device = input.x.device();
   if (!is_invariant(device)) return mix_rows(input, choices, weights);
-  return in_pieces(input.x, invariant_rows(device), [&](const Tensor& rows, int64_t first) {
+  return {in_pieces(input.x, invariant_rows(device), [&](const Tensor& rows, int64_t first) {
     const auto own = [&](const Tensor& all) { return slice(all, 0, first, first + rows.size(0)); };
-    return mix_rows({rows, input.pending_norm}, {own(choices.experts), own(choices.weights)},
-                    weights);
-  });
+    const LayerOutput mixed =
+        mix_rows({rows, input.pending_norm}, {own(choices.experts), own(choices.weights)}, weights);
+    return reshape(finish(mixed), rows.shape());
+  })};
 }
 
 }  // namespace ingot

@@ -33,8 +33,8 @@ class FusedPass final : public Pass {
                 Site site) override;
   Tensor convolve(const Tensor& projected, const Taps& taps, Site site) override;
   Tensor recur(RawRecurrence raw, const Taps& taps, Site site) override;
-  Tensor mix_experts(const LayerInput& input, const Choices& choices,
-                     const ExpertWeights& weights) override;
+  LayerOutput mix_experts(const LayerInput& input, const Choices& choices,
+                          const ExpertWeights& weights) override;
 
  private:
   const CachePass& cache_;

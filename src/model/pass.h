@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ingot/nn.h"
+#include "ingot/ops.h"
 #include "model/blueprint.h"
 #include "model/norm.h"
 #include "ops/experts/experts.h"
@@ -34,10 +35,12 @@ struct LayerInput {
   Tensor normalised() const { return pending_norm != nullptr ? (*pending_norm)(x) : x; }
 };
 
-/// A part's result. Its last projection may be left to the pass, to join it with the residual sum.
+/// A part's result. Its last step may be left to the pass, to join it with the residual sum: a
+/// projection, or the weighing of a row for each choice of an expert.
 struct LayerOutput {
   Tensor x;
   const Linear* pending_projection = nullptr;
+  Tensor pending_weights = {};
 };
 
 /// The results of several layers for one input.
@@ -90,9 +93,17 @@ class Pass {
   virtual Tensor convolve(const Tensor& projected, const Taps& taps, Site site) = 0;
   /// As `recurrence`, once `raw.mixed` has been through the taps and SiLU.
   virtual Tensor recur(RawRecurrence raw, const Taps& taps, Site site) = 0;
-  /// As the op of that name, in the shape of the input.
-  virtual Tensor mix_experts(const LayerInput& input, const Choices& choices,
-                             const ExpertWeights& weights) = 0;
+  /// As the op of that name, in the shape of the input once it is finished.
+  virtual LayerOutput mix_experts(const LayerInput& input, const Choices& choices,
+                                  const ExpertWeights& weights) = 0;
+
+  /// For a result that does not go straight to `leave`.
+  Tensor finish(const LayerOutput& output) {
+    if (output.pending_projection != nullptr)
+      return project({output.x}, *output.pending_projection);
+    if (!output.pending_weights.defined()) return output.x;
+    return reshape(collect_rows(output.x, output.pending_weights), {1, -1, output.x.size(1)});
+  }
 
   /// Whether the pass computes a loss to train on, which a part may then add a term to.
   virtual bool takes_losses() const { return false; }

@@ -31,12 +31,12 @@ class Experts final : public LayerPart {
     if (spec_.balancing_weight != 0 && pass.takes_losses()) {
       pass.add_loss(balancing_loss(logits, choices) * spec_.balancing_weight);
     }
-    const Tensor routed = pass.mix_experts(input, choices, weights_);
-    if (!shared_) return {routed};
+    LayerOutput routed = pass.mix_experts(input, choices, weights_);
+    if (!shared_) return routed;
 
-    const LayerOutput shared = (*shared_)(input, pass);
+    const Tensor shared = pass.finish((*shared_)(input, pass));
     const Tensor share = pointwise(Function::sigmoid, pass.project(input, *shared_router_));
-    return {routed + share * pass.project({shared.x}, *shared.pending_projection)};
+    return {pass.finish(routed) + share * shared};
   }
 
  private:

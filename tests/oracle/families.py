@@ -105,7 +105,6 @@ DELTA_NET = {
     "linear_value_head_dim": 16,
 }
 EXPERTS = {"num_experts": 6, "num_experts_per_tok": 2, "moe_intermediate_size": 32}
-GEMMA = {"num_hidden_layers": 3, "head_dim": 16, "sliding_window": 7}
 
 # The families of unlike layers. llama.cpp follows all settings but those of the "odd" ones.
 MIXED: dict[str, tuple[str, dict[str, Any]]] = {
@@ -145,9 +144,12 @@ MIXED: dict[str, tuple[str, dict[str, Any]]] = {
     "gemma3": (
         "gemma3_text",
         {
-            **GEMMA,
+            "num_hidden_layers": 3,
+            "head_dim": 32,
+            "query_pre_attn_scalar": 32,
+            "num_key_value_heads": 1,
+            "sliding_window": 7,
             "sliding_window_pattern": 3,
-            "query_pre_attn_scalar": 16,
             "rope_parameters": {
                 "full_attention": {"rope_type": "linear", "rope_theta": 1e5, "factor": 8.0},
                 "sliding_attention": {"rope_type": "default", "rope_theta": 100.0},
@@ -157,12 +159,12 @@ MIXED: dict[str, tuple[str, dict[str, Any]]] = {
     "gemma3_odd": (
         "gemma3_text",
         {
-            **GEMMA,
-            "layer_types": ["full_attention", *["sliding_attention"] * 2],
+            "num_hidden_layers": 3,
             "head_dim": 256,
-            "num_attention_heads": 2,
-            "num_key_value_heads": 1,
-            "query_pre_attn_scalar": 100,
+            "query_pre_attn_scalar": 168,
+            "sliding_window": 9,
+            "layer_types": ["full_attention", "sliding_attention", "full_attention"],
+            "hidden_activation": "silu",
             "attention_bias": True,
             "tie_word_embeddings": False,
         },

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pytest
 import torch
+from gguf import GGUFReader
 from gguf_support import llama, llama_last_logits, rewrite, types_in
 from peft import LoraConfig, PeftModel, get_peft_model
 from serving import serve
@@ -241,6 +242,27 @@ def test_gemma_as_transformers_4_spells_it(saved: Saved, tmp_path: Path) -> None
     older |= {"rope_scaling": {"rope_type": "linear", "factor": 8.0}}
     edit_json(folder / "config.json", rope_parameters=None, layer_types=None, **older)
     assert_close(ingot_logits(folder, IDS), expected_logits("gemma3"))
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{"num_hidden_layers": 62, "query_pre_attn_scalar": 16}, {"sliding_window_pattern": 1}],
+    ids=["the depth of 27B", "no windows"],
+)
+def test_what_llama_cpp_assumes_of_gemma(changes: dict[str, Any], tmp_path: Path) -> None:
+    model = with_tokenizer("gemma3", tmp_path, **changes)
+    file = tmp_path / "model.gguf"
+    assert "llama.cpp does not implement" not in run("convert", tmp_path, file).stderr
+    ids, logits = llama_last_logits(file, PROMPT)
+    expected = torch_logits(model, ids)
+    assert np.abs(logits - expected[-1]).max() <= 5e-3 * np.abs(expected[-1]).max()
+    assert_close(ingot_logits(file, ids), expected)
+
+
+def test_gemma_s_unusual_scale_keeps_its_key(saved: Saved, tmp_path: Path) -> None:
+    warnings = run("convert", saved("gemma3_odd"), tmp_path / "a.gguf").stderr
+    assert "the scale of the queries" in warnings
+    assert GGUFReader(tmp_path / "a.gguf").fields["ingot.query_scalar"].contents() == 168
 
 
 def test_a_gguf_s_multi_token_head_is_passed_over(tmp_path: Path) -> None:

@@ -145,6 +145,21 @@ Setting layer_period_setting(LayerPeriod period) {
           [=](const ModelConfig& config, GgufWriter& out) { write_period(config, period, out); }};
 }
 
+Setting sliding_window_setting() {
+  constexpr Keys keys{"sliding_window", "attention.sliding_window"};
+  Setting setting = size_setting(&ModelConfig::window, keys);
+  setting.read_gguf = [=](const GgufSettings& settings, ModelConfig& config) {
+    if (settings[keys.gguf].number_or(0) == 0) return config.layer_kinds.clear();
+    config.window = settings[keys.gguf].integer(1, max_config_size);
+  };
+  // llama.cpp aborts on a window that no layer has.
+  setting.write_gguf = [=](const ModelConfig& config, GgufWriter& out) {
+    if (std::ranges::count(config.layer_kinds, LayerKind::sliding_attention) > 0)
+      out.metadata.set_integer(out.key(keys.gguf), config.window);
+  };
+  return setting;
+}
+
 Setting window_setting(WindowRule rule) {
   return {
       [=](const JsonValue& json, ModelConfig& config) { read_windows(json, rule, config); },

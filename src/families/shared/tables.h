@@ -56,6 +56,9 @@ struct LayerPeriod {
 };
 Setting layer_period_setting(LayerPeriod period);
 
+/// After the layers' kinds. A GGUF without a window has full attention in all, whatever its period.
+Setting sliding_window_setting();
+
 /// Where config.json says that windows apply.
 enum class WindowRule : uint8_t {
   everywhere,

@@ -14,7 +14,7 @@ namespace {
 constexpr int64_t max_head_size = group_size / 2 * pack_size;
 
 // With this many teams for each compute unit, a team can take several heads, which share the sines.
-constexpr int64_t teams_per_unit = 128;
+constexpr int64_t teams_per_unit = 32;
 constexpr int64_t most_heads_per_team = 8;
 
 /// Returns the queries, `[1, rows, heads, head size]`.

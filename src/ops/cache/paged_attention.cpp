@@ -34,10 +34,9 @@ int64_t groups_per_row(const Device& device, const CachedHeads& heads) {
 
 template <bool OnHopper>
 uint32_t tile_shared_bytes(int head_size) {
-  using namespace page_tiles;
-  const uint32_t keys = head_size > 128 ? tile_keys<256, OnHopper> * tile_stages<256, OnHopper>
-                                        : tile_keys<128, OnHopper> * tile_stages<128, OnHopper>;
-  return (tile_lines + 2 * keys) * head_size * 2;
+  const uint32_t keys =
+      head_size > 128 ? page_tiles::tile_keys<256, OnHopper> : page_tiles::tile_keys<128, OnHopper>;
+  return (page_tiles::tile_lines + 4 * keys) * head_size * 2;
 }
 
 class PagedAttention {
@@ -132,7 +131,7 @@ class PagedAttention {
         {shape_, rule_, u32(first_row), row_type(), as_words(queries_), sinks_,
          places_.places.view(), cache_.tables.view(), cache_.slots.view(), as_words(output)},
         divide_up(line_count, page_tiles::tile_lines) * heads_.key_head_count,
-        {padded_size_, heads_.element.bits, on_hopper});
+        {padded_size_, heads_.element.bits, on_hopper ? 3 : 2});
     launch.shared_bytes =
         on_hopper ? tile_shared_bytes<true>(padded_size_) : tile_shared_bytes<false>(padded_size_);
     launch_whole(device_, launch);

@@ -68,9 +68,9 @@ __device__ inline void start_scores(Scores& scores, Tile<tile_lines>& queries,
 #pragma unroll
     for (uint j = 0; j < tile_keys / 8; j += 2) {
       uint right[4];
-      load_matrices<false>(right, keys.at(8 * j + lane() % 16, pack + lane() / 16));
-      f16::multiply_add(scores[j], left, right[0], right[2]);
-      f16::multiply_add(scores[j + 1], left, right[1], right[3]);
+      load_matrices<false>(right, keys.at(8 * j + lane() % 8 + lane() / 16 * 8, pack + lane() / 8 % 2));
+      f16::multiply_add(scores[j], left, right[0], right[1]);
+      f16::multiply_add(scores[j + 1], left, right[2], right[3]);
     }
   }
 }

@@ -15,6 +15,7 @@ struct Traffic {
   uint bound_count;
   uint has_places;
   uint has_weights;
+  uint accumulates;
 
   /// Among the bound rows, or beyond them.
   uint place_of(Input<i32> places, uint choice) {
@@ -45,7 +46,6 @@ void spread_to_experts(uniform Traffic traffic, uniform Input<i32> places,
   }
 }
 
-/// A launch that has not bound the first sorted row adds to `y`.
 [shader("compute")] [numthreads(group_size, 1, 1)]
 void collect_from_experts(uniform Traffic traffic, uniform Input<i32> places,
                           uniform Input<f32> weights, uniform Input<ELEMENT> sorted,
@@ -58,7 +58,7 @@ void collect_from_experts(uniform Traffic traffic, uniform Input<i32> places,
   const uint column = thread_index(group, thread) % pack_count * pack_size;
   if (row >= traffic.row_count) return;
   const int remaining = int(traffic.width - column);
-  Pack sum = y.load(row * traffic.width + column, traffic.first_bound > 0 ? remaining : 0);
+  Pack sum = y.load(row * traffic.width + column, traffic.accumulates != 0 ? remaining : 0);
   for (uint i = row * traffic.choice_count; i < (row + 1) * traffic.choice_count; ++i) {
     const uint place = traffic.place_of(places, i);
     if (place >= traffic.bound_count) continue;

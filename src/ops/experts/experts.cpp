@@ -16,6 +16,7 @@ struct Journey {
   Shape choices;  ///< `[rows, choices]`, as are the places and weights. Either may be absent.
   View places;
   View weights = {};
+  View sum = {};  ///< What `collect` adds to, if it is present.
 
   kernels::Traffic traffic_of(const Part& part, int64_t width) const {
     return {.row_count = u32(part[0].size()),
@@ -25,7 +26,8 @@ struct Journey {
             .first_bound = u32(part[1].begin),
             .bound_count = u32(part[1].size()),
             .has_places = places.present(),
-            .has_weights = weights.present()};
+            .has_weights = weights.present(),
+            .accumulates = sum.present() || part[1].begin > 0};
   }
 
   Tensor spread(const View& x) const {
@@ -43,7 +45,8 @@ struct Journey {
 
   Tensor collect(const View& sorted) const {
     const int64_t width = sorted.shape[1];
-    const View y = View::allocate(sorted.device, {choices[0], width}, sorted.dtype);
+    const View y =
+        sum.present() ? sum : View::allocate(sorted.device, {choices[0], width}, sorted.dtype);
     launch_in_parts(y.device, {choices[0], sorted.shape[0]}, [&](const Part& part) {
       return starting_early(
           plan(y.device, kernels::collect_from_experts,
@@ -86,6 +89,11 @@ Tensor collect_rows(const Tensor& results, const Tensor& weights, const Tensor& 
     return Gradients{journey.spread(upstream), weight_gradient(journey, sorted, upstream)};
   });
   return y;
+}
+
+Tensor add_collected_rows(const Tensor& sum, const Tensor& results, const Tensor& weights) {
+  const Journey journey{weights.shape(), {}, as_rows(weights), as_rows(sum)};
+  return reshape(journey.collect(as_rows(results)), sum.shape());
 }
 
 Tensor mix_experts(const Tensor& x, const Choices& choices, const ExpertWeights& weights) {

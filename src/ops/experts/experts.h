@@ -49,5 +49,7 @@ Tensor mix_experts(const Tensor& x, const Choices& choices, const ExpertWeights&
 /// Row r is the sum over j of `weights[r, j]` times a row of `results`: the one that `places[r, j]`
 /// names, or without places number `r * choices + j`.
 Tensor collect_rows(const Tensor& results, const Tensor& weights, const Tensor& places = {});
+/// `sum` plus that, without places and with no gradient. `sum` may be overwritten.
+Tensor add_collected_rows(const Tensor& sum, const Tensor& results, const Tensor& weights);
 
 }  // namespace ingot

@@ -90,7 +90,7 @@ void run_on_host(const CollectFromExperts& arguments, ThreadPool& threads) {
       arguments.traffic.row_count, grain_for(width), [&](size_t row, Scratch& scratch) {
         float* sums = scratch.floats(width);
         std::fill_n(sums, width, 0);
-        if (arguments.traffic.first_bound > 0) copy_floats(arguments.y, row * width, width, sums);
+        if (arguments.traffic.accumulates) copy_floats(arguments.y, row * width, width, sums);
         for_each_choice(arguments, row, [&](size_t place, float weight) {
           const float* result = load_floats(arguments.sorted, place * width, width, scratch);
           for (size_t i = 0; i < width; ++i) sums[i] += weight * result[i];

@@ -25,6 +25,8 @@ constexpr int64_t portable_overhead = 64;
 constexpr int64_t cooperative_overhead = 320;
 // Tiles that a compute unit works on at once.
 constexpr int64_t tiles_per_unit = 2;
+// From this depth on, even a unit's second tile repays adding up the shares.
+constexpr int64_t long_depth = 4096;
 
 bool is_vector_product(const Multiplication& work) {
   return work.m() <= max_vector_rows && is_deep(work.a) && is_deep(work.b) &&
@@ -94,7 +96,8 @@ int64_t share_count(const Multiplication& work) {
   const DeviceInfo& info = work.c.device.info();
   if (info.is_host || work.batch_count() != 1 || is_vector_product(work)) return 1;
   // More passes over the result pay only where compute units would stand idle.
-  if (!takes_plain_sums(work) && tile_count(work, portable_edge) > info.compute_units / 2) return 1;
+  const int64_t most_tiles = info.compute_units / (work.k() >= long_depth ? 1 : 2);
+  if (!takes_plain_sums(work) && tile_count(work, portable_edge) > most_tiles) return 1;
   const int64_t overhead =
       cooperative_tile(work.c.device, work.a.dtype) != 0 ? cooperative_overhead : portable_overhead;
   const auto cost = [&](int64_t shares) {

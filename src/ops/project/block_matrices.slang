@@ -50,12 +50,14 @@ struct Sums {
 Left load_left(uint place, uint lane) {
   return load_four_matrices(staged[place + lane % 16 * line_stride + lane / 16]);
 }
-Right load_right(uint place, uint lane) { return load_left(place, lane); }
+Right load_right(uint place, uint lane) {
+  return load_four_matrices(staged[place + (lane % 8 + lane / 16 * 8) * line_stride + lane / 8 % 2]);
+}
 
 Sums multiply_add(Left left, Right right, Sums sums) {
   Sums result;
-  result.halves = {multiply_half(sums.halves[0], left, right.x, right.z),
-                   multiply_half(sums.halves[1], left, right.y, right.w)};
+  result.halves = {multiply_half(sums.halves[0], left, right.x, right.y),
+                   multiply_half(sums.halves[1], left, right.z, right.w)};
   return result;
 }
 

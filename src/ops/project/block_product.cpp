@@ -12,7 +12,7 @@ namespace ingot {
 namespace {
 
 // For more rows of one matrix, it is faster to unpack its weights into memory.
-#define max_rows knob("BLOCK_MAX_ROWS", 256)
+#define max_rows knob("BLOCK_MAX_ROWS", is_invariant(x.device) ? 256 : 128)
 constexpr int64_t stretch_depth = 4 * slang::quantized::unit_length;
 constexpr int64_t max_splits = 16;
 // What a group costs besides its depth, in stretches: starting, and its sums going out and in

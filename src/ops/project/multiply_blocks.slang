@@ -70,6 +70,23 @@ struct Task {
 
 /// A unit of one row of weights.
 #if CODED
+/// A byte at the top of a float's fraction is added to this power of two, with no conversion.
+static const uint byte_bits = WEIGHT.zero == 128 ? 8 : 7;
+
+float4 raised_bytes(uint word) {
+  const uint exponent = (127 + byte_bits) << 23;
+#ifdef TARGET_CUDA
+  if (byte_bits == 7) {
+    return asfloat(uint4(pick_bytes(word, exponent, 0x7044), pick_bytes(word, exponent, 0x7144),
+                         pick_bytes(word, exponent, 0x7244), pick_bytes(word, exponent, 0x7344)));
+  }
+#endif
+  const uint place = 23 - byte_bits;
+  const uint4 shifted =
+      uint4(word << place, word << (place - 8), word >> (16 - place), word >> (24 - place));
+  return asfloat(shifted & ((1u << byte_bits) - 1) << place | exponent);
+}
+
 struct Share {
   FetchedUnit<WEIGHT> fetched = {};
 
@@ -85,8 +102,11 @@ struct Share {
   [ForceInline] void stage(uint place, uint which) {
     const Unit unit = fetched.unit();
     const Run run = which == 0 ? unit.first : unit.second;
-    staged[place] = narrow_operands(weights_of<WEIGHT>(run, run.bytes.xy));
-    staged[place + 1] = narrow_operands(weights_of<WEIGHT>(run, run.bytes.zw));
+    const float offset = run.minimum + run.scale * float((1 << byte_bits) + WEIGHT.zero);
+    [ForceUnroll] for (uint i = 0; i < 2; ++i) {
+      const Pack raised = Pack(raised_bytes(run.bytes[2 * i]), raised_bytes(run.bytes[2 * i + 1]));
+      staged[place + i] = narrow_operands(raised * run.scale - offset);
+    }
   }
 }
 #else

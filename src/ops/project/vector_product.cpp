@@ -41,13 +41,13 @@ Division divide_floats(const Device& device, int64_t quad_count, int64_t depth,
 Division divide_codes(const Device& device, int64_t quad_count, int64_t depth, int64_t input_count,
                       bool is_chosen) {
   const bool is_fixed = is_invariant(device);
-  const int inputs = !is_chosen && (input_count > 1 || is_fixed) ? shared_inputs : 1;
+  const int inputs = !is_chosen && (input_count > 2 || is_fixed) ? shared_inputs : 1;
   const int64_t most =
       std::min<int64_t>(group_size / 2 / inputs, std::bit_ceil(u32(depth / unit_length)));
-  RowTeams teams{quad_count, 0, std::clamp<int64_t>(most, rows_per_round, knob("CODE_TEAM", 32))};
+  RowTeams teams{quad_count, 0, std::clamp<int64_t>(most, rows_per_round, knob("CODE_TEAM", 16))};
   while (!is_fixed && teams.team_size < most &&
          100 * teams.group_count() * input_count <
-             knob("CODE_FILL", 130) * device.info().compute_units) {
+             knob("CODE_FILL", 90) * device.info().compute_units) {
     teams.team_size *= 2;
   }
   return {teams, 1, inputs};

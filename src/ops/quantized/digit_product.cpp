@@ -14,7 +14,7 @@ namespace {
 #define max_rows knob("DIGIT_ROWS", 32)
 // For one row, a smaller matrix does not repay the launch that writes the digits.
 constexpr int64_t least_lone_depth = 2048;
-constexpr int64_t least_lone_weights = int64_t{1} << 22;
+#define least_lone_weights (int64_t{1} << knob("LONE", 22))
 // No launch here is divided, so a device whose bindings were made smaller takes the other kernels.
 constexpr size_t binding_bytes = size_t{1} << 31;
 
