@@ -11,18 +11,19 @@ from pathlib import Path
 from shapes import SMALL_MODELS, random_gguf
 from support import ingot, print_table
 
-PREFILL, REPLY, DEPTH = 512, 128, 4096
-WORK = [f"prefill of {PREFILL}", "decoding", f"decoding after {DEPTH:,}"]
+REPLY = 128
 
 
 def ingot_rates(file: Path, device: str, options: argparse.Namespace) -> list[float]:
-    common = ["bench", "decode", file, "--device", device, "-n", REPLY, "--cache", "f16"]
-    common += ["--threads", options.threads, "--repeats", options.repeats]
-    first = ingot(*common, "-p", PREFILL)
-    rates = [first["prefill_tokens_per_second"], first["decode_tokens_per_second"]]
-    if device != "cpu":
-        rates.append(ingot(*common, "-p", 0, "--depth", DEPTH)["decode_tokens_per_second"])
-    return rates
+    def measure(key: str, *flags: object) -> float:
+        common = ["bench", "decode", file, "--device", device, "--cache", "f16"]
+        common += ["--threads", options.threads, "--repeats", options.repeats]
+        return float(ingot(*common, *flags)[f"{key}_tokens_per_second"])
+
+    prefills = [measure("prefill", "-p", size, "-n", 0) for size in options.prefills]
+    return prefills + [
+        measure("decode", "-p", 0, "-n", REPLY, "--depth", it) for it in options.depths
+    ]
 
 
 def llama_rates(file: Path, device: str, program: str, options: argparse.Namespace) -> list[float]:
@@ -33,11 +34,13 @@ def llama_rates(file: Path, device: str, program: str, options: argparse.Namespa
         report = json.loads(subprocess.run([*command], check=True, capture_output=True).stdout)
         return [statistics.median(test["samples_ts"][warm_up_count:]) for test in report]
 
-    if device == "cpu":
-        return measure(1, "-p", PREFILL, "-n", REPLY)
     # Each warms up for about as long as Ingot does, as a GPU's clock rises slowly under Vulkan.
-    prefill = measure(80, "-p", PREFILL, "-n", 0)
-    return prefill + measure(4, "-p", 0, "-n", REPLY, "-d", f"0,{DEPTH}")
+    is_cpu = device == "cpu"
+    rates = []
+    for size in options.prefills:
+        rates += measure(1 if is_cpu else 40960 // size, "-p", size, "-n", 0)
+    depths = ",".join(map(str, options.depths))
+    return rates + measure(1 if is_cpu else 4, "-p", 0, "-n", REPLY, "-d", depths)
 
 
 def main() -> None:
@@ -49,6 +52,8 @@ def main() -> None:
     )
     parser.add_argument("--models", default=SMALL_MODELS)
     parser.add_argument("--types", default="f16,q4_k_m")
+    parser.add_argument("--prefills", type=int, nargs="+", default=[512])
+    parser.add_argument("--depths", type=int, nargs="+", default=[0, 4096], help="before decoding")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--folder", type=Path, help="keeps the files for later runs")
@@ -66,7 +71,8 @@ def main() -> None:
                     cells = [f"{rate:,.1f}" for rate in ours]
                     if program:
                         theirs = llama_rates(file, device, program, options)
-                        ratios.setdefault(device, []).append(ours[1] / theirs[1])
+                        first = len(options.prefills)
+                        ratios.setdefault(device, []).append(ours[first] / theirs[first])
                         cells = [
                             f"{own:,.1f} / {other:,.1f} = {own / other:.2f}"
                             for own, other in zip(ours, theirs, strict=True)
@@ -74,7 +80,9 @@ def main() -> None:
                     rows.append([model, kind, device, *cells])
                     print(*rows[-1], file=sys.stderr)
     print("tokens/s: Ingot / llama.cpp")
-    print_table(["model", "type", "device", *WORK], rows)
+    work = [f"prefill of {size:,}" for size in options.prefills]
+    work += [f"decoding after {depth:,}" for depth in options.depths]
+    print_table(["model", "type", "device", *work], rows)
     for device, values in ratios.items():
         print(f"{device}: geometric mean of decoding {statistics.geometric_mean(values):.2f}")
 

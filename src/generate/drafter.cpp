@@ -87,8 +87,9 @@ void Drafter::guess(std::span<const Wish> wishes) {
                          : ledger_.try_token(wish->holding, SequenceRun::drawn_token, ahead - 1));
       runs.back().draws = {wish->reply.draw(runs.back().sequence, ahead)};
     }
-    for (const Wish* wish : ahead == 0 ? std::span(active) : std::span(active).first(0))
-      ledger_.end_run(wish->holding);
+    if (ahead == 0) {
+      for (const Wish* wish : active) ledger_.end_run(wish->holding);
+    }
     passes.emplace_back(active, runner_.run(runs));
     std::erase_if(active, [&](const Wish* wish) {
       return ahead + 1 == wish->count || !ledger_.make_undoable(wish->holding);

@@ -8,7 +8,6 @@
 #include "generate/state_memory.h"
 #include "ingot/autograd.h"
 #include "model/decoder.h"
-#include "ops/shared/knob.h"
 #include "ops/shared/launch.h"
 
 namespace ingot {
@@ -77,9 +76,8 @@ std::function<std::vector<int32_t>()> start_reading_ids(const Tensor& ids) {
 // keeps a desktop's watchdog quiet and other replies moving.
 int64_t Runner::usual_step_rows(const Device& device) {
   const DeviceInfo& info = device.info();
-  return !info.is_host && info.fastest_dtype() != DType::f32 && info.compute_units >= 100
-             ? knob("STEP_ROWS", 2048)
-             : 512;
+  return !info.is_host && info.fastest_dtype() != DType::f32 && info.compute_units >= 100 ? 2048
+                                                                                          : 512;
 }
 
 // For each row, a few tensors of the widest layer; and for each draw, its logits twice, as drawing

@@ -152,7 +152,7 @@ TEST_P(Project, KQuantsAndEveryCountOfRowsThatAStepHas) {
     // Half a unit in the last place of the result, on average.
     for (const auto& [dtype, bound] :
          {std::pair{DType::f32, 2e-5}, {DType::f16, 5e-4}, {DType::bf16, 4e-3}}) {
-      for (const int64_t rows : {2, 3, 5, 6, 8, 9, 16, 17, 32}) {
+      for (const int64_t rows : {2, 3, 5, 6, 8, 9, 16}) {
         // Blocks for several turns of each warp's stages, and for fewer than all the warps.
         for (const Problem& problem :
              std::vector<Problem>{{{type, type}, rows, 27 * 256, 24, true, true, dtype},
@@ -169,9 +169,9 @@ TEST_P(Project, KQuantsOfMoreRowsThanTheGroupsTakeAtOnce) {
   if (device().info().cuda_capability == 0) GTEST_SKIP() << "only CUDA multiplies them as integers";
   const Device checked = device({.check_memory = true});
   for (const DType type : {DType::q4_k, DType::q6_k}) {
-    EXPECT_LT(Reference(checked).error_of({{type}, 1, 2048, 2056, true}), 2e-5);
+    EXPECT_LT(Reference(checked).error_of({{type}, 1, 2048, 8200, true}), 2e-5);
     EXPECT_LT(Reference(checked).error_of({{type, type}, 2, 2304, 4504, true, true}), 2e-5);
-    EXPECT_LT(Reference(checked).error_of({{type}, 20, 256, 9001, true}), 2e-5);
+    EXPECT_LT(Reference(checked).error_of({{type}, 14, 256, 9001, true}), 2e-5);
   }
 }
 

@@ -4,7 +4,6 @@
 #include "kernels/cache_convolution.h"
 #include "kernels/cache_rows.h"
 #include "ops/cache/paged_attention.h"
-#include "ops/shared/knob.h"
 #include "ops/shared/rows.h"
 
 namespace ingot {
@@ -28,7 +27,7 @@ View append(const View& projected, const PagedCache& cache, const CachePlaces& p
   const int64_t all_heads = heads.head_count + 2 * heads.key_head_count;
   const int64_t heads_per_team =
       std::clamp<int64_t>(row_count * all_heads / (teams_per_unit * device.info().compute_units), 1,
-                          knob("APPEND", most_heads_per_team));
+                          most_heads_per_team);
   const RowTeams teams =
       teams_for_heads(row_count * divide_up(all_heads, heads_per_team), heads.head_size);
   launch_whole(

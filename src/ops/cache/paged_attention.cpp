@@ -9,7 +9,6 @@
 #include "kernels/cache_merge.h"
 #include "kernels/constants/cache_merge.h"
 #include "ops/cache/page_tiles.h"
-#include "ops/shared/knob.h"
 
 namespace ingot {
 namespace {
@@ -18,6 +17,8 @@ using page_tiles::least_split_keys;
 constexpr int64_t least_splits = slang::cache_merge::splits_at_once;
 // Beyond this, the empty splits of short sequences cost more than a long one gains.
 constexpr int64_t most_waves = 16;
+// From here on, small groups fill the device, and spend less of their time starting and ending.
+constexpr int64_t crowded_groups_per_unit = 6;
 
 /// The size that the tensor cores' kernels pad a head to, or 0 if they do not take it.
 int padded_head_size(const Device& device, const CachedHeads& heads) {
@@ -95,9 +96,8 @@ class PagedAttention {
                    : View{};
     const int bits = heads_.element.bits;
     const int64_t group_count = row_count * groups_per_row(device_, heads_) * splits;
-    // Where there are enough groups, small ones spend less of their time starting and ending.
     const bool is_crowded = padded_size_ <= 256 && !is_invariant(device_) &&
-                            group_count >= knob("ROW_CROWD", 6) * device_.info().compute_units;
+                            group_count >= crowded_groups_per_unit * device_.info().compute_units;
     const View queries = queries_.slice(1, {0, row_count});
     launch_whole(
         device_,

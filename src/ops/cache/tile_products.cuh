@@ -49,12 +49,6 @@ __device__ inline void start_results(Results& results, const Weights& weights,
   });
 }
 
-template <typename Sums>
-__device__ void finish_products(Sums& sums) {
-  finish_batches<0>();
-  pin(sums);
-}
-
 #else
 
 __device__ inline void start_scores(Scores& scores, Tile<tile_lines>& queries,

@@ -7,6 +7,7 @@
 #include "kernels/matmul_vector.h"
 #include "ops/matmul/cublas.h"
 #include "ops/matmul/matrix_units.h"
+#include "ops/project/fused_shape.h"
 #include "ops/reduce/reduce.h"
 #include "ops/shared/rows.h"
 
@@ -97,7 +98,9 @@ int64_t share_count(const Multiplication& work) {
   if (info.is_host || work.batch_count() != 1 || is_vector_product(work)) return 1;
   // More passes over the result pay only where compute units would stand idle.
   const int64_t most_tiles = info.compute_units / (work.k() >= long_depth ? 1 : 2);
-  if (!takes_plain_sums(work) && tile_count(work, portable_edge) > most_tiles) return 1;
+  if (!takes_plain_sums(work) &&
+      (tile_count(work, portable_edge) > most_tiles || !fits_binding(work.c)))
+    return 1;
   const int64_t overhead =
       cooperative_tile(work.c.device, work.a.dtype) != 0 ? cooperative_overhead : portable_overhead;
   const auto cost = [&](int64_t shares) {
@@ -122,17 +125,14 @@ void multiply_in_shares(const Multiplication& whole, int64_t shares) {
   };
   const View partials = View::allocate(whole.c.device, {shares, whole.m(), whole.n()}, DType::f32);
   launch({.a = split(whole.a), .b = split(whole.b), .c = partials}, plan_kernel);
-  const int64_t count = whole.c.element_count();
-  const View sums =
-      takes_plain_sums(whole) ? whole.c : View::allocate(whole.c.device, whole.c.shape, DType::f32);
-  reduce_chunks(Reduction::sum, partials.reshape({1, shares, count}), shares,
-                sums.reshape({1, 1, count}));
-  if (takes_plain_sums(whole)) return;
-
-  Tensor total(sums);
-  if (whole.bias.present()) total = total + Tensor(whole.bias);
-  if (whole.accumulates) total = total + Tensor(whole.c);
-  copy_into(Tensor(whole.c), total);
+  if (const int64_t count = whole.c.element_count(); takes_plain_sums(whole)) {
+    return reduce_chunks(Reduction::sum, partials.reshape({1, shares, count}), shares,
+                         whole.c.reshape({1, 1, count}));
+  }
+  const Matrix matrix{whole.b.select(0, 0), whole.bias};
+  const View y = whole.c.select(0, 0);
+  finish_sums(shape_of(matrix, y, {.accumulates = whole.accumulates}, shares), partials, {}, matrix,
+              y);
 }
 
 }  // namespace

@@ -5,20 +5,21 @@
 #include "ops/matmul/matrix_units.h"
 #include "ops/project/fused_shape.h"
 #include "ops/project/project.h"
-#include "ops/shared/knob.h"
 #include "ops/shared/rows.h"
 
 namespace ingot {
 namespace {
 
 // For more rows of one matrix, it is faster to unpack its weights into memory.
-#define max_rows knob("BLOCK_MAX_ROWS", is_invariant(x.device) ? 256 : 128)
+constexpr int64_t max_rows = 128;
 constexpr int64_t stretch_depth = 4 * slang::quantized::unit_length;
+constexpr int64_t weight_tiles = 8;
 constexpr int64_t max_splits = 16;
 // What a group costs besides its depth, in stretches: starting, and its sums going out and in
 // again.
-#define group_overhead knob("BLOCK_OVER", 2)
-#define groups_per_unit knob("BLOCK_FILL", 3)
+constexpr int64_t group_overhead = 2;
+// As many as its registers leave room for.
+constexpr int64_t groups_per_unit = 3;
 
 int matrix_edge(const View& x) {
   return x.device.info().cuda_capability > 0 ? 16 : cooperative_tile(x.device, x.dtype);
@@ -30,7 +31,7 @@ int64_t split_count(const Device& device, kernels::FusedShape shape, int edge, i
     if (shape.group_count > 0) return 1;
     sum_count = sum_count / shape.row_count * invariant_rows(device);
     shape.row_count = 1;
-    tiles = tile_count(shape, 8 * edge, edge);
+    tiles = tile_count(shape, weight_tiles * edge, edge);
   }
   const int64_t stretch_count = divide_up(shape.depth, stretch_depth);
   const auto cost = [&](int64_t splits) {
@@ -45,24 +46,24 @@ void multiply_blocks(const View& x, const Matrix& matrix, const View& y, Finish 
   const Device& device = x.device;
   const DeviceInfo& info = device.info();
   const int edge = matrix_edge(x);
-  const int64_t mean_rows = x.shape[0] / std::max<int64_t>(matrix.group_count(), 1);
-  const int tiles = info.cuda_capability == 0 && edge == 16 && mean_rows > knob("BLOCK_TALL", 64) &&
-                            is_quantized(matrix.weight.dtype)
-                        ? 8
-                        : 4;
+  const bool is_coded = is_quantized(matrix.weight.dtype);
+  // A tall tile unpacks the weights half as often. Only cooperative matrices have one.
+  const bool is_tall = x.shape[0] > 64 * std::max<int64_t>(matrix.group_count(), 1) && is_coded &&
+                       info.cuda_capability == 0 && edge == 16;
+  const int tiles = is_tall ? 8 : 4;
   kernels::FusedShape shape = shape_of(matrix, y, finish, 1);
-  const int64_t count = tile_count(shape, 8 * edge, tiles * edge);
+  const int64_t count = tile_count(shape, weight_tiles * edge, int64_t{tiles} * edge);
   const int64_t sum_count = y.element_count() * (finish.is_gated ? 2 : 1);
   shape.split_count = u32(split_count(device, shape, edge, count, sum_count));
 
   const View partials = shape.split_count > 1
                             ? View::allocate(device, {shape.split_count, sum_count}, DType::f32)
                             : View{};
-  launch_whole(device, starting_early(plan_on_gpu(
-                           device, kernels::multiply_blocks,
-                           {shape, matrix.bounds, x, matrix.weight, matrix.bias, partials, y},
-                           count * shape.split_count,
-                           {edge, info.subgroup_size, tiles, is_quantized(matrix.weight.dtype)})));
+  launch_whole(device,
+               starting_early(plan_on_gpu(
+                   device, kernels::multiply_blocks,
+                   {shape, matrix.bounds, x, matrix.weight, matrix.bias, partials, y},
+                   count * shape.split_count, {edge, info.subgroup_size, tiles, is_coded})));
   if (partials.present()) finish_sums(shape, partials, {}, matrix, y);
 }
 
@@ -70,18 +71,17 @@ void multiply_blocks(const View& x, const Matrix& matrix, const View& y, Finish 
 
 bool suits_blocks(const View& x, const RowNorm& norm, const Matrix& matrix) {
   const DeviceInfo& info = x.device.info();
-  const int64_t width = matrix.row_count() / std::max<int64_t>(matrix.group_count(), 1);
   // Its result may be a part of one that is several times as wide.
   const int64_t rows =
       is_invariant(x.device) ? std::max(x.shape[0], invariant_rows(x.device)) : x.shape[0];
-  const bool has_room = 8 * size_of(x.dtype, rows * width) <= info.max_binding_bytes;
+  const bool has_room = 8 * size_of(x.dtype, rows * matrix.own_rows()) <= info.max_binding_bytes;
   // For 16-bit weights, other products are faster unless they may not be used.
   const bool is_plain =
       is_invariant(x.device) && matrix.weight.dtype == x.dtype &&
       (x.shape[1] % slang::quantized::unit_length | matrix.weight.offset % pack_size) == 0;
   return (is_quantized(matrix.weight.dtype) || is_plain) && has_whole_packs(x, norm) &&
          fits_binding(matrix.weight) && has_room && matrix_edge(x) != 0 &&
-         (matrix.bounds.present() || x.shape[0] <= max_rows);
+         has_few_rows(x, matrix, max_rows);
 }
 
 FusedProduct block_product(const View& x, const RowNorm& norm) {

@@ -5,7 +5,6 @@
 #include "ops/matmul/cublas.h"
 #include "ops/matmul/multiply.h"
 #include "ops/project/fused_shape.h"
-#include "ops/shared/knob.h"
 #include "ops/shared/rows.h"
 
 namespace ingot {
@@ -13,6 +12,8 @@ namespace {
 
 // Both the copy engine and cuBLASLt want rows that are a multiple of this.
 constexpr int64_t row_multiple = 16;
+// Beyond this, cuBLASLt's larger tiles make up for the launch that applies the scales.
+constexpr int64_t max_tile_rows = 64;
 
 ScaledRows narrowed(const View& x, const RowNorm& norm) {
   const ScaledRows rows{View::allocate(x.device, x.shape, DType::fp8),
@@ -24,6 +25,7 @@ ScaledRows narrowed(const View& x, const RowNorm& norm) {
 /// It takes no scale for each row, and bf16 has the range to wait for them.
 void multiply_with_cublas(const ScaledRows& rows, const Matrix& matrix, const View& y,
                           Finish finish) {
+  if (is_invariant(y.device)) fail("fp8 weights are deterministic only on compute capability 9.0");
   const View sums = View::allocate(y.device, {y.shape[0], matrix.row_count()}, DType::bf16);
   multiply({.a = one_batch(rows.bytes), .b = one_batch(matrix.weight), .c = one_batch(sums)});
   finish_sums(shape_of(matrix, y, finish, 1), sums, rows.scales, matrix, y);
@@ -67,9 +69,8 @@ FusedProduct fp8_product(const View& x, const RowNorm& norm) {
          to_string(x.dtype));
   }
   return [rows = narrowed(x, norm)](const Matrix& matrix, const View& y, Finish finish) {
-    const bool in_tiles = y.device.info().cuda_capability == 90 &&
-                          (matrix.bounds.present() ||
-                           y.shape[0] <= knob("FP8_TILE_ROWS", is_invariant(y.device) ? 256 : 64));
+    const bool in_tiles =
+        y.device.info().cuda_capability == 90 && has_few_rows(y, matrix, max_tile_rows);
     (in_tiles ? multiply_tiles : multiply_with_cublas)(rows, matrix, y, finish);
   };
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 
 #include "core/view.h"
@@ -24,6 +25,8 @@ struct Matrix {
 
   int64_t row_count() const { return weight.shape[0]; }
   int64_t group_count() const { return bounds.present() ? bounds.shape[0] - 1 : 0; }
+  /// Of the matrix, or of each in a stack.
+  int64_t own_rows() const { return row_count() / std::max<int64_t>(group_count(), 1); }
 };
 
 /// What follows a product and its bias.

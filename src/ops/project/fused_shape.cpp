@@ -1,6 +1,7 @@
 #include "ops/project/fused_shape.h"
 
 #include "kernels/stage_rows.h"
+#include "ops/project/project.h"
 #include "ops/shared/rows.h"
 
 namespace ingot {
@@ -42,6 +43,11 @@ int64_t tile_count(const kernels::FusedShape& shape, int64_t weight_rows, int64_
 bool has_whole_packs(const View& x, const RowNorm& norm) {
   return size_of(x.dtype) == 2 && x.is_contiguous() && fits_binding(x) &&
          (x.shape[1] | x.offset | norm.weight.offset) % pack_size == 0;
+}
+
+bool has_few_rows(const View& x, const Matrix& matrix, int64_t usual) {
+  return matrix.bounds.present() ||
+         x.shape[0] <= (is_invariant(x.device) ? invariant_rows(x.device) : usual);
 }
 
 View normalised(const View& x, const RowNorm& norm) {

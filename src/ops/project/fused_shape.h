@@ -16,6 +16,9 @@ int64_t tile_count(const kernels::FusedShape& shape, int64_t weight_rows, int64_
 /// Whether CUDA's kernels can read contiguous 16-bit rows and their norm in whole vectors.
 bool has_whole_packs(const View& x, const RowNorm& norm);
 
+/// Whether a kernel that is the fastest for up to `usual` rows of one matrix should take `x`.
+bool has_few_rows(const View& x, const Matrix& matrix, int64_t usual);
+
 /// The rows after their norm. `x` must have whole packs.
 View normalised(const View& x, const RowNorm& norm);
 

@@ -4,9 +4,9 @@
 // The groups of a cluster share the depth, and add up their sums in each other's shared memory.
 // includes: finish_product
 // targets: hopper
-// variants: WEIGHT=bf16 ELEMENT=bf16 ROWS=16|32|64|128|256
-// variants: WEIGHT=f16 ELEMENT=f16 ROWS=16|32|64|128|256
-// variants: WEIGHT=fp8 ELEMENT=bf16|f16 ROWS=16|32|64|128|256
+// variants: WEIGHT=bf16 ELEMENT=bf16 ROWS=16|32|64|128
+// variants: WEIGHT=f16 ELEMENT=f16 ROWS=16|32|64|128
+// variants: WEIGHT=fp8 ELEMENT=bf16|f16 ROWS=16|32|64|128
 
 #include "kernels/finish_product.h"
 #include "ops/project/tiles.h"
@@ -18,7 +18,6 @@ using namespace ingot::tiles;
 namespace {
 
 constexpr uint multiplier_count = 2 * warp_group_threads;
-constexpr int resident_groups = ROWS <= 128 ? 2 : 1;
 
 struct Stage {
   uint8_t weights[2][half_rows * step_bytes];
@@ -127,8 +126,7 @@ __device__ void multiply(Task task, Shared& shared, uint stage_count) {
   const uint half = threadIdx.x / warp_group_threads;
   float sums[ROWS / 8][4] = {};
   Cursor at;
-  __builtin_assume(task.step_count > 0);
-  for (uint step = 0, last_stage = 0; step < task.step_count; ++step, at.advance(stage_count)) {
+  for (uint step = 0; step < task.step_count; ++step, at.advance(stage_count)) {
     shared.filled[at.stage].wait(at.round);
     const uint64_t left = describe_operand(shared.stages()[at.stage].weights[half]);
     const uint64_t right = describe_operand(shared.stages()[at.stage].rows);
@@ -137,18 +135,9 @@ __device__ void multiply(Task task, Shared& shared, uint stage_count) {
       for (uint pack = 0; pack < step_bytes / 16; pack += 2)
         start_product<WEIGHT, 1>(sums, left + pack, right + pack);
     });
-    // With two groups on a multiprocessor, the other keeps it busy, and a stage is free sooner.
-    if (resident_groups > 1) {
-      finish_batches<0>();
-      if (lane() == 0) shared.emptied[at.stage].arrive();
-    } else {
-      finish_batches<1>();
-      if (step > 0 && lane() == 0) shared.emptied[last_stage].arrive();
-      last_stage = at.stage;
-    }
+    finish_products(sums);
+    if (lane() == 0) shared.emptied[at.stage].arrive();
   }
-  finish_batches<0>();
-  pin(sums);
 
   asm volatile("bar.sync 1, %0;" ::"n"(multiplier_count) : "memory");
   float* own = shared.sums() + lane() % 4 * 2 * sum_stride + threadIdx.x / 32 * 16 + lane() / 4;
@@ -226,7 +215,7 @@ __device__ void finish(FusedShape shape, Task task, const float* sums, const f32
 
 }  // namespace
 
-extern "C" __global__ __launch_bounds__(288, resident_groups) void multiply_tiles(
+extern "C" __global__ __launch_bounds__(288, 2) void multiply_tiles(
     const __grid_constant__ Tiles<WEIGHT> weights, const __grid_constant__ Tiles<WEIGHT> x,
     FusedShape shape, uint stage_count, Input<i32> bounds, Input<f32> row_scales,
     Input<f32> weight_scales, Input<f32> bias, Output<ELEMENT> y) {

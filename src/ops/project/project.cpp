@@ -5,7 +5,6 @@
 #include "ops/matmul/multiply.h"
 #include "ops/project/fused_product.h"
 #include "ops/quantized/quantized.h"
-#include "ops/shared/knob.h"
 #include "ops/shared/rows.h"
 
 namespace ingot {
@@ -93,9 +92,7 @@ Tensor project_matrices(const Tensor& x, std::span<const Matrix> matrices,
   const bool adds =
       options.sum.defined() && gates == options.gated && (scales || options.scale == 1);
 
-  const auto width_of = [&](const Matrix& matrix) {
-    return matrix.row_count() / std::max<int64_t>(matrix.group_count(), 1) / (gates ? 2 : 1);
-  };
+  const auto width_of = [&](const Matrix& matrix) { return matrix.own_rows() / (gates ? 2 : 1); };
   int64_t width = 0;
   for (const Matrix& matrix : matrices) width += width_of(matrix);
   const View products = adds ? as_rows(options.sum)
@@ -162,7 +159,8 @@ int64_t max_exact_rows(const Tensor& weight, DType dtype) {
   const Matrix matrix{as_rows(weight)};
   View rows = matrix.weight.slice(0, {0, 2});
   rows.dtype = dtype;
-  return suits_tiles(rows, {}, matrix) ? knob("TILE_EXACT", 1) : max_fused_rows;
+  // From two rows on, tiles read the weights less often than vectors do.
+  return suits_tiles(rows, {}, matrix) ? 1 : max_fused_rows;
 }
 
 Tensor project(const Tensor& x, std::span<const LinearWeights> layers,

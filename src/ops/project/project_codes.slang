@@ -11,6 +11,8 @@ import words;
 
 static const uint chunk_runs = group_size / INPUTS;
 static const uint chunk_units = chunk_runs / 2;
+/// Rows of weights that are decoded at once. One input stays in registers; with several, they do.
+static const uint held_count = INPUTS == 1 ? 1 : 4;
 
 /// A run for each thread. Its scale and its total wait in `partial_results`, until the sums need it.
 groupshared uint4 digits[3][group_size];
@@ -121,17 +123,21 @@ void project_codes(uniform Projection shape, uniform Rows teams, uniform Input<f
     const uint end = min(first_unit + chunk_units, unit_count);
     for (uint index = first_unit + team.member; index < end; index += team.size) {
       const Unit place = weights.unit(0, index);
-      Unit units[4];
-      [ForceUnroll] for (uint i = 0; i < 4; ++i) {
-        fetched[i].index = index;
-        units[i] = fetched[i].unit();
-        if (index + team.size < unit_count) fetched[i] = weights.fetch(row_starts[i], index + team.size);
-      }
-      [ForceUnroll] for (uint input = 0; input < INPUTS; ++input) {
-        const Staged first = Staged(input, place.first);
-        [ForceUnroll] for (uint i = 0; i < 4; ++i) sums[input][i] += first.dot(units[i].first);
-        const Staged second = Staged(input, place.second);
-        [ForceUnroll] for (uint i = 0; i < 4; ++i) sums[input][i] += second.dot(units[i].second);
+      [ForceUnroll] for (uint first_row = 0; first_row < 4; first_row += held_count) {
+        Unit units[held_count];
+        [ForceUnroll] for (uint i = 0; i < held_count; ++i) {
+          fetched[first_row + i].index = index;
+          units[i] = fetched[first_row + i].unit();
+          fetched[first_row + i] =
+              weights.fetch(row_starts[first_row + i], min(index + team.size, unit_count - 1));
+        }
+        [ForceUnroll] for (uint input = 0; input < INPUTS; ++input) {
+          const Staged first = Staged(input, place.first);
+          const Staged second = Staged(input, place.second);
+          [ForceUnroll] for (uint i = 0; i < held_count; ++i) {
+            sums[input][first_row + i] += first.dot(units[i].first) + second.dot(units[i].second);
+          }
+        }
       }
     }
     GroupMemoryBarrierWithGroupSync();

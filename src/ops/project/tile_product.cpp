@@ -1,7 +1,6 @@
 #include "kernels/multiply_tiles.h"
 #include "ops/project/fused_shape.h"
 #include "ops/project/tiles.h"
-#include "ops/shared/knob.h"
 #include "ops/shared/rows.h"
 
 namespace ingot {
@@ -9,9 +8,10 @@ namespace {
 
 using tiles::half_rows;
 using tiles::step_bytes;
+constexpr int64_t weight_rows = int64_t{2} * half_rows;
 
 // Beyond this, cuBLASLt's larger tiles make up for the launches that it does not fuse.
-#define max_rows knob("TILE_MAX_ROWS", is_invariant(x.device) ? 256 : 32)
+constexpr int64_t max_rows = 32;
 constexpr int64_t max_splits = 8;
 // A shorter split is over before its stages are full.
 constexpr int64_t least_split_steps = 4;
@@ -22,9 +22,16 @@ int input_rows(const Matrix& matrix, int64_t row_count) {
   // A stack's groups are seldom more than twice the mean, and a fuller one takes a second tile.
   const int64_t wanted =
       matrix.group_count() > 0 ? 2 * row_count / matrix.group_count() : row_count;
-  const int64_t most =
-      matrix.group_count() > 0 ? knob("TILE_GROUP_ROWS", 128) : knob("TILE_ROWS", 256);
-  return static_cast<int>(std::clamp<int64_t>(std::bit_ceil(u32(wanted)), 16, most));
+  return static_cast<int>(std::clamp<int64_t>(std::bit_ceil(u32(wanted)), 16, 128));
+}
+
+/// Up to a group and a half for each multiprocessor. More leave the next kernel no room to start.
+uint32_t split_count(const Matrix& matrix, int64_t tiles_across) {
+  const View& weight = matrix.weight;
+  const auto step_count = static_cast<int64_t>(size_of(weight.dtype, weight.shape[1]) / step_bytes);
+  const int64_t room = 3 * int64_t{weight.device.info().compute_units} / 2 / tiles_across;
+  return std::bit_floor(
+      u32(std::clamp<int64_t>(std::min(room, step_count / least_split_steps), 1, max_splits)));
 }
 
 }  // namespace
@@ -33,22 +40,11 @@ void multiply_tiles(const ScaledRows& rows, const Matrix& matrix, const View& y,
   const Device& device = y.device;
   const int tile_rows = input_rows(matrix, y.shape[0]);
   kernels::FusedShape shape = shape_of(matrix, y, finish, 1);
-  const int64_t count = tile_count(shape, 2 * half_rows, tile_rows);
-  const bool is_crowded = tile_rows > 128 && !is_invariant(device);
-  const auto step_count = static_cast<int64_t>(size_of(rows.bytes.dtype, shape.depth) / step_bytes);
-  const int64_t room =
-      device.info().compute_units * (is_crowded ? 100 : knob("TILE_FILL", 150)) / 100;
-  while (shape.group_count == 0 && shape.split_count < max_splits &&
-         2 * shape.split_count * count <= room &&
-         2 * shape.split_count * least_split_steps <= step_count) {
-    shape.split_count *= 2;
-  }
-
-  const int64_t stage_bytes = (2 * half_rows + tile_rows) * step_bytes;
-  const bool is_alone = tile_rows > 128;
-  const int64_t stage_count = std::min<int64_t>(
-      ((is_alone ? 2 : 1) * half_of_shared_bytes - tiles::header_bytes) / stage_bytes,
-      knob("TILE_STAGES", tiles::max_stages));
+  const int64_t count = tile_count(shape, weight_rows, tile_rows);
+  if (shape.group_count == 0)
+    shape.split_count = split_count(matrix, count / divide_up(y.shape[0], tile_rows));
+  const int64_t stage_bytes = (weight_rows + tile_rows) * step_bytes;
+  const int64_t stage_count = (half_of_shared_bytes - tiles::header_bytes) / stage_bytes;
   Launch launch = plan_on_gpu(device, kernels::multiply_tiles,
                               {.weights = {matrix.weight, half_rows},
                                .x = {rows.bytes, tile_rows},
@@ -61,23 +57,16 @@ void multiply_tiles(const ScaledRows& rows, const Matrix& matrix, const View& y,
                                .y = y},
                               count * shape.split_count, {tile_rows});
   launch.cluster_size = shape.split_count;
-  launch.shared_bytes =
-      tiles::header_bytes + u32(std::max<int64_t>(stage_count * stage_bytes,
-                                                  tile_rows * tiles::sum_stride * sizeof(float)));
+  launch.shared_bytes = u32(tiles::header_bytes + stage_count * stage_bytes);
   launch_whole(device, starting_early(launch));
 }
 
 bool suits_tiles(const View& x, const RowNorm& norm, const Matrix& matrix) {
   const View& weight = matrix.weight;
-  const int64_t group_count = matrix.group_count();
   // A gate is half of its matrix, and a thread writes four outputs.
-  return x.device.info().cuda_capability == 90 && weight.dtype == x.dtype &&
-         has_whole_packs(x, norm) && fits_binding(weight) &&
-         (group_count > 0 || x.shape[0] <= max_rows) &&
-         (matrix.row_count() / std::max<int64_t>(group_count, 1) | weight.offset |
-          matrix.bias.offset) %
-                 pack_size ==
-             0;
+  const bool is_aligned = (matrix.own_rows() | weight.offset | matrix.bias.offset) % pack_size == 0;
+  return x.device.info().cuda_capability == 90 && weight.dtype == x.dtype && is_aligned &&
+         has_whole_packs(x, norm) && fits_binding(weight) && has_few_rows(x, matrix, max_rows);
 }
 
 FusedProduct tile_product(const View& x, const RowNorm& norm) {

@@ -4,7 +4,6 @@
 #include "kernels/project_codes.h"
 #include "ops/project/fused_product.h"
 #include "ops/project/project.h"
-#include "ops/shared/knob.h"
 #include "ops/shared/rows.h"
 
 namespace ingot {
@@ -37,17 +36,20 @@ Division divide_floats(const Device& device, int64_t quad_count, int64_t depth,
   return {teams, std::max<int64_t>(divide_up(teams.group_count(), most_groups), 1)};
 }
 
-/// A larger team has less to do, and makes more groups, each of which writes the digits again.
+/// The fastest that were measured: smaller ones read shorter pieces of each row.
+int64_t least_team(const Device& device) { return device.info().cuda_capability > 0 ? 16 : 8; }
+
+/// A larger team has less to do, and makes more groups, each of which writes the digits again. So
+/// teams grow only until nine in ten compute units have a group.
 Division divide_codes(const Device& device, int64_t quad_count, int64_t depth, int64_t input_count,
                       bool is_chosen) {
   const bool is_fixed = is_invariant(device);
   const int inputs = !is_chosen && (input_count > 2 || is_fixed) ? shared_inputs : 1;
   const int64_t most =
       std::min<int64_t>(group_size / 2 / inputs, std::bit_ceil(u32(depth / unit_length)));
-  RowTeams teams{quad_count, 0, std::clamp<int64_t>(most, rows_per_round, knob("CODE_TEAM", 16))};
+  RowTeams teams{quad_count, 0, std::clamp<int64_t>(most, rows_per_round, least_team(device))};
   while (!is_fixed && teams.team_size < most &&
-         100 * teams.group_count() * input_count <
-             knob("CODE_FILL", 90) * device.info().compute_units) {
+         10 * teams.group_count() * input_count < 9 * device.info().compute_units) {
     teams.team_size *= 2;
   }
   return {teams, 1, inputs};

@@ -4,17 +4,16 @@
 #include "kernels/write_digits.h"
 #include "ops/project/fused_product.h"
 #include "ops/quantized/digits.h"
-#include "ops/shared/knob.h"
 #include "ops/shared/rows.h"
 
 namespace ingot {
 namespace {
 
 // One pass over the weights takes this many 16-bit rows. For more, unpacking them once is faster.
-#define max_rows knob("DIGIT_ROWS", 32)
+constexpr int64_t max_rows = 16;
 // For one row, a smaller matrix does not repay the launch that writes the digits.
 constexpr int64_t least_lone_depth = 2048;
-#define least_lone_weights (int64_t{1} << knob("LONE", 22))
+constexpr int64_t least_lone_weights = int64_t{1} << 24;
 // No launch here is divided, so a device whose bindings were made smaller takes the other kernels.
 constexpr size_t binding_bytes = size_t{1} << 31;
 

@@ -8,7 +8,6 @@
 #include "ops/project/fused_product.h"
 #include "ops/quantized/integer_product.h"
 #include "ops/reduce/reduce.h"
-#include "ops/shared/knob.h"
 #include "ops/shared/rows.h"
 
 namespace ingot {
@@ -16,9 +15,11 @@ namespace {
 
 using slang::quantized::unit_length;
 
-// Larger chunks of unpacked weights fill a GPU better. Smaller ones stay in its last cache, and on
-// the CPU they keep a model's memory close to the size of its file.
-constexpr size_t gpu_chunk_bytes = size_t{32} << 20;
+// Larger chunks of unpacked weights fill a large GPU better. Smaller ones leave a small GPU its
+// memory, and on the CPU they keep a model's close to the size of its file.
+constexpr size_t memory_per_chunk = 256;
+constexpr size_t least_chunk_bytes = size_t{32} << 20;
+constexpr size_t most_chunk_bytes = size_t{256} << 20;
 constexpr size_t host_chunk_bytes = size_t{4} << 20;
 // Whole tiles of every matrix kernel.
 constexpr int64_t chunk_row_multiple = 128;
@@ -27,7 +28,10 @@ constexpr int64_t chunk_row_multiple = 128;
 int64_t chunk_rows(const View& weight, DType dtype) {
   const DeviceInfo& info = weight.device.info();
   const size_t limit_bytes = std::min(
-      info.is_host ? host_chunk_bytes : size_t(knob("CHUNK", 128)) << 20, info.max_binding_bytes);
+      info.is_host
+          ? host_chunk_bytes
+          : std::clamp(info.memory_bytes / memory_per_chunk, least_chunk_bytes, most_chunk_bytes),
+      info.max_binding_bytes);
   const size_t row_bytes = size_of(dtype, std::max<int64_t>(weight.shape[1], 1));
   const int64_t most = std::max<int64_t>(static_cast<int64_t>(limit_bytes / row_bytes), 1);
   const int64_t unit = most >= chunk_row_multiple ? chunk_row_multiple : 1;

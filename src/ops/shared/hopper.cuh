@@ -90,10 +90,11 @@ __device__ void start_batch(Sums& sums, Start start) {
   asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
 
-/// Waits until no more than `Pending` batches are under way.
-template <int Pending>
-__device__ void finish_batches() {
-  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
+/// Waits for all batches, after which `sums` may be used.
+template <typename Sums>
+__device__ void finish_products(Sums& sums) {
+  asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+  pin(sums);
 }
 
 /// Shows this thread's writes in shared memory to products and to the copy engine.
