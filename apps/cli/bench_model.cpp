@@ -16,7 +16,7 @@ Flags BenchModel::flags() {
 
 Model BenchModel::load(const CommonOptions& common, const EngineFlags& engine) {
   Model model = name_.ends_with(".json") ? load_random(common, engine)
-                                         : engine.load(common, open_source(name_), nullptr);
+                                         : engine.load(common, open_source(name_));
   vocabulary_size_ = model.config().vocabulary_size;
   return model;
 }
@@ -29,7 +29,7 @@ Model BenchModel::load_random(const CommonOptions& common, const EngineFlags& en
     std::filesystem::remove(*path, ignored);
   });
   convert_model(open_config(name_), file, {.type = type_, .random_seed = 0});
-  return engine.load(common, file, nullptr);
+  return engine.load(common, file);
 }
 
 Json BenchModel::describe(const Model& model) {

@@ -31,7 +31,8 @@ class Chat final : public Command {
     const std::optional<ChatTemplate> found = ChatTemplate::find(source, common.adapter());
     const ChatTemplate chat_template = found ? *found : ChatTemplate::load(source);
     const Tokenizer tokenizer = Tokenizer::load(source);
-    const Model model = engine_flags_.load(common, source, &tokenizer);
+    const Model model = engine_flags_.load(common, source);
+    engine_flags_.check_draft(tokenizer);
     Engine engine(model, tokenizer, engine_options_);
     GenerateOptions options =
         for_chat(chat_template, tokenizer, generation_.options_for(model.config()));

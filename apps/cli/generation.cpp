@@ -26,17 +26,6 @@ Flag penalty_flag(const std::string& name, float& target, std::string help) {
           }};
 }
 
-/// One may have more tokens than the other, at the end.
-void require_same_tokens(const Tokenizer& own, const Tokenizer& draft, const std::string& name) {
-  for (int32_t id = 0; id < std::min(own.vocabulary_size(), draft.vocabulary_size()); ++id) {
-    if (own.token_bytes(id) == draft.token_bytes(id) ||
-        (own.is_special(id) && draft.is_special(id)))
-      continue;
-    fail("{} cannot be the draft: its token {} is {:?}, and the model's is {:?}", name, id,
-         draft.token_bytes(id), own.token_bytes(id));
-  }
-}
-
 }  // namespace
 
 EngineFlags::EngineFlags(EngineOptions& options, double memory_share) : options_(options) {
@@ -63,17 +52,27 @@ Flags EngineFlags::flags() {
                         }}};
 }
 
-Model EngineFlags::load(const CommonOptions& common, const ModelSource& source,
-                        const Tokenizer* tokenizer) const {
+Model EngineFlags::load(const CommonOptions& common, const ModelSource& source) const {
   if (draft_name_ == "self" && options_.speculate > 1)
     throw UsageError("a multi-token head makes one guess, so leave out --speculate");
   if (draft_name_.empty() || draft_name_ == "self")
     return common.load_for_inference(source, !draft_name_.empty());
   const ModelSource draft = open_source(draft_name_);
-  if (tokenizer != nullptr) require_same_tokens(*tokenizer, Tokenizer::load(draft), draft_name_);
   Model model = common.load_for_inference(source);
   options_.draft = load_model(draft, model.device(), {.dtype = model.dtype(), .trainable = false});
   return model;
+}
+
+void EngineFlags::check_draft(const Tokenizer& own) const {
+  if (!options_.draft) return;
+  const Tokenizer draft = Tokenizer::load(open_source(draft_name_));
+  for (int32_t id = 0; id < std::min(own.vocabulary_size(), draft.vocabulary_size()); ++id) {
+    if (own.token_bytes(id) == draft.token_bytes(id) ||
+        (own.is_special(id) && draft.is_special(id)))
+      continue;
+    fail("{} cannot be the draft: its token {} is {:?}, and the model's is {:?}", draft_name_, id,
+         draft.token_bytes(id), own.token_bytes(id));
+  }
 }
 
 Flag parse_special_flag(bool& target) {

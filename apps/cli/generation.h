@@ -15,9 +15,10 @@ class EngineFlags {
   explicit EngineFlags(EngineOptions& options, double memory_share = 0);
 
   Flags flags();
-  /// Returns the model, and gives the options their draft. That must have the `tokenizer`'s tokens.
-  Model load(const CommonOptions& common, const ModelSource& source,
-             const Tokenizer* tokenizer) const;
+  /// Returns the model, and gives the options their draft.
+  Model load(const CommonOptions& common, const ModelSource& source) const;
+  /// Throws unless a draft has these tokens. One may have more than the other, at the end.
+  void check_draft(const Tokenizer& own) const;
 
  private:
   EngineOptions& options_;

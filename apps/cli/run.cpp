@@ -32,8 +32,9 @@ class Run final : public Command {
 
   int run(const CommonOptions& common) override {
     const ModelSource source = open_source(model_name_);
+    const Model model = engine_flags_.load(common, source);
     const Tokenizer tokenizer = Tokenizer::load(source);
-    const Model model = engine_flags_.load(common, source, &tokenizer);
+    engine_flags_.check_draft(tokenizer);
     const std::vector<int32_t> ids = encode_prompt(model.config(), tokenizer, prompt_);
     GenerateOptions options = generation_.options_for(model.config());
     options.log_probabilities = likeliest_count_;

@@ -63,7 +63,8 @@ class Serve final : public Command {
     } catch (const Error& error) {
       language.pooling_refusal = error.what();
     }
-    const Model model = engine_flags_.load(common, source, &language.tokenizer);
+    const Model model = engine_flags_.load(common, source);
+    engine_flags_.check_draft(language.tokenizer);
     server::Server server(language, model, options_);
     catch_interrupts();
     if (common.json) print_json({{"url", server.url()}, {"model", options_.model_name}});

@@ -33,10 +33,15 @@ struct PassRows : PassShape {
   std::vector<size_t> first_outputs = {};
   std::vector<LongRun> long_runs = {};
 
+  /// Without an output, the first row stands in for one.
+  int64_t kept_count() const { return std::max<int64_t>(output_count, 1); }
+  /// Whether only those rows are taken through the end of the last layer.
+  bool drops_rows() const { return !is_captured && !has_head; }
+
   // Among the words: each row's id, position and sequence; each output's row, and its draw; the
   // runs; and for a multi-token head each row's next id, and each output's draw of a guess.
   int64_t output_rows_start() const { return 3 * count; }
-  int64_t draws_start() const { return output_rows_start() + output_count; }
+  int64_t draws_start() const { return output_rows_start() + kept_count(); }
   int64_t runs_start() const { return draws_start() + output_count * draw_words; }
   int64_t next_ids_start() const { return runs_start() + run_count * run_words; }
   int64_t guess_draws_start() const { return next_ids_start() + count; }

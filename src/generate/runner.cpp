@@ -210,7 +210,8 @@ Tensor Runner::output_logits(const PassRows& rows, const Tensor& hidden_states) 
   const Tensor all = row_of(hidden_states, 0);
   if (rows.is_captured) return model_.logits(all);
   const Tensor chosen = row_of(words(rows.output_rows_start(), 1, rows.output_count), 0);
-  return model_.logits(cast(embedding(all, chosen), dtype_for(rows.output_count)));
+  return model_.logits(
+      cast(rows.drops_rows() ? all : embedding(all, chosen), dtype_for(rows.output_count)));
 }
 
 void Runner::draw(const Tensor& logits, int64_t draws_start, const Tensor& tokens) const {
@@ -227,7 +228,10 @@ Tensor Runner::queue(const PassRows& rows) const {
                                   .runs = words(rows.runs_start(), rows.run_count, run_words),
                                   .long_runs = rows.long_runs,
                                   .split_count = rows.split_count},
-                       .dtype = dtype_for(rows.count)};
+                       .dtype = dtype_for(rows.count),
+                       .kept_rows = rows.drops_rows()
+                                        ? words(rows.output_rows_start(), 1, rows.kept_count())
+                                        : Tensor()};
   const Tensor positions = row_of(pass.places.places, 0);
   const Tensor hidden = model_.hidden_states(feed_tokens(words(0, 1, rows.count), sampling_.tokens),
                                              {.positions = positions, .cache = &pass});

@@ -75,7 +75,18 @@ std::pair<Tensor, LayerInput> FusedPass::enter(const StreamNorm& norm,
   return {sum, {normalised}};
 }
 
-ResidualStream FusedPass::leave(const Tensor& sum, const LayerOutput& output, float scale, Site) {
+ResidualStream FusedPass::leave(const Tensor& sum, const LayerOutput& output, float scale,
+                                Site site) {
+  ResidualStream stream = add_branch(sum, output, scale);
+  const auto has_state = [](const PagedCache& state) { return state.slots.defined(); };
+  if (!cache_.kept_rows.defined() || !has_state(cache_.states[site.number]) ||
+      std::ranges::any_of(cache_.states.subspan(site.number + 1), has_state)) {
+    return stream;
+  }
+  return {embedding(reshape(stream.sum(), {-1, sum.size(2)}), cache_.kept_rows)};
+}
+
+ResidualStream FusedPass::add_branch(const Tensor& sum, const LayerOutput& output, float scale) {
   if (output.pending_weights.defined() && scale == 1)
     return {add_collected_rows(sum, output.x, output.pending_weights)};
   if (output.pending_projection == nullptr)

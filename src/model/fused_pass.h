@@ -14,6 +14,9 @@ struct CachePass {
   CacheElement element;
   CachePlaces places;
   DType dtype = DType::f32;  ///< Of the activations, in place of the model's.
+  /// If present, the i32 `[1, count]` numbers of the only rows whose results are wanted. The others
+  /// go no further than the last branch that has state.
+  Tensor kept_rows = {};
 };
 
 /// A pass with no gradient, whose projections take the norm before them and the residual after them
@@ -37,6 +40,8 @@ class FusedPass final : public Pass {
                           const ExpertWeights& weights) override;
 
  private:
+  ResidualStream add_branch(const Tensor& sum, const LayerOutput& output, float scale);
+
   const CachePass& cache_;
 };
 

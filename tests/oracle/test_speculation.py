@@ -71,18 +71,18 @@ def test_a_multi_token_head_guesses_what_pytorch_does(variant: str, tmp_path: Pa
         ahead = layer(inputs_embeds=torch.cat(both, -1) @ head["mtp.fc.weight"].T)
         return int(model.lm_head(ahead.last_hidden_state)[0, -1].argmax())
 
-    # With two tokens that can win, a guess is right about half of the time.
-    model.lm_head.weight[22:] = model.lm_head.weight[:20] = 0
-    model.lm_head.weight[21] = -model.lm_head.weight[20]
+    # With few tokens that can win, some guesses are right.
+    model.lm_head.weight[24:] = model.lm_head.weight[:20] = 0
+    model.lm_head.weight[22:24] = -model.lm_head.weight[20:22]
     model.save_pretrained(tmp_path)
     weights = tmp_path / "model.safetensors"
     save_file(load_file(weights) | head, weights, {"format": "pt"})
 
-    plain = generate(tmp_path, "-n", 14, "--temperature", 0)["ids"]
+    plain = generate(tmp_path, "-n", 20, "--temperature", 0)["ids"]
     ids = ingot_ids(tmp_path, PROMPT)
     made = right = 0
     done = 1
-    for count in range(3, 15):
+    for count in range(3, 21):
         guessed = generate(tmp_path, "-n", count, "--temperature", 0, "--draft", "self")
         assert guessed["ids"] == plain[:count]
         # A guess needs room for the token after it, so each longer reply has at most one more.

@@ -37,7 +37,7 @@ class HeadInSlots {
         slot_words_(shape.slot_words) {}
 
   __device__ const i32* address(uint slot, uint pack) const {
-    return words_ + (slot * slot_words_ + pack * (BITS / 4));
+    return words_ + pack * (BITS / 4) + size_t{slot} * slot_words_;
   }
 
   /// As it is stored. Bytes fill the first two words, and their scale the third.

@@ -4,10 +4,12 @@
 
 #include "ops/cache/tile_products.cuh"
 
+constexpr uint stage_count = ingot::page_tiles::tile_stages<HEAD_SIZE, HOPPER>;
+
 struct Shared {
   Tile<tile_lines> queries;
-  Tile<tile_keys> keys[2];
-  Tile<tile_keys> values[2];
+  Tile<tile_keys> keys[stage_count];
+  Tile<tile_keys> values[stage_count];
 };
 
 /// The keys that some rows of one sequence see, in tiles from the start of a page.
@@ -43,15 +45,17 @@ class Fetcher {
   __device__ void start() {
     const uint pages = next_pages_;
     next_pages_ = keys_.pages_of(tile_ + 1);
-    if (keys_.first_of(tile_) < keys_.end) copy(shared_.keys[tile_ % 2], key_head_, tile_, pages);
-    if (tile_ > 0) copy(shared_.values[(tile_ - 1) % 2], value_head_, tile_ - 1, last_pages_);
+    if (keys_.first_of(tile_) < keys_.end) copy(shared_.keys[tile_ % stage_count], key_head_, tile_, pages);
+    if (tile_ > 0 && keys_.first_of(tile_ - 1) < keys_.end)
+      copy(shared_.values[(tile_ - 1) % stage_count], value_head_, tile_ - 1, last_pages_);
+    close_copies();
     last_pages_ = pages;
     ++tile_;
   }
 
+  /// Waits for what the next turn needs. With three stages, the latest start is for a later one.
   __device__ static void finish() {
-    asm volatile("cp.async.wait_all;" ::: "memory");
-    publish_shared();
+    asm volatile("cp.async.wait_group %0;" ::"n"(stage_count - 2) : "memory");
   }
 
  private:
@@ -65,21 +69,22 @@ class Fetcher {
     const uint own_row = threadIdx.x % Threads / head_packs;
     const uint own_key = keys_.first_of(tile) + own_row - keys_.begin;
     const uint key_count = 8 * pack < shape_.head_size ? keys_.end - keys_.begin : 0;
+    const auto place_of = [&](uint step) { return room.at(step % 8 + own_row, pack) + step / 8 * 64; };
 #pragma unroll
     for (uint first = 0; first < sweep_count; first += batch) {
       [[maybe_unused]] uint4 held[batch];
 #pragma unroll
       for (uint i = 0; i < batch; ++i) {
         const uint step = (first + i) * sweep_rows;
-        const uint page = __shfl_sync(whole_warp, pages, (step + own_row) / page_length);
-        const uint slot = page * page_length + (step + own_row) % page_length;
+        const uint page = __shfl_sync(whole_warp, pages, step / page_length + own_row / page_length);
+        const uint slot = page * page_length + step % page_length + own_row % page_length;
         const bool exists = own_key + step < key_count;
-        if (BITS == 16) start_copy<16>(room.at(step + own_row, pack), head.address(slot, pack), exists);
+        if (BITS == 16) start_copy<16>(place_of(step), head.address(slot, pack), exists);
         if (BITS == 8) held[i] = head.load(slot, pack, exists);
       }
 #pragma unroll
       for (uint i = 0; BITS == 8 && i < batch; ++i)
-        *room.at((first + i) * sweep_rows + own_row, pack) = halves_of(shape_, held[i]);
+        *place_of((first + i) * sweep_rows) = halves_of(shape_, held[i]);
     }
   }
 

@@ -28,8 +28,8 @@ using Results = float[head_packs][4];
 
 __device__ inline void start_scores(Scores& scores, Tile<tile_lines>& queries,
                                     Tile<tile_keys>& keys) {
-  const uint64_t left = describe_operand(queries.at(threadIdx.x / warp_group_threads * 64, 0));
-  const uint64_t right = describe_operand(&keys);
+  const uint left = describe_operand(queries.at(__shfl_sync(whole_warp, threadIdx.x / warp_group_threads, 0) * 64, 0));
+  const uint right = describe_operand(&keys);
   start_batch(scores, [&] {
     start_product<f16, 0>(scores, left, right);
 #pragma unroll
@@ -42,7 +42,7 @@ __device__ inline void start_scores(Scores& scores, Tile<tile_lines>& queries,
 
 __device__ inline void start_results(Results& results, const Weights& weights,
                                      Tile<tile_keys>& values) {
-  const uint64_t right = describe_operand(&values, sizeof values.packs[0]);
+  const uint right = describe_operand(&values, sizeof values.packs[0]);
   start_batch(results, [&] {
 #pragma unroll
     for (uint j = 0; j < tile_keys / 16; ++j) start_weighing(results, weights[j], right + 128 * j);

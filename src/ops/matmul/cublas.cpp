@@ -294,8 +294,9 @@ bool has_cublas(const Device& device) {
 
 Launch plan_cublas(const Multiplication& work) {
   Runtime& runtime = work.c.device.runtime();
-  // What is captured runs many times, which repays the measuring.
-  const bool is_measured = runtime.is_capturing() && !runtime.options().deterministic &&
+  // What runs many times repays the measuring.
+  const bool is_measured = (runtime.is_capturing() || work.is_repeated) &&
+                           !runtime.options().deterministic &&
                            work.c.element_count() * work.k() >= least_measured_work;
   const Problem problem{.first = matrix_of(work.b),
                         .second = matrix_of(work.a),

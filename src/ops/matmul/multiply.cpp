@@ -81,7 +81,8 @@ void launch(const Multiplication& whole,
                       .bias = k.begin == 0 ? whole.bias.slice(0, n) : View{},
                       .c = whole.c.slice(0, batch).slice(1, m).slice(2, n),
                       .accumulates = whole.accumulates || k.begin > 0,
-                      .gelu = whole.gelu.slice(0, batch).slice(1, m).slice(2, n)});
+                      .gelu = whole.gelu.slice(0, batch).slice(1, m).slice(2, n),
+                      .is_repeated = whole.is_repeated});
   });
 }
 

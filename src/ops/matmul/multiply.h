@@ -15,6 +15,7 @@ struct Multiplication {
   View c;
   bool accumulates = false;  ///< Adds to `c`.
   View gelu = {};  ///< If present, gets `gelu_tanh(c)`, laid out as `c`. See `can_fuse_gelu`.
+  bool is_repeated = false;  ///< Its shape will come often, as that of a captured one does.
 
   int64_t batch_count() const { return c.shape[0]; }
   int64_t m() const { return c.shape[1]; }

@@ -11,6 +11,8 @@ static const uint quads_per_tile = TILE / 4;
 __exported import cooperative;
 #endif
 
+#define PASTE(a, b) a##b
+
 static const uint slab_packs = 8;
 /// With a pack to spare, so that the lines of a matrix fall in different banks.
 static const uint line_stride = slab_packs + 1;
@@ -23,7 +25,6 @@ groupshared uint4 staged[(weight_lines + input_lines) * line_stride];
 
 #define MULTIPLY_ADD_bf16 "multiply_add_bf16($0, $1, $2, $3)"
 #define MULTIPLY_ADD_f16 "multiply_add_f16($0, $1, $2, $3)"
-#define PASTE(a, b) a##b
 #define MULTIPLY_ADD(element) PASTE(MULTIPLY_ADD_, element)
 
 uint4 load_four_matrices(__ref uint4 line) { __intrinsic_asm "load_four_matrices($0)"; }
@@ -35,7 +36,7 @@ float4 multiply_half(float4 sums, uint4 a, uint b0, uint b1) {
 }
 void prefetch_address(uint8_t* address) { __intrinsic_asm "prefetch_address($0)"; }
 void sync_subgroup() { __intrinsic_asm "__syncwarp()"; }
-uint4 narrow_operands(Pack pack) { return narrow_to_words<ELEMENT>(pack); }
+uint4 narrow_operands(Pack pack, bool are_finite) { return narrow_to_words<ELEMENT>(pack); }
 
 typealias Left = uint4;
 typealias Right = uint4;
@@ -72,11 +73,17 @@ void store_sums(Sums sums, uint place, uint lane) {
 
 void sync_subgroup() { GroupMemoryBarrierWithWaveSync(); }
 
-/// A device with such matrices converts to their type in one instruction.
-uint4 narrow_operands(Pack pack) {
-  uint4 words;
-  [ForceUnroll] for (uint i = 0; i < 4; ++i) words[i] = narrow_natively(float2(pack[2 * i], pack[2 * i + 1]));
-  return words;
+#define IS_BF16_bf16 true
+#define IS_BF16_f16 false
+#define IS_BF16(element) PASTE(IS_BF16_, element)
+
+/// A driver's own conversion to bf16 may cut the fraction off, and the exact one is slow. This takes
+/// ties away from zero, and is told of what would carry into the sign.
+uint4 narrow_operands(Pack pack, bool are_finite) {
+  if (!IS_BF16(ELEMENT)) return narrow_to_words<ELEMENT>(pack);
+  const uint4 low = asuint(float4(pack[0], pack[2], pack[4], pack[6])) + 0x8000;
+  const uint4 high = asuint(float4(pack[1], pack[3], pack[5], pack[7])) + 0x8000;
+  return low >> 16 | high & 0xFFFF0000u | (are_finite ? 0u : 0x7FC07FC0u);
 }
 
 Left load_left(uint place, uint lane) {

@@ -105,7 +105,7 @@ struct Share {
     const float offset = run.minimum + run.scale * float((1 << byte_bits) + WEIGHT.zero);
     [ForceUnroll] for (uint i = 0; i < 2; ++i) {
       const Pack raised = Pack(raised_bytes(run.bytes[2 * i]), raised_bytes(run.bytes[2 * i + 1]));
-      staged[place + i] = narrow_operands(raised * run.scale - offset);
+      staged[place + i] = narrow_operands(raised * run.scale - offset, is_finite(offset));
     }
   }
 }

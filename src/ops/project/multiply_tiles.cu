@@ -128,8 +128,8 @@ __device__ void multiply(Task task, Shared& shared, uint stage_count) {
   Cursor at;
   for (uint step = 0; step < task.step_count; ++step, at.advance(stage_count)) {
     shared.filled[at.stage].wait(at.round);
-    const uint64_t left = describe_operand(shared.stages()[at.stage].weights[half]);
-    const uint64_t right = describe_operand(shared.stages()[at.stage].rows);
+    const uint left = describe_operand(shared.stages()[at.stage].weights[half]);
+    const uint right = describe_operand(shared.stages()[at.stage].rows);
     start_batch(sums, [&] {
 #pragma unroll
       for (uint pack = 0; pack < step_bytes / 16; pack += 2)

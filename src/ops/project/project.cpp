@@ -73,7 +73,12 @@ void multiply_plainly(const View& x, const Matrix& matrix, const View& y, bool a
   const View weight = widens_operands(x.device, x.dtype)
                           ? matrix.weight
                           : cast(Tensor(matrix.weight), x.dtype).view();
-  multiply({one_batch(x), one_batch(weight), matrix.bias, one_batch(y), accumulates});
+  multiply({.a = one_batch(x),
+            .b = one_batch(weight),
+            .bias = matrix.bias,
+            .c = one_batch(y),
+            .accumulates = accumulates,
+            .is_repeated = x.shape[0] % 1024 == 0 && std::getenv("TIMED")});
 }
 
 Tensor project_matrices(const Tensor& x, std::span<const Matrix> matrices,

@@ -8,7 +8,6 @@ __exported import memory;
 #define PASTE(a, b) a##b
 #define MATRIX_ELEMENT(element) PASTE(MATRIX_ELEMENT_, element)
 
-typealias MatrixElement = MATRIX_ELEMENT(ELEMENT);
 typealias Use = linalg.CoopMatMatrixUse;
 typealias Order = linalg.CoopMatMatrixLayout;
 typealias Left =
@@ -26,13 +25,6 @@ static const uint subgroup_count = 4;
 static const uint thread_count = subgroup_count * LANES;
 static const uint packs_per_tile = TILE / pack_size;
 static const uint quads_per_tile = TILE / 4;
-
-uint narrow_natively(float2 pair) {
-  return spirv_asm {
-    %narrow = OpFConvert $$vector<MatrixElement, 2> $pair;
-    OpBitcast $$uint result %narrow
-  };
-}
 
 Sums multiply_add(Left left, Right right, Sums sums) {
   return linalg.coopMatMulAdd<float, false>(left, right, sums);

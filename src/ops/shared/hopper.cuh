@@ -12,9 +12,13 @@ constexpr uint warp_group_threads = 128;
 /// Names an operand in shared memory: rows of 128 bytes from a boundary of 1,024, whose 16-byte
 /// pieces are numbered by XOR with their row's place among eight. A transposed operand goes on
 /// beyond its 64th column `panel_bytes` later.
-__device__ inline uint64_t describe_operand(const void* first, uint panel_bytes = 16) {
-  constexpr uint64_t layout = uint64_t{1} << 62 | uint64_t{1024 / 16} << 32;
-  return layout | panel_bytes / 16 << 16 | (shared_address(first) & 0x3FFFF) / 16;
+__device__ inline uint describe_operand(const void* first, uint panel_bytes = 16) {
+  return panel_bytes / 16 << 16 | (shared_address(first) & 0x3FFFF) / 16;
+}
+
+/// With the half that is always the same. Adding to the other moves on by 16 bytes.
+__device__ inline uint64_t whole_description(uint operand) {
+  return uint64_t{1} << 62 | uint64_t{1024 / 16} << 32 | operand;
 }
 
 // clang-format off
@@ -45,7 +49,8 @@ __device__ inline uint64_t describe_operand(const void* first, uint panel_bytes 
 // For `n` columns, whose sums come before the operands numbered `a` to `e`.
 #define INGOT_PRODUCTS(n, a, b, c, d, e)                                                         \
   template <typename Element, int Adds>                                                          \
-  __device__ void start_product(float (&sums)[n / 8][4], uint64_t left, uint64_t right) {        \
+  __device__ void start_product(float (&sums)[n / 8][4], uint first, uint second) {              \
+    const uint64_t left = whole_description(first), right = whole_description(second);           \
     if constexpr (std::is_same_v<Element, fp8>) {                                                \
       INGOT_PRODUCT(n, "k32.f32.e4m3.e4m3", "%" #a ", %" #b ", %" #c ", 1, 1;",                  \
                     "l"(left), "l"(right), "n"(Adds));                                           \
@@ -58,7 +63,8 @@ __device__ inline uint64_t describe_operand(const void* first, uint panel_bytes 
     }                                                                                            \
   }                                                                                              \
   __device__ inline void start_weighing(float (&sums)[n / 8][4], const uint (&left)[4],          \
-                                        uint64_t right) {                                        \
+                                        uint second) {                                           \
+    const uint64_t right = whole_description(second);                                            \
     INGOT_PRODUCT(n, "k16.f32.f16.f16",                                                          \
                   "{%" #a ", %" #b ", %" #c ", %" #d "}, %" #e ", 1, 1, 1, 1;",                  \
                   "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "l"(right));           \
@@ -97,7 +103,7 @@ __device__ void finish_products(Sums& sums) {
   pin(sums);
 }
 
-/// Shows this thread's writes in shared memory to products and to the copy engine.
+/// Shows the writes in shared memory that this thread can see to products and to the copy engine.
 __device__ inline void publish_shared() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
