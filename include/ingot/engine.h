@@ -25,7 +25,7 @@ struct EngineOptions {
   /// makes one; else from repeats in the context. A draft or a head rests while it does not pay.
   int64_t speculate = 0;
   /// The most tokens that one step reads, of prompts and replies together, though every running
-  /// reply moves on. 0 means 2,048 on a large GPU, and else 512.
+  /// reply moves on. 0 means 512, or 2,048 on a large GPU, or 8,192 on CUDA with 40 GiB.
   int64_t step_tokens = 0;
   /// A smaller model with the same tokens, on the same device.
   std::optional<Model> draft = {};

@@ -26,6 +26,7 @@ struct PassShape {
 struct PassRows : PassShape {
   bool is_captured = false;
   bool has_head = false;
+  bool drops_rows = false;  ///< Only the rows with an output go through the end of the last layer.
   int64_t used_count = 0;
   int64_t run_count = 0;
   int64_t output_count = 0;
@@ -35,8 +36,6 @@ struct PassRows : PassShape {
 
   /// Without an output, the first row stands in for one.
   int64_t kept_count() const { return std::max<int64_t>(output_count, 1); }
-  /// Whether only those rows are taken through the end of the last layer.
-  bool drops_rows() const { return !is_captured && !has_head; }
 
   // Among the words: each row's id, position and sequence; each output's row, and its draw; the
   // runs; and for a multi-token head each row's next id, and each output's draw of a guess.

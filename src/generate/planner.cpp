@@ -15,4 +15,14 @@ std::vector<int64_t> plan_pass(std::span<const Demand> demands, int64_t budget) 
   return lengths;
 }
 
+int64_t budget_for(std::span<const Demand> demands, int64_t most, bool others_wait) {
+  constexpr int64_t short_budget = 2048;
+  int64_t reply_tokens = 0;
+  int64_t prompt_tokens = 0;
+  for (const Demand& demand : demands)
+    (demand.is_reply ? reply_tokens : prompt_tokens) += demand.token_count;
+  if (reply_tokens == 0 || prompt_tokens > most || others_wait) return most;
+  return std::min(most, std::max(short_budget, 2 * reply_tokens));
+}
+
 }  // namespace ingot

@@ -18,4 +18,8 @@ struct Demand {
 /// the rest, the oldest first.
 std::vector<int64_t> plan_pass(std::span<const Demand> demands, int64_t budget);
 
+/// A long pass reads prompts a little faster, and holds up the replies under way. So beside those
+/// it is short, unless prompts are queueing up: more than `most` tokens, or others that wait.
+int64_t budget_for(std::span<const Demand> demands, int64_t most, bool others_wait);
+
 }  // namespace ingot

@@ -76,8 +76,8 @@ std::function<std::vector<int32_t>()> start_reading_ids(const Tensor& ids) {
 // keeps a desktop's watchdog quiet and other replies moving.
 int64_t Runner::usual_step_rows(const Device& device) {
   const DeviceInfo& info = device.info();
-  return !info.is_host && info.fastest_dtype() != DType::f32 && info.compute_units >= 100 ? 2048
-                                                                                          : 512;
+  if (info.is_host || info.fastest_dtype() == DType::f32 || info.compute_units < 100) return 512;
+  return info.cuda_capability > 0 && info.memory_bytes >= size_t{40} << 30 ? 8192 : 2048;
 }
 
 // For each row, a few tensors of the widest layer; and for each draw, its logits twice, as drawing
@@ -182,6 +182,7 @@ PassRows Runner::lay_out(std::span<const SequenceRun> runs) const {
     draw_count += runs[i].draws.size();
   }
   if (is_captured) return rows;
+  rows.drops_rows = !rows.has_head && !is_invariant(device);
   rows.output_count = static_cast<int64_t>(draw_count);
   if (rows.run_count > 0) rows.run_count = std::ssize(runs);
   return rows;
@@ -211,7 +212,7 @@ Tensor Runner::output_logits(const PassRows& rows, const Tensor& hidden_states) 
   if (rows.is_captured) return model_.logits(all);
   const Tensor chosen = row_of(words(rows.output_rows_start(), 1, rows.output_count), 0);
   return model_.logits(
-      cast(rows.drops_rows() ? all : embedding(all, chosen), dtype_for(rows.output_count)));
+      cast(rows.drops_rows ? all : embedding(all, chosen), dtype_for(rows.output_count)));
 }
 
 void Runner::draw(const Tensor& logits, int64_t draws_start, const Tensor& tokens) const {
@@ -229,7 +230,7 @@ Tensor Runner::queue(const PassRows& rows) const {
                                   .long_runs = rows.long_runs,
                                   .split_count = rows.split_count},
                        .dtype = dtype_for(rows.count),
-                       .kept_rows = rows.drops_rows()
+                       .kept_rows = rows.drops_rows
                                         ? words(rows.output_rows_start(), 1, rows.kept_count())
                                         : Tensor()};
   const Tensor positions = row_of(pass.places.places, 0);

@@ -90,7 +90,8 @@ void Scheduler::queue_pass() {
   std::vector<Demand> demands;
   demands.reserve(running_.size());
   for (const Handle& request : running_) demands.push_back(demand_of(*request));
-  const std::vector<int64_t> lengths = plan_pass(demands, options_.step_tokens);
+  const std::vector<int64_t> lengths =
+      plan_pass(demands, budget_for(demands, options_.step_tokens, !waiting_.empty()));
 
   std::vector<SequenceRun> runs;
   for (size_t i = 0; i < running_.size(); ++i) {

@@ -119,5 +119,16 @@ TEST(Ledger, EveryRunFindsItsOwnPastWhateverIsSharedOrForgotten) {
   EXPECT_GT(reused_count, 0);
 }
 
+TEST(Planner, OnePromptBesideRepliesIsReadInShortPasses) {
+  const Demand reply{.token_count = 1, .is_reply = true};
+  const Demand prompt{.token_count = 8192};
+  EXPECT_EQ(budget_for(std::array{reply, prompt}, 8192, false), 2048);
+  EXPECT_EQ(budget_for(std::array{reply, prompt}, 512, false), 512);
+  EXPECT_EQ(budget_for(std::array{prompt}, 8192, false), 8192);
+  EXPECT_EQ(budget_for(std::array{reply, prompt, prompt}, 8192, false), 8192);
+  EXPECT_EQ(budget_for(std::array{reply, prompt}, 8192, true), 8192);
+  EXPECT_EQ(budget_for(std::array{Demand{3000, true}, prompt}, 8192, false), 6000);
+}
+
 }  // namespace
 }  // namespace ingot::testing

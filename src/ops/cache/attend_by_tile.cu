@@ -82,8 +82,6 @@ __device__ void attend(Results& results, Softmax& softmax, Shared& shared, OwnFe
   const auto next_turn = [&](bool is_last) {
     fetcher.finish();
     meet();
-    // Not in the threads that fetch, where it would wait for every copy under way.
-    publish_shared();
     if (!is_last) fetcher.start();
   };
   Scores scores;
@@ -105,12 +103,12 @@ __device__ void attend(Results& results, Softmax& softmax, Shared& shared, OwnFe
     if (!lags) next_turn(is_last);
     if (is_last) break;
 
-    start_scores(scores, shared.queries, shared.keys[(tile + 1) % stage_count]);
-    start_results(results, weights, shared.values[tile++ % stage_count]);
+    start_scores(scores, shared.queries, shared.keys[(tile + 1) % 2]);
+    start_results(results, weights, shared.values[tile++ % 2]);
     finish_products(scores);
     finish_products(results);
   }
-  start_results(results, weights, shared.values[tile % stage_count]);
+  start_results(results, weights, shared.values[tile % 2]);
   finish_products(results);
 }
 
@@ -158,6 +156,7 @@ struct Lines {
 #pragma unroll
     for (uint i = 0; i < tile_lines / sweep_lines; ++i)
       *room.at(i * sweep_lines + own, pack) = halves_of(packs[i]);
+    publish_shared();
   }
 
   /// For one `half` of a lane's results.
@@ -192,7 +191,6 @@ extern "C" __global__ __launch_bounds__(128 * WARP_GROUPS, 1) void attend_by_til
     asm volatile("setmaxnreg.dec.sync.aligned.u32 72;");
     lines.for_each_run(rule, places.data, tables.data, [&](uint, uint, uint, Keys keys) {
       Fetcher<warp_group_threads> fetcher(shape, cache, lines.key_head, keys, shared);
-      if (stage_count > 2) fetcher.start();
       for (uint tile = 0; tile == 0 || keys.first_of(tile - 1) < keys.end; ++tile) {
         fetcher.start();
         fetcher.finish();

@@ -22,8 +22,4 @@ constexpr uint32_t tile_lines = 128;
 template <uint32_t HeadSize, bool OnHopper>
 constexpr uint32_t tile_keys = HeadSize > 128 ? (OnHopper ? 64 : 16) : (OnHopper ? 128 : 64);
 
-/// How many such tiles of keys it has room for, and of values.
-template <uint32_t HeadSize, bool OnHopper>
-constexpr uint32_t tile_stages = OnHopper && HeadSize <= 128 ? 3 : 2;
-
 }  // namespace ingot::page_tiles

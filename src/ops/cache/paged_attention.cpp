@@ -35,10 +35,9 @@ int64_t groups_per_row(const Device& device, const CachedHeads& heads) {
 
 template <bool OnHopper>
 uint32_t tile_shared_bytes(int head_size) {
-  using namespace page_tiles;
-  const uint32_t keys = head_size > 128 ? tile_keys<256, OnHopper> * tile_stages<256, OnHopper>
-                                        : tile_keys<128, OnHopper> * tile_stages<128, OnHopper>;
-  return (tile_lines + 2 * keys) * head_size * 2;
+  const uint32_t keys =
+      head_size > 128 ? page_tiles::tile_keys<256, OnHopper> : page_tiles::tile_keys<128, OnHopper>;
+  return (page_tiles::tile_lines + 4 * keys) * head_size * 2;
 }
 
 class PagedAttention {

@@ -4,12 +4,10 @@
 
 #include "ops/cache/tile_products.cuh"
 
-constexpr uint stage_count = ingot::page_tiles::tile_stages<HEAD_SIZE, HOPPER>;
-
 struct Shared {
   Tile<tile_lines> queries;
-  Tile<tile_keys> keys[stage_count];
-  Tile<tile_keys> values[stage_count];
+  Tile<tile_keys> keys[2];
+  Tile<tile_keys> values[2];
 };
 
 /// The keys that some rows of one sequence see, in tiles from the start of a page.
@@ -45,17 +43,15 @@ class Fetcher {
   __device__ void start() {
     const uint pages = next_pages_;
     next_pages_ = keys_.pages_of(tile_ + 1);
-    if (keys_.first_of(tile_) < keys_.end) copy(shared_.keys[tile_ % stage_count], key_head_, tile_, pages);
-    if (tile_ > 0 && keys_.first_of(tile_ - 1) < keys_.end)
-      copy(shared_.values[(tile_ - 1) % stage_count], value_head_, tile_ - 1, last_pages_);
-    close_copies();
+    if (keys_.first_of(tile_) < keys_.end) copy(shared_.keys[tile_ % 2], key_head_, tile_, pages);
+    if (tile_ > 0) copy(shared_.values[(tile_ - 1) % 2], value_head_, tile_ - 1, last_pages_);
     last_pages_ = pages;
     ++tile_;
   }
 
-  /// Waits for what the next turn needs. With three stages, the latest start is for a later one.
   __device__ static void finish() {
-    asm volatile("cp.async.wait_group %0;" ::"n"(stage_count - 2) : "memory");
+    asm volatile("cp.async.wait_all;" ::: "memory");
+    publish_shared();
   }
 
  private:

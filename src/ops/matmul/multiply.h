@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bit>
+
 #include "core/view.h"
 #include "ingot/tensor.h"
 #include "kernels/matmul.h"
@@ -28,6 +30,11 @@ inline bool is_deep(const View& operand) { return operand.strides[2] == 1; }
 
 inline View one_batch(const View& matrix) {
   return matrix.broadcast({1, matrix.shape[0], matrix.shape[1]});
+}
+
+/// Generation's full passes have such a count of rows, and few others do.
+inline bool is_full_pass(int64_t row_count) {
+  return row_count >= 2048 && std::has_single_bit(static_cast<uint64_t>(row_count));
 }
 
 /// Whether `b` may stay in 16 bits beside an `a` of this type: the CPU widens it as it reads it.

@@ -27,7 +27,10 @@ void multiply_with_cublas(const ScaledRows& rows, const Matrix& matrix, const Vi
                           Finish finish) {
   if (is_invariant(y.device)) fail("fp8 weights are deterministic only on compute capability 9.0");
   const View sums = View::allocate(y.device, {y.shape[0], matrix.row_count()}, DType::bf16);
-  multiply({.a = one_batch(rows.bytes), .b = one_batch(matrix.weight), .c = one_batch(sums)});
+  multiply({.a = one_batch(rows.bytes),
+            .b = one_batch(matrix.weight),
+            .c = one_batch(sums),
+            .is_repeated = is_full_pass(y.shape[0])});
   finish_sums(shape_of(matrix, y, finish, 1), sums, rows.scales, matrix, y);
 }
 

@@ -78,7 +78,7 @@ void multiply_plainly(const View& x, const Matrix& matrix, const View& y, bool a
             .bias = matrix.bias,
             .c = one_batch(y),
             .accumulates = accumulates,
-            .is_repeated = x.shape[0] % 1024 == 0 && std::getenv("TIMED")});
+            .is_repeated = is_full_pass(x.shape[0])});
 }
 
 Tensor project_matrices(const Tensor& x, std::span<const Matrix> matrices,
