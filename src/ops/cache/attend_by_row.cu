@@ -34,8 +34,8 @@ struct Attention {
   float results[panel_count][4][4] = {};
 
   /// Of the page's slots, those from `begin` up to `end` count.
-  __device__ void add_page(CacheShape shape, ScoreRule rule, const Shared& shared,
-                           HeadInSlots keys, HeadInSlots values, uint page, int begin, int end) {
+  __device__ void add_page(CacheShape shape, ScoreRule rule, const Shared& shared, HeadInSlots keys,
+                           HeadInSlots values, uint page, int begin, int end) {
     const auto counts = [&](int key) { return key >= begin && key < end; };
     const auto load = [&](HeadInSlots head, uint key, uint pack) {
       return head.load(page * page_length + key, pack, counts(key) && 8 * pack < shape.head_size);
@@ -92,8 +92,9 @@ struct Attention {
         uint columns[4];
 #pragma unroll
         for (uint i = 0; i < 4; ++i) {
-          columns[i] = __byte_perm(word_of(rows[i / 2 * 2], word), word_of(rows[i / 2 * 2 + 1], word),
-                                   i % 2 == 0 ? 0x5410 : 0x7632);
+          columns[i] =
+              __byte_perm(word_of(rows[i / 2 * 2], word), word_of(rows[i / 2 * 2 + 1], word),
+                          i % 2 == 0 ? 0x5410 : 0x7632);
         }
         f16::multiply_add(results[panel][word], columns, weights[0], weights[1]);
       }
@@ -150,7 +151,8 @@ extern "C" __global__ __launch_bounds__(32 * WARPS, resident_groups) void attend
   const uint first_line = row * shape.head_count + first_head;
   with_row_type(RowType(row_type), [&](auto element) {
     using Pack = Vector<decltype(element), 8>;
-    const auto* first = reinterpret_cast<const decltype(element)*>(queries.data) + first_line * shape.head_size;
+    const auto* first =
+        reinterpret_cast<const decltype(element)*>(queries.data) + first_line * shape.head_size;
     for (uint i = threadIdx.x; i < row_lines * head_packs; i += blockDim.x) {
       const uint line = i / head_packs;
       const uint column = i % head_packs * 8;
@@ -196,7 +198,7 @@ extern "C" __global__ __launch_bounds__(32 * WARPS, resident_groups) void attend
     if (panel > 0) __syncthreads();
 #pragma unroll
     for (uint i = 0; i < 8; ++i) {
-      const float(&four)[4] = own.results[panel][i / 2];
+      const float (&four)[4] = own.results[panel][i / 2];
       shared.results[warp][lane() % 4 * 2 + i % 2][lane() / 4 * 4 + i / 2] = {four[i % 2],
                                                                               four[i % 2 + 2]};
     }

@@ -121,23 +121,29 @@ struct Lines {
 
   __device__ uint sharing() const { return shape.head_count / shape.key_head_count; }
   __device__ uint row_of(uint line) const { return first_row + (first + line) / sharing(); }
-  __device__ uint head_of(uint line) const { return key_head * sharing() + (first + line) % sharing(); }
+  __device__ uint head_of(uint line) const {
+    return key_head * sharing() + (first + line) % sharing();
+  }
   /// Lines beyond the pass repeat its last row.
   __device__ uint index_of(uint line) const {
-    return (min(row_of(line), shape.row_count - 1) * shape.head_count + head_of(line)) * shape.head_size;
+    return (min(row_of(line), shape.row_count - 1) * shape.head_count + head_of(line)) *
+           shape.head_size;
   }
 
   /// Calls `visit(row, count, position, keys)` for the rows of each sequence, in every thread.
   template <typename Visit>
-  __device__ void for_each_run(ScoreRule rule, const i32* places, const i32* tables, Visit visit) const {
+  __device__ void for_each_run(ScoreRule rule, const i32* places, const i32* tables,
+                               Visit visit) const {
     const i32* sequences = places + shape.row_count;
     const uint end = min(row_of(tile_lines - 1) + 1, shape.row_count);
     for (uint row = row_of(0), count = 0; row < end; row += count) {
       const uint position = __shfl_sync(whole_warp, places[row], 0);
       const i32 sequence = sequences[row];
-      count = __syncthreads_count(row + threadIdx.x < end && sequences[row + threadIdx.x] == sequence);
+      count =
+          __syncthreads_count(row + threadIdx.x < end && sequences[row + threadIdx.x] == sequence);
       visit(row, count, position,
-            Keys{tables + sequence * shape.table_length, first_visible(rule, position), position + count});
+            Keys{tables + sequence * shape.table_length, first_visible(rule, position),
+                 position + count});
     }
   }
 
@@ -161,12 +167,14 @@ struct Lines {
 
   /// For one `half` of a lane's results.
   template <typename Element>
-  __device__ void store(Element* output, uint line, const Results& results, uint half, float factor) const {
+  __device__ void store(Element* output, uint line, const Results& results, uint half,
+                        float factor) const {
     Element* start = output + index_of(line) + lane() % 4 * 2;
 #pragma unroll
     for (uint pack = 0; pack < head_packs; ++pack) {
       if (8 * pack >= shape.head_size) break;
-      store_pair(start + 8 * pack, results[pack][2 * half] * factor, results[pack][2 * half + 1] * factor);
+      store_pair(start + 8 * pack, results[pack][2 * half] * factor,
+                 results[pack][2 * half + 1] * factor);
     }
   }
 };
@@ -206,22 +214,28 @@ extern "C" __global__ __launch_bounds__(128 * WARP_GROUPS, 1) void attend_by_til
     lines.stage(reinterpret_cast<const decltype(element)*>(queries.data), shared.queries);
   });
   const uint own_line = threadIdx.x / 32 * 16 + lane() / 4;
-  lines.for_each_run(rule, places.data, tables.data, [&](uint row, uint count, uint position, Keys keys) {
-    // A line of another sequence stands in for this one's last, and is dropped.
-    const auto position_of = [&](uint line) { return position + min(lines.row_of(line) - row, count - 1); };
-    Softmax softmax{rule, {position_of(own_line), position_of(own_line + 8)}};
-    Results results = {};
-    attend(results, softmax, shared,
-           Fetcher<HOPPER ? 0 : attending_threads>(shape, cache, lines.key_head, keys, shared), keys, position);
+  lines.for_each_run(
+      rule, places.data, tables.data, [&](uint row, uint count, uint position, Keys keys) {
+        // A line of another sequence stands in for this one's last, and is dropped.
+        const auto position_of = [&](uint line) {
+          return position + min(lines.row_of(line) - row, count - 1);
+        };
+        Softmax softmax{rule, {position_of(own_line), position_of(own_line + 8)}};
+        Results results = {};
+        attend(results, softmax, shared,
+               Fetcher<HOPPER ? 0 : attending_threads>(shape, cache, lines.key_head, keys, shared),
+               keys, position);
 #pragma unroll
-    for (uint half = 0; half < 2; ++half) {
-      const uint line = own_line + 8 * half;
-      float sum = sum_over_row(softmax.sums[half]);
-      if (lines.row_of(line) - row >= count) continue;
-      if (rule.has_sinks) sum += expf(sinks.data[lines.head_of(line)] - softmax.maxima[half] * rule.scale);
-      with_row_type(RowType(row_type), [&](auto element) {
-        lines.store(reinterpret_cast<decltype(element)*>(output.data), line, results, half, 1 / sum);
+        for (uint half = 0; half < 2; ++half) {
+          const uint line = own_line + 8 * half;
+          float sum = sum_over_row(softmax.sums[half]);
+          if (lines.row_of(line) - row >= count) continue;
+          if (rule.has_sinks)
+            sum += expf(sinks.data[lines.head_of(line)] - softmax.maxima[half] * rule.scale);
+          with_row_type(RowType(row_type), [&](auto element) {
+            lines.store(reinterpret_cast<decltype(element)*>(output.data), line, results, half,
+                        1 / sum);
+          });
+        }
       });
-    }
-  });
 }

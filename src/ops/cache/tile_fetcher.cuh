@@ -65,14 +65,17 @@ class Fetcher {
     const uint own_row = threadIdx.x % Threads / head_packs;
     const uint own_key = keys_.first_of(tile) + own_row - keys_.begin;
     const uint key_count = 8 * pack < shape_.head_size ? keys_.end - keys_.begin : 0;
-    const auto place_of = [&](uint step) { return room.at(step % 8 + own_row, pack) + step / 8 * 64; };
+    const auto place_of = [&](uint step) {
+      return room.at(step % 8 + own_row, pack) + step / 8 * 64;
+    };
 #pragma unroll
     for (uint first = 0; first < sweep_count; first += batch) {
       [[maybe_unused]] uint4 held[batch];
 #pragma unroll
       for (uint i = 0; i < batch; ++i) {
         const uint step = (first + i) * sweep_rows;
-        const uint page = __shfl_sync(whole_warp, pages, step / page_length + own_row / page_length);
+        const uint page =
+            __shfl_sync(whole_warp, pages, step / page_length + own_row / page_length);
         const uint slot = page * page_length + step % page_length + own_row % page_length;
         const bool exists = own_key + step < key_count;
         if (BITS == 16) start_copy<16>(place_of(step), head.address(slot, pack), exists);

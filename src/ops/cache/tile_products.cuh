@@ -28,7 +28,8 @@ using Results = float[head_packs][4];
 
 __device__ inline void start_scores(Scores& scores, Tile<tile_lines>& queries,
                                     Tile<tile_keys>& keys) {
-  const uint left = describe_operand(queries.at(__shfl_sync(whole_warp, threadIdx.x / warp_group_threads, 0) * 64, 0));
+  const uint left = describe_operand(
+      queries.at(__shfl_sync(whole_warp, threadIdx.x / warp_group_threads, 0) * 64, 0));
   const uint right = describe_operand(&keys);
   start_batch(scores, [&] {
     start_product<f16, 0>(scores, left, right);
@@ -62,7 +63,8 @@ __device__ inline void start_scores(Scores& scores, Tile<tile_lines>& queries,
 #pragma unroll
     for (uint j = 0; j < tile_keys / 8; j += 2) {
       uint right[4];
-      load_matrices<false>(right, keys.at(8 * j + lane() % 8 + lane() / 16 * 8, pack + lane() / 8 % 2));
+      load_matrices<false>(right,
+                           keys.at(8 * j + lane() % 8 + lane() / 16 * 8, pack + lane() / 8 % 2));
       f16::multiply_add(scores[j], left, right[0], right[1]);
       f16::multiply_add(scores[j + 1], left, right[2], right[3]);
     }

@@ -173,7 +173,8 @@ __device__ void finish(FusedShape shape, Task task, const float* sums, const f32
   for (uint half = 0; half < 2; ++half) {
     if (half == 1 && !is_gated) break;
     if (shape.has_bias) biases[half] = Quad::at(bias + task.weight_rows[half] + column);
-    if (sizeof(WEIGHT) == 1) scales[half] = Quad::at(weight_scales + task.weight_rows[half] + column);
+    if (sizeof(WEIGHT) == 1)
+      scales[half] = Quad::at(weight_scales + task.weight_rows[half] + column);
   }
 
   constexpr uint batch = 4;

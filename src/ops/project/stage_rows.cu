@@ -31,7 +31,8 @@ __device__ void store_pack(Result* place, const float (&values)[8]) {
 
 extern "C" __global__ __launch_bounds__(512) void stage_rows(uint row_count, uint width,
                                                              uint has_norm, float epsilon,
-                                                             Input<ELEMENT> x, Input<f32> norm_weight,
+                                                             Input<ELEMENT> x,
+                                                             Input<f32> norm_weight,
                                                              Output<RESULT> y, Output<f32> scales) {
   __shared__ float squares[warp_count];
   __shared__ uint peaks[warp_count];
@@ -46,7 +47,8 @@ extern "C" __global__ __launch_bounds__(512) void stage_rows(uint row_count, uin
   float square_sum = 0;
   const auto load = [&](float (&values)[8], uint column) {
     const auto pack = Vector<ELEMENT, 8>::at(x.data + start + column);
-    const auto weights = has_norm ? Vector<f32, 8>::at(norm_weight.data + column) : Vector<f32, 8>{};
+    const auto weights =
+        has_norm ? Vector<f32, 8>::at(norm_weight.data + column) : Vector<f32, 8>{};
 #pragma unroll
     for (uint i = 0; i < 8; ++i) {
       square_sum += pack[i] * pack[i];

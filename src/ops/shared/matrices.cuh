@@ -10,13 +10,13 @@ __device__ inline uint4 load_four_matrices(const uint4* row) {
   return words;
 }
 
-#define INGOT_MULTIPLY_ADD(name)                                                               \
+#define INGOT_MULTIPLY_ADD(name)                                                                 \
   __device__ inline float4 multiply_add_##name(float4 sums, uint4 a, unsigned b0, unsigned b1) { \
-    asm("mma.sync.aligned.m16n8k16.row.col.f32." #name "." #name                               \
-        ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"                           \
-        : "+f"(sums.x), "+f"(sums.y), "+f"(sums.z), "+f"(sums.w)                               \
-        : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1));                           \
-    return sums;                                                                               \
+    asm("mma.sync.aligned.m16n8k16.row.col.f32." #name "." #name                                 \
+        ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"                             \
+        : "+f"(sums.x), "+f"(sums.y), "+f"(sums.z), "+f"(sums.w)                                 \
+        : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1));                             \
+    return sums;                                                                                 \
   }
 INGOT_MULTIPLY_ADD(bf16)
 INGOT_MULTIPLY_ADD(f16)

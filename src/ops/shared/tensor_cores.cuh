@@ -17,9 +17,9 @@ using i32 = int32_t;
     uint16_t bits;                                                                                \
     __device__ static uint pack(float low, float high) { return pack_##name##_pair(low, high); }  \
     __device__ static void multiply_add(float (&sums)[4], const uint (&a)[4], uint b0, uint b1) { \
-      const float4 all = multiply_add_##name({sums[0], sums[1], sums[2], sums[3]}, \
-                                             {a[0], a[1], a[2], a[3]}, b0, b1); \
-      sums[0] = all.x, sums[1] = all.y, sums[2] = all.z, sums[3] = all.w; \
+      const float4 all = multiply_add_##name({sums[0], sums[1], sums[2], sums[3]},                \
+                                             {a[0], a[1], a[2], a[3]}, b0, b1);                   \
+      sums[0] = all.x, sums[1] = all.y, sums[2] = all.z, sums[3] = all.w;                         \
     }                                                                                             \
   }
 INGOT_ELEMENT(bf16);
