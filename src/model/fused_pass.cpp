@@ -17,7 +17,7 @@ ProjectOptions with_norm(const LayerInput& input, ProjectOptions options) {
 }
 
 Tensor project_adapted(const Tensor& x, const Linear& layer) {
-  const Tensor y = project(x, weights_of({&layer, 1}));
+  Tensor y = project(x, weights_of({&layer, 1}));
   if (!layer.has_adapter()) return y;
   const auto& [a, b, scale] = layer.change();
   return project(project(x, std::array{LinearWeights{a}}, {.scale = scale}),

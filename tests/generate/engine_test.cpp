@@ -77,6 +77,31 @@ TEST_P(Batching, RepliesAreThoseOfEachAloneOnTheCpu) {
   }
 }
 
+TEST_P(Batching, MasksFollowTheTokensOfPassesThatOverlap) {
+  const Tokenizer tokenizer = Tokenizer::from_characters(" abcdefghijklmnopqrstuvwxyz");
+  const Grammar grammar = Grammar::from_gbnf(R"(root ::= ([a-m] [n-z] " "){5} "end")");
+  const auto options_for = [&](uint64_t seed) {
+    GenerateOptions options{.max_tokens = 24, .sampling = {.seed = seed}, .ignore_end = true};
+    if (seed != 1) options.grammar = grammar;
+    return options;
+  };
+  Engine engine(model_of(device(), "qwen3"), tokenizer, {.sequences = 3});
+  std::vector<std::string> texts(4);
+  // One prompt is long, so that a pass that is not captured has masks too.
+  const auto prompt_for = [](size_t i) { return random_ids(i == 2 ? 70 : 3, i); };
+  for (size_t i = 0; i < texts.size(); ++i) {
+    engine.submit(prompt_for(i), options_for(i),
+                  [&, i](const Generation& it) { texts[i] = it.text; });
+    engine.step();
+  }
+  while (engine.step()) {
+  }
+  Engine alone(model_of(shared_device("cpu"), "qwen3"), tokenizer);
+  for (size_t i = 0; i < texts.size(); ++i)
+    EXPECT_EQ(texts[i], alone.generate(prompt_for(i), options_for(i)).text) << i;
+  EXPECT_THAT(texts[2], ::testing::MatchesRegex("([a-m][n-z] ){5}end"));
+}
+
 class Engines : public ::testing::Test {
  protected:
   Model model = model_of(shared_device("cpu"), "qwen3");
@@ -122,6 +147,20 @@ TEST_F(Engines, CancellingFreesThePlaceOfARunningOrAWaitingReply) {
   EXPECT_EQ(results[1].stop_reason, StopReason::cancelled);
   EXPECT_EQ(results[2].ids.size(), 30);
   EXPECT_EQ(engine.status().free_cache_tokens, 160);
+}
+
+TEST_F(Engines, AShareOfTheMemoryGivesTheModelsContextWhereItFits) {
+  ModelConfig config = small_config("qwen3");
+  config.context = 20'000;
+  const Model long_model = small_model(model.device(), config);
+  const auto sizes = [&](double share) {
+    const Engine engine(long_model, std::nullopt, {.sequences = 3, .memory_share = share});
+    return std::pair(engine.options().context, engine.options().cache_tokens);
+  };
+  EXPECT_THAT(sizes(0), ::testing::Pair(8192, 3 * 8192));
+  EXPECT_THAT(sizes(0.9), ::testing::Pair(20'000, 60'000));
+  EXPECT_THAT(sizes(1e-9), ::testing::Pair(512, 512));
+  EXPECT_THAT(error_from([&] { sizes(1.5); }), HasSubstr("from 0 to 1, not 1.5"));
 }
 
 TEST_F(Engines, WhatCannotBeDoneIsNamed) {

@@ -20,7 +20,7 @@ Model model_in(const Device& device, const ModelConfig& config, DType dtype, DTy
   Tensor scales;
   const ParameterSource source([&](const ParameterInfo& info) {
     if (info.name.ends_with("_scales")) return scales;
-    const Tensor x = random.get(info.name, info.shape, {info.initial.mean, 0.1F}).tensor.detach();
+    Tensor x = random.get(info.name, info.shape, {info.initial.mean, 0.1F}).tensor.detach();
     if (info.role == ParameterRole::exact) return x;
     if (type == DType::fp8 && info.role != ParameterRole::table && info.shape.size() > 1 &&
         takes_fp8(device, info.shape)) {

@@ -1,5 +1,7 @@
 #include "device/cuda/cuda_driver.h"
 
+#include <fmt/format.h>
+
 #include <array>
 #include <cstring>
 #include <limits>
