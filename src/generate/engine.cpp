@@ -35,10 +35,12 @@ void check_ranges(const Model& model, const EngineOptions& options) {
     fail("the draft must be loaded with the model's own Device");
 }
 
-size_t needed_bytes(const Model& model, EngineOptions options, int64_t page_count) {
+size_t needed_bytes(const Model& model, EngineOptions options, int64_t page_count,
+                    bool with_steps) {
   options.cache_tokens = page_count * page_length;
-  const auto of = [](const Model& it, const Runner::Options& own) {
-    return state_bytes(it, own.cache, own.sizes) + Runner::working_bytes(it, own);
+  const auto of = [&](const Model& it, const Runner::Options& own) {
+    return state_bytes(it, own.cache, own.sizes) +
+           (with_steps ? Runner::working_bytes(it, own) : 0);
   };
   const Runner::Options own = Scheduler::runner_options(options, model.config().vocabulary_size);
   return of(model, own) +
@@ -55,10 +57,15 @@ std::optional<int64_t> affordable_tokens(const Model& model, const EngineOptions
   const double budget = static_cast<double>(*free_bytes) * options.memory_share /
                         (info.is_host || info.is_software ? 2 : 1);
   const auto counts = std::views::iota(int64_t{1}, most_pages(model, options.cache) + 1);
-  const auto end = std::ranges::partition_point(counts, [&](int64_t count) {
-    return static_cast<double>(needed_bytes(model, options, count)) <= budget;
-  });
-  return std::max(static_cast<int64_t>(end - counts.begin()) * page_length, least_cache_tokens);
+  const auto most_tokens = [&](bool with_steps) {
+    const auto end = std::ranges::partition_point(counts, [&](int64_t count) {
+      return static_cast<double>(needed_bytes(model, options, count, with_steps)) <= budget;
+    });
+    return static_cast<int64_t>(end - counts.begin()) * page_length;
+  };
+  // The bound on the steps is generous, so it does not cut the context below the usual one.
+  return std::max(
+      {most_tokens(true), std::min(most_tokens(false), default_context), least_cache_tokens});
 }
 
 EngineOptions completed(const Model& model, EngineOptions options) {
