@@ -236,6 +236,18 @@ StoredParameter StoredModel::take(const std::string& parameter, const Shape& sha
   return result;
 }
 
+bool StoredModel::may_be_zeros(std::string_view stored_name) const {
+  const auto is_stored_less_one = [&](const TensorRule& rule) {
+    if (!rule.in_folder || !stored_name.ends_with(fmt::format("{}.weight", rule.folder)))
+      return false;
+    Arrangement arrangement;
+    rule.in_folder(config_, arrangement);
+    return arrangement.values == Arrangement::Values::less_one;
+  };
+  return stored_name.ends_with("bias") ||
+         (format_ != FileFormat::gguf && std::ranges::any_of(family_->tensors, is_stored_less_one));
+}
+
 std::vector<std::string> StoredModel::warnings() const {
   std::vector<std::string> warnings = config_.extras.warnings;
   for (const MappedFile& file : files_) {
@@ -246,7 +258,7 @@ std::vector<std::string> StoredModel::warnings() const {
     const Bytes tail = bytes.last(zeros - bytes.rbegin());
     const auto lost = std::ranges::find_if(tensors_, [&](const auto& entry) {
       const std::byte* end = std::to_address(entry.second.bytes.end());
-      return !entry.first.ends_with("bias") && entry.second.bytes.size() >= least_lost_bytes &&
+      return !may_be_zeros(entry.first) && entry.second.bytes.size() >= least_lost_bytes &&
              std::greater_equal()(end, tail.data() + least_lost_bytes) &&
              std::less_equal()(end, std::to_address(tail.end()));
     });

@@ -59,6 +59,8 @@ class StoredModel {
   void settle_multi_token_head(bool is_wanted);
   void split_joined_experts();
   StoredTensor take_tensor(const std::string& name, const Shape& shape);
+  /// True of what is all zeros before training.
+  bool may_be_zeros(std::string_view stored_name) const;
   std::string key_of(std::string_view stored_name) const;
   std::string key_of_parameter(std::string_view parameter) const;
   const char* config_name() const {

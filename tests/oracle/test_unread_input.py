@@ -177,6 +177,13 @@ def test_weights_from_a_broken_download_are_named(name, copy):
     assert f"{name} is damaged" in error_of("inspect", model)
 
 
+@pytest.mark.parametrize("variant", MIXED)
+def test_untrained_norms_are_no_broken_download(variant, tmp_path):
+    random_model(variant).config.save_pretrained(tmp_path)
+    run("convert", tmp_path / "config.json", tmp_path / "drawn", "--random")
+    assert "ends in zeros" not in run("inspect", tmp_path / "drawn").stderr
+
+
 def test_merges_that_are_cut_short_are_named(tmp_path):
     family_tokenizer("gpt2").model.save(str(tmp_path))
     assert run("tokenize", tmp_path, "-p", "a").stderr == ""
