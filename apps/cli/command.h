@@ -46,6 +46,7 @@ class Command {
 };
 
 std::unique_ptr<Command> devices_command();
+std::unique_ptr<Command> models_command();
 std::unique_ptr<Command> prepare_command();
 std::unique_ptr<Command> train_command();
 std::unique_ptr<Command> run_command();

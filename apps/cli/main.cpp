@@ -80,6 +80,7 @@ int run_program(int argument_count, char** arguments) {
     subcommands.push_back({child, std::move(command), std::move(flags)});
   };
   add(app, "devices", devices_command(), "List devices, and why any is unavailable");
+  add(app, "models", models_command(), "List the downloaded models, with their sizes");
   add(app, "prepare", prepare_command(), "Tokenize texts of any size into shards to train on");
   add(app, "train", train_command(), "Train or fine-tune a model");
   add(app, "run", run_command(), "Continue a prompt");

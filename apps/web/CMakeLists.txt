@@ -22,7 +22,7 @@ endforeach()
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${library}/*.cpp runtime/*.cpp text/*.cpp webgpu/*.cpp)
 foreach(native "_cpu" "/src/c/[^/]*"
                "/device/(cpu|cuda|vulkan)/[^/]*" "/shared/(gemm|simd|host_memory)"
-               "/formats/(http|hub|hub_client|hub_hash)" "/src/text/(pattern|unicode)"
+               "/formats/(http|hub|hub_cache|hub_client|hub_hash)" "/src/text/(pattern|unicode)"
                "/core/shared_library" "/attention/cudnn_graph"
                "/train/(train|checkpoint|metrics|loss_plot|run_folder)")
   list(FILTER sources EXCLUDE REGEX "${native}\\.cpp$")

@@ -7,15 +7,10 @@
 
 #include "core/error.h"
 #include "core/terminal.h"
-#include "formats/json.h"
+#include "formats/hub_cache.h"
 
 namespace ingot {
 namespace {
-
-std::string folder_name(std::string name) {
-  if (const size_t slash = name.find('/'); slash != std::string::npos) name.replace(slash, 1, "--");
-  return "models--" + name;
-}
 
 bool has_identifiers(const std::string& text, int64_t most) {
   const Path path = text;
@@ -23,16 +18,6 @@ bool has_identifiers(const std::string& text, int64_t most) {
          text.find("//") == std::string::npos && std::ranges::all_of(path, [](const Path& part) {
            return is_hub_identifier(part.string());
          });
-}
-
-bool has_weights(const Path& snapshot) {
-  const Path index = snapshot / "model.safetensors.index.json";
-  return is_file(snapshot / "model.safetensors") ||
-         is_file(snapshot / "adapter_model.safetensors") ||
-         (is_file(index) &&
-          std::ranges::all_of(JsonValue::read(index)["weight_map"].members(), [&](const auto& it) {
-            return is_file(snapshot / it.second.text());
-          }));
 }
 
 bool is_description(std::string_view file) {
@@ -61,7 +46,7 @@ std::optional<HubName> HubName::parse(std::string_view text) {
 HubRepository::HubRepository(const HubName& name, const HubOptions& options)
     : name_(name),
       endpoint_(options.endpoint),
-      folder_(options.cache / folder_name(name.model)),
+      folder_(cache_folder(options.cache, name.model)),
       client_(name.model, options) {
   if (options.offline) unreachable_ = "HF_HUB_OFFLINE forbids downloads";
   if (options.offline || is_commit(name.revision)) commit_ = recorded_commit();

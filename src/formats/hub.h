@@ -18,12 +18,7 @@ struct HubName {
   static std::optional<HubName> parse(std::string_view text);
 };
 
-/// One revision of a model, in the cache layout that huggingface_hub also reads and writes:
-///
-///   models--OWNER--MODEL/refs/REVISION          the commit
-///   models--OWNER--MODEL/blobs/ETAG             a file's contents
-///   models--OWNER--MODEL/snapshots/COMMIT/FILE  a link to its blob
-///   models--OWNER--MODEL/.no_exist/COMMIT/FILE  marks a file that the commit lacks
+/// One revision of a model, in the cache that hub_cache.h lays out.
 class HubRepository {
  public:
   HubRepository(const HubName& name, const HubOptions& options);

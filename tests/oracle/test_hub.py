@@ -156,6 +156,45 @@ def test_we_read_huggingface_hubs_cache(hub: Hub) -> None:
     assert not hub.requests
 
 
+def test_models_lists_what_huggingface_hub_counts(hub: Hub) -> None:
+    cache = hub.home / "hub"
+    assert run("models", env=hub.env()).stdout == f"No models in {cache}\n"
+    run("inspect", NAME, env=hub.env())
+    hub.commit = "b" * 40
+    hub.files["model-Q8_0.gguf"] = b"GGUF" * 1000
+    for file in ("model-Q8_0.gguf", "model.safetensors"):
+        hf_hub_download(NAME, file, cache_dir=cache, endpoint=hub.endpoint, token=False)
+    [repository] = scan_cache_dir(cache).repos
+    (cache / "datasets--someone--texts").mkdir()
+    hub.requests.clear()
+
+    expected = {
+        "name": NAME,
+        "folder": str(repository.repo_path),
+        "size_bytes": repository.size_on_disk,
+        "safetensors": True,
+        "gguf_files": ["model-Q8_0.gguf"],
+    }
+    assert run_json("models", env=hub.env())["models"] == [expected]
+    assert "safetensors, model-Q8_0.gguf\n" in run("models", env=hub.env()).stdout
+    assert not hub.requests
+
+
+def test_models_lists_unfinished_and_damaged_ones(hub: Hub) -> None:
+    hub.byte_budget = 20_000
+    error_of("inspect", NAME, env=hub.env())
+    finished = scan_cache_dir(hub.home / "hub").size_on_disk
+    without_links = hub.home / "hub/models--damaged/snapshots" / hub.commit
+    without_links.mkdir(parents=True)
+    (without_links / "model.safetensors.index.json").write_text("{")
+
+    result = run("models", "--json", env=hub.env())
+    models = json.loads(result.stdout)["models"]
+    listed = [(model["name"], model["size_bytes"], model["safetensors"]) for model in models]
+    assert listed == [("damaged", 1, False), (NAME, finished + 20_000, False)]
+    assert "damaged is listed only in part" in result.stderr
+
+
 def test_the_token_goes_to_the_endpoint_alone(hub: Hub) -> None:
     run_json("inspect", NAME, env=hub.env(HF_TOKEN="made-up"))
     seen = {(request.at_storage, request.token) for request in hub.requests}
