@@ -14,14 +14,14 @@ Flags BenchModel::flags() {
           type_flag(type_, "Of the random weights, if MODEL is a config.json (default: f16)")};
 }
 
-Model BenchModel::load(const CommonOptions& common, const EngineFlags& engine) {
+Model BenchModel::load(const CommonOptions& common, EngineFlags& engine) {
   Model model = name_.ends_with(".json") ? load_random(common, engine)
                                          : engine.load(common, open_source(name_));
   vocabulary_size_ = model.config().vocabulary_size;
   return model;
 }
 
-Model BenchModel::load_random(const CommonOptions& common, const EngineFlags& engine) const {
+Model BenchModel::load_random(const CommonOptions& common, EngineFlags& engine) const {
   const Path file = std::filesystem::temp_directory_path() /
                     fmt::format("ingot-bench-{:x}.gguf", std::random_device()());
   const Owned<const Path*> remover(&file, [](const Path* path) {

@@ -17,7 +17,7 @@ class BenchModel {
   /// MODEL and --type.
   Flags flags();
 
-  Model load(const CommonOptions& common, const EngineFlags& engine);
+  Model load(const CommonOptions& common, EngineFlags& engine);
   /// A report's first members, and its first line.
   static Json describe(const Model& model);
   std::string title(const Model& model) const;
@@ -26,7 +26,7 @@ class BenchModel {
   std::vector<int32_t> random_ids(int64_t count);
 
  private:
-  Model load_random(const CommonOptions& common, const EngineFlags& engine) const;
+  Model load_random(const CommonOptions& common, EngineFlags& engine) const;
 
   std::string name_;
   std::optional<TypeMix> type_ = *std::ranges::find(type_mixes, "f16", &TypeMix::name);

@@ -52,20 +52,21 @@ Flags EngineFlags::flags() {
                         }}};
 }
 
-Model EngineFlags::load(const CommonOptions& common, const ModelSource& source) const {
+Model EngineFlags::load(const CommonOptions& common, const ModelSource& source) {
   if (draft_name_ == "self" && options_.speculate > 1)
     throw UsageError("a multi-token head makes one guess, so leave out --speculate");
   if (draft_name_.empty() || draft_name_ == "self")
     return common.load_for_inference(source, !draft_name_.empty());
-  const ModelSource draft = open_source(draft_name_);
+  draft_ = open_source(draft_name_);
   Model model = common.load_for_inference(source);
-  options_.draft = load_model(draft, model.device(), {.dtype = model.dtype(), .trainable = false});
+  options_.draft =
+      load_model(*draft_, model.device(), {.dtype = model.dtype(), .trainable = false});
   return model;
 }
 
 void EngineFlags::check_draft(const Tokenizer& own) const {
-  if (!options_.draft) return;
-  const Tokenizer draft = Tokenizer::load(open_source(draft_name_));
+  if (!draft_) return;
+  const Tokenizer draft = Tokenizer::load(*draft_);
   for (int32_t id = 0; id < std::min(own.vocabulary_size(), draft.vocabulary_size()); ++id) {
     if (own.token_bytes(id) == draft.token_bytes(id) ||
         (own.is_special(id) && draft.is_special(id)))

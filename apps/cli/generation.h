@@ -16,13 +16,14 @@ class EngineFlags {
 
   Flags flags();
   /// Returns the model, and gives the options their draft.
-  Model load(const CommonOptions& common, const ModelSource& source) const;
+  Model load(const CommonOptions& common, const ModelSource& source);
   /// Throws unless a draft has these tokens. One may have more than the other, at the end.
   void check_draft(const Tokenizer& own) const;
 
  private:
   EngineOptions& options_;
   std::string draft_name_;
+  std::optional<ModelSource> draft_;
 };
 
 /// Leaves a tenth for the desktop, and for what the driver and its libraries allocate later.
