@@ -4,6 +4,7 @@
 
 #include "command.h"
 #include "core/error.h"
+#include "formats/gguf_names.h"
 #include "formats/hub_cache.h"
 #include "output.h"
 
@@ -19,8 +20,17 @@ Json to_json(const CachedModel& model) {
 }
 
 std::string describe_weights(const CachedModel& model) {
-  std::vector<std::string> kinds = model.gguf_files;
-  if (model.has_safetensors) kinds.insert(kinds.begin(), "safetensors");
+  std::vector<std::string> kinds;
+  if (model.has_safetensors) kinds.emplace_back("safetensors");
+  for (const std::string& file : gguf_models(model.gguf_files)) {
+    const std::vector<std::string> parts = parts_of(file);
+    const auto cached_count = std::ranges::count_if(parts, [&](const std::string& part) {
+      return std::ranges::binary_search(model.gguf_files, part);
+    });
+    kinds.push_back(parts.size() == 1
+                        ? file
+                        : fmt::format("{} ({} of {} parts)", file, cached_count, parts.size()));
+  }
   return kinds.empty() ? "no complete safetensors or GGUF"
                        : fmt::format("{}", fmt::join(kinds, ", "));
 }

@@ -11,7 +11,8 @@
 
 namespace ingot {
 
-class HubRepository;
+class MappedFile;
+class ModelOrigin;
 
 struct DownloadProgress {
   std::string_view file;
@@ -32,7 +33,9 @@ struct HubOptions {
 
 /// Where a model's files come from: a folder, a GGUF file or, if nothing has that name, a model on
 /// the hub. There "owner/model:Q4_K_M" names the GGUF whose name ends in that tag, and
-/// "owner/model@v2" a branch, a tag or a commit.
+/// "owner/model@v2" a branch, a tag or a commit. Without a tag, a repository that has only GGUF
+/// files gives its Q4_K_M, or the nearest. Any part of a split GGUF stands for all, as does their
+/// folder.
 /// A hub file is downloaded into the Hugging Face cache when it is first asked for.
 class ModelSource {
  public:
@@ -51,9 +54,9 @@ class ModelSource {
 
   const std::string& name() const { return name_; }
 
-  /// Whether the whole model is one GGUF file. `find` then finds nothing.
-  bool is_gguf() const { return static_cast<bool>(gguf_finder_); }
-  /// That file's local path.
+  /// Whether the whole model is a GGUF, which may take asking the hub. `find` then finds nothing.
+  bool is_gguf() const;
+  /// That file's local path. If it is split, the other parts are beside it.
   std::filesystem::path gguf_path() const;
 
   /// The local path of one of the model's files, if it has that file.
@@ -63,11 +66,17 @@ class ModelSource {
   /// Throws an error that says why `what` was not found.
   [[noreturn]] void fail_for_lack_of(std::string_view what) const;
 
+  /// For the library's own use. What `map_weights` calls the GGUF.
+  std::string gguf_name() const;
+  /// A safetensors or GGUF file, if the model has it.
+  std::optional<MappedFile> map_weights(const std::string& file) const;
+  /// A copy that leaves weights on the hub. They map as remote files, and can only be described.
+  ModelSource without_downloading_weights() const;
+
  private:
   std::string name_;
-  Finder finder_;
-  std::function<std::filesystem::path()> gguf_finder_;
-  std::shared_ptr<HubRepository> repository_;
+  std::shared_ptr<ModelOrigin> origin_;
+  bool downloads_weights_ = true;
 };
 
 }  // namespace ingot

@@ -102,13 +102,30 @@ bool File::try_lock() const {
 MappedFile::MappedFile(const Path& path) : path_(path) {
   const File file(path, File::Mode::read);
   size_bytes_ = file.size_bytes();
+  map(PROT_READ, MAP_PRIVATE, file.descriptor_);
+}
+
+MappedFile::MappedFile(Path name, size_t size_bytes, Fetcher fetcher)
+    : path_(std::move(name)), size_bytes_(size_bytes), fetcher_(std::move(fetcher)) {
+  map(PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+}
+
+void MappedFile::map(int protection, int flags, int descriptor) {
   if (size_bytes_ == 0) return;
-  void* address = ::mmap(nullptr, size_bytes_, PROT_READ, MAP_PRIVATE, file.descriptor_, 0);
-  if (address == MAP_FAILED) check({errno, std::generic_category()}, "map", path);
+  void* address = ::mmap(nullptr, size_bytes_, protection, flags, descriptor, 0);
+  if (address == MAP_FAILED) check({errno, std::generic_category()}, "map", path_);
   address_.reset(address, [size = size_bytes_](void* start) { ::munmap(start, size); });
 }
 
-void MappedFile::release() const { ::madvise(address_.get(), size_bytes_, MADV_DONTNEED); }
+void MappedFile::fetch(Bytes part) const {
+  if (!is_remote() || part.empty()) return;
+  const auto offset = static_cast<size_t>(part.data() - bytes().data());
+  fetcher_(offset, {static_cast<std::byte*>(address_.get()) + offset, part.size()});
+}
+
+void MappedFile::release() const {
+  if (!is_remote()) ::madvise(address_.get(), size_bytes_, MADV_DONTNEED);
+}
 
 bool is_file(const Path& path) {
   std::error_code ignored;
@@ -145,6 +162,11 @@ bool is_plain_name(std::string_view name) {
   constexpr std::string_view separators("/\\:\0", 4);
   return !name.empty() && name != "." && name != ".." &&
          name.find_first_of(separators) == std::string_view::npos;
+}
+
+bool is_plain_path(const Path& path) {
+  return !path.empty() &&
+         std::ranges::all_of(path, [](const Path& it) { return is_plain_name(it.string()); });
 }
 
 void make_folders(const Path& path) {

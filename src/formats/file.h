@@ -59,19 +59,31 @@ class File {
 /// A file's bytes, paged in as they are read. Copies share the mapping.
 class MappedFile {
  public:
+  /// Fills `destination` with a file's bytes from `offset` on.
+  using Fetcher = std::function<void(size_t offset, std::span<std::byte> destination)>;
+
   explicit MappedFile(const Path& path);
+  /// A remote file. Its bytes read as zeros, and take no memory, until they are fetched.
+  MappedFile(Path name, size_t size_bytes, Fetcher fetcher);
 
   Bytes bytes() const { return {static_cast<const std::byte*>(address_.get()), size_bytes_}; }
 
   const Path& path() const { return path_; }
 
+  bool is_remote() const { return static_cast<bool>(fetcher_); }
+  /// Makes a part of `bytes()` hold the file's contents, as all of a local file's do.
+  void fetch(Bytes part) const;
+
   /// Frees the memory of the pages that have been read. Reading them again reloads them.
   void release() const;
 
  private:
+  void map(int protection, int flags, int descriptor);
+
   Path path_;
   std::shared_ptr<void> address_;
   size_t size_bytes_ = 0;
+  Fetcher fetcher_;
 };
 
 /// False also where the path cannot be examined.
@@ -87,6 +99,8 @@ std::vector<std::string> names_in(const Path& folder);
 
 /// Whether `name` is a single path component, which cannot lead out of the folder it is added to.
 bool is_plain_name(std::string_view name);
+/// Whether `path` is made of such names alone.
+bool is_plain_path(const Path& path);
 
 void make_folders(const Path& path);
 void move_file(const Path& from, const Path& to);

@@ -89,22 +89,22 @@ uint64_t alignment_from(const GgufValue& value) {
 
 }  // namespace
 
-Gguf::Gguf(const Path& path) : name_(path.string()), file_(path) {
-  GgufReader reader(name_, file_.bytes());
+Gguf::Gguf(const MappedFile& file) : name_(file.path().string()), files_{file} {
+  GgufReader reader(name_, file);
   check_version(reader);
-  const uint64_t tensor_count = reader.read_count("the number of tensors", max_entry_count);
+  tensor_count_ = reader.read_count("the number of tensors", max_entry_count);
   const uint64_t key_count = reader.read_count("the number of keys", max_entry_count);
   for (uint64_t i = 0; i < key_count; ++i) {
-    const GgufValue value(reader, file_);
+    const GgufValue value(reader, file);
     if (!metadata_.emplace(value.key(), value).second)
       fail("{} holds {} twice", name_, value.key());
   }
-  std::vector<Entry> entries(tensor_count);
+  std::vector<Entry> entries(tensor_count_);
   for (Entry& entry : entries) entry = read_entry(reader);
   if (entries.empty()) return;
 
   const uint64_t alignment = alignment_from((*this)["general.alignment"]);
-  reader.take(padding_after(file_.bytes().size() - reader.rest().size(), alignment));
+  reader.take(padding_after(file.bytes().size() - reader.rest().size(), alignment));
   for (const Entry& entry : entries) {
     const auto type = std::ranges::find(gguf_tensor_types, entry.type, &GgufTensorType::number);
     const bool known = type != gguf_tensor_types.end();
@@ -119,6 +119,10 @@ Gguf::Gguf(const Path& path) : name_(path.string()), file_(path) {
   // The end of a tensor of an unknown type is not known.
   require_whole(name_, distinct_ranges(name_, tensors_), reader.rest(),
                 refusal_.empty() ? alignment : SIZE_MAX);
+  for (const GgufTensor& tensor : tensors_) {
+    // These few numbers are settings, which are read with the metadata.
+    if (tensor.name.starts_with("rope_")) file.fetch(tensor.bytes);
+  }
 }
 
 GgufValue Gguf::operator[](std::string_view key) const {
@@ -134,11 +138,6 @@ const std::vector<GgufTensor>& Gguf::tensors() const {
         implemented += fmt::format("{}{}", implemented.empty() ? "" : ", ", type.name);
     }
     fail("{}: {}, which is not implemented. The types are {}.", name_, refusal_, implemented);
-  }
-  if (const GgufValue parts = (*this)["split.count"]; parts.number_or(1) > 1) {
-    parts.reject(
-        "but a model in several files is not implemented. Join them with "
-        "llama-gguf-split --merge.");
   }
   return tensors_;
 }

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -17,6 +18,8 @@
 
 namespace ingot {
 
+class ModelSource;
+
 struct GgufTensor {
   std::string name;
   DType dtype = DType::f32;
@@ -27,10 +30,15 @@ struct GgufTensor {
 /// A mapped GGUF file of version 2 or 3. Every count, length and offset is checked on opening.
 class Gguf {
  public:
+  /// Any part of a split file opens them all, with the metadata of the first.
   explicit Gguf(const Path& path);
+  /// The same for a source's GGUF, whose weights may have been left on the hub.
+  static Gguf open(const ModelSource& source);
 
   const std::string& name() const { return name_; }
-  const MappedFile& file() const { return file_; }
+  /// The part with the metadata.
+  const MappedFile& file() const { return files_.front(); }
+  const std::vector<MappedFile>& files() const { return files_; }
 
   /// Absent if the file has no such key. A value keeps the file mapped.
   GgufValue operator[](std::string_view key) const;
@@ -41,10 +49,19 @@ class Gguf {
   const std::vector<GgufTensor>& tensors() const;
 
  private:
+  /// Maps the file of that name beside the one that is being opened, if there is one.
+  using MapNeighbour = std::function<std::optional<MappedFile>(const Path& name)>;
+
+  /// That file alone.
+  explicit Gguf(const MappedFile& file);
+  static Gguf open_parts(const MappedFile& named, const MapNeighbour& map_neighbour);
+  void append(const Gguf& part);
+
   std::string name_;
-  MappedFile file_;
+  std::vector<MappedFile> files_;
   std::map<std::string, GgufValue, std::less<>> metadata_;
   std::vector<GgufTensor> tensors_;
+  size_t tensor_count_ = 0;  // With those whose types are not implemented.
   std::string refusal_;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
@@ -69,6 +70,11 @@ constexpr auto gguf_tensor_types = std::to_array<GgufTensorType>({
 class GgufReader {
  public:
   GgufReader(std::string_view source, Bytes bytes) : source_(source), rest_(bytes) {}
+  /// Fetches a remote file as it is read.
+  GgufReader(std::string_view source, const MappedFile& file)
+      : source_(source), rest_(file.bytes()), remote_(file.is_remote() ? &file : nullptr) {
+    fetch_ahead();
+  }
 
   std::string_view source() const { return source_; }
   Bytes rest() const { return rest_; }
@@ -79,6 +85,7 @@ class GgufReader {
     }
     const Bytes taken = rest_.first(static_cast<size_t>(count) * item_bytes);
     rest_ = rest_.subspan(taken.size());
+    fetch_ahead();
     return taken;
   }
 
@@ -100,8 +107,25 @@ class GgufReader {
   std::string_view read_name() { return text_of(take(read_count("a name's length", 65'535))); }
 
  private:
+  /// A header does not say how long it is, so it is fetched in steps that grow.
+  void fetch_ahead() {
+    // Longer steps need fewer requests, and the last reaches further into the weights.
+    constexpr size_t least_step_bytes = size_t{16} << 10;
+    constexpr size_t most_step_bytes = size_t{1} << 20;
+    if (remote_ == nullptr) return;
+    const Bytes all = remote_->bytes();
+    const size_t taken_bytes = all.size() - rest_.size();
+    if (taken_bytes < fetched_bytes_) return;
+    const size_t step = std::clamp(taken_bytes, least_step_bytes, most_step_bytes);
+    const size_t end = std::min(taken_bytes + step, all.size());
+    remote_->fetch(all.subspan(fetched_bytes_, end - fetched_bytes_));
+    fetched_bytes_ = end;
+  }
+
   std::string_view source_;
   Bytes rest_;
+  const MappedFile* remote_ = nullptr;
+  size_t fetched_bytes_ = 0;
 };
 
 }  // namespace ingot

@@ -126,8 +126,9 @@ HttpResponse HttpClient::send(const HttpRequest& request) const {
                                                      request.url.starts_with("http://")) {
     curl_->set(CURLOPT_PROXY, proxy);
   }
-  if (request.first_byte > 0) {
-    curl_->set(CURLOPT_RANGE, fmt::format("{}-", request.first_byte).c_str());
+  if (request.first_byte > 0 || request.last_byte) {
+    const std::string last = request.last_byte ? std::to_string(*request.last_byte) : "";
+    curl_->set(CURLOPT_RANGE, fmt::format("{}-{}", request.first_byte, last).c_str());
   }
   if (!request.bearer_token.empty()) {
     for (const unsigned char letter : request.bearer_token) {

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -33,6 +34,7 @@ struct HttpRequest {
   std::string url;
   std::string bearer_token;
   size_t first_byte = 0;
+  std::optional<size_t> last_byte;  ///< Absent for all that follow the first.
   /// Takes the body of a successful response, piece by piece. Without it, the request is a HEAD.
   std::function<void(long status, Bytes piece)> on_body;
 };

@@ -7,6 +7,7 @@
 
 #include "core/error.h"
 #include "core/terminal.h"
+#include "formats/gguf_names.h"
 #include "formats/hub_cache.h"
 
 namespace ingot {
@@ -53,25 +54,52 @@ HubRepository::HubRepository(const HubName& name, const HubOptions& options)
 }
 
 std::optional<Path> HubRepository::fetch(const std::string& file) {
-  if (!unreachable_.empty() || is_settled(file)) return find_cached(file);
+  bool is_whole = true;
+  for (const std::string& part : parts_of(file)) {
+    if (const std::optional<HubBlob> blob = look_up_uncached(part)) keep(part, blob);
+    is_whole = is_whole && find_cached(part);
+  }
+  if (is_whole && unreachable_.empty() && recorded_commit() != commit_) advance_reference();
+  return find_cached(file);
+}
 
+bool HubRepository::has(const std::string& file) {
+  return look_up_uncached(file) || find_cached(file);
+}
+
+std::optional<MappedFile> HubRepository::map_remote(const std::string& file) {
+  const std::optional<HubBlob> blob = look_up_uncached(file);
+  if (!blob || is_file(folder_ / "blobs" / blob->etag)) return std::nullopt;
+  if (!blob->size_bytes) fail("the hub does not give the size of {} of {}", file, name_.model);
+  return MappedFile(Path(name_.model) / file, *blob->size_bytes,
+                    [this, file, blob = *blob](size_t offset, std::span<std::byte> destination) {
+                      client_.read(file, blob, offset, destination);
+                    });
+}
+
+std::optional<HubBlob> HubRepository::look_up_uncached(const std::string& file) {
+  if (!unreachable_.empty() || is_settled(file)) return std::nullopt;
   std::optional<HubBlob> blob;
   try {
-    const bool has_copy =
-        commit_.empty() && !recorded_commit().empty() && has_weights(snapshot(recorded_commit()));
+    const bool has_copy = commit_.empty() && has_model_offline();
     blob = client_.look_up(commit_.empty() ? name_.revision : commit_, file, !has_copy);
   } catch (const NetworkError& error) {
     // Amid a download, carrying on without a file that may exist could change the results.
     if (!commit_.empty() && commit_ != name_.revision)
       fail("cannot download {} of {}: {}", file, name_.model, error.what());
     fall_back_to_cache(error);
-    return find_cached(file);
+    return std::nullopt;
   }
   if (blob && commit_.empty()) commit_ = blob->commit;
-  if (commit_.empty()) return std::nullopt;
-  keep(file, blob);
-  if (blob && recorded_commit() != commit_) advance_reference();
-  return find_cached(file);
+  if (!blob && !commit_.empty()) keep(file, std::nullopt);
+  // The first answer names the commit, under which the cache may have the file after all.
+  return find_cached(file) ? std::nullopt : blob;
+}
+
+bool HubRepository::has_model_offline() const {
+  if (recorded_commit().empty()) return false;
+  const Path folder = snapshot(recorded_commit());
+  return has_weights(folder) || !gguf_models(files_in_snapshot(folder)).empty();
 }
 
 std::vector<std::string> HubRepository::list_files() {
@@ -83,10 +111,7 @@ std::vector<std::string> HubRepository::list_files() {
       fall_back_to_cache(error);
     }
   }
-  std::vector<std::string> files =
-      commit_.empty() ? std::vector<std::string>() : names_in(snapshot(commit_));
-  std::erase_if(files, [&](const std::string& file) { return !find_cached(file); });
-  return files;
+  return commit_.empty() ? std::vector<std::string>() : files_in_snapshot(snapshot(commit_));
 }
 
 std::optional<Path> HubRepository::find_cached(const std::string& file) const {
@@ -113,8 +138,8 @@ void HubRepository::advance_reference() {
   if (const std::string earlier = recorded_commit(); !earlier.empty()) {
     if (has_weights(snapshot(earlier)) && !has_weights(snapshot(commit_))) return;
     try {
-      for (const std::string& file : names_in(snapshot(earlier))) {
-        if (is_settled(file) || !is_file(snapshot(earlier) / file)) continue;
+      for (const std::string& file : files_in_snapshot(snapshot(earlier))) {
+        if (is_settled(file)) continue;
         const std::optional<HubBlob> blob = client_.look_up(commit_, file);
         if (!blob || is_description(file) || is_file(folder_ / "blobs" / blob->etag))
           keep(file, blob);

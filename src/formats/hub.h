@@ -23,10 +23,17 @@ class HubRepository {
  public:
   HubRepository(const HubName& name, const HubOptions& options);
 
-  /// Downloads the file unless it is cached. Every file comes from the commit of the first.
+  /// Downloads the file unless it is cached, and with a part of a split GGUF the other parts.
+  /// Every file comes from the commit of the first.
   std::optional<Path> fetch(const std::string& file);
 
-  /// The files outside subfolders: all of them, or those in the cache if the hub does not answer.
+  /// Downloads nothing.
+  bool has(const std::string& file);
+
+  /// Nothing if `fetch` would download nothing. This object has to outlast the file's fetches.
+  std::optional<MappedFile> map_remote(const std::string& file);
+
+  /// All the files, or those in the cache if the hub does not answer.
   std::vector<std::string> list_files();
 
   /// Why only the cache is consulted; empty while the hub answers.
@@ -34,6 +41,9 @@ class HubRepository {
 
  private:
   Path snapshot(const std::string& commit) const { return folder_ / "snapshots" / commit; }
+  /// Nothing if the file is cached, or if the hub lacks it or does not answer.
+  std::optional<HubBlob> look_up_uncached(const std::string& file);
+  bool has_model_offline() const;
   std::optional<Path> find_cached(const std::string& file) const;
   bool is_settled(const std::string& file) const;
   std::string recorded_commit() const;

@@ -40,9 +40,8 @@ void examine(CachedModel& model) {
   for (const std::string& commit : names_in(model.folder / "snapshots")) {
     const Path snapshot = model.folder / "snapshots" / commit;
     model.has_safetensors = model.has_safetensors || has_weights(snapshot);
-    for (const Path& file : files_under(snapshot)) {
-      if (file.extension() == ".gguf")
-        gguf_files.insert(file.lexically_relative(snapshot).generic_string());
+    for (const std::string& file : files_in_snapshot(snapshot)) {
+      if (file.ends_with(".gguf")) gguf_files.insert(file);
     }
   }
   model.gguf_files.assign(gguf_files.begin(), gguf_files.end());
@@ -54,6 +53,14 @@ Path cache_folder(const Path& cache, std::string model) {
   if (const size_t slash = model.find('/'); slash != std::string::npos)
     model.replace(slash, 1, "--");
   return cache / (std::string(model_prefix) + model);
+}
+
+std::vector<std::string> files_in_snapshot(const Path& snapshot) {
+  std::vector<std::string> files;
+  for (const Path& file : files_under(snapshot))
+    files.push_back(file.lexically_relative(snapshot).generic_string());
+  std::ranges::sort(files);
+  return files;
 }
 
 bool has_weights(const Path& snapshot) {

@@ -17,6 +17,9 @@ namespace ingot {
 /// Where "OWNER/MODEL" is kept.
 Path cache_folder(const Path& cache, std::string model);
 
+/// With their subfolders, in order.
+std::vector<std::string> files_in_snapshot(const Path& snapshot);
+
 /// Whether all the safetensors files of a model or an adapter are there.
 bool has_weights(const Path& snapshot);
 

@@ -146,7 +146,7 @@ std::vector<std::string> HubClient::list_files(const std::string& revision, bool
 
   std::vector<std::string> files;
   for (const JsonValue& file : JsonValue::parse(body, url)["siblings"].items()) {
-    if (is_plain_name(file["rfilename"].text())) files.push_back(file["rfilename"].text());
+    if (is_plain_path(file["rfilename"].text())) files.push_back(file["rfilename"].text());
   }
   return files;
 }
@@ -168,6 +168,29 @@ void HubClient::download(const std::string& file, const HubBlob& blob, const Pat
              error.what(), format_bytes(partial.size_bytes()));
       }
     }
+  }
+}
+
+void HubClient::read(const std::string& file, const HubBlob& blob, size_t offset,
+                     std::span<std::byte> destination) {
+  const bool is_whole = destination.size() == blob.size_bytes;
+  const size_t last_byte = offset + destination.size() - 1;
+  const auto on_body = [&](long status, Bytes piece) {
+    if ((status != 206 && !is_whole) || piece.size() > destination.size())
+      throw NetworkError("the server does not send ranges, so the model must be downloaded first");
+    std::ranges::copy(piece, destination.begin());
+    destination = destination.subspan(piece.size());
+  };
+  try {
+    const HttpResponse response = send({.url = url_of(blob.commit, file),
+                                        .first_byte = offset,
+                                        .last_byte = last_byte,
+                                        .on_body = on_body},
+                                       true);
+    if (response.status / 100 != 2) refuse(response);
+    if (!destination.empty()) throw NetworkError("it ended early");
+  } catch (const NetworkError& error) {
+    fail("cannot read the header of {} of {}: {}", file, name_, error.what());
   }
 }
 

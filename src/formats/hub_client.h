@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -34,11 +35,15 @@ class HubClient {
   std::optional<HubBlob> look_up(const std::string& revision, const std::string& file,
                                  bool patient = true);
 
-  /// The files outside subfolders.
+  /// With their folders.
   std::vector<std::string> list_files(const std::string& revision, bool patient);
 
   /// Continues what `path` holds until it is the whole file, with the right hash.
   void download(const std::string& file, const HubBlob& blob, const Path& path);
+
+  /// Fills `destination` with the file's bytes from `offset` on.
+  void read(const std::string& file, const HubBlob& blob, size_t offset,
+            std::span<std::byte> destination);
 
  private:
   const HttpClient& http();

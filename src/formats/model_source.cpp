@@ -11,8 +11,10 @@
 #include "formats/file.h"
 #include "formats/folder_contents.h"
 #include "formats/gguf_layout.h"
+#include "formats/gguf_names.h"
 #include "formats/hub.h"
 #include "formats/impostor.h"
+#include "formats/model_origin.h"
 #include "formats/text_file.h"
 
 namespace ingot {
@@ -45,34 +47,72 @@ bool is_switched_on(const std::string& setting) {
   return value == "1" || value == "on" || value == "yes" || value == "true";
 }
 
-/// Vision projectors ("mmproj") are GGUF files too, and carry the same tags.
-bool is_gguf_model(const std::string& file) {
-  const std::string name = lower_case(file);
-  return name.ends_with(".gguf") && name.find("mmproj") == std::string::npos;
+class FinderOrigin final : public ModelOrigin {
+ public:
+  explicit FinderOrigin(ModelSource::Finder finder) : finder_(std::move(finder)) {}
+
+  std::optional<Path> find(const std::string& file) override { return finder_(file); }
+
+ private:
+  ModelSource::Finder finder_;
+};
+
+class FolderOrigin final : public ModelOrigin {
+ public:
+  FolderOrigin(Path folder, std::optional<std::string> gguf_name)
+      : folder_(std::move(folder)), gguf_name_(std::move(gguf_name)) {}
+
+  std::optional<Path> find(const std::string& file) override {
+    const Path path = folder_ / file;
+    return is_file(path) ? std::optional(path) : std::nullopt;
+  }
+
+  std::optional<std::string> gguf_name() override { return gguf_name_; }
+
+  void explain_lack(const std::string& name, std::string_view what) const override {
+    if (gguf_name_) return;
+    if (has_broken_swap(folder_)) {
+      fail("{} has no {}, as a command was replacing its files. If that was cut off, run it again.",
+           name, what);
+    }
+    const std::vector<std::string> models = gguf_models(names_in(folder_));
+    if (models.empty()) return;
+    fail("{} has no {}. To use a GGUF in it, name the file: {}.", name, what,
+         fmt::join(models, ", "));
+  }
+
+ private:
+  Path folder_;
+  std::optional<std::string> gguf_name_;
+};
+
+/// One of its parts, if a split GGUF is the only model in the folder.
+std::optional<std::string> split_gguf_in(const Path& folder) {
+  if (has_broken_swap(folder) ||
+      offers_safetensors([&](const char* file) { return is_file(folder / file); })) {
+    return std::nullopt;
+  }
+  const std::vector<std::string> names = names_in(folder);
+  const std::vector<std::string> models = gguf_models(names);
+  if (models.size() != 1 || !GgufPartName::parse(models.front())) return std::nullopt;
+  // The first may be the one that is missing.
+  return *std::ranges::find_first_of(names, parts_of(models.front()));
 }
 
-bool has_tag(const std::string& file, const std::string& tag) {
-  const std::string name = "-" + lower_case(file);
-  const std::string ending = lower_case(tag) + ".gguf";
-  return name.ends_with(ending) && name.size() > ending.size() &&
-         std::isalnum(name[name.size() - ending.size() - 1] & 0xFF) == 0;
-}
-
-Path fetch_gguf(HubRepository& repository, const std::string& name, const std::string& tag) {
-  std::vector<std::string> files = repository.list_files();
-  std::erase_if(files, [](const std::string& file) { return !is_gguf_model(file); });
-  // Of "model-Q6_K.gguf" and "model-UD-Q6_K.gguf", the plain one is meant.
-  std::ranges::sort(files, {},
-                    [](const std::string& file) { return std::pair(file.size(), file); });
-  for (const std::string& file : files) {
-    if (!has_tag(file, tag)) continue;
-    if (auto path = repository.fetch(file)) return *std::move(path);
+std::shared_ptr<ModelOrigin> origin_of(const Path& path, const HubOptions& options) {
+  const std::string name = path.string();
+  if (is_folder(path)) return std::make_shared<FolderOrigin>(path, split_gguf_in(path));
+  if (is_file(path)) {
+    if (const MappedFile file(path); !text_of(file.bytes()).starts_with(gguf_magic)) {
+      if (!name.ends_with(".safetensors")) reject_impostor(text_of(file.bytes()), name);
+      fail("{} is a file, but not a GGUF. Give the folder that holds the model.", name);
+    }
+    return std::make_shared<FolderOrigin>(path.parent_path(), path.filename().string());
   }
-  if (!repository.unreachable().empty()) {
-    fail("the cache has no {} file of {}, and {}", tag, name, repository.unreachable());
-  }
-  if (files.empty()) fail("the hub has no GGUF file under the name {}", name);
-  fail("{} has no {} file. It has {}.", name, tag, fmt::join(files, ", "));
+  if (lower_case(name).ends_with(".gguf")) fail("there is no file {}", name);
+  const std::optional<HubName> parts = HubName::parse(name);
+  if (!parts) fail("there is no folder {}", name);
+  return hub_origin(*parts, options);
 }
 
 }  // namespace
@@ -98,52 +138,26 @@ HubOptions HubOptions::from_environment() {
 }
 
 ModelSource::ModelSource(const Path& folder_or_name, const HubOptions& options)
-    : name_(folder_or_name.string()) {
-  if (is_folder(name_)) {
-    finder_ = [folder_or_name](const std::string& file) {
-      const Path path = folder_or_name / file;
-      return is_file(path) ? std::optional(path) : std::nullopt;
-    };
-    return;
-  }
-  if (is_file(name_)) {
-    if (const MappedFile file(name_); !text_of(file.bytes()).starts_with(gguf_magic)) {
-      if (!name_.ends_with(".safetensors")) reject_impostor(text_of(file.bytes()), name_);
-      fail("{} is a file, but not a GGUF. Give the folder that holds the model.", name_);
-    }
-    gguf_finder_ = [folder_or_name] { return folder_or_name; };
-    return;
-  }
-  if (lower_case(name_).ends_with(".gguf")) fail("there is no file {}", name_);
-
-  const std::optional<HubName> parts = HubName::parse(name_);
-  if (!parts) fail("there is no folder {}", name_);
-  repository_ = std::make_shared<HubRepository>(*parts, options);
-  if (parts->tag) {
-    const auto found = std::make_shared<Path>();
-    gguf_finder_ = [repository = repository_, model = parts->model, tag = *parts->tag, found] {
-      if (found->empty()) *found = fetch_gguf(*repository, model, tag);
-      return *found;
-    };
-    return;
-  }
-  finder_ = [repository = repository_](const std::string& file) { return repository->fetch(file); };
-}
+    : name_(folder_or_name.string()), origin_(origin_of(folder_or_name, options)) {}
 
 ModelSource::ModelSource(std::string name, Finder finder)
-    : name_(std::move(name)), finder_(std::move(finder)) {}
+    : name_(std::move(name)), origin_(std::make_shared<FinderOrigin>(std::move(finder))) {}
+
+bool ModelSource::is_gguf() const { return origin_->gguf_name().has_value(); }
+
+std::string ModelSource::gguf_name() const {
+  if (auto file = origin_->gguf_name()) return *std::move(file);
+  fail("{} is not a GGUF file", name_);
+}
 
 Path ModelSource::gguf_path() const {
-  if (!is_gguf()) fail("{} is not a GGUF file", name_);
-  return gguf_finder_();
+  if (auto path = origin_->find(gguf_name())) return *std::move(path);
+  fail_for_lack_of(gguf_name());
 }
 
 std::optional<Path> ModelSource::find(const std::string& file) const {
-  const Path parts = file;
-  if (file.empty() ||
-      !std::ranges::all_of(parts, [](const Path& it) { return is_plain_name(it.string()); }))
-    fail("{} is not the name of a file in {}", file, name_);
-  return is_gguf() ? std::nullopt : finder_(file);
+  if (!is_plain_path(file)) fail("{} is not the name of a file in {}", file, name_);
+  return is_gguf() ? std::nullopt : origin_->find(file);
 }
 
 Path ModelSource::require(const std::string& file) const {
@@ -152,16 +166,22 @@ Path ModelSource::require(const std::string& file) const {
 }
 
 void ModelSource::fail_for_lack_of(std::string_view what) const {
-  if (!repository_ && has_broken_swap(name_)) {
-    fail("{} has no {}, as a command was replacing its files. If that was cut off, run it again.",
-         name_, what);
+  origin_->explain_lack(name_, what);
+  fail("{} has no {}", name_, what);
+}
+
+std::optional<MappedFile> ModelSource::map_weights(const std::string& file) const {
+  if (!downloads_weights_) {
+    if (auto remote = origin_->map_remote(file)) return remote;
   }
-  if (!repository_ || is_gguf()) fail("{} has no {}", name_, what);
-  if (repository_->unreachable().empty()) {
-    fail("{} is not a folder, and the hub has no {} under that name", name_, what);
-  }
-  fail("{} is not a folder, the cache has no {} under that name, and {}", name_, what,
-       repository_->unreachable());
+  const std::optional<Path> path = origin_->find(file);
+  return path ? std::optional(MappedFile(*path)) : std::nullopt;
+}
+
+ModelSource ModelSource::without_downloading_weights() const {
+  ModelSource copy = *this;
+  copy.downloads_weights_ = false;
+  return copy;
 }
 
 }  // namespace ingot

@@ -100,12 +100,14 @@ std::string stored_type(DType dtype) {
                          : std::ranges::find(element_types, key, &ElementType::dtype)->name);
 }
 
-void Safetensors::add_file(const Path& path) {
-  const Bytes bytes = files_.emplace_back(path).bytes();
+void Safetensors::add_file(const MappedFile& file) {
+  const Path& path = file.path();
+  const Bytes bytes = files_.emplace_back(file).bytes();
   uint64_t header_bytes = 0;
   if (bytes.size() < sizeof header_bytes) {
     fail("{} is truncated: it has only {} bytes", path.string(), bytes.size());
   }
+  file.fetch(bytes.first(sizeof header_bytes));
   std::memcpy(&header_bytes, bytes.data(), sizeof header_bytes);
   const Bytes rest = bytes.subspan(sizeof header_bytes);
   if (header_bytes > max_header_bytes) {
@@ -116,6 +118,7 @@ void Safetensors::add_file(const Path& path) {
     fail("{} is truncated: it ends inside its header. Copy or download it again.", path.string());
   }
 
+  file.fetch(rest.first(header_bytes));
   const JsonValue header = JsonValue::parse(text_of(rest.first(header_bytes)), path.string());
   std::vector<Bytes> ranges;
   for (const auto& [name, entry] : header.members()) {
@@ -134,12 +137,16 @@ void Safetensors::add_file(const Path& path) {
 
 Safetensors Safetensors::open_file(const Path& path) {
   Safetensors result;
-  result.add_file(path);
+  result.add_file(MappedFile(path));
   return result;
 }
 
 Safetensors Safetensors::open_model(const ModelSource& source) {
-  if (const auto path = source.find("model.safetensors")) return open_file(*path);
+  Safetensors result;
+  if (const auto file = source.map_weights("model.safetensors")) {
+    result.add_file(*file);
+    return result;
+  }
   const auto index_path = source.find("model.safetensors.index.json");
   if (!index_path) {
     // Only in a folder: the hub would download it.
@@ -156,8 +163,11 @@ Safetensors Safetensors::open_model(const ModelSource& source) {
     if (!is_plain_name(shard.text())) shard.reject("but should name a file in the same folder");
     shards.insert(shard.text());
   }
-  Safetensors result;
-  for (const std::string& shard : shards) result.add_file(source.require(shard));
+  for (const std::string& shard : shards) {
+    const std::optional<MappedFile> file = source.map_weights(shard);
+    if (!file) source.fail_for_lack_of(shard);
+    result.add_file(*file);
+  }
   for (const auto& [name, shard] : weight_map) {
     if (!result.tensors_.contains(name)) shard.reject("which does not hold that tensor");
   }

@@ -41,7 +41,7 @@ class Safetensors {
   const std::vector<MappedFile>& files() const { return files_; }
 
  private:
-  void add_file(const Path& path);
+  void add_file(const MappedFile& file);
 
   std::vector<MappedFile> files_;
   StoredTensors tensors_;

@@ -40,6 +40,11 @@ def llama_perplexity(model: Path, text: Path, context: int, windows: int) -> flo
     return float(re.findall(r"PPL = ([\d.]+)", output)[0])
 
 
+def split(whole: Path, stem: Path, tensors_in_each: int, *flags: str) -> list[Path]:
+    llama("gguf-split", "--split-max-tensors", tensors_in_each, *flags, whole, stem)
+    return sorted(stem.parent.glob(f"{stem.name}-*-of-*.gguf"))
+
+
 def types_in(path: Path) -> dict[str, str]:
     return {tensor.name: tensor.tensor_type.name for tensor in gguf.GGUFReader(path).tensors}
 
