@@ -179,8 +179,11 @@ GgufMetadata describe(const ModelSource& source, const ModelConfig& config, bool
 }
 
 void refuse_source(const ModelSource& source, const Path& destination) {
-  const Path own = source.is_gguf() ? source.gguf_path() : source.require("config.json");
-  if (!is_same_file(own, source.is_gguf() ? destination : destination / "config.json")) return;
+  const auto is_destination = [&](const auto& it) { return is_same_file(it.path(), destination); };
+  const bool is_source =
+      source.is_gguf() ? std::ranges::any_of(Gguf::open(source).files(), is_destination)
+                       : is_same_file(source.require("config.json"), destination / "config.json");
+  if (!is_source) return;
   fail("{} is what is being converted. Choose another OUT, or replace it with --overwrite.",
        destination.string());
 }

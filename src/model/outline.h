@@ -9,6 +9,8 @@
 
 namespace ingot {
 
+class StoredModel;
+
 /// A parameter without its values.
 struct TensorOutline {
   std::string name;
@@ -30,6 +32,8 @@ ModelOutline outline_of(const ModelConfig& config,
 
 /// What `load_model` would make of a source, in the types that it is stored in.
 ModelOutline load_outline(const ModelSource& source);
+/// The same for files that are open already.
+ModelOutline take_outline(StoredModel& stored);
 
 /// The type in which a model that computes in `dtype`, and is not trained, holds a parameter.
 constexpr DType held_dtype(ParameterRole role, DType stored, DType dtype, bool can_hold_stored) {

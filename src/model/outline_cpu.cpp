@@ -20,6 +20,10 @@ ModelOutline outline_of(const ModelConfig& config,
 
 ModelOutline load_outline(const ModelSource& source) {
   StoredModel stored(source);
+  return take_outline(stored);
+}
+
+ModelOutline take_outline(StoredModel& stored) {
   return outline_of(stored.config(), [&](const ParameterInfo& info) {
     return stored.take(info.name, info.shape).dtype();
   });

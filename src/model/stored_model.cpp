@@ -90,7 +90,7 @@ HostTensor StoredParameter::read(Range rows, DType wanted) const {
 
 StoredModel::StoredModel(const ModelSource& source, bool with_multi_token_head)
     : name_(source.name()), format_(source.is_gguf() ? FileFormat::gguf : FileFormat::folder) {
-  source.is_gguf() ? open_gguf(source.gguf_path()) : open_folder(source);
+  source.is_gguf() ? open_gguf(Gguf::open(source)) : open_folder(source);
   settle_multi_token_head(with_multi_token_head);
   if (!source.is_gguf()) split_joined_experts();
   reconcile_biases();
@@ -112,11 +112,10 @@ void StoredModel::open_folder(const ModelSource& source) {
   }
 }
 
-void StoredModel::open_gguf(const Path& path) {
-  const Gguf file(path);
+void StoredModel::open_gguf(const Gguf& file) {
   config_ = read_gguf_config(file);
   family_ = &find_family(config_.family);
-  files_ = {file.file()};
+  files_ = file.files();
   for (const GgufTensor& tensor : file.tensors()) {
     tensors_[tensor.name] = {stored_type(tensor.dtype), tensor.shape, tensor.bytes};
   }
@@ -251,6 +250,7 @@ bool StoredModel::may_be_zeros(std::string_view stored_name) const {
 std::vector<std::string> StoredModel::warnings() const {
   std::vector<std::string> warnings = config_.extras.warnings;
   for (const MappedFile& file : files_) {
+    if (file.is_remote()) continue;
     // A download that reserved its room and then broke off leaves zeros up to the end.
     const Bytes bytes = file.bytes().last(std::min(file.bytes().size(), max_examined_tail_bytes));
     const auto zeros =

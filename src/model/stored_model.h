@@ -53,7 +53,7 @@ class StoredModel {
 
  private:
   void open_folder(const ModelSource& source);
-  void open_gguf(const Path& path);
+  void open_gguf(const Gguf& file);
   void reconcile_biases();
   void reconcile_output();
   void settle_multi_token_head(bool is_wanted);
