@@ -1,9 +1,9 @@
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "command.h"
 #include "core/error.h"
+#include "core/runtime.h"
+#include "memory_need.h"
 #include "model/config_file.h"
 #include "model/outline.h"
 #include "model/stored_model.h"
@@ -33,43 +33,107 @@ Json describe(const ModelConfig& config) {
   return json;
 }
 
-/// In bytes, without activations, which depend on the input.
-struct MemoryNeed {
-  size_t weights = 0;
-  size_t cache = 0;
-  size_t training = 0;
-};
+/// Whether and how a model fits the device that would run it.
+class FitReport {
+ public:
+  FitReport(const ModelOutline& model, const CommonOptions& common)
+      : context_(model.config.context) {
+    const Device device = common.open_device();
+    holding_ = {common.dtype_for(device), common.fp8_weights && device.info().supports(DType::fp8),
+                device.info()};
+    token_bytes_ = cache_bytes(model, holding_.dtype, 1) - cache_bytes(model, holding_.dtype, 0);
+    free_bytes_ = device.runtime().free_bytes();
+    fit_ = fit_of(model, holding_, free_bytes_.value_or(SIZE_MAX));
+    if (!fit_.fits) types_ = smaller_types(model, holding_, free_bytes_.value_or(SIZE_MAX));
+  }
 
-MemoryNeed memory_need(const ModelOutline& model, DType dtype) {
-  const int64_t context = model.config.context;
-  MemoryNeed need;
-  for (const StateSpec& state : model.states) {
-    if (const auto* tokens = std::get_if<TokenState>(&state)) {
-      const int64_t length = tokens->window > 0 ? std::min(tokens->window, context) : context;
-      need.cache += size_of(dtype, 2 * length * tokens->key_head_count * tokens->head_size);
-    } else if (const auto* sequence = std::get_if<SequenceState>(&state)) {
-      need.cache += size_of(DType::f32, sequence->float_count);
+  Json json() const {
+    Json types = Json::array();
+    for (const auto& [name, fit] : types_) {
+      if (!fit.fits) continue;
+      types.push_back(
+          {{"type", name}, {"weight_bytes", fit.weight_bytes}, {"context", fit.context}});
     }
+    return {{"device", holding_.device.name},
+            {"dtype", to_string(holding_.dtype)},
+            {"weight_bytes", fit_.weight_bytes},
+            {"kv_cache_bytes_per_token", token_bytes_},
+            {"free_bytes", free_bytes_ ? Json(*free_bytes_) : Json()},
+            {"fits", is_known() ? Json(fit_.fits) : Json()},
+            {"context", is_known() ? Json(fit_.context) : Json()},
+            {"types_that_fit", types}};
   }
-  for (const auto& [name, stored, shape, role] : model.parameters) {
-    need.weights += size_of(held_dtype(role, stored, dtype, true), element_count(shape));
-    // The weight, its gradient and AdamW's two moments.
-    need.training += element_count(shape) * 4 * sizeof(float);
+
+  std::string need() const {
+    return fmt::format("{} of weights and {} of cache for each token, in {}, with {} free",
+                       format_bytes(fit_.weight_bytes), format_bytes(token_bytes_),
+                       to_string(holding_.dtype),
+                       free_bytes_ ? format_bytes(*free_bytes_) : "an unknown amount");
   }
-  return need;
-}
+
+  std::string verdict() const {
+    if (!is_known()) return "unknown, as the device does not say how much memory is free";
+    if (fit_.fits) return "yes, " + room(fit_);
+    return fmt::format("no: {}. {}", obstacle(), advice());
+  }
+
+  const std::string& device_name() const { return holding_.device.name; }
+
+ private:
+  bool is_known() const { return free_bytes_ || fit_.oversized_tensor; }
+
+  std::string room(const Fit& fit) const {
+    return fit.context == context_
+               ? fmt::format("with its whole context of {} tokens", context_)
+               : fmt::format("with {} of its context of {} tokens", fit.context, context_);
+  }
+
+  std::string obstacle() const {
+    if (fit_.oversized_tensor) {
+      return fmt::format("{} is over the device's limit of {} for a tensor", *fit_.oversized_tensor,
+                         format_bytes(holding_.device.max_buffer_bytes));
+    }
+    return fit_.weight_bytes > free_bytes_
+               ? "the weights take more than is free"
+               : fmt::format("the weights leave room for only {} tokens", fit_.context);
+  }
+
+  std::string advice() const {
+    for (const auto& [name, fit] : types_) {
+      if (!fit.fits) continue;
+      return fmt::format(
+          "A {0} GGUF would fit, in {1}, {2}. Download one, or make it with `ingot convert --type "
+          "{0}`.",
+          name, format_bytes(fit.weight_bytes), room(fit));
+    }
+    const std::string smallest =
+        types_.empty() ? ""
+                       : fmt::format("Nor would {}, which takes {}. ", types_.back().name,
+                                     format_bytes(types_.back().fit.weight_bytes));
+    return smallest + "It needs another --device, or more free memory.";
+  }
+
+  int64_t context_;
+  Holding holding_;
+  size_t token_bytes_ = 0;
+  std::optional<size_t> free_bytes_;
+  Fit fit_;
+  std::vector<SmallerType> types_;
+};
 
 class Inspect final : public Command {
  public:
   Flags flags() override { return {model_flag(model_name_)}; }
 
   int run(const CommonOptions& common) override {
-    const ModelSource source = open_source(model_name_);
-    const ModelOutline model = load_outline(source);
-    const StoredModel weights(source);
+    const ModelSource source = open_source(model_name_).without_downloading_weights();
+    StoredModel weights(source);
+    const ModelOutline model = take_outline(weights);
     for (const std::string& warning : weights.warnings()) warn("{}", warning);
     const DType dtype = common.dtype.value_or(DType::f32);
-    const MemoryNeed need = memory_need(model, dtype);
+    const size_t held_bytes = weight_bytes(model, {.dtype = dtype});
+    const size_t full_cache_bytes = cache_bytes(model, dtype, model.config.context);
+    const FitReport fit(model, common);
     int64_t parameter_count = 0;
     for (const TensorOutline& it : model.parameters) parameter_count += element_count(it.shape);
     const Json config = describe(model.config);
@@ -82,9 +146,10 @@ class Inspect final : public Command {
       print_json({{"config", config},
                   {"parameters", parameter_count},
                   {"dtype", to_string(dtype)},
-                  {"weight_bytes", need.weights},
-                  {"kv_cache_bytes", need.cache},
-                  {"training_bytes", need.training},
+                  {"weight_bytes", held_bytes},
+                  {"kv_cache_bytes", full_cache_bytes},
+                  {"training_bytes", training_bytes(model)},
+                  {"fit", fit.json()},
                   {"tensors", tensors}});
       return 0;
     }
@@ -101,10 +166,14 @@ class Inspect final : public Command {
       add_row(name, value.is_string() ? value.get<std::string>() : value.dump());
     }
     add_row("parameters", parameter_count);
-    add_row("memory to run",
-            fmt::format("{} of weights and {} for a full KV cache, to compute in {}",
-                        format_bytes(need.weights), format_bytes(need.cache), to_string(dtype)));
-    add_row("memory to train", format_bytes(need.training) + " with AdamW, and the activations");
+    add_row(
+        "memory to run",
+        fmt::format("{} of weights and {} for a full KV cache, to compute in {}",
+                    format_bytes(held_bytes), format_bytes(full_cache_bytes), to_string(dtype)));
+    add_row("memory to train",
+            format_bytes(training_bytes(model)) + " with AdamW, and the activations");
+    add_row("on " + fit.device_name(), fit.need());
+    add_row("fits", fit.verdict());
     print_text(text);
     return 0;
   }
