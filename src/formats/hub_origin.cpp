@@ -58,7 +58,7 @@ class HubOrigin final : public ModelOrigin {
     std::vector<std::string> models = gguf_models(files);
     if (models.empty()) return std::nullopt;
     std::ranges::stable_sort(models, {}, preference_for);
-    const std::string chosen = first_whole(models, files);
+    std::string chosen = first_whole(models, files);
     print_note(
         fmt::format("using {}. To choose another file, name {}:TYPE.\n", chosen, name_.model));
     return chosen;
