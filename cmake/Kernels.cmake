@@ -12,7 +12,8 @@ endif()
 file(GLOB compiler_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tools/kernel_compiler/*.cpp)
 add_executable(kernel_compiler EXCLUDE_FROM_ALL ${compiler_sources}
                                ${PROJECT_SOURCE_DIR}/src/core/cache_folder.cpp)
-target_include_directories(kernel_compiler PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(kernel_compiler PRIVATE ${PROJECT_SOURCE_DIR}/src
+                                                   ${PROJECT_SOURCE_DIR}/include)
 target_compile_options(kernel_compiler PRIVATE -O1)
 target_link_libraries(kernel_compiler PRIVATE fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 

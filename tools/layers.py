@@ -36,7 +36,7 @@ MAY_NAME_FAMILIES = (
 
 
 def includes_of(folder: Path) -> Iterator[tuple[Path, str]]:
-    for path in sorted(folder.rglob("*.*")):
+    for path in sorted(it for it in folder.rglob("*.*") if it.suffix != ".slang"):
         for name in re.findall(r'^#include ([<"].*[>"])', path.read_text(), re.MULTILINE):
             yield path.relative_to(ROOT), name
 

@@ -29,6 +29,21 @@ enum class DType : uint8_t {
   q5_k,
   q6_k,
   fp8,
+  q2_k,
+  q3_k,
+  tq1_0,
+  tq2_0,
+  iq4_nl,
+  iq4_xs,
+  mxfp4,
+  nvfp4,
+  iq1_s,
+  iq1_m,
+  iq2_xxs,
+  iq2_xs,
+  iq2_s,
+  iq3_xxs,
+  iq3_s,
 };
 
 /// A row of the table of types.
@@ -59,6 +74,21 @@ inline constexpr auto dtype_table = [] {
       {"q5_k", quantized, 256, 176},
       {"q6_k", quantized, 256, 210},
       {"fp8", scaled, 1, 1},
+      {"q2_k", quantized, 256, 84},
+      {"q3_k", quantized, 256, 110},
+      {"tq1_0", quantized, 256, 54},
+      {"tq2_0", quantized, 256, 66},
+      {"iq4_nl", quantized, 32, 18},
+      {"iq4_xs", quantized, 256, 136},
+      {"mxfp4", quantized, 32, 17},
+      {"nvfp4", quantized, 64, 36},
+      {"iq1_s", quantized, 256, 50},
+      {"iq1_m", quantized, 256, 56},
+      {"iq2_xxs", quantized, 256, 66},
+      {"iq2_xs", quantized, 256, 74},
+      {"iq2_s", quantized, 256, 82},
+      {"iq3_xxs", quantized, 256, 98},
+      {"iq3_s", quantized, 256, 110},
   });
 }();
 

@@ -8,8 +8,8 @@
 #include "core/dtype.h"
 #include "ops/matmul/matrix_units.h"
 #include "ops/project/fp8.h"
-#include "ops/quantized/quantize.h"
 #include "support/devices.h"
+#include "support/quantized_types.h"
 #include "support/small_model.h"
 
 namespace ingot::testing {
@@ -36,12 +36,10 @@ class Reference {
   Tensor make(const Shape& shape, DType dtype, Floats& values) {
     values.resize(element_count(shape));
     for (float& value : values) value = std::normal_distribution<float>()(random_);
+    if (is_quantized(dtype))
+      return Tensor::from_bytes(device_, shape, dtype, blocks_like(dtype, values));
     std::vector<std::byte> bytes(size_of(dtype, std::ssize(values)));
-    if (is_quantized(dtype)) {
-      EXPECT_TRUE(quantize(dtype, values.data(), bytes.data(), values.size()));
-    } else {
-      narrow(dtype, values.data(), bytes.data(), values.size());
-    }
+    narrow(dtype, values.data(), bytes.data(), values.size());
     widen(dtype, bytes.data(), values.data(), values.size());
     return Tensor::from_bytes(device_, shape, dtype, bytes);
   }
@@ -114,9 +112,10 @@ class Project : public DeviceTest {};
 INSTANTIATE_ON_DEVICES(Project);
 
 TEST_P(Project, EveryTypeOfWeights) {
-  for (int number = 0; number <= static_cast<int>(DType::q6_k); ++number) {
-    const auto type = static_cast<DType>(number);
-    if (!device().info().supports(type) || !(is_floating(type) || is_quantized(type))) continue;
+  std::vector<DType> types = quantized_types_for(device());
+  types.insert(types.end(), {DType::f32, DType::bf16, DType::f16});
+  for (const DType type : types) {
+    if (!device().info().supports(type)) continue;
     // The CPU rounds the input to 8 bits for quantized weights.
     const double bound = device().info().is_host && is_quantized(type) ? 2e-2 : 2e-5;
     const int64_t unit = std::max<int64_t>(block_length(type), 8);
@@ -215,14 +214,14 @@ TEST_P(Project, EveryQuantizedTypeOnMatrixUnits) {
   const Device checked = device({.check_memory = true});
   const bool is_quick = checked.info().is_software;
   using enum DType;
-  // An emulated driver compiles slowly. These two have their runs apart, and a ragged depth.
-  const std::vector types = is_quick ? std::vector{q4_k, q4_1}
-                                     : std::vector{q8_0, q4_0, q4_1, q5_0, q5_1, q4_k, q5_k, q6_k};
+  // An emulated driver compiles slowly. These have their runs apart, a ragged depth, and a grid.
+  const std::vector types = is_quick ? std::vector{q4_k, q4_1, iq3_s} : quantized_types();
   int tested_count = 0;
   for (const DType dtype : {DType::f16, DType::bf16}) {
     if (checked.info().cuda_capability == 0 && cooperative_tile(checked, dtype) == 0) continue;
     for (const DType type : types) {
-      const bool is_short = ++tested_count % 2 == (dtype == DType::f16 ? 0 : 1);
+      // There is an odd number of types, so each gets both counts of rows.
+      const bool is_short = ++tested_count % 2 == 0;
       const int64_t rows = is_short ? 33 : is_quick ? 17 : 100;
       for (const Problem& problem : fused_problems(type, dtype, rows, is_quick)) {
         EXPECT_LT(Reference(checked).error_of(problem), rounding_bound(dtype))

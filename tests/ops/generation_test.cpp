@@ -3,12 +3,11 @@
 #include <cmath>
 #include <numeric>
 
-#include "core/dtype.h"
 #include "harness.h"
 #include "ops/cache/cache.h"
 #include "ops/project/fp8.h"
 #include "ops/project/project.h"
-#include "ops/quantized/quantize.h"
+#include "support/quantized_types.h"
 
 namespace ingot::testing {
 namespace {
@@ -24,10 +23,7 @@ struct Frozen {
       seed = seed * 1664525 + 1013904223;
       value = static_cast<float>(static_cast<int>(seed >> 16) % 5 - 2) / 32;
     }
-    if (!type) return;
-    bytes.resize(size_of(*type, width * depth));
-    EXPECT_TRUE(quantize(*type, values.data(), bytes.data(), values.size()));
-    widen(*type, bytes.data(), values.data(), values.size());
+    if (type) bytes = blocks_like(*type, values);
   }
 
   Tensor beside(const Tensor& x) const {
@@ -82,8 +78,12 @@ class Generation : public OpTest {};
 INSTANTIATE_ON_DEVICES(Generation);
 
 TEST_P(Generation, FusedProducts) {
-  for (const std::optional<DType> type :
-       {std::optional<DType>(), {DType::q4_k}, {DType::q8_0}, {DType::q6_k}}) {
+  for (const std::optional<DType> type : {std::optional<DType>(),
+                                          {DType::q4_k},
+                                          {DType::q8_0},
+                                          {DType::q6_k},
+                                          {DType::iq4_xs},
+                                          {DType::iq2_s}}) {
     // The CPU rounds the rows to 8 bits for quantized weights; tests/quantized bounds that.
     if (type && device().info().is_host) return;
     // An emulated driver compiles slowly.
@@ -118,7 +118,8 @@ TEST_P(Generation, Fp8Products) {
                    return frozen.times(row_of(rounded, i[0]), i[1]);
                  });
                },
-           .has_gradient = false});
+           .has_gradient = false,
+           .small_binding_bytes = 256 << 10});
   }
 }
 

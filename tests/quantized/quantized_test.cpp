@@ -1,4 +1,4 @@
-// tests/oracle/test_gguf.py holds the formats themselves to the `gguf` package.
+// tests/oracle/test_gguf_quantized.py holds the formats themselves to the `gguf` package.
 #include "ops/quantized/quantized.h"
 
 #include <gmock/gmock.h>
@@ -13,6 +13,7 @@
 #include "ops/quantized/quantize.h"
 #include "support/devices.h"
 #include "support/errors.h"
+#include "support/quantized_types.h"
 #include "support/small_model.h"
 
 namespace ingot::testing {
@@ -21,8 +22,22 @@ namespace {
 using ::testing::HasSubstr;
 using Floats = std::vector<float>;
 
-constexpr std::array formats{DType::q8_0, DType::q4_0, DType::q4_1, DType::q5_0,
-                             DType::q5_1, DType::q4_k, DType::q5_k, DType::q6_k};
+/// Those that are written, with llama-quantize's errors on normally distributed values.
+constexpr auto written_formats = std::to_array<std::pair<DType, double>>({
+    {DType::q8_0, 0.0055},
+    {DType::q4_0, 0.086},
+    {DType::q4_1, 0.079},
+    {DType::q5_0, 0.043},
+    {DType::q5_1, 0.038},
+    {DType::q2_k, 0.297},
+    {DType::q3_k, 0.151},
+    {DType::q4_k, 0.072},
+    {DType::q5_k, 0.0365},
+    {DType::q6_k, 0.018},
+    {DType::iq4_nl, 0.0762},
+    {DType::iq4_xs, 0.0769},
+    {DType::mxfp4, 0.115},
+});
 
 Floats normal_values(size_t count, unsigned seed) {
   std::mt19937 random(seed);
@@ -44,14 +59,11 @@ Floats exact_values(size_t count, unsigned seed) {
 }
 
 struct Matrix {
-  Matrix(DType type, Shape size, const Floats& source)
+  Matrix(DType type, Shape size, Floats source)
       : dtype(type),
         shape(std::move(size)),
-        bytes(size_of(type, std::ssize(source))),
-        values(source.size()) {
-    EXPECT_TRUE(quantize(dtype, source.data(), bytes.data(), source.size()));
-    widen(dtype, bytes.data(), values.data(), values.size());
-  }
+        values(std::move(source)),
+        bytes(blocks_like(type, values)) {}
 
   /// Three blocks to a row put the odd rows of some formats between two words.
   Matrix(DType type, int64_t rows)
@@ -79,28 +91,53 @@ struct Matrix {
 
   DType dtype;
   Shape shape;
-  std::vector<std::byte> bytes;
   Floats values;
+  std::vector<std::byte> bytes;
 };
 
 TEST(Quantize, ErrorsAreWhatTheBitsAllow) {
-  // llama-quantize's errors on normally distributed values.
-  constexpr std::array limits{0.0055, 0.086, 0.079, 0.043, 0.038, 0.072, 0.0365, 0.018};
-  for (size_t i = 0; i < formats.size(); ++i) {
+  for (const auto& [dtype, limit] : written_formats) {
     for (const float size : {0.02F, 100.0F}) {
       Floats source = normal_values(1 << 15, 2);
       for (float& value : source) value *= size;
-      EXPECT_LT(relative_error(Matrix(formats[i], {1, 1 << 15}, source).values, source), limits[i])
-          << to_string(formats[i]);
+      EXPECT_LT(relative_error(Matrix(dtype, {1, 1 << 15}, source).values, source), limit)
+          << to_string(dtype);
     }
+  }
+  EXPECT_EQ(std::ranges::count_if(quantized_types(), can_quantize), written_formats.size());
+  EXPECT_THAT(error_from([] { quantize(DType::iq2_s, nullptr, nullptr, 0); }),
+              HasSubstr("iq2_s can be read, but not written"));
+}
+
+TEST(Quantize, ImportantValuesAreRoundedMoreFinely) {
+  const Floats source = normal_values(1 << 14, 3);
+  Floats importance(source.size(), 1);
+  for (size_t i = 0; i < importance.size(); i += 8) importance[i] = 100;
+  for (const auto& [dtype, limit] : written_formats) {
+    const auto error = [&, type = dtype](const float* told) {
+      std::vector<std::byte> bytes(size_of(type, std::ssize(source)));
+      Floats rounded(source.size());
+      quantize(type, source.data(), bytes.data(), source.size(), told);
+      widen(type, bytes.data(), rounded.data(), rounded.size());
+      double total = 0;
+      for (size_t i = 0; i < source.size(); ++i)
+        total += importance[i] * std::pow(rounded[i] - source[i], 2);
+      return total;
+    };
+    // Q8_0 has no search, and MXFP4's has three choices.
+    if (dtype == DType::q8_0) continue;
+    EXPECT_LT(error(importance.data()), (dtype == DType::mxfp4 ? 1 : 0.8) * error(nullptr))
+        << to_string(dtype);
   }
 }
 
 TEST(Quantize, TakesConstantBlocksAndRefusesWhatItCannotHold) {
-  for (const DType dtype : formats) {
+  for (const auto& [dtype, limit] : written_formats) {
+    // MXFP4's scales are powers of two.
+    const double share = dtype == DType::mxfp4 ? 0.2 : 0.002;
     for (const float value : {0.0F, 1e-30F, 0.3F, -7.0F, 30000.0F}) {
       for (const float result : Matrix(dtype, {1, 256}, Floats(256, value)).values) {
-        ASSERT_NEAR(result, value, 0.002 * std::abs(value) + 1e-29) << to_string(dtype);
+        ASSERT_NEAR(result, value, share * std::abs(value) + 1e-29) << to_string(dtype);
       }
     }
     std::array<std::byte, 512> room;
@@ -114,10 +151,10 @@ TEST(IntegerProduct, IsExactForExactActivationsInEveryInstructionSet) {
   const Device cpu = shared_device("cpu", {.check_memory = true});
   for (int64_t targets = hwy::SupportedTargets(); targets != 0; targets &= targets - 1) {
     hwy::SetSupportedTargetsForTest(targets);
-    for (const DType dtype : formats) {
+    for (const DType dtype : quantized_types()) {
       Matrix weight(dtype, 77);
       // The extreme codes, which a saturating sum would get wrong.
-      std::fill_n(&weight.bytes[8 * size_of(dtype) - 16], 12,
+      std::fill_n(&weight.bytes[8 * size_of(dtype) - (dtype == DType::iq1_m ? 20 : 16)], 12,
                   std::byte{dtype == DType::q8_0 ? uint8_t{0x80} : uint8_t{0xFF}});
       widen(dtype, weight.bytes.data(), weight.values.data(), weight.values.size());
       for (const int64_t rows : {1, 4, 5, 21, 300}) {
@@ -135,7 +172,7 @@ TEST(IntegerProduct, IsExactForExactActivationsInEveryInstructionSet) {
 
 TEST(IntegerProduct, RoundsActivationsFinelyAndKeepsNaNToItsRow) {
   const Device cpu = shared_device("cpu");
-  for (const DType dtype : formats) {
+  for (const DType dtype : quantized_types()) {
     const Matrix weight(dtype, 40);
     const int64_t width = weight.shape[1];
     for (const int64_t rows : {2, 9}) {
@@ -164,7 +201,7 @@ class Quantized : public DeviceTest {
 };
 
 TEST_P(Quantized, UnpacksToTheHostsValues) {
-  for (const DType dtype : formats) {
+  for (const DType dtype : quantized_types()) {
     const Matrix matrix(dtype, 301);
     for (const Device& target : {checked(), with_small_bindings()}) {
       const Tensor weight = matrix.on(target);
@@ -173,6 +210,9 @@ TEST_P(Quantized, UnpacksToTheHostsValues) {
       EXPECT_EQ(cast(slice(weight, 0, 1, 301), DType::f32).to_floats(),
                 Floats(matrix.values.begin() + matrix.shape[1], matrix.values.end()));
     }
+  }
+  for (const DType dtype : quantized_types_for(checked())) {
+    const Matrix matrix(dtype, 301);
     for (const DType narrow : {DType::bf16, DType::f16}) {
       if (!checked().info().supports(narrow)) continue;
       const Tensor exact = Tensor::from_floats(checked(), matrix.shape, matrix.values);
@@ -183,7 +223,7 @@ TEST_P(Quantized, UnpacksToTheHostsValues) {
 
 TEST_P(Quantized, EmbeddingLooksRowsUpAndGivesNaNOutsideTheTable) {
   const std::vector<int32_t> ids{300, 0, 151, 151, 301, -1};
-  for (const DType dtype : formats) {
+  for (const DType dtype : quantized_types_for(checked())) {
     const Matrix table(dtype, 301);
     const int64_t width = table.shape[1];
     const Device target = with_small_bindings();
@@ -223,7 +263,7 @@ TEST_P(Quantized, LinearAndItsGradients) {
     EXPECT_LT(relative_error(x.grad().to_floats(), weight.times(dy, false)), limit);
     EXPECT_LT(relative_error(bias.grad().to_floats(), bias_gradient), limit);
   };
-  for (const DType format : formats) {
+  for (const DType format : quantized_types_for(checked())) {
     for (const int64_t rows : {1, 9}) check(checked(), format, DType::f32, rows, 1e-5);
   }
   check(with_small_bindings(), DType::q6_k, DType::f32, 9, 1e-5);

@@ -1,6 +1,7 @@
 #include "source.h"
 
 #include "files.h"
+#include "ingot/dtype.h"
 
 namespace ingot::compiler {
 namespace {
@@ -8,7 +9,12 @@ namespace {
 std::vector<Variant> expand(const std::vector<std::string>& axes) {
   std::vector<Variant> variants{{}};
   for (const std::string& axis : axes) {
-    const std::vector<std::string> words = split(axis, "=|");
+    std::vector<std::string> words = split(axis, "=|");
+    if (std::erase(words, "quantized") > 0) {
+      for (const DTypeInfo& type : dtype_table) {
+        if (type.kind == DTypeInfo::Kind::quantized) words.emplace_back(type.name);
+      }
+    }
     std::vector<Variant> longer;
     for (const Variant& variant : variants) {
       for (size_t i = 1; i < words.size(); ++i) {

@@ -10,6 +10,7 @@
 //   // targets: spirv                         for the variants below; by default spirv wgsl cuda
 //   // specializes: matmul                    takes the arguments of that source's kernels
 //
+// The value `quantized` stands for each of the quantized types.
 // The targets cuda, cuda89 and cuda90 give code for compute capability 8.0, 8.9 and 9.0 onwards,
 // and hopper for instructions that 9.0 alone has.
 // `// includes: NAME` gives CUDA C++ the structs of parameters that such a source has.

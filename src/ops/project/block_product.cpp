@@ -1,10 +1,11 @@
 #include <ranges>
 
-#include "kernels/constants/quantized.h"
+#include "kernels/constants/block_format.h"
 #include "kernels/multiply_blocks.h"
 #include "ops/matmul/matrix_units.h"
 #include "ops/project/fused_shape.h"
 #include "ops/project/project.h"
+#include "ops/quantized/grids.h"
 #include "ops/shared/rows.h"
 
 namespace ingot {
@@ -12,7 +13,7 @@ namespace {
 
 // For more rows of one matrix, it is faster to unpack its weights into memory.
 constexpr int64_t max_rows = 128;
-constexpr int64_t stretch_depth = 4 * slang::quantized::unit_length;
+constexpr int64_t stretch_depth = 4 * slang::block_format::unit_length;
 constexpr int64_t weight_tiles = 8;
 constexpr int64_t max_splits = 16;
 // What a group costs besides its depth, in stretches: starting, and its sums going out and in
@@ -60,10 +61,11 @@ void multiply_blocks(const View& x, const Matrix& matrix, const View& y, Finish 
                             ? View::allocate(device, {shape.split_count, sum_count}, DType::f32)
                             : View{};
   launch_whole(device,
-               starting_early(plan_on_gpu(
-                   device, kernels::multiply_blocks,
-                   {shape, matrix.bounds, x, matrix.weight, matrix.bias, partials, y},
-                   count * shape.split_count, {edge, info.subgroup_size, tiles, is_coded})));
+               starting_early(plan_on_gpu(device, kernels::multiply_blocks,
+                                          {shape, matrix.bounds, x, matrix.weight,
+                                           grid_for(matrix.weight), matrix.bias, partials, y},
+                                          count * shape.split_count,
+                                          {edge, info.subgroup_size, tiles, is_coded})));
   if (partials.present()) finish_sums(shape, partials, {}, matrix, y);
 }
 
@@ -78,7 +80,7 @@ bool suits_blocks(const View& x, const RowNorm& norm, const Matrix& matrix) {
   // For 16-bit weights, other products are faster unless they may not be used.
   const bool is_plain =
       is_invariant(x.device) && matrix.weight.dtype == x.dtype &&
-      (x.shape[1] % slang::quantized::unit_length | matrix.weight.offset % pack_size) == 0;
+      (x.shape[1] % slang::block_format::unit_length | matrix.weight.offset % pack_size) == 0;
   return (is_quantized(matrix.weight.dtype) || is_plain) && has_whole_packs(x, norm) &&
          fits_binding(matrix.weight) && has_room && matrix_edge(x) != 0 &&
          has_few_rows(x, matrix, max_rows);

@@ -1,15 +1,16 @@
 // Quantized weights times a tile of rows, on matrix units. Each weight is unpacked once, on its way
 // through shared memory. A stretch is four units of each row of weights. Their first runs make
-// one slab, with the inputs of those columns, and their second runs another. Each of four subgroups has two matrices of weights: gates and what they gate, or
-// neighbours. With several splits, the sums go to finish_product.slang.
+// one slab, with the inputs of those columns, and their second runs another. Each of four subgroups
+// has two matrices of weights: gates and what they gate, or neighbours.
+// With several splits, the sums go to finish_product.slang.
 // Weights of 16 bits, which are not CODED, go through as they are.
 // targets: spirv cuda cuda90
-// variants: WEIGHT=q8_0|q4_0|q4_1|q5_0|q5_1|q4_k|q5_k|q6_k ELEMENT=bf16|f16 TILE=16 LANES=32 TILES=4 CODED=1
+// variants: WEIGHT=quantized ELEMENT=bf16|f16 TILE=16 LANES=32 TILES=4 CODED=1
 // variants: WEIGHT=bf16 ELEMENT=bf16 TILE=16 LANES=32 TILES=4 CODED=0
 // variants: WEIGHT=f16 ELEMENT=f16 TILE=16 LANES=32 TILES=4 CODED=0
 // targets: spirv
-// variants: WEIGHT=q8_0|q4_0|q4_1|q5_0|q5_1|q4_k|q5_k|q6_k ELEMENT=bf16|f16 TILE=16 LANES=32 TILES=8 CODED=1
-// variants: WEIGHT=q8_0|q4_0|q4_1|q5_0|q5_1|q4_k|q5_k|q6_k ELEMENT=f16 TILE=8 LANES=8 TILES=4 CODED=1
+// variants: WEIGHT=quantized ELEMENT=bf16|f16 TILE=16 LANES=32 TILES=8 CODED=1
+// variants: WEIGHT=quantized ELEMENT=f16 TILE=8 LANES=8 TILES=4 CODED=1
 // variants: WEIGHT=f16 ELEMENT=f16 TILE=8 LANES=8 TILES=4 CODED=0
 
 import block_matrices;
@@ -91,16 +92,16 @@ struct Share {
   FetchedUnit<WEIGHT> fetched = {};
 
   static uint row_length(uint depth) { return bytes_per_row<WEIGHT>(depth); }
-  static uint column(Input<WEIGHT> weights, uint index, uint run) {
-    const Unit unit = weights.unit(0, index);
+  static uint column(Input<WEIGHT> weights, Input<i32> grid, uint index, uint run) {
+    const Unit unit = weights.unit(grid, 0, index);
     return run == 0 ? unit.first.column : unit.second.column;
   }
 
   [mutating] void fetch(Input<WEIGHT> weights, uint row_start, uint index) {
     fetched = weights.fetch(row_start, index);
   }
-  [ForceInline] void stage(uint place, uint which) {
-    const Unit unit = fetched.unit();
+  [ForceInline] void stage(Input<i32> grid, uint place, uint which) {
+    const Unit unit = fetched.unit(grid);
     const Run run = which == 0 ? unit.first : unit.second;
     const float offset = run.minimum + run.scale * float((1 << byte_bits) + WEIGHT.zero);
     [ForceUnroll] for (uint i = 0; i < 2; ++i) {
@@ -114,7 +115,7 @@ struct Share {
   uint4 packs[4] = {};
 
   static uint row_length(uint depth) { return depth; }
-  static uint column(Input<WEIGHT> weights, uint index, uint run) {
+  static uint column(Input<WEIGHT> weights, Input<i32> grid, uint index, uint run) {
     return index * unit_length + run * run_length;
   }
 
@@ -123,7 +124,7 @@ struct Share {
       packs[i] = weights.words(row_start + index * unit_length + i * pack_size);
     }
   }
-  [ForceInline] void stage(uint place, uint which) {
+  [ForceInline] void stage(Input<i32> grid, uint place, uint which) {
     staged[place] = packs[2 * which];
     staged[place + 1] = packs[2 * which + 1];
   }
@@ -162,10 +163,11 @@ struct Fetcher {
 #endif
   }
 
-  [mutating] void fetch_inputs(FusedShape shape, Task task, Input<WEIGHT> weights, Input<ELEMENT> x,
-                               uint stretch, uint run) {
+  [mutating] void fetch_inputs(FusedShape shape, Task task, Input<WEIGHT> weights, Input<i32> grid,
+                               Input<ELEMENT> x, uint stretch, uint run) {
     const uint index = 4 * stretch + thread % slab_packs / 2;
-    const uint column = Share.column(weights, min(index, last_unit), run) + thread % 2 * pack_size;
+    const uint column =
+        Share.column(weights, grid, min(index, last_unit), run) + thread % 2 * pack_size;
     [ForceUnroll] for (uint i = 0; i < packs_per_thread; ++i) {
       const uint row = task.first_row + (i * thread_count + thread) / slab_packs;
       packs[i] = 0;
@@ -173,9 +175,9 @@ struct Fetcher {
     }
   }
 
-  [ForceInline] void stage(uint run) {
+  [ForceInline] void stage(Input<i32> grid, uint run) {
     [ForceUnroll] for (uint i = 0; i < units_per_thread; ++i) {
-      shares[i].stage((i * thread_count + thread) / 4 * line_stride + thread % 4 * 2, run);
+      shares[i].stage(grid, (i * thread_count + thread) / 4 * line_stride + thread % 4 * 2, run);
     }
     [ForceUnroll] for (uint i = 0; i < packs_per_thread; ++i) {
       const uint line = weight_lines + (i * thread_count + thread) / slab_packs;
@@ -201,7 +203,7 @@ Pack staged_sums(uint place) { return Pack(asfloat(staged[place]), asfloat(stage
 // groups: 3
 [shader("compute")] [numthreads(thread_count, 1, 1)]
 void multiply_blocks(uniform FusedShape shape, uniform Input<i32> bounds, uniform Input<ELEMENT> x,
-                     uniform Input<WEIGHT> weights, uniform Input<f32> bias,
+                     uniform Input<WEIGHT> weights, uniform Input<i32> grid, uniform Input<f32> bias,
                      uniform Output<f32> partials, uniform Output<ELEMENT> y,
                      uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
   let_next_start();
@@ -219,13 +221,13 @@ void multiply_blocks(uniform FusedShape shape, uniform Input<i32> bounds, unifor
   fetcher.fetch_weights(weights, first_stretch);
   fetcher.prefetch(shape, task, weights, first_stretch + 1);
   wait_for_earlier();
-  fetcher.fetch_inputs(shape, task, weights, x, first_stretch, 0);
+  fetcher.fetch_inputs(shape, task, weights, grid, x, first_stretch, 0);
   for (uint stretch = first_stretch; stretch < end_stretch; ++stretch) {
     [ForceUnroll] for (uint run = 0; run < 2; ++run) {
-      fetcher.stage(run);
+      fetcher.stage(grid, run);
       if (run == 0) fetcher.prefetch(shape, task, weights, stretch + 2);
       if (run == 1) fetcher.fetch_weights(weights, stretch + 1);
-      fetcher.fetch_inputs(shape, task, weights, x, stretch + run, 1 - run);
+      fetcher.fetch_inputs(shape, task, weights, grid, x, stretch + run, 1 - run);
       GroupMemoryBarrierWithGroupSync();
       multiply_slab(sums, first_line, lane);
       GroupMemoryBarrierWithGroupSync();

@@ -3,7 +3,7 @@
 // for each run. A team then takes dot products of bytes with four rows of weights, in one round.
 // specializes: project
 // targets: spirv wgsl cuda cuda90
-// variants: WEIGHT=q8_0|q4_0|q4_1|q5_0|q5_1|q4_k|q5_k|q6_k INPUTS=1|4
+// variants: WEIGHT=quantized INPUTS=1|4
 
 import projection;
 import quantized;
@@ -81,8 +81,8 @@ struct Staged {
 [shader("compute")] [numthreads(group_size, 1, 1)]
 void project_codes(uniform Projection shape, uniform Rows teams, uniform Input<f32> x,
                    uniform Input<f32> norm_weight, uniform Input<WEIGHT> weights,
-                   uniform Input<f32> bias, uniform Input<i32> choices, uniform Output<f32> y,
-                   uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
+                   uniform Input<i32> grid, uniform Input<f32> bias, uniform Input<i32> choices,
+                   uniform Output<f32> y, uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
   let_next_start();
   // Groups that share their weights are neighbours, and find them in the cache.
   const uint pass_count = divide_up(shape.input_count, INPUTS);
@@ -109,12 +109,12 @@ void project_codes(uniform Projection shape, uniform Rows teams, uniform Input<f
   for (uint first_unit = 0; first_unit < unit_count; first_unit += chunk_units) {
     const uint column = first_unit * unit_length + thread % chunk_runs * run_length;
     if (column < shape.depth) {
-      Pack low = load_pack(x, x_row * shape.depth + column);
-      Pack high = load_pack(x, x_row * shape.depth + column + pack_size);
+      Pack low = x.load_whole(x_row * shape.depth + column);
+      Pack high = x.load_whole(x_row * shape.depth + column + pack_size);
       if (shape.has_norm != 0) {
         squares = add_dot(add_dot(squares, low, low), high, high);
-        low = low * load_pack(norm_weight, column);
-        high = high * load_pack(norm_weight, column + pack_size);
+        low = low * norm_weight.load_whole(column);
+        high = high * norm_weight.load_whole(column + pack_size);
       }
       stage_run(slot_of(thread), low, high);
     }
@@ -122,12 +122,12 @@ void project_codes(uniform Projection shape, uniform Rows teams, uniform Input<f
 
     const uint end = min(first_unit + chunk_units, unit_count);
     for (uint index = first_unit + team.member; index < end; index += team.size) {
-      const Unit place = weights.unit(0, index);
+      const Unit place = weights.unit(grid, 0, index);
       [ForceUnroll] for (uint first_row = 0; first_row < 4; first_row += held_count) {
         Unit units[held_count];
         [ForceUnroll] for (uint i = 0; i < held_count; ++i) {
           fetched[first_row + i].index = index;
-          units[i] = fetched[first_row + i].unit();
+          units[i] = fetched[first_row + i].unit(grid);
           fetched[first_row + i] =
               weights.fetch(row_starts[first_row + i], min(index + team.size, unit_count - 1));
         }

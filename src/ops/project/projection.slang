@@ -45,7 +45,3 @@ struct Sums<let count : uint> : ISummary {
   static const uint size = count;
   static float4 merge(float4 a, float4 b) { return a + b; }
 }
-
-Pack load_pack(Input<f32> x, uint index) {
-  return Pack(asfloat(x.words(index)), asfloat(x.words(index + 4)));
-}

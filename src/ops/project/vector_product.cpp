@@ -1,16 +1,17 @@
+#include "kernels/constants/block_format.h"
 #include "kernels/constants/projection.h"
-#include "kernels/constants/quantized.h"
 #include "kernels/project.h"
 #include "kernels/project_codes.h"
 #include "ops/project/fused_product.h"
 #include "ops/project/project.h"
+#include "ops/quantized/grids.h"
 #include "ops/shared/rows.h"
 
 namespace ingot {
 namespace {
 
+using slang::block_format::unit_length;
 using slang::projection::rows_per_round;
-using slang::quantized::unit_length;
 
 // Groups for each compute unit. Fewer read the input less often; more hide more latency.
 constexpr int64_t groups_per_unit = 2;
@@ -105,6 +106,7 @@ void multiply_chosen(const View& x, const RowNorm& norm, const Matrix& matrix, c
                      .x = x,
                      .norm_weight = norm.weight,
                      .weights = is_quantized(type) ? weight : as_words(weight),
+                     .grid = grid_for(weight),
                      .bias = matrix.bias.slice(0, rows),
                      .choices = choices,
                      .y = y.slice(1, part[0])},

@@ -48,3 +48,12 @@ struct Share {
     return sum;
   }
 }
+
+[ForceInline] Share[4] fetch_shares(Input<i32> weights, uint depth, uint index, uint team_size,
+                                    uint4 rows) {
+  Share shares[4];
+  [ForceUnroll] for (uint i = 0; i < 4; ++i) {
+    shares[i] = Share(weights, depth, index, team_size, rows[i]);
+  }
+  return shares;
+}

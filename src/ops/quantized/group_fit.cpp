@@ -17,48 +17,65 @@ using Vector = hn::Vec128<float>;
 // The search stretches the ladder by this many levels at a time, up to `stretch_count` times each
 // way, so that the outermost value is clipped or falls short of the end.
 constexpr float stretch_step = 0.125F;
+constexpr float uneven_stretch_step = 3;
 constexpr int stretch_count = 9;
 
 Vector splat(float value) { return hn::Set(floats, value); }
 
+}  // namespace
+
 /// Finds the nearest levels of a ladder.
-class Rounder {
+class GroupFit::Rounder {
  public:
-  Rounder(Ladder ladder, float lowest, float highest)
+  Rounder(Ladder ladder, const GroupFit& fit)
       : reciprocal_(splat(std::abs(ladder.scale) > 1e-30F ? 1 / ladder.scale : 0)),
         minimum_(splat(ladder.minimum)),
-        lowest_(splat(lowest)),
-        highest_(splat(highest)) {}
+        lowest_(splat(static_cast<float>(fit.levels_.lowest))),
+        highest_(splat(static_cast<float>(fit.levels_.highest))),
+        steps_(fit.levels_.uneven.empty() ? nullptr : &fit.steps_) {}
 
-  hn::Vec128<int32_t> integers(Vector values) const {
+  Vector operator()(Vector values) const {
     const Vector exact = hn::Mul(hn::Add(values, minimum_), reciprocal_);
-    return hn::NearestInt(hn::Clamp(exact, lowest_, highest_));
+    if (steps_ == nullptr)
+      return hn::ConvertTo(floats, hn::NearestInt(hn::Clamp(exact, lowest_, highest_)));
+    Vector level = lowest_;
+    for (size_t i = 0; i < steps_->places.size(); ++i) {
+      const auto is_above = hn::Gt(exact, splat(steps_->places[i]));
+      level = hn::Add(level, hn::IfThenElseZero(is_above, splat(steps_->heights[i])));
+    }
+    return level;
   }
-
-  Vector operator()(Vector values) const { return hn::ConvertTo(floats, integers(values)); }
 
  private:
   Vector reciprocal_;
   Vector minimum_;
   Vector lowest_;
   Vector highest_;
+  const Steps* steps_;
 };
 
-}  // namespace
-
-GroupFit::GroupFit(std::span<const float> values, int lowest_level, int highest_level)
-    : values_(values),
-      lowest_(static_cast<float>(lowest_level)),
-      highest_(static_cast<float>(highest_level)) {
+GroupFit::GroupFit(std::span<const float> values, const float* importance, LevelSet levels)
+    : values_(values), levels_(levels) {
+  if (!levels.uneven.empty()) {
+    std::array<float, 16> sorted;
+    std::ranges::partial_sort_copy(levels.uneven, sorted);
+    for (size_t i = 0; i < steps_.places.size(); ++i) {
+      steps_.places[i] = (sorted[i] + sorted[i + 1]) / 2;
+      steps_.heights[i] = sorted[i + 1] - sorted[i];
+    }
+  }
   float squares = 0;
   for (const float value : values) squares += value * value;
   const float typical = std::sqrt(squares / static_cast<float>(values.size()));
   const float reciprocal = typical > 0 ? 1 / typical : 0;
-  for (size_t i = 0; i < values.size(); ++i) importance_[i] = 1 + std::abs(values[i]) * reciprocal;
+  for (size_t i = 0; i < values.size(); ++i) {
+    importance_[i] =
+        (1 + std::abs(values[i]) * reciprocal) * (importance != nullptr ? importance[i] : 1);
+  }
 }
 
 GroupFit::Sums GroupFit::sums_for(Ladder ladder) const {
-  const Rounder nearest(ladder, lowest_, highest_);
+  const Rounder nearest(ladder, *this);
   Vector level = splat(0), level_squared = level, level_times_value = level;
   for (size_t i = 0; i < values_.size(); i += hn::Lanes(floats)) {
     const Vector values = hn::LoadU(floats, &values_[i]);
@@ -79,16 +96,21 @@ Ladder GroupFit::best_symmetric() const {
   const float extreme = std::ranges::max(values_, {}, [](float value) { return std::abs(value); });
   Ladder best;
   float most_explained = 0;
-  for (int i = -stretch_count; i <= stretch_count; ++i) {
-    // The negative side has one more level, so it takes the extreme value.
-    const Sums sums = sums_for({extreme / (lowest_ + stretch_step * static_cast<float>(i))});
-    if (sums.level_squared == 0) continue;
-    const float scale = sums.level_times_value / sums.level_squared;
-    if (const float explained = scale * sums.level_times_value; explained > most_explained) {
-      most_explained = explained;
-      best = {scale};
+  const auto stretch_to = [&](int end, float step) {
+    for (int i = -stretch_count; i <= stretch_count; ++i) {
+      const Sums sums =
+          sums_for({extreme / (static_cast<float>(end) + step * static_cast<float>(i))});
+      if (sums.level_squared == 0) continue;
+      const float scale = sums.level_times_value / sums.level_squared;
+      if (const float explained = scale * sums.level_times_value; explained > most_explained) {
+        most_explained = explained;
+        best = {scale};
+      }
     }
-  }
+  };
+  // The negative side reaches further, so it takes the extreme value.
+  stretch_to(levels_.lowest, levels_.uneven.empty() ? stretch_step : uneven_stretch_step);
+  if (!levels_.uneven.empty()) stretch_to(levels_.highest, uneven_stretch_step);
   return best;
 }
 
@@ -102,12 +124,13 @@ Ladder GroupFit::best_with_minimum(bool reaches_zero) const {
     value_total += double{importance_[i]} * values_[i];
   }
 
-  const Ladder plain{(most - least) / highest_, -least};
+  const auto highest = static_cast<float>(levels_.highest);
+  const Ladder plain{(most - least) / highest, -least};
   Ladder best = plain;
   double most_explained = 0;
   for (int i = -stretch_count; i <= stretch_count; ++i) {
     const Sums sums =
-        sums_for({(most - least) / (highest_ + stretch_step * static_cast<float>(i)), -least});
+        sums_for({(most - least) / (highest + stretch_step * static_cast<float>(i)), -least});
     const double spread = total * sums.level_squared - double{sums.level} * sums.level;
     if (spread <= 0) continue;
     double scale = (total * sums.level_times_value - value_total * sums.level) / spread;
@@ -127,7 +150,7 @@ Ladder GroupFit::best_with_minimum(bool reaches_zero) const {
 }
 
 float GroupFit::error(Ladder ladder) const {
-  const Rounder nearest(ladder, lowest_, highest_);
+  const Rounder nearest(ladder, *this);
   Vector total = splat(0);
   for (size_t i = 0; i < values_.size(); i += hn::Lanes(floats)) {
     const Vector values = hn::LoadU(floats, &values_[i]);
@@ -139,12 +162,16 @@ float GroupFit::error(Ladder ladder) const {
 }
 
 void GroupFit::write_codes(Ladder ladder, uint8_t* codes) const {
-  const Rounder nearest(ladder, lowest_, highest_);
-  const hn::Full32<uint8_t> bytes;
-  const auto lowest = hn::NearestInt(splat(lowest_));
+  const Rounder nearest(ladder, *this);
+  std::array<int32_t, 32> levels;
   for (size_t i = 0; i < values_.size(); i += hn::Lanes(floats)) {
-    const auto levels = nearest.integers(hn::LoadU(floats, &values_[i]));
-    hn::StoreU(hn::DemoteTo(bytes, hn::Sub(levels, lowest)), bytes, codes + i);
+    hn::StoreU(hn::NearestInt(nearest(hn::LoadU(floats, &values_[i]))), hn::Full128<int32_t>(),
+               &levels[i]);
+  }
+  const std::span uneven = levels_.uneven;
+  for (size_t i = 0; i < values_.size(); ++i) {
+    codes[i] = uneven.empty() ? levels[i] - levels_.lowest
+                              : std::ranges::find(uneven, levels[i]) - uneven.begin();
   }
 }
 

@@ -2,10 +2,11 @@
 
 #include "core/error.h"
 #include "ingot/autograd.h"
-#include "kernels/constants/quantized.h"
+#include "kernels/constants/block_format.h"
 #include "kernels/unpack.h"
 #include "ops/matmul/multiply.h"
 #include "ops/project/fused_product.h"
+#include "ops/quantized/grids.h"
 #include "ops/quantized/integer_product.h"
 #include "ops/reduce/reduce.h"
 #include "ops/shared/rows.h"
@@ -13,7 +14,7 @@
 namespace ingot {
 namespace {
 
-using slang::quantized::unit_length;
+using slang::block_format::unit_length;
 
 // Larger chunks of unpacked weights fill a large GPU better. Smaller ones leave a small GPU its
 // memory, and on the CPU they keep a model's close to the size of its file.
@@ -76,6 +77,7 @@ void unpack_into(const View& y, const View& weight, const View& ids) {
                           .has_ids = has_ids},
                  .ids = ids.slice(0, outputs),
                  .weights = weight.slice(0, bound),
+                 .grid = grid_for(weight),
                  .y = y.slice(0, outputs)},
                 divide_up(2 * outputs.size() * width / unit_length, group_size));
   });

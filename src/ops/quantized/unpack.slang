@@ -1,5 +1,5 @@
 // Rows of a quantized matrix as floats: those that `ids` name, or without ids all in order.
-// variants: WEIGHT=q8_0|q4_0|q4_1|q5_0|q5_1|q4_k|q5_k|q6_k ELEMENT=f32|bf16|f16
+// variants: WEIGHT=quantized ELEMENT=f32|bf16|f16
 
 import quantized;
 
@@ -35,7 +35,8 @@ void store_half(Output<ELEMENT> y, uint row_start, Run run, uint half) {
 
 [shader("compute")] [numthreads(group_size, 1, 1)]
 void unpack_rows(uniform Unpacking rows, uniform Input<i32> ids, uniform Input<WEIGHT> weights,
-                 uniform Output<ELEMENT> y, uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
+                 uniform Input<i32> grid, uniform Output<ELEMENT> y, uint3 group : SV_GroupID,
+                 uint thread : SV_GroupIndex) {
   const uint units_per_row = rows.width / unit_length;
   const uint output = thread_index(group, thread) / 2 / units_per_row;
   const uint index = thread_index(group, thread) / 2 % units_per_row;
@@ -49,7 +50,7 @@ void unpack_rows(uniform Unpacking rows, uniform Input<i32> ids, uniform Input<W
       y.set(output * rows.width + index * unit_length + i, not_a_number());
     }
   } else if (row < rows.bound_count) {
-    const Unit unit = weights.unit(row * bytes_per_row<WEIGHT>(rows.width), index);
+    const Unit unit = weights.unit(grid, row * bytes_per_row<WEIGHT>(rows.width), index);
     store_half(y, output * rows.width, unit.first, thread % 2);
     store_half(y, output * rows.width, unit.second, thread % 2);
   }
