@@ -5,11 +5,16 @@
 #include "command.h"
 #include "conversion.h"
 #include "core/error.h"
+#include "ingot/open_data.h"
+#include "ingot/tokenizer.h"
 #include "output.h"
 #include "progress.h"
 
 namespace ingot::cli {
 namespace {
+
+// Fewer would say little of most columns.
+constexpr int64_t least_calibration_tokens = 256;
 
 class Convert final : public Command {
  public:
@@ -19,6 +24,8 @@ class Convert final : public Command {
         required(text_flag("OUT", "OUT", destination_,
                            "A file that ends in .gguf, or else a Hugging Face folder")),
         type_flag(options_.type, "How to store the weights (default: as they are)"),
+        text_flag("--calibrate", "TEXT", calibration_path_,
+                  "Quantize most finely the weights that matter most as MODEL reads this file"),
         switch_flag("--random", is_random_,
                     "Draw random weights for MODEL's config, which may be a JSON file"),
         seed_flag(seed_, "Of the random weights"),
@@ -29,7 +36,8 @@ class Convert final : public Command {
   int run(const CommonOptions& common) override {
     if (common.fp8_weights)
       throw UsageError("--quantize is for running a model; a file takes --type");
-    if (common.dtype) warn("--dtype does not change what convert writes; --type does");
+    if (common.dtype && calibration_path_.empty())
+      warn("--dtype does not change what convert writes; --type does");
     const Conversion result = convert(common);
     for (const std::string& warning : result.warnings) warn("{}", warning);
 
@@ -63,12 +71,32 @@ class Convert final : public Command {
     options.adapter = common.adapter();
     if (is_random_ && options.adapter)
       throw UsageError("--random and --adapter exclude each other");
-    return convert_model(is_random_ ? open_config(model_name_) : open_source(model_name_),
-                         destination_, options);
+    if (!calibration_path_.empty() &&
+        (is_random_ || !options.type || !is_quantized(options.type->dtype))) {
+      throw UsageError("--calibrate needs a quantized --type, and weights that are not --random");
+    }
+    const ModelSource source = is_random_ ? open_config(model_name_) : open_source(model_name_);
+    if (!calibration_path_.empty())
+      options.calibrate = [&] { return calibrate(common, source, progress); };
+    return convert_model(source, destination_, options);
+  }
+
+  Importance calibrate(const CommonOptions& common, const ModelSource& source,
+                       ProgressLine& progress) const {
+    const Tokenizer tokenizer = Tokenizer::load(source);
+    const std::vector<int32_t> ids =
+        tokenizer.encode(read_text(calibration_path_), {.add_special_tokens = false});
+    if (std::ssize(ids) < least_calibration_tokens) {
+      fail("{} has {} tokens; calibrating needs at least {}", calibration_path_, ids.size(),
+           least_calibration_tokens);
+    }
+    return measure_importance(common.load_for_inference(source), ids, tokenizer.encode(""),
+                              [&](double share) { progress.show(share, "calibrating"); });
   }
 
   std::string model_name_;
   std::string destination_;
+  std::string calibration_path_;
   ConvertOptions options_;
   bool is_random_ = false;
   uint64_t seed_ = 0;

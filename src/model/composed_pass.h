@@ -22,7 +22,7 @@ class ExtraLosses {
 };
 
 /// A pass over whole sequences, in ops that have gradients.
-class ComposedPass final : public Pass {
+class ComposedPass : public Pass {
  public:
   /// The options' positions must be present. `losses` may be null.
   explicit ComposedPass(ForwardOptions options, std::shared_ptr<ExtraLosses> losses = {})

@@ -9,6 +9,7 @@
 #include "ingot/model_source.h"
 #include "model/gguf_mix.h"
 #include "model/host_tensor.h"
+#include "model/importance.h"
 
 namespace ingot {
 
@@ -18,6 +19,9 @@ struct ConvertOptions {
   /// Draws the weights from this seed and reads only the config, so there is no tokenizer.
   std::optional<uint64_t> random_seed;
   int threads = 0;  ///< 0 means one for each core.
+
+  /// Of the model that is converted. It is asked once the files have been checked.
+  std::function<Importance()> calibrate;
 
   /// A LoRA adapter to add to the stored weights, in f32, before they are converted.
   std::optional<ModelSource> adapter;

@@ -32,14 +32,17 @@ constexpr int64_t sample_elements = 1 << 17;
 constexpr int64_t sample_piece_elements = 256;
 
 /// False if the type cannot hold a value.
-bool encode(DType dtype, const float* values, std::byte* destination, size_t count) {
-  if (is_quantized(dtype)) return quantize(dtype, values, destination, count);
+bool encode(DType dtype, const float* values, std::byte* destination, size_t count,
+            const float* importance) {
+  if (is_quantized(dtype)) return quantize(dtype, values, destination, count, importance);
   narrow(dtype, values, destination, count);
   const auto overflows = [](float value) { return std::abs(value) >= 65520; };
   return dtype != DType::f16 || std::none_of(values, values + count, overflows);
 }
 
-HostTensor in_type(HostTensor tensor, const TensorOutline& wanted, const Device& cpu) {
+/// `importance` is that of each column, or empty.
+HostTensor in_type(HostTensor tensor, const TensorOutline& wanted, const Device& cpu,
+                   std::span<const float> importance = {}) {
   if (tensor.dtype == wanted.dtype) return tensor;
   HostTensor result = HostTensor::zeros(wanted.dtype, tensor.shape);
   const int64_t total = element_count(tensor.shape);
@@ -49,7 +52,10 @@ HostTensor in_type(HostTensor tensor, const TensorOutline& wanted, const Device&
     const size_t count = std::min(task_elements, total - first);
     float* values = scratch.floats(count);
     widen(tensor.dtype, &tensor.bytes[size_of(tensor.dtype, first)], values, count);
-    if (!encode(result.dtype, values, &result.bytes[size_of(result.dtype, first)], count))
+    float* own = importance.empty() ? nullptr : scratch.floats(count);
+    for (size_t i = 0; own != nullptr && i < count; ++i)
+      own[i] = importance[(first + i) % importance.size()];
+    if (!encode(result.dtype, values, &result.bytes[size_of(result.dtype, first)], count, own))
       fits = false;
   };
   host_threads(cpu.runtime().backend())
@@ -118,18 +124,24 @@ Contents stored_contents(const ModelSource& source, const ConvertOptions& option
     adapter = read_adapter(*options.adapter, contents.config,
                            adaptable_layers(contents.stream.parameters));
   }
-  contents.stream.make = [=, adapter = std::move(adapter)](const TensorOutline& wanted) {
+  Importance importance = options.calibrate ? options.calibrate() : Importance();
+  contents.stream.make = [=, adapter = std::move(adapter),
+                          importance = std::move(importance)](const TensorOutline& wanted) mutable {
     const StoredParameter& parameter = parameters.at(wanted.name);
     HostTensor tensor = parameter.read({0, wanted.shape[0]}, parameter.dtype());
     stored.release();
     adapter.merge_into(wanted.name, tensor);
-    return in_type(std::move(tensor), wanted, cpu);
+    return in_type(std::move(tensor), wanted, cpu, importance[wanted.name]);
   };
   return contents;
 }
 
-void choose_types(const std::optional<TypeMix>& mix, bool is_gguf, Contents& contents) {
-  if (mix && is_gguf) return assign_types(*mix, contents.config, contents.stream.parameters);
+void choose_types(const ConvertOptions& options, bool is_gguf, Contents& contents) {
+  const std::optional<TypeMix>& mix = options.type;
+  if (mix && is_gguf) {
+    return assign_types(*mix, contents.config, contents.stream.parameters,
+                        options.calibrate != nullptr);
+  }
   for (TensorOutline& parameter : contents.stream.parameters) {
     if (mix) parameter.dtype = mix->dtype;
     if (is_gguf ? needs_f32_in_gguf(parameter) : is_quantized(parameter.dtype)) {
@@ -220,7 +232,7 @@ Conversion convert_model(const ModelSource& source, const Path& destination,
   const Device cpu = Device::open("cpu", {.threads = options.threads});
   Contents contents = options.random_seed ? random_contents(source, *options.random_seed, cpu)
                                           : stored_contents(source, options, cpu);
-  choose_types(options.type, is_gguf, contents);
+  choose_types(options, is_gguf, contents);
   ModelConfig& config = contents.config;
   const ParameterStream stream = reporting(contents.stream, options);
 
