@@ -8,7 +8,7 @@
 
 namespace ingot {
 
-enum class RopeScaling : uint8_t { none, linear, llama3, yarn };
+enum class RopeScaling : uint8_t { none, linear, llama3, yarn, longrope };
 
 /// Rotary position embeddings, as transformers describes them.
 struct RopeConfig {
@@ -25,10 +25,13 @@ struct RopeConfig {
   double beta_slow = 1;
   double beta_fast = 32;
   bool truncates = true;
-  std::optional<double> attention_factor;  ///< For YaRN. Absent means 1 + ln(factor) / 10.
+  /// For YaRN, where absent means 1 + ln(factor) / 10, and for LongRoPE.
+  std::optional<double> attention_factor;
 
   /// If not empty, one for each frequency. This is how GGUF stores Llama 3's scaling.
   std::vector<float> divisors;
+  /// LongRoPE takes these in their place for a context longer than the original one.
+  std::vector<float> long_divisors;
 
   /// In radians per position, one for each pair of a head's elements.
   std::vector<float> frequencies(int64_t head_size) const;

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "harness.h"
-#include "ingot/attention.h"
+#include "ops/attention/sinks.h"
 
 namespace ingot::testing {
 namespace {
@@ -48,7 +48,8 @@ struct Problem {
   }
 };
 
-Array attend(const Problem& problem, const Array& query, const Array& key, const Array& value) {
+Array attend(const Problem& problem, const Array& query, const Array& key, const Array& value,
+             std::span<const double> sinks = {}) {
   const int64_t size = problem.head_size;
   const std::vector<int32_t> positions = problem.example_positions();
   return map_rows(query, [&](std::span<double> row, int64_t index) {
@@ -71,7 +72,8 @@ Array attend(const Problem& problem, const Array& query, const Array& key, const
       }
     }
     std::ranges::fill(row, 0);
-    const double shift = scores.empty() ? 0 : log_sum_exp(scores);
+    double shift = scores.empty() ? 0 : log_sum_exp(scores);
+    if (!sinks.empty()) shift = std::log(std::exp(shift) + std::exp(sinks[head]));
     const int64_t mask_row = (batch * problem.head_count + head) * problem.query_count + time;
     for (int64_t j = 0; j < std::ssize(scores); ++j) {
       const double share =
@@ -132,6 +134,34 @@ TEST_P(Attention, WideHeads) {
                  .dropout = 0.25F,
                  .head_count = 1,
                  .example_lengths = {3, 30}});
+}
+
+TEST_P(Attention, SinksTakeAShareOfEachSoftmax) {
+  for (const Problem& problem : {Problem{9, 9, 5},
+                                 {.query_count = 40,
+                                  .key_count = 70,
+                                  .head_size = 64,
+                                  .batch = 1,
+                                  .sharing = 2,
+                                  .window = 20}}) {
+    // A software driver takes a minute to compile the kernels of the matrix units.
+    if (problem.head_size == 64 && device().info().is_software) continue;
+    const Shape keys = problem.key_shape();
+    check({.operands = {{problem.shape(problem.query_count), -2, 2},
+                        {keys, -2, 2},
+                        {keys},
+                        weight({problem.head_count}, -1, 4)},
+           .op =
+               [&](const Tensors& x) {
+                 return attention_with_sinks(x[0], x[1], x[2], x[3],
+                                             problem.options(x[0].device()));
+               },
+           .reference =
+               [&](const Arrays& x) { return attend(problem, x[0], x[1], x[2], x[3].values); },
+           .least_scale = least_scale,
+           .small_binding_bytes = problem.binding_bytes(),
+           .op_count = 2});
+  }
 }
 
 TEST_P(Attention, QueriesThatSeeNoKeyGiveZeros) {

@@ -33,6 +33,25 @@ std::span<const double> row_of(const Array& x, int64_t row) {
   return std::span(x.values).subspan(row * x.shape.back(), x.shape.back());
 }
 
+double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+
+/// The same by scores and biases, with those of the groups that are not chosen last.
+std::vector<int64_t> ranking(std::span<const double> logits, const std::vector<float>& biases,
+                             const SigmoidRouting& routing) {
+  const size_t width = logits.size() / routing.group_count;
+  std::vector<double> merits(logits.size());
+  for (size_t i = 0; i < merits.size(); ++i) merits[i] = sigmoid(logits[i]) + biases[i];
+  std::vector<double> ratings;
+  for (size_t first = 0; first < merits.size(); first += width) {
+    const std::vector<int64_t> best = ranking(std::span(merits).subspan(first, width));
+    ratings.push_back(merits[first + best[0]] + merits[first + best[1]]);
+  }
+  const std::vector<int64_t> groups = ranking(ratings);
+  for (const int64_t group : std::span(groups).subspan(routing.chosen_group_count))
+    std::fill_n(&merits[group * width], width, -100);
+  return ranking(merits);
+}
+
 double product(const Array& stack, int64_t expert, int64_t output, std::span<const double> x) {
   return std::inner_product(x.begin(), x.end(),
                             row_of(stack, expert * stack.shape[1] + output).begin(), 0.0);
@@ -124,9 +143,49 @@ TEST_P(Experts, TheLikeliestAreChosen) {
   }
 }
 
+TEST_P(Experts, SigmoidScoresAreChosenWithBiasesFromTheBestGroups) {
+  struct Problem {
+    Shape shape;
+    int64_t count;
+    bool normalises;
+    SigmoidRouting routing;
+  };
+  for (const Problem& it : {Problem{{3, 5}, 2, false, {}},
+                            {{30, 256}, 8, true, {8, 4, 2.5F}},
+                            {{9, 64}, 3, true, {32, 2}}}) {
+    const std::vector<float> biases = uniform(it.shape[1], 1);
+    check({.operands = {{it.shape, -3, 3}},
+           .op =
+               [&](const Tensors& x) {
+                 return choose_experts(x[0], it.count, it.normalises, it.routing,
+                                       Tensor::from_floats(x[0].device(), {it.shape[1]}, biases))
+                     .weights;
+               },
+           .reference =
+               [&](const Arrays& x) {
+                 Array weights({it.shape[0], it.count});
+                 for (int64_t row = 0; row < it.shape[0]; ++row) {
+                   const std::vector<int64_t> experts =
+                       ranking(row_of(x[0], row), biases, it.routing);
+                   const std::span own(&weights.values[row * it.count], it.count);
+                   for (int64_t i = 0; i < it.count; ++i)
+                     own[i] = sigmoid(row_of(x[0], row)[experts[i]]);
+                   const double total =
+                       it.normalises ? std::accumulate(own.begin(), own.end(), 0.0) : 1;
+                   for (double& weight : own) weight *= it.routing.scale / total;
+                 }
+                 return weights;
+               },
+           .small_binding_bytes = 8 << 10});
+  }
+}
+
 TEST_P(Experts, OfEqualsTheFirstAndOfNoNumbersSome) {
   EXPECT_THAT(choose_experts(floats({1, 5}, {1, 2, 1, 2, 0}), 3, true).experts.to_ids(),
               ElementsAre(1, 3, 0));
+  EXPECT_THAT(
+      choose_experts(floats({1, 4}, {NAN, NAN, NAN, NAN}), 2, true, {2, 1}, {}).experts.to_ids(),
+      Each(AllOf(Ge(0), Lt(4))));
   EXPECT_THAT(choose_experts(floats({1, 3}, {NAN, NAN, NAN}), 2, true).experts.to_ids(),
               Each(AllOf(Ge(0), Lt(3))));
 }

@@ -24,7 +24,7 @@ struct Problem {
 
 /// The operands are the query, key, value, logarithm of the decay, and strength.
 Array apply_rule(const Problem& problem, const Arrays& x) {
-  const auto [key_head_count, head_count, key_size, value_size] = problem.heads;
+  const auto [key_head_count, head_count, key_size, value_size, corrects] = problem.heads;
   const std::vector<int32_t> positions =
       packed_positions(problem.example_lengths, problem.batch * problem.time);
   Array output(x[2].shape);
@@ -41,6 +41,7 @@ Array apply_rule(const Problem& problem, const Arrays& x) {
           !positions.empty() && positions[row] == 0 ? 0 : std::exp(x[3].values[line]);
       double missed = x[2].values[place];
       for (int64_t i = 0; i < key_size; ++i) missed -= (state[i] *= decay) * x[1].values[first + i];
+      if (!corrects) missed = x[2].values[place];
       for (int64_t i = 0; i < key_size; ++i) {
         state[i] += x[4].values[line] * x[1].values[first + i] * missed;
         output.values[place] += state[i] * x[0].values[first + i];
@@ -61,23 +62,23 @@ class Scan : public OpTest {
     const double reach = 1.5 / std::sqrt(heads.key_size);
     const int64_t line_floats = std::max(4 * time * std::max(heads.value_size, heads.key_size),
                                          2 * (time / 64 + 1) * heads.key_size * heads.value_size);
-    check(
-        {.operands = {{keys},
-                      {keys, -reach, reach},
-                      {{batch, time, heads.head_count, heads.value_size}},
-                      weight(gates, -fastest_decay, 0),
-                      weight(gates, 0, 1)},
-         .op =
-             [&](const Tensors& x) {
-               return delta_rule(
-                   x[0], x[1], x[2], concatenate({x[3], x[4]}, 3),
-                   positions.empty()
-                       ? Tensor()
-                       : Tensor::from_ids(x[0].device(), {problem.batch, problem.time}, positions));
-             },
-         .reference = [&](const Arrays& x) { return apply_rule(problem, x); },
-         .least_scale = least_scale,
-         .small_binding_bytes = static_cast<size_t>(5 * line_floats + 1024)});
+    check({.operands = {{keys},
+                        {keys, -reach, reach},
+                        {{batch, time, heads.head_count, heads.value_size}},
+                        weight(gates, -fastest_decay, 0),
+                        weight(gates, 0, 1)},
+           .op =
+               [&](const Tensors& x) {
+                 return delta_rule(x[0], x[1], x[2], concatenate({x[3], x[4]}, 3),
+                                   positions.empty()
+                                       ? Tensor()
+                                       : Tensor::from_ids(x[0].device(),
+                                                          {problem.batch, problem.time}, positions),
+                                   problem.heads.corrects);
+               },
+           .reference = [&](const Arrays& x) { return apply_rule(problem, x); },
+           .least_scale = least_scale,
+           .small_binding_bytes = static_cast<size_t>(5 * line_floats + 1024)});
   }
 };
 INSTANTIATE_ON_DEVICES(Scan);
@@ -87,6 +88,8 @@ TEST_P(Scan, AnyHeadsAndLength) {
   check_problem({2, 70, {1, 3, 10, 37}});
   check_problem({1, 11, {2, 2, 128, 128}});
 }
+
+TEST_P(Scan, WithoutTheCorrection) { check_problem({2, 70, {1, 3, 10, 37, false}, {5, 1, 66}}); }
 
 TEST_P(Scan, AMemoryOfManyChunksOrOfNextToNothing) {
   check_problem({1, 200, {1, 2, 16, 8}, {}, 0.001});
@@ -138,6 +141,26 @@ TEST_P(Scan, TheFunctionsOfItsGates) {
              .reference = [&](const Arrays& x) { return map(x[0], each.second); },
              .small_binding_bytes = 8 << 10});
     }
+  }
+}
+
+TEST_P(Scan, TheFunctionsOfCapsAndClamps) {
+  const auto tangent = [](double x) { return std::tanh(x); };
+  const auto gate = [](double x) {
+    return std::min(x, 7.0) / (1 + std::exp(-1.702 * std::min(x, 7.0)));
+  };
+  const auto up = [](double x) { return std::clamp(x, -7.0, 7.0) + 1; };
+  // The ranges leave out the clamps' corners, which have no derivative.
+  for (const auto& each : std::vector<std::tuple<Function, double (*)(double), Operand>>{
+           {Function::tangent, tangent, {{1001}, -4, 4}},
+           {Function::tangent, tangent, {{99}, -1e-2, 1e-2}},
+           {Function::clamped_gate, gate, {{1001}, -9, 6.9}},
+           {Function::clamped_gate, gate, {{9}, 7.1, 9}},
+           {Function::clamped_up, up, {{99}, -6.9, 6.9}},
+           {Function::clamped_up, up, {{9}, -9, -7.1}}}) {
+    check({.operands = {std::get<2>(each)},
+           .op = [&](const Tensors& x) { return pointwise(std::get<0>(each), x[0]); },
+           .reference = [&](const Arrays& x) { return map(x[0], std::get<1>(each)); }});
   }
 }
 

@@ -1,9 +1,13 @@
 #include "ingot/attention.h"
 
 #include <cmath>
+#include <numbers>
 
 #include "ingot/autograd.h"
 #include "ops/attention/flash.h"
+#include "ops/attention/sinks.h"
+#include "ops/pointwise/pointwise.h"
+#include "ops/shared/checks.h"
 #include "ops/shared/random_bits.h"
 #include "ops/shared/rows.h"
 
@@ -57,10 +61,35 @@ Flash run_forward(const View& query, const View& key, const View& value,
   return flash;
 }
 
+/// Sinks only add to each softmax's denominator. Once the output and the logarithm of that include
+/// them, the usual backward pass is right. Returns their probabilities, `[batch, time, heads]`.
+Tensor add_sinks(Flash& flash, const Tensor& sinks) {
+  const NoGrad no_grad;
+  const Tensor log_sums(flash.log_sums);
+  const Tensor leads = sinks - log_sums * std::numbers::ln2_v<float>;
+  Shape by_head = leads.shape();
+  by_head.push_back(1);
+  const Tensor kept = reshape(pointwise(Function::sigmoid, -leads), by_head);
+  flash.output = cast(Tensor(flash.output) * kept, flash.output.dtype).view();
+  flash.log_sums =
+      (log_sums + pointwise(Function::softplus, leads) * std::numbers::log2e_v<float>).view();
+  return pointwise(Function::sigmoid, leads);
+}
+
+Tensor sink_gradient(const Tensor& probabilities, const Tensor& output, const Tensor& dy) {
+  const Tensor terms = probabilities * sum(cast(output, DType::f32) * dy, 3);
+  return -sum(reshape(terms, {-1, terms.size(2)}), 0);
+}
+
 }  // namespace
 
 Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
                  const AttentionOptions& options) {
+  return attention_with_sinks(query, key, value, {}, options);
+}
+
+Tensor attention_with_sinks(const Tensor& query, const Tensor& key, const Tensor& value,
+                            const Tensor& sinks, const AttentionOptions& options) {
   require_floating("attention", query);
   require_same_device("attention", query, {key, value});
   if (query.rank() != 4 || key.rank() != 4 || value.shape() != key.shape() ||
@@ -76,17 +105,22 @@ Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
          to_string(value.dtype()));
   }
 
-  const Flash flash = run_forward(query.view(), key.view(), value.view(), options,
-                                  needs_gradient(query) || needs_gradient(value));
+  require_vector("attention", "sinks", sinks, query, query.size(2));
+
+  // cuDNN keeps its sums in a form of its own.
+  Flash flash = run_forward(query.view(), key.view(), value.view(), options,
+                            !sinks.defined() && (needs_gradient(query) || needs_gradient(value)));
+  const Tensor sunk = sinks.defined() ? add_sinks(flash, sinks) : Tensor();
   Tensor output(flash.output);
-  record(output, {query, key, value}, [flash](const Tensor& dy) {
+  record(output, {query, key, value, sinks}, [flash, sunk](const Tensor& dy) {
     Shape both = flash.key.shape;
     both.insert(both.begin() + 2, 2);
     const View for_query = View::allocate(dy.device(), flash.query.shape, dy.dtype());
     const View for_both = View::allocate(dy.device(), both, dy.dtype());
     flash.backward(as_upstream(dy), for_query, for_both);
     return Gradients{Tensor(for_query), Tensor(for_both.select(2, 0)),
-                     Tensor(for_both.select(2, 1))};
+                     Tensor(for_both.select(2, 1)),
+                     sunk.defined() ? sink_gradient(sunk, Tensor(flash.output), dy) : Tensor()};
   });
   return output;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <span>
 
@@ -54,6 +55,27 @@ struct CachedHeads {
   int64_t key_head_count = 0;
   int64_t head_size = 0;
   CacheElement element = {};
+  /// Without, the keys are the values too. A slot then has the room of keys and values of half the
+  /// size.
+  bool has_values = true;
+};
+
+/// What a row of a projection has after its queries.
+enum class ProjectedHeads : uint8_t {
+  keys_and_values,
+  keys,  ///< They are also the values, before their norm and RoPE.
+  none,  ///< Another layer has filled the cache.
+};
+
+/// Queries that grow with their position, so that attention stays sharp over a long context.
+struct QueryGrowth {
+  float rate = 0;
+  int64_t period = 1;
+
+  float gain_at(int64_t position) const {
+    const int64_t period_count = position / period;
+    return 1 + rate * std::log(static_cast<float>(1 + period_count));
+  }
 };
 
 struct CachedAttention {
@@ -68,6 +90,9 @@ struct CachedAttention {
   float norm_epsilon = 0;
   Tensor frequencies = {};  ///< RoPE's, for as many pairs as a head starts with, or absent.
   float amplitude = 1;
+  ProjectedHeads projected = ProjectedHeads::keys_and_values;
+  bool norms_values = false;  ///< As the others, with no weight.
+  QueryGrowth growth = {};
 };
 
 /// One layer's slots for tokens.
@@ -97,6 +122,15 @@ int64_t cache_split_count(const Device& device, const CachedHeads& heads, KeyCou
 /// has its queries, keys and values side by side.
 Tensor cached_attention(const Tensor& projected, const PagedCache& cache, const CachePlaces& places,
                         const CachedAttention& options);
+
+/// The same, but it attends only for the rows before the long runs, and is absent if there are
+/// none.
+Tensor cached_attention_of_short_runs(const Tensor& projected, const PagedCache& cache,
+                                      const CachePlaces& places, const CachedAttention& options);
+/// What the cache has of a run's sequence, from token `first` to the run's end: `[1, tokens, keys
+/// and any values, key heads, head size]`.
+Tensor gather_sequence(const PagedCache& cache, const CachePlaces& places, const CachedHeads& heads,
+                       const LongRun& run, int64_t first, DType dtype);
 
 /// `gated_convolution` in the same way; or, unless it `is_gated`, the SiLU of `causal_convolution`.
 /// A slot has the inputs of one token fewer than there are taps.

@@ -56,7 +56,7 @@ void attend_in_cache(uniform CacheShape shape, uniform Rows teams, uniform uint 
     StoredPack values[4];
     [ForceUnroll] for (uint i = 0; i < 4; ++i) {
       keys[i] = StoredPack(shape, BITS, cache, slots[i], key_head, pack);
-      values[i] = StoredPack(shape, BITS, cache, slots[i], shape.key_head_count + key_head, pack);
+      values[i] = StoredPack(shape, BITS, cache, slots[i], shape.first_value_head + key_head, pack);
       slots[i] = place.slot_of(tables, min(first + 4 * team_count + offsets[i], place.position));
     }
     float4 scores;

@@ -48,7 +48,7 @@ void attend(const kernels::AttendInCache& arguments, const HostPlace& place, siz
   const size_t first = std::max(place.position + 1, window) - window;
   const size_t size = slots.padded_size;
   const size_t sharing = slots.shape.head_count / slots.shape.key_head_count;
-  const size_t value_head = slots.shape.key_head_count + key_head;
+  const size_t value_head = slots.shape.first_value_head + key_head;
   const size_t count = place.position + 1 - first;
   const size_t lanes = hn::Lanes(packs);
   // Slots lie too far apart for the processor to see the next one coming.

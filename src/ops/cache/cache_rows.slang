@@ -8,15 +8,20 @@ import slots;
 
 struct HeadSettings {
   uint stride;
-  uint has_norms;
+  uint normed_total;  ///< So many heads get an RMS norm, which for values has no weight.
   uint has_gates;
   uint pair_count;  ///< That RoPE turns, at the start of a head.
   float epsilon;
   float amplitude;
   uint heads_per_team;
+  uint head_total;      ///< The queries', and those that go to the cache.
+  uint projected_total; ///< Those of them that a row has. The others repeat its keys.
+  float growth;
+  uint growth_period;
 
   uint start_of(CacheShape shape, uint row, uint head) {
-    return row * stride + (head + has_gates * min(head, shape.head_count)) * shape.head_size;
+    const uint own = head < projected_total ? head : head - shape.key_head_count;
+    return row * stride + (own + has_gates * min(head, shape.head_count)) * shape.head_size;
   }
 }
 
@@ -98,7 +103,7 @@ void append_to_cache(uniform CacheShape shape, uniform HeadSettings settings, un
                      uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
   let_next_start();
   const Team team = Team(teams, group_index(group), thread);
-  const uint all_heads = shape.head_count + 2 * shape.key_head_count;
+  const uint all_heads = settings.head_total;
   const uint teams_per_row = divide_up(all_heads, settings.heads_per_team);
   const uint row = min(team.row / teams_per_row, shape.row_count - 1);
   const Place place = Place(places, shape.row_count, shape.table_length, row);
@@ -116,9 +121,11 @@ void append_to_cache(uniform CacheShape shape, uniform HeadSettings settings, un
     cosines[i] = rotation.x;
     sines[i] = column + i < half ? -rotation.y : rotation.y;
   }
-  const int norm_count = settings.has_norms != 0 ? team.remaining(column) : 0;
+  const int norm_count = settings.normed_total != 0 ? team.remaining(column) : 0;
   const Pairs for_queries = Pairs(query_norm, 0, column, norm_count, half);
   const Pairs for_keys = Pairs(key_norm, 0, column, norm_count, half);
+  float query_gain = 1.0;
+  if (settings.growth != 0.0) query_gain += settings.growth * log(float(1 + place.position / settings.growth_period));
 
   wait_for_earlier();
 #ifdef TARGET_CUDA
@@ -131,23 +138,23 @@ void append_to_cache(uniform CacheShape shape, uniform HeadSettings settings, un
     const uint head = turn * teams_per_row + team.row % teams_per_row;
     const bool is_query = head < shape.head_count;
     const bool is_value = head >= shape.head_count + shape.key_head_count;
-    const bool has_norm = settings.has_norms != 0 && !is_value;
+    const bool has_norm = head < settings.normed_total;
     const int remaining = head < all_heads ? team.remaining(column) : 0;
     Pairs x = Pairs(projected, settings.start_of(shape, row, head), column, remaining, half);
     const float squares = add_dot(0.0, x.own, x.own);
-    if (has_norm) {
+    if (has_norm && !is_value) {
       x.own = x.own * (is_query ? for_queries.own : for_keys.own);
       x.partners = x.partners * (is_query ? for_queries.partners : for_keys.partners);
     }
     const Pack values = is_value ? x.own : x.own * cosines + x.partners * sines;
     float4 summary = float4(squares, Pack(abs(values.low()), abs(values.high())).largest(), 0.0, 0.0);
-    if (settings.has_norms != 0 || shape.bits == 8) {
+    if (settings.normed_total != 0 || shape.bits == 8) {
       summary = team.reduce<SquaresAndPeak>(teams, summary);
     }
     const float factor = has_norm ? rsqrt(summary.x / shape.head_size + settings.epsilon) : 1.0;
     if (is_query) {
       queries.store((row * shape.head_count + head) * shape.head_size + column, remaining,
-                    values * factor);
+                    values * (factor * query_gain));
     } else if (remaining > 0) {
       store_in_slot(shape, cache, slot, head - shape.head_count, team.member, values * factor,
                     summary.y * factor);
@@ -164,12 +171,12 @@ void gather_from_cache(uniform CacheShape shape, uniform uint row, uniform uint 
                        uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
   const uint pack = thread_index(group, thread) % shape.head_packs();
   const uint line = thread_index(group, thread) / shape.head_packs();
-  const uint token = line / (2 * shape.key_head_count);
+  const uint token = line / shape.stored_head_count();
   if (token >= length) return;
   const uint slot =
       Place(places, shape.row_count, shape.table_length, row).slot_of(tables, first_token + token);
   const StoredPack stored =
-      StoredPack(shape, shape.bits, cache, slot, line % (2 * shape.key_head_count), pack);
+      StoredPack(shape, shape.bits, cache, slot, line % shape.stored_head_count(), pack);
   gathered.store(line * shape.head_size + pack * pack_size, int(shape.head_size - pack * pack_size),
                  stored.widen(shape, shape.bits));
 }

@@ -62,10 +62,11 @@ void load_head(const HostSlots& slots, size_t slot, size_t head, float* values) 
   }
 }
 
+/// `weight` may be null.
 void normalise(float* head, size_t size, const float* weight, float epsilon) {
   const float factor =
       1 / std::sqrt(simd::dot(head, head, size) / static_cast<float>(size) + epsilon);
-  for (size_t i = 0; i < size; ++i) head[i] *= factor * weight[i];
+  for (size_t i = 0; i < size; ++i) head[i] *= factor * (weight != nullptr ? weight[i] : 1);
 }
 
 }  // namespace
@@ -88,17 +89,22 @@ void run_on_host(const AppendToCache& arguments, ThreadPool& threads) {
       sines[i] = static_cast<float>(std::sin(angle)) * settings.amplitude;
     }
 
+    const float query_gain = QueryGrowth{settings.growth, settings.growth_period}.gain_at(
+        static_cast<int64_t>(place.position));
     float* values = scratch.floats(slots.padded_size);
     std::fill_n(values, slots.padded_size, 0);
-    for (size_t head = 0; head < turned_heads + shape.key_head_count; ++head) {
+    for (size_t head = 0; head < settings.head_total; ++head) {
       const bool is_query = head < shape.head_count;
       const size_t gates_before = settings.has_gates ? std::min<size_t>(head, shape.head_count) : 0;
-      copy_floats(arguments.projected, row * settings.stride + (head + gates_before) * size, size,
+      const size_t own = head < settings.projected_total ? head : head - shape.key_head_count;
+      copy_floats(arguments.projected, row * settings.stride + (own + gates_before) * size, size,
                   values);
-      if (head < turned_heads && settings.has_norms) {
+      if (head < turned_heads && head < settings.normed_total) {
         normalise(values, size,
                   elements<float>(is_query ? arguments.query_norm : arguments.key_norm),
                   settings.epsilon);
+      } else if (head < settings.normed_total) {
+        normalise(values, size, nullptr, settings.epsilon);
       }
       for (size_t i = 0; i < (head < turned_heads ? pairs : 0); ++i) {
         const float first = values[i];
@@ -106,6 +112,7 @@ void run_on_host(const AppendToCache& arguments, ThreadPool& threads) {
         values[pairs + i] = values[pairs + i] * cosines[i] + first * sines[i];
       }
       if (is_query) {
+        for (size_t i = 0; i < size; ++i) values[i] *= query_gain;
         store_floats(arguments.queries, (row * shape.head_count + head) * size, size, values);
       } else {
         store_head(slots, place.slot_of(place.position), head - shape.head_count, values);
@@ -118,7 +125,7 @@ void run_on_host(const GatherFromCache& arguments, ThreadPool& threads) {
   const HostSlots slots(arguments.shape, arguments.cache);
   const HostPlace place(arguments, arguments.row);
   const size_t size = arguments.shape.head_size;
-  const size_t width = size * 2 * arguments.shape.key_head_count;
+  const size_t width = size * slots.head_count();
   threads.for_each(arguments.length, grain_for(width), [&](size_t token, Scratch& scratch) {
     float* values = room_for(arguments.gathered, token * width, width, scratch);
     for (size_t head = 0; head * size < width; ++head) {

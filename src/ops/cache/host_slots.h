@@ -38,8 +38,9 @@ struct HostSlots {
     return first + slot * shape.slot_words * 4 + head * padded_size * shape.bits / 8;
   }
   float& scale(size_t slot, size_t head) const {
-    return reinterpret_cast<float*>(at(slot, size_t{2} * shape.key_head_count))[head];
+    return reinterpret_cast<float*>(at(slot, head_count()))[head];
   }
+  size_t head_count() const { return size_t{shape.first_value_head} + shape.key_head_count; }
 
   kernels::CacheShape shape;
   size_t padded_size;

@@ -2,12 +2,12 @@
 
 #include "ops/cache/paged_attention.h"
 
-#include "ingot/attention.h"
 #include "kernels/attend_by_row.h"
 #include "kernels/attend_by_tile.h"
 #include "kernels/cache_attention.h"
 #include "kernels/cache_merge.h"
 #include "kernels/constants/cache_merge.h"
+#include "ops/attention/sinks.h"
 #include "ops/cache/page_tiles.h"
 
 namespace ingot {
@@ -23,7 +23,7 @@ constexpr int64_t crowded_groups_per_unit = 6;
 /// The size that the tensor cores' kernels pad a head to, or 0 if they do not take it.
 int padded_head_size(const Device& device, const CachedHeads& heads) {
   const bool suits = device.info().cuda_capability > 0 && heads.element.bits != 32 &&
-                     heads.head_size % pack_size == 0 && heads.head_size <= 512;
+                     heads.has_values && heads.head_size % pack_size == 0 && heads.head_size <= 512;
   return suits ? static_cast<int>(std::max(std::bit_ceil(u32(heads.head_size)), 64U)) : 0;
 }
 
@@ -57,7 +57,7 @@ class PagedAttention {
 
   Tensor run() const {
     const bool takes_tiles = padded_size_ > 0 && padded_size_ <= 256;
-    const bool takes_copies = padded_size_ == 0 && options_.cap == 0 && !sinks_.present();
+    const bool takes_copies = padded_size_ == 0 && options_.cap == 0;
     const int64_t row_count = queries_.shape[1];
     const int64_t single_count = places_.long_runs.empty() || !(takes_tiles || takes_copies)
                                      ? row_count
@@ -141,17 +141,11 @@ class PagedAttention {
   Tensor attend_in_copy(const LongRun& run) const {
     const int64_t window = options_.window;
     const int64_t first = window > 0 ? std::max<int64_t>(run.past + 1 - window, 0) : 0;
-    const int64_t length = run.past + run.length - first;
-    const View both = View::allocate(
-        device_, {1, length, 2, heads_.key_head_count, heads_.head_size}, queries_.dtype);
-    launch_whole(device_,
-                 plan(device_, kernels::gather_from_cache,
-                      {shape_, u32(run.first_row), u32(first), u32(length), places_.places.view(),
-                       cache_.tables.view(), cache_.slots.view(), both},
-                      groups_for_packs(length * 2 * heads_.key_head_count, heads_.head_size)));
-    return attention(Tensor(queries_.slice(1, {run.first_row, run.first_row + run.length})),
-                     Tensor(both.select(2, 0)), Tensor(both.select(2, 1)),
-                     {.causal = true, .window = window, .scale = options_.scale});
+    const View both = gather_sequence(cache_, places_, heads_, run, first, queries_.dtype).view();
+    return attention_with_sinks(
+        Tensor(queries_.slice(1, {run.first_row, run.first_row + run.length})),
+        Tensor(both.select(2, 0)), Tensor(both.select(2, both.shape[2] - 1)), options_.sinks,
+        {.causal = true, .window = window, .scale = options_.scale});
   }
 
   const Device& device_;
@@ -177,7 +171,8 @@ kernels::CacheShape shape_of(const CachedHeads& heads, const PagedCache& cache,
           .head_size = u32(heads.head_size),
           .bits = u32(heads.element.bits),
           .is_fp8 = heads.element.is_fp8,
-          .slot_words = u32(cache_slot_words(heads))};
+          .slot_words = u32(cache_slot_words(heads)),
+          .first_value_head = heads.has_values ? u32(heads.key_head_count) : 0};
 }
 
 RowTeams teams_for_heads(int64_t count, int64_t head_size) {

@@ -20,6 +20,9 @@ struct CacheShape {
   uint bits;
   uint is_fp8;
   uint slot_words;
+  uint first_value_head;  ///< 0 where the keys are the values too.
+
+  uint stored_head_count() { return first_value_head + key_head_count; }
 
   uint head_packs() { return divide_up(head_size, pack_size); }
 
@@ -27,7 +30,7 @@ struct CacheShape {
   uint word_of(uint slot, uint head, uint pack) {
     return slot * slot_words + (head * head_packs() + pack) * (bits / 4);
   }
-  uint scale_of(uint slot, uint head) { return word_of(slot, 2 * key_head_count, 0) + head; }
+  uint scale_of(uint slot, uint head) { return word_of(slot, stored_head_count(), 0) + head; }
 }
 
 /// How products of queries and keys become scores, and which of them count.

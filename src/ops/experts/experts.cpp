@@ -5,6 +5,7 @@
 #include "kernels/expert_rows.h"
 #include "kernels/routing.h"
 #include "ops/matmul/grouped.h"
+#include "ops/pointwise/pointwise.h"
 #include "ops/shared/checks.h"
 #include "ops/shared/rows.h"
 
@@ -77,7 +78,61 @@ Tensor through_groups(const Tensor& x, std::span<const LinearWeights> stacks,
   return stacks.size() == 1 ? first : swiglu(first, grouped_linear(x, stacks[1].weight, bounds));
 }
 
+/// `spread`, with its gradient.
+Tensor sorted_by_expert(const Tensor& x, const Journey& journey) {
+  Tensor sorted = journey.spread(as_rows(x));
+  record(sorted, {x},
+         [journey](const Tensor& dy) { return Gradients{journey.collect(as_rows(dy))}; });
+  return sorted;
+}
+
+/// The gate's, the up projection's and the down projection's.
+std::array<LinearWeights, 3> stacks_of(const ExpertWeights& weights) {
+  return {weights.widening()[0], weights.widening()[1], weights.narrowing()[0]};
+}
+
+/// For experts that are not plain. `multiply` takes rows through the stack of that number, and
+/// `rows_of` finds each result's row in a table of biases.
+template <typename Multiply, typename RowsOf>
+Tensor through_curve(const Tensor& x, const ExpertWeights& weights, const Multiply& multiply,
+                     const RowsOf& rows_of) {
+  const auto through = [&](const Tensor& rows, size_t which) {
+    const Tensor y = multiply(rows, which);
+    const Tensor& biases = weights.biases[which];
+    return biases.defined() ? y + cast(rows_of(biases), y.dtype()) : y;
+  };
+  const Tensor up = through(x, 1);
+  if (weights.curve == ExpertCurve::squared_relu) return through(relu(up) * up, 2);
+  const Tensor gate = through(x, 0);
+  if (weights.curve == ExpertCurve::swiglu) return through(swiglu(gate, up), 2);
+  if (weights.curve == ExpertCurve::geglu) return through(gelu_tanh(gate) * up, 2);
+  return through(pointwise(Function::clamped_gate, gate) * pointwise(Function::clamped_up, up), 2);
+}
+
 }  // namespace
+
+Tensor try_chosen_experts(const Tensor& x, const Tensor& experts, const ExpertWeights& weights,
+                          ProjectOptions options) {
+  const std::array stacks = stacks_of(weights);
+  const auto widening =
+      std::span(stacks).subspan(weights.gate.defined() ? 0 : 1, weights.gate.defined() ? 2 : 1);
+  if (!can_project_chosen(x, widening, options.norm_weight) ||
+      !can_project_chosen(x, weights.narrowing())) {
+    return {};
+  }
+  options.gated = weights.is_plain();
+  if (weights.is_plain()) {
+    return project_chosen(project_chosen(x, widening, experts, options), weights.narrowing(),
+                          experts);
+  }
+  return through_curve(
+      x, weights,
+      [&](const Tensor& rows, size_t which) {
+        return project_chosen(rows, {&stacks[which], 1}, experts,
+                              which < 2 ? options : ProjectOptions{});
+      },
+      [&](const Tensor& biases) { return embedding(biases, reshape(experts, {-1})); });
+}
 
 Tensor collect_rows(const Tensor& results, const Tensor& weights, const Tensor& places) {
   const Journey journey{weights.shape(), places.defined() ? places.view() : View{},
@@ -103,7 +158,7 @@ Tensor mix_experts(const Tensor& x, const Choices& choices, const ExpertWeights&
          to_string(choices.experts.shape()));
   }
   const Device& device = x.device();
-  const int64_t expert_count = weights.gate.size(0);
+  const int64_t expert_count = weights.up.size(0);
   const Tensor places = Tensor::empty(device, choices.experts.shape(), DType::i32);
   const Tensor bounds = Tensor::empty(device, {expert_count + 1}, DType::i32);
   launch_whole(device, starting_early(plan(device, kernels::sort_choices,
@@ -112,11 +167,24 @@ Tensor mix_experts(const Tensor& x, const Choices& choices, const ExpertWeights&
                                            expert_count)));
 
   const Journey journey{places.shape(), places.view()};
-  const Tensor sorted = journey.spread(as_rows(x));
-  record(sorted, {x},
-         [journey](const Tensor& dy) { return Gradients{journey.collect(as_rows(dy))}; });
-  const Tensor inner = through_groups(sorted, weights.widening(), bounds);
-  return collect_rows(through_groups(inner, weights.narrowing(), bounds), choices.weights, places);
+  const Tensor sorted = sorted_by_expert(x, journey);
+  if (weights.is_plain()) {
+    const Tensor inner = through_groups(sorted, weights.widening(), bounds);
+    return collect_rows(through_groups(inner, weights.narrowing(), bounds), choices.weights,
+                        places);
+  }
+  const std::array stacks = stacks_of(weights);
+  const Shape singly{places.element_count(), 1};
+  const Tensor results = through_curve(
+      sorted, weights,
+      [&](const Tensor& rows, size_t which) {
+        return through_groups(rows, {&stacks[which], 1}, bounds);
+      },
+      [&](const Tensor& biases) {
+        return sorted_by_expert(embedding(biases, reshape(choices.experts, {-1})),
+                                {singly, places.view().reshape(singly)});
+      });
+  return collect_rows(results, choices.weights, places);
 }
 
 }  // namespace ingot

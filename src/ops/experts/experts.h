@@ -24,17 +24,39 @@ void check_choices(int64_t expert_count, int64_t count);
 /// `normalises`, the chosen probabilities sum to 1.
 Choices choose_experts(const Tensor& logits, int64_t count, bool normalises);
 
+/// Experts are scored by a sigmoid, and lie in even groups, of which a row takes only those with
+/// the largest sum of their two best.
+struct SigmoidRouting {
+  int64_t group_count = 1;
+  int64_t chosen_group_count = 1;
+  float scale = 1;         ///< Of the weights.
+  float epsilon = 1e-20F;  ///< Added to the sum that normalises them.
+};
+
+void check_groups(int64_t expert_count, int64_t count, const SigmoidRouting& routing);
+
+/// The weights are the scores. The f32 `biases`, which may be absent, count only for the choosing.
+Choices choose_experts(const Tensor& logits, int64_t count, bool normalises,
+                       const SigmoidRouting& routing, const Tensor& biases);
+
 /// The number of experts, times the sum over them of their choices for each row and their mean
 /// probability. An even load gives the number of choices. From the Switch Transformer.
 Tensor balancing_loss(const Tensor& logits, const Choices& choices);
 
-/// SwiGLU feed-forward parts, each a stack `[experts, outputs, inputs]` in any type.
+/// What stands between an expert's projections.
+enum class ExpertCurve : uint8_t { swiglu, geglu, clamped_swiglu, squared_relu };
+
+/// Feed-forward parts, each a stack `[experts, outputs, inputs]` in any type.
 struct ExpertWeights {
-  Tensor gate;
+  Tensor gate;  ///< Absent for the squared ReLU.
   Tensor up;
   Tensor down;
   std::array<Tensor, 3> scales = {};  ///< For the rows of each, if it is fp8.
+  std::array<Tensor, 3> biases = {};  ///< `[experts, outputs]` for each, or none.
+  ExpertCurve curve = ExpertCurve::swiglu;
 
+  /// Whether the kernels that join a gate with what it gates compute these.
+  bool is_plain() const { return curve == ExpertCurve::swiglu && !biases[0].defined(); }
   std::array<LinearWeights, 2> widening() const {
     return {{{.weight = gate, .scales = scales[0]}, {.weight = up, .scales = scales[1]}}};
   }
@@ -45,6 +67,11 @@ struct ExpertWeights {
 
 /// For each row of `x`, the weighted sum of what its experts make of it.
 Tensor mix_experts(const Tensor& x, const Choices& choices, const ExpertWeights& weights);
+
+/// The same before the weighing, as a row for each choice, with no gradient. Absent unless
+/// `project_chosen` takes the rows. Of `options`, only the norm counts.
+Tensor try_chosen_experts(const Tensor& x, const Tensor& experts, const ExpertWeights& weights,
+                          ProjectOptions options);
 
 /// Row r is the sum over j of `weights[r, j]` times a row of `results`: the one that `places[r, j]`
 /// names, or without places number `r * choices + j`.

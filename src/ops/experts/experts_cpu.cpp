@@ -4,6 +4,7 @@
 
 #include "kernels/expert_rows.h"
 #include "kernels/routing.h"
+#include "ops/shared/functions.h"
 #include "ops/shared/host_memory.h"
 
 namespace ingot::kernels {
@@ -22,7 +23,49 @@ void for_each_choice(const Arguments& arguments, size_t row, const Visit& visit)
   }
 }
 
+/// Leaves the merits of the chosen groups, and lowers the others below any.
+void close_groups(const SigmoidRule& rule, std::span<float> merits, Scratch& scratch) {
+  const size_t width = merits.size() / rule.group_count;
+  const std::span ratings(scratch.floats(rule.group_count), rule.group_count);
+  for (size_t group = 0; group < ratings.size(); ++group) {
+    std::array<float, 2> leaders{};
+    std::ranges::partial_sort_copy(merits.subspan(group * width, width), leaders, std::greater());
+    ratings[group] = leaders[0] + leaders[1];
+  }
+  for (size_t choice = 0; choice < rule.chosen_group_count; ++choice)
+    *std::ranges::max_element(ratings) = -INFINITY;
+  for (size_t group = 0; group < ratings.size(); ++group) {
+    if (ratings[group] != -INFINITY) std::fill_n(&merits[group * width], width, -INFINITY);
+  }
+}
+
 }  // namespace
+
+void run_on_host(const ChooseBySigmoid& arguments, ThreadPool& threads) {
+  const SigmoidRule& rule = arguments.rule;
+  const size_t width = arguments.rows.width;
+  threads.for_each(
+      arguments.rows.count, grain_for(width * rule.count), [&](size_t row, Scratch& scratch) {
+        const float* logits = elements<float>(arguments.logits) + row * width;
+        const std::span merits(scratch.floats(width), width);
+        for (size_t i = 0; i < width; ++i) {
+          merits[i] = scalar::logistic(logits[i]) +
+                      (rule.has_biases ? elements<float>(arguments.biases)[i] : 0);
+        }
+        if (rule.group_count > 1) close_groups(rule, merits, scratch);
+
+        const std::span weights(elements<float>(arguments.weights) + row * rule.count, rule.count);
+        for (size_t choice = 0; choice < rule.count; ++choice) {
+          const auto expert = std::ranges::max_element(merits) - merits.begin();
+          merits[expert] = -INFINITY;
+          elements<int32_t>(arguments.experts)[row * rule.count + choice] =
+              static_cast<int32_t>(expert);
+          weights[choice] = scalar::logistic(logits[expert]);
+        }
+        const float total = std::accumulate(weights.begin(), weights.end(), rule.epsilon);
+        for (float& weight : weights) weight *= rule.scale / (rule.normalises ? total : 1);
+      });
+}
 
 void run_on_host(const ChooseLargest& arguments, ThreadPool& threads) {
   const size_t width = arguments.rows.width;

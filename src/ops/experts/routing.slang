@@ -1,6 +1,7 @@
 // Which experts each row goes to, and where its copies lie once they are sorted by expert.
 // targets: spirv wgsl cuda cuda90
 
+import functions;
 import overlap;
 import rows;
 
@@ -50,6 +51,67 @@ void choose_largest(uniform Rows rows, uniform uint count, uniform uint normalis
   if (team.width == 0 || team.member >= count) return;
   experts.set_stored(team.row * count + team.member, int(own.y));
   weights.set(team.row * count + team.member, exp(own.x - largest) / total);
+}
+
+struct SigmoidRule {
+  uint count;
+  uint group_count;
+  uint chosen_group_count;
+  uint has_biases;
+  uint normalises;
+  float epsilon;
+  float scale;
+}
+
+float merit_of(Input<f32> logits, Input<f32> biases, uint has_biases, uint first, uint expert) {
+  return logistic(logits.at(first + expert)) + (has_biases != 0 ? biases.at(expert) : 0.0);
+}
+
+/// Each member of a team first rates one group of experts, by the sum of its two best.
+[shader("compute")] [numthreads(group_size, 1, 1)]
+void choose_by_sigmoid(uniform Rows rows, uniform SigmoidRule rule, uniform Input<f32> logits,
+                       uniform Input<f32> biases, uniform Output<i32> experts,
+                       uniform Output<f32> weights,
+                       uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
+  let_next_start();
+  wait_for_earlier();
+  const Team team = Team(rows, group_index(group), thread);
+  const uint first = team.row * team.width;
+  const uint group_width = rows.width / rule.group_count;
+  float2 leaders = lowest_float;
+  const bool rates = rule.group_count > 1 && team.member < rule.group_count && team.width > 0;
+  for (uint i = 0; i < (rates ? group_width : 0); ++i) {
+    const float merit = merit_of(logits, biases, rule.has_biases, first, team.member * group_width + i);
+    leaders = float2(max(leaders.x, merit), max(leaders.y, min(leaders.x, merit)));
+  }
+  float rating = rates ? leaders.x + leaders.y : lowest_float;
+  uint open_groups = 0;
+  for (uint choice = 0; choice < rule.chosen_group_count; ++choice) {
+    const uint best = uint(team.reduce<Best>(rows, float4(rating, float(team.member), 0.0, 0.0)).y);
+    open_groups |= 1u << best;
+    if (best == team.member) rating = lowest_float;
+  }
+
+  float2 last = float2(-lowest_float, -1.0);
+  uint own = 0;
+  for (uint choice = 0; choice < rule.count; ++choice) {
+    float4 best = float4(lowest_float, float(choice), 0.0, 0.0);
+    for (uint expert = team.member; expert < team.width; expert += team.size) {
+      if ((open_groups >> (expert / group_width) & 1) == 0) continue;
+      const float2 candidate = float2(merit_of(logits, biases, rule.has_biases, first, expert), float(expert));
+      if (Best.precedes(last, candidate) && Best.precedes(candidate, best.xy)) best.xy = candidate;
+    }
+    last = team.reduce<Best>(rows, best).xy;
+    if (choice == team.member) own = uint(last.y);
+  }
+
+  const bool keeps = team.width > 0 && team.member < rule.count;
+  float score = 0.0;
+  if (keeps) score = logistic(logits.at(first + own));
+  const float total = team.sum(rows, score) + rule.epsilon;
+  if (!keeps) return;
+  experts.set_stored(team.row * rule.count + team.member, int(own));
+  weights.set(team.row * rule.count + team.member, rule.scale * (rule.normalises != 0 ? score / total : score));
 }
 
 /// `dense` is [rows, experts]: the value of each choice at its expert, and 0 elsewhere.

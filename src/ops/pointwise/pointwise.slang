@@ -3,13 +3,30 @@
 import functions;
 import memory;
 
-enum Function : uint { exponential, sigmoid, softplus }
+enum Function : uint { exponential, sigmoid, softplus, tangent, clamped_gate, clamped_up }
+
+/// A clamped SwiGLU is `clamped_gate` times `clamped_up`, each of an input within this.
+static const uint clamp_limit = 7;
+/// With this, x times the sigmoid comes close to GELU.
+static const float gate_steepness = 1.702;
+
+/// The hyperbolic one. Its series keeps the digits of small values, which the quotient would lose.
+float tangent(float x) {
+  const float square = x * x;
+  if (square < 0.01) return x * (1.0 + square * (square * (2.0 / 15.0) - 1.0 / 3.0));
+  return 2.0 * logistic(2.0 * x) - 1.0;
+}
 
 /// The value and the derivative.
 float2 evaluate(Function function, float x) {
   if (function == Function.exponential) return exp(x);
   if (function == Function.sigmoid) return logistic(x) * float2(1.0, logistic(-x));
-  return float2(softplus(x), logistic(x));
+  if (function == Function.softplus) return float2(softplus(x), logistic(x));
+  if (function == Function.tangent) return float2(tangent(x), 4.0 * logistic(2.0 * x) * logistic(-2.0 * x));
+  const float limit = float(clamp_limit);
+  if (function == Function.clamped_up) return float2(clamp(x, -limit, limit) + 1.0, abs(x) <= limit ? 1.0 : 0.0);
+  const float gate = logistic(gate_steepness * min(x, limit));
+  return gate * float2(min(x, limit), x <= limit ? 1.0 + gate_steepness * x * (1.0 - gate) : 0.0);
 }
 
 /// With `has_dy`, writes the gradient of `x` instead of the function.

@@ -8,14 +8,26 @@ namespace {
 
 using namespace scalar;
 
+using slang::pointwise::gate_steepness;
+constexpr float limit = slang::pointwise::clamp_limit;
+
 float value_of(Function function, float x) {
   if (function == Function::exponential) return std::exp(x);
-  return function == Function::sigmoid ? logistic(x) : softplus(x);
+  if (function == Function::sigmoid) return logistic(x);
+  if (function == Function::softplus) return softplus(x);
+  if (function == Function::tangent) return std::tanh(x);
+  if (function == Function::clamped_up) return std::clamp(x, -limit, limit) + 1;
+  return std::min(x, limit) * logistic(gate_steepness * std::min(x, limit));
 }
 
 float derivative_of(Function function, float x) {
   if (function == Function::exponential) return std::exp(x);
-  return function == Function::sigmoid ? logistic(x) * logistic(-x) : logistic(x);
+  if (function == Function::sigmoid) return logistic(x) * logistic(-x);
+  if (function == Function::softplus) return logistic(x);
+  if (function == Function::tangent) return 4 * logistic(2 * x) * logistic(-2 * x);
+  if (function == Function::clamped_up) return std::abs(x) <= limit ? 1 : 0;
+  const float gate = logistic(gate_steepness * x);
+  return x <= limit ? gate * (1 + gate_steepness * x * (1 - gate)) : 0;
 }
 
 }  // namespace

@@ -36,6 +36,7 @@ double yarn_share(const RopeConfig& config, double pair, double head_size) {
 }  // namespace
 
 float RopeConfig::amplitude() const {
+  if (scaling == RopeScaling::longrope) return static_cast<float>(attention_factor.value_or(1));
   if (scaling != RopeScaling::yarn) return 1;
   return static_cast<float>(attention_factor.value_or(1 + 0.1 * std::log(std::max(factor, 1.0))));
 }

@@ -39,7 +39,11 @@ void scan_in_cache(uniform DeltaHeads heads, uniform CachedScan shape,
   const bool exists = index < heads.value_size;
   const uint value_column = head * heads.value_size + min(index, heads.value_size - 1);
   const uint key_width = heads.key_head_count * heads.key_size;
-  const uint query_column = heads.key_head_of(head) * heads.key_size;
+  const bool corrects = heads.correction != 0.0;
+  const uint value_width = heads.head_count * heads.value_size;
+  const uint key_column = (corrects ? key_width : value_width) + heads.key_head_of(head) * heads.key_size;
+  const uint query_column = corrects ? key_column - key_width : key_column + key_width;
+  const uint mixed_column = (corrects ? 2 * key_width : 0) + value_column;
   const uint in_slot = value_column * heads.key_size;
   wait_for_earlier();
   Share column = Share.load(states, run.source * shape.slot_floats + in_slot,
@@ -56,27 +60,26 @@ void scan_in_cache(uniform DeltaHeads heads, uniform CachedScan shape,
       const float4 keys = key.widen(heads.key_size, thread);
       const float4 squares = sum_over<2>(quads_per_head, thread,
                                          float4(dot(queries, queries), dot(keys, keys), 0.0, 0.0));
-      stage(queries * rsqrt((squares.x + shape.epsilon) * heads.key_size),
-            keys * rsqrt(squares.y + shape.epsilon),
-            float2(exp(-rate * softplus(ELEMENT.widen(raw[0]) + bias)),
-                   logistic(ELEMENT.widen(raw[1]))),
-            thread);
+      const float step = softplus(ELEMENT.widen(raw[0]) + bias);
+      stage(queries * (corrects ? rsqrt((squares.x + shape.epsilon) * heads.key_size) : 1.0),
+            keys * (corrects ? rsqrt(squares.y + shape.epsilon) : 1.0),
+            float2(exp(-rate * step), corrects ? logistic(ELEMENT.widen(raw[1])) : step), thread);
     }
     const uint row = run.first_row + min(first + staged_token(thread), run.length - 1);
     const uint own_row = run.first_row + min(first + thread % slab_length, run.length - 1);
     query = Fetched(mixed, row * shape.mixed_stride + query_column, heads.key_size, thread);
-    key = Fetched(mixed, row * shape.mixed_stride + key_width + query_column, heads.key_size, thread);
+    key = Fetched(mixed, row * shape.mixed_stride + key_column, heads.key_size, thread);
     raw[0] = steps.stored(row * shape.gate_stride + head);
     raw[1] = strengths.stored(row * shape.gate_stride + head);
-    raw[2] = mixed.stored(own_row * shape.mixed_stride + 2 * key_width + value_column);
+    raw[2] = mixed.stored(own_row * shape.mixed_stride + mixed_column);
     if (first == 0) continue;
 
     const uint done = first - slab_length;
-    const float result = advance(column, min(run.length - done, slab_length), value, thread,
-                                 shape.is_invariant != 0).y;
+    const float result = advance(column, min(run.length - done, slab_length), value,
+                                 heads.correction, thread, shape.is_invariant != 0).y;
     const uint token = done + thread % slab_length;
     if (exists && token < run.length) {
-      output.set((run.first_row + token) * heads.head_count * heads.value_size + value_column, result);
+      output.set((run.first_row + token) * value_width + value_column, result);
     }
   }
   column.store(states, run.destination * shape.slot_floats + in_slot, exists ? heads.key_size : 0,

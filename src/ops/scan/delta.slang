@@ -18,6 +18,7 @@ struct DeltaHeads {
   uint head_count;
   uint key_size;
   uint value_size;
+  float correction;  ///< 1 for the delta rule, and 0 for a selective scan.
 
   uint key_head_of(uint head) { return head / (head_count / key_head_count); }
 }
@@ -120,7 +121,8 @@ void stage(float4 query, float4 key, float2 gates, uint thread) {
 /// Takes a column through the first `count` staged tokens. For the member's own token, which has
 /// `value`, returns what S failed to predict of that, and the output. Its value joins the sum at
 /// that member, so the rounding depends on the token's place in the slab, unless it `is_invariant`.
-float2 advance(inout Share column, uint count, float value, uint thread, bool is_invariant = false) {
+float2 advance(inout Share column, uint count, float value, float correction, uint thread,
+               bool is_invariant = false) {
   float2 own = 0.0;
   for (uint token = 0; token < count; ++token) {
     const bool is_own = token == thread % slab_length;
@@ -130,7 +132,7 @@ float2 advance(inout Share column, uint count, float value, uint thread, bool is
     if (is_invariant) share = sum_over<1>(slab_length, thread, share).x / slab_length;
     const float4 sums = sum_over<2>(
         slab_length, thread,
-        float4(share - gates.x * column.dot(key),
+        float4(share - correction * gates.x * column.dot(key),
                gates.x * column.dot(staged_share(token, 0, thread)), 0.0, 0.0));
     const float update = gates.y * sums.x;
     column.blend(gates.x, update, key);

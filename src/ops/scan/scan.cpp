@@ -21,7 +21,7 @@ constexpr const char* op = "delta_rule";
 
 kernels::DeltaHeads to_kernel(const RecurrentHeads& heads) {
   return {u32(heads.key_head_count), u32(heads.head_count), u32(heads.key_size),
-          u32(heads.value_size)};
+          u32(heads.value_size), heads.corrects ? 1.0F : 0.0F};
 }
 
 /// The op's arguments, contiguous. Work is split between lines, each one head of one sequence.
@@ -112,7 +112,7 @@ struct Scan {
 };
 
 RecurrentHeads checked_heads(const Tensor& query, const Tensor& key, const Tensor& value,
-                             const Tensor& gates) {
+                             const Tensor& gates, bool corrects) {
   require_floating(op, query);
   require_same_device(op, query, {key, value, gates});
   if (query.rank() != 4 || value.rank() != 4 || key.shape() != query.shape() ||
@@ -124,9 +124,18 @@ RecurrentHeads checked_heads(const Tensor& query, const Tensor& key, const Tenso
         op, to_string(query.shape()), to_string(key.shape()), to_string(value.shape()),
         to_string(gates.shape()));
   }
-  const RecurrentHeads heads{key.size(2), value.size(2), key.size(3), value.size(3)};
+  const RecurrentHeads heads{key.size(2), value.size(2), key.size(3), value.size(3), corrects};
   check_heads(heads);
   return heads;
+}
+
+/// `output` has its heads joined.
+Tensor with_skips(const RawRecurrence& raw, const Tensor& output) {
+  if (!raw.skips.defined()) return output;
+  const Shape by_head{output.size(0), output.size(1), raw.heads.head_count, -1};
+  const Tensor values = reshape(slice(raw.mixed, 2, 0, raw.heads.value_width()), by_head);
+  const Tensor skipped = values * reshape(raw.skips, {-1, 1});
+  return cast(output + reshape(skipped, output.shape()), output.dtype());
 }
 
 }  // namespace
@@ -144,8 +153,8 @@ void check_heads(const RecurrentHeads& heads) {
 }
 
 Tensor delta_rule(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& gates,
-                  const Tensor& example_positions) {
-  const Scan scan{checked_heads(query, key, value, gates),
+                  const Tensor& example_positions, bool corrects) {
+  const Scan scan{checked_heads(query, key, value, gates, corrects),
                   as_dense(query),
                   as_dense(key),
                   as_dense(value),
@@ -166,23 +175,28 @@ Tensor recurrence(const RawRecurrence& raw, const Tensor& example_positions) {
   const int64_t key_width = heads.key_width();
   const auto size = static_cast<float>(heads.key_size);
   // An RMS norm gives a head the length sqrt(size) times its weight.
-  const auto normalised = [&](int64_t first, float weight) {
-    const Tensor rows =
-        rms_norm(slice(raw.mixed, 2, first, first + key_width),
-                 full(raw.mixed.device(), {heads.key_size}, weight), unit_length_epsilon / size);
+  const auto prepared = [&](int64_t first, float weight) {
+    Tensor rows = slice(raw.mixed, 2, first, first + key_width);
+    if (heads.corrects) {
+      rows = rms_norm(rows, full(raw.mixed.device(), {heads.key_size}, weight),
+                      unit_length_epsilon / size);
+    }
     return reshape(rows, {batch, time, -1, heads.key_size});
   };
-  const Tensor values = slice(raw.mixed, 2, 2 * key_width, raw.mixed.size(2));
-  const Tensor log_decays =
-      -pointwise(Function::exponential, raw.log_rates) *
-      pointwise(Function::softplus, cast(raw.steps, DType::f32) + raw.step_biases);
-  const Tensor strengths = pointwise(Function::sigmoid, cast(raw.strengths, DType::f32));
+  const int64_t key_start = heads.corrects ? key_width : heads.value_width();
+  const int64_t value_start = heads.corrects ? 2 * key_width : 0;
+  const Tensor values = slice(raw.mixed, 2, value_start, value_start + heads.value_width());
+  const Tensor steps = pointwise(Function::softplus, cast(raw.steps, DType::f32) + raw.step_biases);
+  const Tensor log_decays = -pointwise(Function::exponential, raw.log_rates) * steps;
+  const Tensor strengths =
+      heads.corrects ? pointwise(Function::sigmoid, cast(raw.strengths, DType::f32)) : steps;
   const Shape by_head{batch, time, heads.head_count, -1};
-  const Tensor output = delta_rule(
-      normalised(0, 1 / size), normalised(key_width, 1 / std::sqrt(size)), reshape(values, by_head),
-      concatenate({reshape(log_decays, by_head), reshape(strengths, by_head)}, 3),
-      example_positions);
-  return reshape(output, {batch, time, -1});
+  const Tensor output =
+      delta_rule(prepared(heads.corrects ? 0 : key_start + key_width, 1 / size),
+                 prepared(key_start, 1 / std::sqrt(size)), reshape(values, by_head),
+                 concatenate({reshape(log_decays, by_head), reshape(strengths, by_head)}, 3),
+                 example_positions, heads.corrects);
+  return with_skips(raw, reshape(output, {batch, time, -1}));
 }
 
 Tensor cached_recurrence(const RawRecurrence& raw, const Tensor& states,
@@ -191,8 +205,8 @@ Tensor cached_recurrence(const RawRecurrence& raw, const Tensor& states,
   const RecurrentHeads& heads = raw.heads;
   const View mixed = try_rows(raw.mixed.view()).value();
   // Both are slices of one projection.
-  const View strengths = try_rows(raw.strengths.view()).value();
   const View steps = try_rows(raw.steps.view()).value();
+  const View strengths = heads.corrects ? try_rows(raw.strengths.view()).value() : steps;
   const int64_t run_count = places.runs.size(0);
   Tensor output = Tensor::empty(device, {1, mixed.shape[0], heads.value_width()}, mixed.dtype);
   launch_whole(device, starting_early(plan(device, kernels::scan_in_cache,
@@ -213,7 +227,7 @@ Tensor cached_recurrence(const RawRecurrence& raw, const Tensor& states,
                                             .output = output.view()},
                                            run_count * heads.head_count *
                                                divide_up(heads.value_size, teams_per_group))));
-  return output;
+  return with_skips(raw, output);
 }
 
 }  // namespace ingot

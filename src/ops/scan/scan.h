@@ -11,6 +11,8 @@
 //   S = decay S
 //   S = S + strength key (value - S^T key)^T
 //   output = S^T query
+//
+// Mamba-2's selective scan is the same without the correction, `- S^T key`.
 
 namespace ingot {
 
@@ -20,6 +22,7 @@ struct RecurrentHeads {
   int64_t head_count = 0;
   int64_t key_size = 0;
   int64_t value_size = 0;
+  bool corrects = true;
 
   int64_t key_width() const { return key_head_count * key_size; }
   int64_t value_width() const { return head_count * value_size; }
@@ -33,7 +36,7 @@ void check_heads(const RecurrentHeads& heads);
 /// the strength in its last dimension. With `example_positions`, as for attention, each example
 /// starts from 0. The backward pass runs the rule again, and holds S only between chunks of tokens.
 Tensor delta_rule(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& gates,
-                  const Tensor& example_positions = {});
+                  const Tensor& example_positions = {}, bool corrects = true);
 
 /// What is added to a head's sum of squares when it is brought to unit length.
 constexpr float unit_length_epsilon = 1e-6F;
@@ -43,6 +46,10 @@ constexpr float unit_length_epsilon = 1e-6F;
 ///
 ///   strength = sigmoid(strengths)
 ///   log(decay) = -exp(log_rates) softplus(steps + step_biases)
+///
+/// Unless the heads correct, `mixed` has values, keys and queries, which keep their lengths. There
+/// are then no `strengths`: the softplus is the strength too. The output gains `skips` times the
+/// value.
 struct RawRecurrence {
   RecurrentHeads heads;
   Tensor mixed;
@@ -50,6 +57,7 @@ struct RawRecurrence {
   Tensor steps;
   Tensor log_rates;
   Tensor step_biases;
+  Tensor skips = {};
 };
 
 /// Prepares `[batch, time, ...]` for `delta_rule`, and joins the heads of its result.

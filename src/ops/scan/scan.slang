@@ -92,7 +92,7 @@ void scan_forward(uniform DeltaHeads heads, uniform Lines lines, uniform uint sa
     }
     slab.put(heads.key_size, thread);
     slab = Slab(line, query, key, gates, examples, first + slab_length, thread);
-    const float2 results = advance(column, min(lines.time - first, slab_length), own, thread);
+    const float2 results = advance(column, min(lines.time - first, slab_length), own, heads.correction, thread);
     if (exists && token < lines.time && saves != 0) {
       work.set(line.work_index(token, 0) + index, results.x);
       work.set(line.work_index(token, 1) + index, results.y);
@@ -148,7 +148,7 @@ void scan_backward(uniform DeltaHeads heads, uniform Lines lines, uniform Input<
           slab_length, thread, float4(column.dot(keys), member == left - 1 ? given : 0.0, 0.0, 0.0));
       const float gradient = sums.x + own.z * sums.y;
       column.blend(own.x, own.x * sums.y, staged_share(left - 1, 0, thread));
-      column.blend(1.0, -own.x * own.y * gradient, keys);
+      column.blend(1.0, -heads.correction * own.x * own.y * gradient, keys);
       if (member == left - 1) for_update = gradient;
     }
 
@@ -219,9 +219,9 @@ void scan_key_gradients(uniform DeltaHeads heads, uniform Lines lines, uniform I
     if (goes_back) {
       row.blend(1.0, query.at(line.key_index(token) + index), given);
       sums.y = row.dot(updates);
-      row.blend(decay, -decay * own_key, for_values);
+      row.blend(decay, -heads.correction * decay * own_key, for_values);
     } else {
-      sums.y = -decay * row.dot(for_values);
+      sums.y = -heads.correction * decay * row.dot(for_values);
       row.blend(decay, own_key, updates);
       sums.x = row.dot(given);
     }

@@ -19,6 +19,7 @@ struct Token {
   const float* key;
   float decay;
   float strength;
+  float correction;
 };
 
 size_t key_head_of(const DeltaHeads& heads, size_t head) {
@@ -35,8 +36,12 @@ HeadMatrix zero_matrix(const DeltaHeads& heads, Scratch& scratch) {
 /// Writes what the state failed to predict of the value, and the output.
 void advance(const HeadMatrix& state, const Token& token, const float* value, float* missed,
              float* output) {
-  state.weigh_rows(token.key, missed);
-  for (size_t i = 0; i < state.width; ++i) missed[i] = value[i] - token.decay * missed[i];
+  if (token.correction == 0) {
+    std::copy_n(value, state.width, missed);
+  } else {
+    state.weigh_rows(token.key, missed);
+    for (size_t i = 0; i < state.width; ++i) missed[i] = value[i] - token.decay * missed[i];
+  }
   state.blend(token.decay, token.strength, token.key, missed);
   state.weigh_rows(token.query, output);
 }
@@ -75,7 +80,7 @@ struct Line {
                                       elements<int32_t>(arguments.examples)[row] == 0);
     return {load_floats(arguments.query, index, heads.key_size, scratch),
             load_floats(arguments.key, index, heads.key_size, scratch),
-            starts ? 0 : std::exp(gates[0]), gates[1]};
+            starts ? 0 : std::exp(gates[0]), gates[1], heads.correction};
   }
 };
 
@@ -116,7 +121,8 @@ void run_on_host(const ScanBackward& arguments, ThreadPool& threads) {
       float* for_update = scratch.floats(gradient.width);
       gradient.blend(1, 1, token.query, given);
       gradient.weigh_rows(token.key, for_update);
-      gradient.blend(token.decay, -token.decay * token.strength, token.key, for_update);
+      gradient.blend(token.decay, -token.correction * token.decay * token.strength, token.key,
+                     for_update);
 
       const std::array planes{line.work(step, 0), line.work(step, 1), line.work(step, 2),
                               line.work(step, 3)};
@@ -158,7 +164,7 @@ void run_on_host(const ScanKeyGradients& arguments, ThreadPool& threads) {
     for (size_t step = first; step < end; ++step) {
       const Scratch::Scope scope(scratch);
       const Token token = line.token(step);
-      add_dots(gradient(step, 1), -token.decay, line.work(step, 1));
+      add_dots(gradient(step, 1), -token.correction * token.decay, line.work(step, 1));
       matrix.blend(token.decay, 1, token.key, line.work(step, 0));
       add_dots(gradient(step, 0), 1, line.values(arguments.upstream, step));
     }
@@ -168,7 +174,7 @@ void run_on_host(const ScanKeyGradients& arguments, ThreadPool& threads) {
       const Token token = line.token(step);
       matrix.blend(1, 1, token.query, line.values(arguments.upstream, step));
       add_dots(gradient(step, 1), 1, line.work(step, 0));
-      matrix.blend(token.decay, -token.decay, token.key, line.work(step, 1));
+      matrix.blend(token.decay, -token.correction * token.decay, token.key, line.work(step, 1));
     }
   });
 }
@@ -177,6 +183,10 @@ void run_on_host(const ScanInCache& arguments, ThreadPool& threads) {
   const DeltaHeads& heads = arguments.heads;
   const CachedScan& shape = arguments.shape;
   const size_t key_width = size_t{heads.key_head_count} * heads.key_size;
+  const bool corrects = heads.correction != 0;
+  const size_t key_start = corrects ? key_width : size_t{heads.head_count} * heads.value_size;
+  const size_t query_start = corrects ? 0 : key_start + key_width;
+  const size_t value_start = corrects ? 2 * key_width : 0;
   threads.for_each(
       size_t{shape.run_count} * heads.head_count, 1, [&](size_t task, Scratch& scratch) {
         const StateRun& run = elements<StateRun>(arguments.runs)[task / heads.head_count];
@@ -196,6 +206,7 @@ void run_on_host(const ScanInCache& arguments, ThreadPool& threads) {
           float* x = scratch.floats(heads.key_size);
           copy_floats(arguments.mixed, index + key_head_of(heads, head) * heads.key_size,
                       heads.key_size, x);
+          if (!corrects) return x;
           const float factor = length / std::sqrt(simd::dot(x, x, heads.key_size) + shape.epsilon);
           for (size_t i = 0; i < heads.key_size; ++i) x[i] *= factor;
           return x;
@@ -209,12 +220,13 @@ void run_on_host(const ScanInCache& arguments, ThreadPool& threads) {
           const auto gate = [&](const Binding& x) {
             return *load_floats(x, row * shape.gate_stride + head, 1, scratch);
           };
-          const Token token{with_length(first, 1 / std::sqrt(static_cast<float>(heads.key_size))),
-                            with_length(first + key_width, 1),
-                            std::exp(-rate * scalar::softplus(gate(arguments.steps) + bias)),
-                            scalar::logistic(gate(arguments.strengths))};
+          const float step = scalar::softplus(gate(arguments.steps) + bias);
+          const Token token{
+              with_length(first + query_start, 1 / std::sqrt(static_cast<float>(heads.key_size))),
+              with_length(first + key_start, 1), std::exp(-rate * step),
+              corrects ? scalar::logistic(gate(arguments.strengths)) : step, heads.correction};
           const float* value = load_floats(
-              arguments.mixed, first + 2 * key_width + head * state.width, state.width, scratch);
+              arguments.mixed, first + value_start + head * state.width, state.width, scratch);
           float* output = scratch.floats(state.width);
           advance(state, token, value, scratch.floats(state.width), output);
           store_floats(arguments.output, (row * heads.head_count + head) * state.width, state.width,
