@@ -39,16 +39,31 @@ void change_rows(const Arrangement& how, HostTensor& tensor, Way way) {
   }
 }
 
+/// Calls `copy(own offset, offset in the whole, size)`, all in bytes, for each run of a share's
+/// elements. The rows of `own` are the share's from `first_row` on.
+template <typename Copy>
+void for_each_run(const Arrangement& how, const HostTensor& own, int64_t first_row,
+                  const Copy& copy) {
+  const int64_t length = own.shape.back();
+  const size_t run_bytes = size_of(own.dtype, how.step == 1 ? length : 1);
+  const int64_t run_count = how.step == 1 ? 1 : length;
+  for (int64_t row = 0; row < element_count(own.shape) / length; ++row) {
+    const size_t start = size_of(own.dtype, how.share(first_row + row));
+    for (int64_t run = 0; run < run_count; ++run)
+      copy((row * run_count + run) * run_bytes, start + run * how.step * run_bytes, run_bytes);
+  }
+}
+
 }  // namespace
 
-Shape Arrangement::stored_shape(Shape shape) const {
-  if (is_transposed) std::ranges::reverse(shape);
-  if (squeezed) shape.erase(shape.begin() + *squeezed);
-  return shape;
+Shape Arrangement::stored_shape(Shape own) const {
+  if (is_transposed) std::ranges::reverse(own);
+  if (squeezed) own.erase(own.begin() + *squeezed);
+  return shape.value_or(own);
 }
 
 bool Arrangement::suits(DType dtype) const {
-  return (values == Values::same || dtype == DType::f32) &&
+  return (values == Values::same || dtype == DType::f32) && (step == 1 || !is_quantized(dtype)) &&
          (!column_runs || run_length % block_length(dtype) == 0);
 }
 
@@ -63,6 +78,24 @@ HostTensor Arrangement::stored(HostTensor tensor) const {
 
 void Arrangement::restore_rows(HostTensor& tensor) const {
   change_rows(*this, tensor, Way::from_file);
+}
+
+HostTensor Arrangement::take_share(const StoredTensor& whole, Shape own, Range range) const {
+  const DType dtype = whole.dtype().value();
+  if (!suits(dtype)) return take_share(convert(whole, DType::f32).stored(), std::move(own), range);
+  const int64_t first_row = range.begin * (element_count(own) / own.front() / own.back());
+  own.front() = range.size();
+  HostTensor result = HostTensor::zeros(dtype, std::move(own));
+  for_each_run(*this, result, first_row, [&](size_t to, size_t from, size_t size_bytes) {
+    std::copy_n(&whole.bytes[from], size_bytes, &result.bytes[to]);
+  });
+  return result;
+}
+
+void Arrangement::put_share(const HostTensor& own, HostTensor& whole) const {
+  for_each_run(*this, own, 0, [&](size_t from, size_t to, size_t size_bytes) {
+    std::copy_n(&own.bytes[from], size_bytes, &whole.bytes[to]);
+  });
 }
 
 }  // namespace ingot

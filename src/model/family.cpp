@@ -8,6 +8,38 @@
 #include "core/error.h"
 
 namespace ingot {
+namespace {
+
+/// Nothing if the rule is for another parameter, or only for the other format.
+std::optional<Place> place_by(const TensorRule& rule, const Family& family,
+                              const ModelConfig& config, std::string_view parameter,
+                              FileFormat format) {
+  const bool is_gguf = format == FileFormat::gguf;
+  std::string_view rest = parameter;
+  std::string_view number;
+  if (constexpr std::string_view blocks = "blocks."; rest.starts_with(blocks)) {
+    rest.remove_prefix(blocks.size());
+    number = rest.substr(0, rest.find('.'));
+    rest.remove_prefix(number.size() + 1);
+  }
+  const std::string_view name = is_gguf ? rule.gguf : rule.folder;
+  if (name.empty() || (rule.ours != rest && rule.ours != rest.substr(0, rest.rfind('.'))))
+    return std::nullopt;
+
+  Place place;
+  if (!number.empty()) {
+    place.name = is_gguf ? fmt::format("blk.{}.", number)
+                 : rest.starts_with("multi_token")
+                     ? std::string(family.multi_token_prefix)
+                     : family.block_prefix(config, std::stoll(std::string(number)));
+  }
+  place.name.append(name).append(rest.substr(rule.ours.size()));
+  if (const auto& transform = is_gguf ? rule.in_gguf : rule.in_folder)
+    transform(config, place.arrangement);
+  return place;
+}
+
+}  // namespace
 
 std::string Place::name_of(int64_t index) const {
   return std::string(name).replace(name.find('*'), 1, std::to_string(index));
@@ -15,27 +47,24 @@ std::string Place::name_of(int64_t index) const {
 
 Place Family::place_of(const ModelConfig& config, std::string_view parameter,
                        FileFormat format) const {
-  const bool is_gguf = format == FileFormat::gguf;
-  Place place;
-  std::string_view rest = parameter;
-  if (constexpr std::string_view blocks = "blocks."; rest.starts_with(blocks)) {
-    rest.remove_prefix(blocks.size());
-    const std::string_view number = rest.substr(0, rest.find('.'));
-    rest.remove_prefix(number.size() + 1);
-    place.name = is_gguf ? fmt::format("blk.{}.", number)
-                 : rest.starts_with("multi_token")
-                     ? std::string(multi_token_prefix)
-                     : block_prefix(config, std::stoll(std::string(number)));
+  for (const TensorRule& rule : tensors | std::views::reverse) {
+    if (auto place = place_by(rule, *this, config, parameter, format)) return *std::move(place);
   }
-  const std::string_view module = rest.substr(0, rest.rfind('.'));
-  const auto rule = std::find_if(tensors.rbegin(), tensors.rend(), [&](const TensorRule& it) {
-    return it.ours == rest || it.ours == module;
-  });
-  if (rule == tensors.rend()) fail("{} has no place for the parameter {}", names.folder, parameter);
-  place.name.append(is_gguf ? rule->gguf : rule->folder).append(rest.substr(rule->ours.size()));
-  if (const auto& transform = is_gguf ? rule->in_gguf : rule->in_folder)
-    transform(config, place.arrangement);
-  return place;
+  fail("{} has no place for the parameter {}", names.folder, parameter);
+}
+
+Place Family::place_in(const ModelConfig& config, std::string_view parameter, FileFormat format,
+                       const std::function<bool(const std::string&)>& has) const {
+  const auto is_there = [&](const Place& it) {
+    return has(it.is_stack() ? it.name_of(0) : it.name);
+  };
+  Place usual = place_of(config, parameter, format);
+  if (is_there(usual)) return usual;
+  for (const TensorRule& rule : other_tensors) {
+    auto place = place_by(rule, *this, config, parameter, format);
+    if (place && is_there(*place)) return *std::move(place);
+  }
+  return usual;
 }
 
 std::string Family::block_prefix(const ModelConfig& config, int64_t number) const {
@@ -49,6 +78,8 @@ std::string_view Family::bare(std::string_view name) const {
        whole ? whole->text_prefixes : std::vector<std::string_view>{}) {
     if (name.starts_with(prefix)) return name.substr(prefix.size());
   }
+  if (!names.class_prefix.empty() && name.starts_with(names.class_prefix))
+    return name.substr(names.class_prefix.size());
   return name.substr(name.starts_with(names.base_prefix) ? names.base_prefix.size() : 0);
 }
 
@@ -63,17 +94,28 @@ const Family& find_family(std::string_view model_type) {
   if (const Family* family = try_find_family(model_type)) return *family;
   std::vector<std::string_view> known;
   for (const Family& family : all_families()) {
-    if (family.whole) known.push_back(family.whole->folder);
+    if (family.whole && std::ranges::count(known, family.whole->folder) == 0)
+      known.push_back(family.whole->folder);
     known.push_back(family.names.folder);
   }
   fail("the model family {:?} is not implemented; these are: {}", model_type,
        fmt::join(known, ", "));
 }
 
+const Family& find_family(std::string_view model_type, std::string_view text_type) {
+  const Family* text = try_find_family(text_type);
+  const bool belongs = text != nullptr && text->whole && text->whole->folder == model_type;
+  return belongs ? *text : find_family(model_type);
+}
+
 const Family& find_family(const GgufSettings& settings) {
   const Family* usual = nullptr;
   for (const Family& family : all_families()) {
-    if (family.names.gguf != settings.architecture()) continue;
+    if (family.names.gguf != settings.architecture() &&
+        (family.names.gguf_with_experts.empty() ||
+         family.names.gguf_with_experts != settings.architecture())) {
+      continue;
+    }
     if (family.claims == nullptr) {
       usual = &family;
     } else if (family.claims(settings)) {

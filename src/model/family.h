@@ -14,7 +14,8 @@ namespace ingot {
 enum class FileFormat : uint8_t { folder, gguf };
 
 /// The names of one of the decoder's modules or parameters. Those of a block are relative to it.
-/// A `*` in the folder's stands for each matrix of a stack.
+/// A `*` in the folder's stands for each matrix of a stack. A rule with an empty name says nothing
+/// of that format.
 struct TensorRule {
   using Transform = std::function<void(const ModelConfig&, Arrangement&)>;
 
@@ -48,6 +49,8 @@ struct Family {
     std::string_view base_prefix = "model.";
     std::string_view blocks =
         "layers";  ///< Follows that prefix, and comes before a block's number.
+    std::string_view class_prefix = {};  ///< If transformers renames the base prefix on loading.
+    std::string_view gguf_with_experts = {};  ///< If such a model has another name there.
   };
 
   /// A model of which this family is the text side, under `text_config`.
@@ -67,6 +70,10 @@ struct Family {
   std::optional<Whole> whole = {};
   /// How the names of tensors start that belong to other towers or heads, and are not loaded.
   std::vector<std::string_view> unused_prefixes = {};
+  /// The same for prefixes that depend on the config.
+  std::vector<std::string> (*spare_tensors)(const ModelConfig& config, FileFormat format) = nullptr;
+  /// Where some files have a parameter instead. These are only read.
+  TensorRules other_tensors = {};
   /// How those of a multi-token head start in a folder. Empty if the family has none.
   std::string_view multi_token_prefix = {};
   /// Its files hold every bias, so a model without any is saved with zeros.
@@ -76,6 +83,9 @@ struct Family {
 
   /// `parameter` is "MODULE.KIND" or "blocks.N.MODULE.KIND".
   Place place_of(const ModelConfig& config, std::string_view parameter, FileFormat format) const;
+  /// The first of that and the other places whose tensor a file `has`, or else the usual one.
+  Place place_in(const ModelConfig& config, std::string_view parameter, FileFormat format,
+                 const std::function<bool(const std::string&)>& has) const;
   /// How the names of a block start in a folder. A multi-token head's follows the model's last.
   std::string block_prefix(const ModelConfig& config, int64_t number) const;
   /// A name in a folder, without any prefix of the whole model's.
@@ -88,6 +98,8 @@ const std::vector<Family>& all_families();
 /// By `model_type`: its own, or that of the whole model.
 const Family* try_find_family(std::string_view model_type);
 const Family& find_family(std::string_view model_type);
+/// A whole model may have one of several text sides.
+const Family& find_family(std::string_view model_type, std::string_view text_type);
 const Family& find_family(const GgufSettings& settings);
 
 /// The config with every size that may be 0 for a default filled in.

@@ -40,14 +40,10 @@ void read_tensors(const GgufSettings& settings, const Family& family, ModelConfi
   config.vocabulary_size = tokens->shape[0];
   config.tied_embeddings = settings.find("output.weight") == nullptr;
   if (family.always_stores_biases) return;
-  const auto has_any = [&](std::string_view ending) {
-    return std::ranges::any_of(settings.file().tensors(),
-                               [&](const GgufTensor& it) { return it.name.ends_with(ending); });
-  };
-  config.some_biases = {.query_key_value = has_any(".attn_q.bias"),
-                        .attention_output = has_any(".attn_output.bias"),
-                        .feed_forward = has_any(".ffn_up.bias"),
-                        .convolution = has_any(".shortconv.conv.bias")};
+  config.some_biases = {.query_key_value = settings.has_any(".attn_q.bias"),
+                        .attention_output = settings.has_any(".attn_output.bias"),
+                        .feed_forward = settings.has_any(".ffn_up.bias"),
+                        .convolution = settings.has_any(".shortconv.conv.bias")};
 }
 
 void read_token_ids(const Gguf& file, ModelConfig& config) {
@@ -159,8 +155,9 @@ ModelConfig read_gguf_config(const Gguf& file) {
 
 GgufWriter write_gguf_config(const ModelConfig& config, GgufMetadata& metadata) {
   const Family& family = find_family(config.family);
-  GgufWriter out{metadata, family.names.gguf};
-  metadata.set_text("general.architecture", family.names.gguf);
+  const bool is_renamed = config.extras.expert_count > 0 && !family.names.gguf_with_experts.empty();
+  GgufWriter out{metadata, is_renamed ? family.names.gguf_with_experts : family.names.gguf};
+  metadata.set_text("general.architecture", out.architecture);
   metadata.set_integer(out.key("vocab_size"), config.vocabulary_size);
   if (config.activation != family.defaults.activation) {
     metadata.set_text("ingot.activation", to_string(config.activation));

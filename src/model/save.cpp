@@ -33,8 +33,20 @@ ParameterStream with_placeholders(const ModelConfig& config, const ParameterStre
   return padded;
 }
 
-HostTensor make_stored(const ParameterStream& stream, const TensorOutline& parameter,
-                       const Arrangement& arrangement) {
+/// The whole tensor that has the parameter, with any others that share it.
+HostTensor make_stored(const ModelConfig& config, FileFormat format, const ParameterStream& stream,
+                       const TensorOutline& parameter) {
+  const Family& family = find_family(config.family);
+  const auto [name, arrangement] = family.place_of(config, parameter.name, format);
+  if (arrangement.share) {
+    HostTensor whole = HostTensor::zeros(parameter.dtype, *arrangement.shape);
+    for (TensorOutline other : stream.parameters) {
+      const Place place = family.place_of(config, other.name, format);
+      other.dtype = whole.dtype;
+      if (place.name == name) place.arrangement.put_share(stream.make(other), whole);
+    }
+    return whole;
+  }
   if (arrangement.suits(parameter.dtype)) return arrangement.stored(stream.make(parameter));
   TensorOutline exact = parameter;
   exact.dtype = DType::f32;
@@ -80,7 +92,7 @@ void write_model(const ModelConfig& config, const ParameterStream& stream, const
         const Slab& slab = slabs.at(name);
         auto& [tensor, written_count] = held[slab.parameter];
         if (written_count == 0)
-          tensor = make_stored(all, *slab.parameter, place_of(*slab.parameter).arrangement);
+          tensor = make_stored(config, FileFormat::folder, all, *slab.parameter);
         const size_t size_bytes = tensor.bytes.size() / slab.count;
         file.write(std::span(tensor.bytes).subspan(slab.index * size_bytes, size_bytes));
         if (++written_count == slab.count) held.erase(slab.parameter);
@@ -108,22 +120,22 @@ std::vector<std::string> write_gguf_model(const ModelConfig& config, const Param
                                           GgufMetadata metadata, const Path& path) {
   const GgufWriter written = write_gguf_config(config, metadata);
   const ParameterStream all = with_placeholders(config, stream);
-  std::vector<Place> places;
+  std::vector<const TensorOutline*> firsts;  // Of the parameters in each tensor.
   std::vector<GgufTensor> tensors;
   for (const TensorOutline& parameter : all.parameters) {
-    const Place& place = places.emplace_back(
-        find_family(config.family).place_of(config, parameter.name, FileFormat::gguf));
+    const Place place =
+        find_family(config.family).place_of(config, parameter.name, FileFormat::gguf);
+    if (std::ranges::count(tensors, place.name, &GgufTensor::name) > 0) continue;
+    firsts.push_back(&parameter);
     tensors.push_back(
         {place.name, parameter.dtype, place.arrangement.stored_shape(parameter.shape)});
   }
-  const std::vector<float>& divisors = written.rope_divisors;
-  if (!divisors.empty()) {
-    tensors.push_back({std::string(gguf_rope_divisors), DType::f32, {std::ssize(divisors)}});
-  }
+  for (const auto& [name, values] : written.rope_tensors)
+    tensors.push_back({name, DType::f32, {std::ssize(values)}, std::as_bytes(std::span(values))});
 
   write_gguf(path, metadata, tensors, [&](size_t index, const File& file) {
-    if (index == all.parameters.size()) return file.write(std::as_bytes(std::span(divisors)));
-    file.write(make_stored(all, all.parameters[index], places[index].arrangement).bytes);
+    if (index >= firsts.size()) return file.write(tensors[index].bytes);
+    file.write(make_stored(config, FileFormat::gguf, all, *firsts[index]).bytes);
   });
   return written.unfollowed;
 }

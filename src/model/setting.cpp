@@ -64,6 +64,11 @@ const GgufTensor* GgufSettings::find(std::string_view name) const {
   return found != file_.tensors().end() ? &*found : nullptr;
 }
 
+bool GgufSettings::has_any(std::string_view ending) const {
+  return std::ranges::any_of(file_.tensors(),
+                             [&](const GgufTensor& it) { return it.name.ends_with(ending); });
+}
+
 std::string GgufWriter::key(std::string_view name) const { return whole_key(architecture, name); }
 
 Setting size_setting(const Field<int64_t>& field, Keys keys, SizeRule rule) {
@@ -138,10 +143,68 @@ Setting unimplemented(std::string_view key) {
   }};
 }
 
+Setting passed_over(std::vector<std::string_view> json_keys,
+                    std::vector<std::string_view> gguf_keys) {
+  return {.read_json =
+              [keys = std::move(json_keys)](const JsonValue& json, ModelConfig&) {
+                for (const std::string_view key : keys) json[key];
+              },
+          .read_gguf =
+              [keys = std::move(gguf_keys)](const GgufSettings& settings, ModelConfig&) {
+                for (const std::string_view key : keys) settings[key];
+              }};
+}
+
+Setting optional_size_setting(const Field<int64_t>& field, Keys keys) {
+  return in_formats_of(keys,
+                       {[=](const JsonValue& json, ModelConfig& config) {
+                          const JsonValue value = member_of(json, keys);
+                          if (has_key(json, keys.json)) field(config) = 0;
+                          if (value.present()) field(config) = value.integer(0, max_config_size);
+                        },
+                        [=](const ModelConfig& config, const JsonWriter& json) {
+                          json.set_integer(keys.json, field.value_in(config));
+                        },
+                        [=](const GgufSettings& settings, ModelConfig& config) {
+                          const GgufValue value = settings[keys.gguf];
+                          field(config) = value.present() ? value.integer(0, max_config_size) : 0;
+                        },
+                        [=](const ModelConfig& config, GgufWriter& out) {
+                          out.metadata.set_integer(out.key(keys.gguf), field.value_in(config));
+                        }});
+}
+
+Settings only_if(bool (*applies)(const ModelConfig&), Settings rows) {
+  const auto guard_reader = [=](auto& read) {
+    if (!read) return;
+    read = [=](const auto& file, ModelConfig& config) {
+      if (applies(config)) read(file, config);
+    };
+  };
+  const auto guard_writer = [=](auto& write) {
+    if (!write) return;
+    write = [=](const ModelConfig& config, auto& file) {
+      if (applies(config)) write(config, file);
+    };
+  };
+  for (Setting& row : rows) {
+    guard_reader(row.read_json);
+    guard_reader(row.read_gguf);
+    guard_writer(row.write_json);
+    guard_writer(row.write_gguf);
+  }
+  return rows;
+}
+
 Setting unfollowed(std::string_view what, bool (*applies)(const ModelConfig&)) {
   return {.write_gguf = [=](const ModelConfig& config, GgufWriter& out) {
     if (applies(config)) out.unfollowed.emplace_back(what);
   }};
+}
+
+bool has_key(const JsonValue& json, std::string_view key) {
+  return std::ranges::any_of(json.members(),
+                             [&](const auto& member) { return member.first == key; });
 }
 
 double read_positive(const JsonValue& json, double fallback) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <nlohmann/json_fwd.hpp>
 #include <set>
 #include <string>
@@ -57,6 +58,8 @@ class GgufSettings {
 
   /// Null if there is no such tensor.
   const GgufTensor* find(std::string_view name) const;
+  /// Whether any tensor's name ends so.
+  bool has_any(std::string_view ending) const;
 
  private:
   const Gguf& file_;
@@ -68,13 +71,15 @@ class GgufSettings {
 struct GgufWriter {
   GgufMetadata& metadata;
   std::string_view architecture;
-  std::vector<float> rope_divisors = {};     ///< The values of a tensor, or none.
+  std::map<std::string, std::vector<float>> rope_tensors = {};
   std::vector<std::string> unfollowed = {};  ///< What Ingot keeps, and llama.cpp would not follow.
 
   /// The whole key, as `GgufSettings` finds it.
   std::string key(std::string_view name) const;
 };
 
+/// How the names of RoPE's tensors start. Settings read them, and they are no parameters.
+constexpr std::string_view gguf_rope_prefix = "rope_f";
 /// The tensor with a divisor for each of RoPE's frequencies.
 constexpr std::string_view gguf_rope_divisors = "rope_freqs.weight";
 
@@ -134,9 +139,18 @@ Setting fixed_flag(std::string_view key, bool implemented);
 Setting fixed_text(std::string_view key, std::string_view implemented);
 /// One that must be absent, null or an empty object.
 Setting unimplemented(std::string_view key);
+/// Keys that change nothing here, or repeat what others say.
+Setting passed_over(std::vector<std::string_view> json_keys,
+                    std::vector<std::string_view> gguf_keys = {});
+/// A size that may be 0, null or, in a GGUF, absent for none.
+Setting optional_size_setting(const Field<int64_t>& field, Keys keys);
+/// The rows, for a config of which `applies` is true by then.
+Settings only_if(bool (*applies)(const ModelConfig&), Settings rows);
 /// Warns, where `applies`, that llama.cpp would not follow `what`.
 Setting unfollowed(std::string_view what, bool (*applies)(const ModelConfig&));
 
+/// Whether it is there, even as null.
+bool has_key(const JsonValue& json, std::string_view key);
 /// A finite number above 0.
 double read_positive(const JsonValue& json, double fallback);
 /// Through its shortest digits, so that 1e-5 is not written as 9.999999747378752e-06.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "core/error.h"
 #include "model/gguf_config.h"
@@ -48,7 +49,7 @@ std::vector<Range> StoredParameter::pieces(int64_t piece_elements) const {
 
 std::vector<Bytes> StoredParameter::in_place(Range rows) const {
   if (arrangement.is_transposed || arrangement.rows || arrangement.column_runs ||
-      arrangement.values != Arrangement::Values::same) {
+      arrangement.share || arrangement.values != Arrangement::Values::same) {
     return {};
   }
   const size_t row_bytes = slabs.front().bytes.size() * slabs.size() / shape[0];
@@ -63,6 +64,8 @@ std::vector<Bytes> StoredParameter::in_place(Range rows) const {
 
 HostTensor StoredParameter::read(Range rows, DType wanted) const {
   const StoredTensor& first = slabs.front();
+  if (arrangement.share)
+    return convert(arrangement.take_share(first, shape, rows).stored(), wanted);
   if (arrangement.is_transposed) return convert(first, wanted, shape.size() == 2);
   const size_t row_bytes = first.bytes.size() * slabs.size() / shape[0];
   StoredTensor part{first.type, shape};
@@ -121,7 +124,7 @@ void StoredModel::open_gguf(const Path& path) {
     tensors_[tensor.name] = {stored_type(tensor.dtype), tensor.shape, tensor.bytes};
   }
   untaken_ = tensors_;
-  untaken_.erase(std::string(gguf_rope_divisors));
+  std::erase_if(untaken_, [](const auto& it) { return it.first.starts_with(gguf_rope_prefix); });
   block_count_ = GgufSettings(file).size_or("block_count", 0);
 }
 
@@ -141,6 +144,8 @@ void StoredModel::settle_multi_token_head(bool is_wanted) {
   };
   for (int64_t block = config_.layer_count + (is_wanted ? 1 : 0); block < block_count_; ++block)
     drop(fmt::format("blk.{}.", block));
+  if (family_->spare_tensors != nullptr)
+    std::ranges::for_each(family_->spare_tensors(config_, format_), drop);
   if (prefix.empty()) return;
   if (!is_wanted) drop(std::string(prefix));
   for (int layer = 1; drop(fmt::format("{}{}.{}.", prefix, family_->names.blocks, layer));) ++layer;
@@ -150,6 +155,8 @@ void StoredModel::settle_multi_token_head(bool is_wanted) {
 /// gates.
 void StoredModel::split_joined_experts() {
   const int64_t count = config_.extras.expert_count;
+  if (count > 0 && !family_->place_of(config_, "blocks.0.experts_up.weight", format_).is_stack())
+    return;
   for (int64_t layer = 0; count > 0 && layer <= config_.layer_count; ++layer) {
     const std::string prefix = key_of(family_->block_prefix(config_, layer)) + "mlp.experts.";
     const auto split = [&](const char* joined_name, std::vector<const char*> names) {
@@ -208,7 +215,11 @@ StoredTensor StoredModel::take_tensor(const std::string& name, const Shape& shap
     fail("{}: {} calls for the tensor {}, which the weights lack", name_, config_name(), name);
   }
   const StoredTensor& tensor = entry.mapped();
-  if (tensor.shape != shape) {
+  // llama.cpp's programs drop leading sizes of 1.
+  const auto is_one = [](int64_t size) { return size == 1; };
+  const auto sizes_of = std::views::drop_while(is_one);
+  if (format_ == FileFormat::gguf ? !std::ranges::equal(sizes_of(tensor.shape), sizes_of(shape))
+                                  : tensor.shape != shape) {
     fail("{}: the tensor {} is {}, but {} calls for {}", name_, name, to_string(tensor.shape),
          config_name(), to_string(shape));
   }
@@ -220,10 +231,14 @@ StoredTensor StoredModel::take_tensor(const std::string& name, const Shape& shap
 }
 
 StoredParameter StoredModel::take(const std::string& parameter, const Shape& shape) {
-  const Place place = family_->place_of(config_, parameter, format_);
+  const Place place = family_->place_in(config_, parameter, format_, [&](const std::string& name) {
+    return untaken_.contains(key_of(name)) || shared_.contains(key_of(name));
+  });
   StoredParameter result{.shape = shape, .arrangement = place.arrangement};
   if (!place.is_stack()) {
+    untaken_.insert(shared_.extract(key_of(place.name)));
     result.slabs = {take_tensor(place.name, place.arrangement.stored_shape(shape))};
+    if (place.arrangement.share) shared_[key_of(place.name)] = result.slabs.front();
     return result;
   }
   for (int64_t index = 0; index < shape[0]; ++index) {

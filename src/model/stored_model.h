@@ -74,6 +74,7 @@ class StoredModel {
   std::vector<MappedFile> files_;
   StoredTensors tensors_;
   StoredTensors untaken_;    // Those that should be parameters, by their bare names.
+  StoredTensors shared_;     // Those that are taken, and hold several parameters.
   int64_t block_count_ = 0;  // Of a GGUF.
   bool has_unused_ = false;
 };

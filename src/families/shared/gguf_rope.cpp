@@ -114,13 +114,14 @@ void write_rope(const ModelConfig& config, RopeRule rule, GgufWriter& out) {
   const RopeConfig& rope = *config.rope;
   out.metadata.set_integer(out.key("rope.dimension_count"), config.rotary_width());
   write_scaling(rope, out.key("rope."), out.metadata);
-  out.rope_divisors = divisors_of(config);
+  const std::vector<float> divisors = divisors_of(config);
+  if (!divisors.empty()) out.rope_tensors[std::string(gguf_rope_divisors)] = divisors;
 
   const RopeConfig usual;
   const bool is_unusual_yarn =
       rope.scaling == RopeScaling::yarn &&
       (!rope.truncates || rope.beta_fast != usual.beta_fast || rope.beta_slow != usual.beta_slow);
-  if (is_unusual_yarn || (!rule.takes_divisors && !out.rope_divisors.empty())) {
+  if (is_unusual_yarn || (!rule.takes_divisors && !divisors.empty())) {
     out.unfollowed.emplace_back("the scaling of RoPE");
   }
 }
