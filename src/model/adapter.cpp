@@ -75,8 +75,10 @@ Model add_adapter(const Model& base, const LoraOptions& options) {
 
   return adapted(base, std::move(lora), [&](const std::string& name, const Shape& shape) {
     if (name.ends_with(".lora_b")) return zeros(base.device(), shape).require_grad();
-    const uint64_t seed = options.seed ^ stable_hash(bytes_of(name));
-    return Tensor::from_floats(base.device(), shape, draw_uniform(shape, seed)).require_grad();
+    const auto joined = joined_module(base.config(), name.substr(0, name.rfind('.')));
+    const uint64_t seed = options.seed ^ stable_hash(bytes_of(joined.value_or(name)));
+    return Tensor::from_floats(base.device(), shape, draw_uniform(shape, seed))
+        .require_grad(!joined);
   });
 }
 
@@ -84,19 +86,25 @@ Model load_adapter(const Model& base, const ModelSource& source,
                    const LoadAdapterOptions& options) {
   const HostAdapter adapter = read_adapter(source, base.config(), adaptable_layers(base));
   return adapted(base, adapter.lora, [&](const std::string& name, const Shape& shape) {
+    const bool is_fixed =
+        name.ends_with(".lora_a") && joined_module(base.config(), name.substr(0, name.rfind('.')));
     return Tensor::from_bytes(base.device(), shape, DType::f32, adapter.tensors.at(name).bytes)
-        .require_grad(options.trainable);
+        .require_grad(options.trainable && !is_fixed);
   });
 }
 
-void save_adapter(const Model& model, const Path& folder) {
-  if (model.adapter() == nullptr) fail("the model has no adapter to save");
+std::vector<NamedTensor> adapter_parameters(const Model& model) {
   std::vector<NamedTensor> own = model.named_parameters();
   std::erase_if(own, [](const NamedTensor& parameter) {
     return !parameter.name.ends_with(".lora_a") && !parameter.name.ends_with(".lora_b");
   });
-  write_adapter(model.config(), adaptable_layers(model), *model.adapter(), read_tensors(own),
-                folder);
+  return own;
+}
+
+void save_adapter(const Model& model, const Path& folder) {
+  if (model.adapter() == nullptr) fail("the model has no adapter to save");
+  write_adapter(model.config(), adaptable_layers(model), *model.adapter(),
+                read_tensors(adapter_parameters(model)), folder);
 }
 
 }  // namespace ingot

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,9 @@ LinearShapes adaptable_layers(const std::vector<Parameter>& parameters) {
 
 LinearShapes adaptable_layers(const Model& model);
 
+/// Those that a model has for its adapter, trained or not.
+std::vector<NamedTensor> adapter_parameters(const Model& model);
+
 /// An adapter in the host's memory. Its tensors are f32, by the decoder's names.
 struct HostAdapter {
   Lora lora;
@@ -32,6 +36,10 @@ struct HostAdapter {
   /// If it changes the parameter of this name, `weight` becomes the sum, in f32.
   void merge_into(const std::string& name, HostTensor& weight) const;
 };
+
+/// The name of the one module that a folder has for this layer and others; else nothing. PEFT gives
+/// them one A, so ours start with the same and do not train it.
+std::optional<std::string> joined_module(const ModelConfig& config, const std::string& layer);
 
 /// Checks that it fits `layers`.
 HostAdapter read_adapter(const ModelSource& source, const ModelConfig& config,

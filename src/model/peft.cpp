@@ -34,8 +34,17 @@ std::string stored_layer(const ModelConfig& config, const std::string& layer) {
   const std::string weight = place_of(config, layer).name;
   const std::string_view prefix = config.extras.is_text_side && family.whole
                                       ? family.whole->adapter_prefix
-                                      : family.names.base_prefix;
+                                  : family.names.class_prefix.empty() ? family.names.base_prefix
+                                                                      : family.names.class_prefix;
   return std::string(prefix).append(family.bare(weight.substr(0, weight.rfind('.'))));
+}
+
+/// Of a layer's B within that of its module, if it is joined with others.
+Arrangement arrangement_of_b(const ModelConfig& config, const std::string& layer, int64_t rank) {
+  const Arrangement weight = place_of(config, layer).arrangement;
+  if (!weight.share) return {};
+  return {.shape = Shape{weight.shape->front(), rank},
+          .share = [=](int64_t row) { return weight.share(row) / weight.shape->back() * rank; }};
 }
 
 /// Other ways of starting also change the base model's weights.
@@ -87,6 +96,12 @@ std::set<std::string> target_names(const ModelConfig& config, const LinearShapes
 
 }  // namespace
 
+std::optional<std::string> joined_module(const ModelConfig& config, const std::string& layer) {
+  if (try_find_family(config.family) == nullptr) return std::nullopt;
+  const Place place = place_of(config, layer);
+  return place.arrangement.share ? std::optional(place.name) : std::nullopt;
+}
+
 HostAdapter read_adapter(const ModelSource& source, const ModelConfig& config,
                          const LinearShapes& layers) {
   const Family& family = find_family(config.family);
@@ -108,10 +123,11 @@ HostAdapter read_adapter(const ModelSource& source, const ModelConfig& config,
     modules[key(name)] = name.substr(0, name.rfind(".lora_"));
   }
 
+  const StoredTensors all = unused;
   const auto take = [&](const std::string& name, const Shape& shape) {
-    const auto entry = unused.extract(name);
-    if (entry.empty()) fail("{}: the adapter lacks the tensor {}", source.name(), name);
-    const StoredTensor& stored = entry.mapped();
+    if (!all.contains(name)) fail("{}: the adapter lacks the tensor {}", source.name(), name);
+    unused.erase(name);
+    const StoredTensor& stored = all.at(name);
     if (stored.shape != shape) {
       fail("{}: the tensor {} is {}, but this model and rank call for {}", source.name(), name,
            to_string(stored.shape), to_string(shape));
@@ -127,15 +143,19 @@ HostAdapter read_adapter(const ModelSource& source, const ModelConfig& config,
     const std::string a = key(stored_layer(config, layer)) + ".lora_A.weight";
     const std::string b = key(stored_layer(config, layer)) + ".lora_B.weight";
     // PEFT would give a target without tensors a new adapter, which changes nothing.
-    if (!unused.contains(a) && !unused.contains(b)) continue;
-    if (!is_peft_target(json, modules.at(unused.contains(a) ? a : b))) {
+    if (!all.contains(a) && !all.contains(b)) continue;
+    if (!is_peft_target(json, modules.at(all.contains(a) ? a : b))) {
       unused.erase(a);
       unused.erase(b);
       ++untargeted_count;
       continue;
     }
     adapter.tensors[layer + ".lora_a"] = take(a, {adapter.lora.rank, shape[1]});
-    adapter.tensors[layer + ".lora_b"] = take(b, {shape[0], adapter.lora.rank});
+    const Shape own{shape[0], adapter.lora.rank};
+    const Arrangement how = arrangement_of_b(config, layer, adapter.lora.rank);
+    const HostTensor whole = take(b, how.stored_shape(own));
+    adapter.tensors[layer + ".lora_b"] =
+        how.share ? how.take_share(whole.stored(), own, {0, own[0]}) : whole;
     adapter.lora.layers.insert(layer);
   }
   if (!unused.empty()) {
@@ -161,10 +181,16 @@ void write_adapter(const ModelConfig& config, const LinearShapes& layers, const 
                    const HostTensors& tensors, const Path& folder) {
   using Json = nlohmann::json;
   StoredTensors stored;
+  HostTensors joined;
   for (const std::string& layer : lora.layers) {
     const std::string name = std::string(wrapper_prefix) + stored_layer(config, layer);
     stored[name + ".lora_A.weight"] = tensors.at(layer + ".lora_a").stored();
-    stored[name + ".lora_B.weight"] = tensors.at(layer + ".lora_b").stored();
+    const HostTensor& b = tensors.at(layer + ".lora_b");
+    const Arrangement how = arrangement_of_b(config, layer, lora.rank);
+    if (how.share)
+      how.put_share(b,
+                    joined.try_emplace(name, HostTensor::zeros(b.dtype, *how.shape)).first->second);
+    stored[name + ".lora_B.weight"] = (how.share ? joined.at(name) : b).stored();
   }
   const Json json{
       {"peft_type", "LORA"},

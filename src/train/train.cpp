@@ -252,8 +252,8 @@ class Trainer {
   void save(bool with_model, bool with_checkpoint) {
     Snapshot snapshot{.records = records_};
     if (with_model) {
-      snapshot.model_parameters = read_tensors(model_.adapter() ? model_.trainable_parameters()
-                                                                : model_.named_parameters());
+      snapshot.model_parameters =
+          read_tensors(model_.adapter() ? adapter_parameters(model_) : model_.named_parameters());
     }
     if (with_checkpoint) {
       snapshot.checkpoint = {settings_, records_, read_tensors(state())};
