@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <set>
 #include <span>
 #include <tuple>
 #include <unordered_map>
@@ -25,11 +26,19 @@ enum TokenType : int32_t { normal = 1, unknown, control, user_defined, unused, b
 // What llama.cpp has no key for. With these, a file that Ingot wrote gives the original's ids.
 constexpr const char* nfc_key = "tokenizer.ingot.nfc";
 constexpr const char* prefix_space_key = "tokenizer.ingot.prefix_space";
+constexpr const char* left_space_key = "tokenizer.ingot.lstrip";
+constexpr const char* right_space_key = "tokenizer.ingot.rstrip";
 
 // Bounds the search for the pairs that spell a token.
 constexpr size_t max_piece_bytes = 1024;
 
 constexpr std::string_view three_digits = "[0-9][0-9][0-9]";
+
+// Its line breaks are the characters themselves, as in the tokenizer.json that it must equal.
+constexpr std::string_view deepseek3_pattern =
+    R"([!"#$%&'()*+,\-./:;<=>?@\[\\\]^_`{|}~][A-Za-z]+|)"
+    "[^\r\n\\p{L}\\p{P}\\p{S}]?[\\p{L}\\p{M}]+| ?[\\p{P}\\p{S}]+[\r\n]*|\\s*[\r\n]+|"
+    R"(\s+(?!\S)|\s+)";
 
 /// What a value of tokenizer.ggml.pre stands for. Of equals, the first is the one written.
 struct Splitting {
@@ -48,6 +57,8 @@ struct Splitting {
 
 constexpr auto splittings = std::to_array<Splitting>({
     {"gpt-2", {word_pattern}},
+    {"mpt", {word_pattern}},
+    {"olmo", {word_pattern}},
     {"smollm", {digit_pattern, word_pattern}},
     {"refact", {digit_pattern, word_pattern}},
     {"starcoder", {digit_pattern, word_pattern}},
@@ -55,8 +66,10 @@ constexpr auto splittings = std::to_array<Splitting>({
     {"llama3", {llama3_pattern}, true},
     {"llama-v3", {llama3_pattern}, true},
     {"lfm2", {llama3_pattern}, true},
+    {"pixtral", {llama3_pattern}, true},
     {"dbrx", {llama3_pattern}},
     {"smaug-bpe", {llama3_pattern}},
+    {"glm4", {llama3_pattern}},
     {"qwen2", {qwen2_pattern}},
     {"deepseek-r1-qwen", {qwen2_pattern}},
     {"qwen35", {qwen35_pattern}},
@@ -66,6 +79,8 @@ constexpr auto splittings = std::to_array<Splitting>({
     {"deepseek-coder",
      {R"([\r\n])", R"(\s?\p{L}+)", R"(\s?\p{P}+)", "[\u4E00-\u9FA5\u0800-\u4E00\uAC00-\uD7FF]+",
       digit_pattern}},
+    {"deepseek-v3",
+     {R"(\p{N}{1,3})", "[\u4E00-\u9FA5\u3040-\u309F\u30A0-\u30FF]+", deepseek3_pattern}},
     {"default", {R"([\p{P}$+<=>^~|]+)", word_pattern, R"(\p{N}+)", three_digits}},
 });
 
@@ -144,6 +159,39 @@ void read_byte_level(const Gguf& file, TokenizerDescription& result) {
   if (file[nfc_key].boolean_or(splitting->patterns[0] == qwen2_pattern ||
                                splitting->patterns[0] == qwen35_pattern))
     result.normalizers.emplace_back();
+}
+
+/// llama.cpp knows Phi-3 by its name, and lets most of its special tokens take the space after
+/// them.
+void read_spaces_taken(const Gguf& file, std::vector<AddedToken>& tokens) {
+  std::string name(file["general.name"].text_or(""));
+  for (char& letter : name)
+    letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+  const bool is_phi =
+      name.find("phi-3") != std::string::npos || name.find("phi3") != std::string::npos;
+  const auto listed_in = [&](const char* key) {
+    const std::vector<int64_t> ids = file[key].integers(0, max_token_id);
+    return std::set(ids.begin(), ids.end());
+  };
+  const std::set left = listed_in(left_space_key);
+  const std::set right = listed_in(right_space_key);
+  for (AddedToken& token : tokens) {
+    token.takes_left_space = left.contains(token.id);
+    token.takes_right_space =
+        right.contains(token.id) ||
+        (is_phi && token.text != "<unk>" && token.text != "<s>" && token.text != "<|endoftext|>");
+  }
+}
+
+void write_spaces_taken(const std::vector<AddedToken>& tokens, GgufMetadata& metadata) {
+  for (const auto& [key, takes] : {std::pair{left_space_key, &AddedToken::takes_left_space},
+                                   {right_space_key, &AddedToken::takes_right_space}}) {
+    std::vector<int32_t> ids;
+    for (const AddedToken& token : tokens) {
+      if (token.*takes) ids.push_back(token.id);
+    }
+    if (!ids.empty()) metadata.set_integers(key, ids);
+  }
 }
 
 [[noreturn]] void refuse(std::string_view what) {
@@ -230,7 +278,9 @@ std::map<std::string, std::string> read_named_tokens(const Gguf& file) {
 TokenizerDescription read_vocabulary(const Gguf& file) {
   TokenizerDescription result;
   const GgufValue model = file["tokenizer.ggml.model"];
-  if (model.text() != "gpt2" && model.text() != "llama") model.reject_as_unimplemented();
+  // The last is SentencePiece's spelling, with merges in place of scores.
+  if (model.text() != "gpt2" && model.text() != "llama" && model.text() != "gemma4")
+    model.reject_as_unimplemented();
   model.text() == "gpt2" ? read_byte_level(file, result) : read_sentencepiece(file, result);
 
   const GgufValue token_list = file["tokenizer.ggml.tokens"];
@@ -252,6 +302,8 @@ TokenizerDescription read_vocabulary(const Gguf& file) {
       result.added_tokens.push_back({.text = text, .id = id, .special = types[id] != user_defined});
     }
   }
+
+  read_spaces_taken(file, result.added_tokens);
 
   const GgufValue merges = file["tokenizer.ggml.merges"];
   for (const std::string_view merge : merges.texts()) {
@@ -290,9 +342,7 @@ void write_vocabulary(const Tokenizer& tokenizer, const std::optional<ChatTempla
   std::vector<int32_t> types(tokens.size(), normal);
   for (const AddedToken& token : description.added_tokens) {
     if (token.id >= vocabulary_size) continue;
-    if (token.takes_left_space || token.takes_right_space || token.single_word) {
-      refuse(fmt::format("with lstrip, rstrip or single_word, which {:?} has", token.text));
-    }
+    if (token.single_word) refuse(fmt::format("with single_word, which {:?} has", token.text));
     types[token.id] = token.special ? control : user_defined;
   }
   for (size_t id = 0; id < tokens.size(); ++id) {
@@ -317,6 +367,7 @@ void write_vocabulary(const Tokenizer& tokenizer, const std::optional<ChatTempla
   metadata.set_texts("tokenizer.ggml.tokens", tokens);
   metadata.set_integers("tokenizer.ggml.token_type", types);
   metadata.set_texts("tokenizer.ggml.merges", merges);
+  write_spaces_taken(description.added_tokens, metadata);
   write_roles(description, metadata);
   if (chat_template) metadata.set_text("tokenizer.chat_template", chat_template->text());
 }
