@@ -54,7 +54,7 @@ def misplaced_names() -> Iterator[str]:
         place = path.relative_to(ROOT)
         if str(place).startswith(MAY_NAME_FAMILIES):
             continue
-        code = re.sub(r"//.*|llama(\.cpp|-gguf-split)", "", path.read_text())
+        code = re.sub(r"//.*|llama(\.cpp|-gguf-split|_4_scaling)", "", path.read_text())
         # A family's file also gives the name of its GGUF, which may be another family's.
         code = re.sub(r'\.names = \{"\w+", "\w+"', "", code)
         for name in sorted(set(re.findall(rf"\b({names})(?:\b|_)", code)) - {path.stem}):

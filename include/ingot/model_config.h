@@ -14,8 +14,15 @@ namespace ingot {
 
 enum class NormKind : uint8_t { layer, rms };
 
-/// How a layer mixes its tokens.
-enum class LayerKind : uint8_t { attention, sliding_attention, convolution, recurrence };
+/// How a layer mixes its tokens. The last two do not, and are only a feed-forward part.
+enum class LayerKind : uint8_t {
+  attention,
+  sliding_attention,
+  convolution,
+  recurrence,
+  feed_forward,
+  experts
+};
 
 /// The layers that have biases, in a model where not all do.
 struct SomeBiases {
@@ -49,12 +56,38 @@ struct ModelExtras {
   double rotary_share = 1;                 ///< Of a head, from its start, that RoPE turns.
   std::optional<RopeConfig> sliding_rope;  ///< For the layers with a window.
   bool scales_embeddings = false;          ///< By the square root of the width.
+  std::vector<int64_t> layers_without_rope;
+  /// Queries are multiplied by 1 + growth * ln(1 + the whole periods before their position).
+  float query_growth = 0;
+  int64_t query_growth_period = 1;
+  float logit_cap = 0;  ///< Unless 0, a logit becomes `cap * tanh(logit / cap)`.
+
+  /// Of the layers without a window, where they differ from the others.
+  int64_t full_head_size = 0;
+  int64_t full_key_value_head_count = 0;
+  bool full_keys_are_values = false;  ///< One projection gives both.
+  /// So many last layers attend to the keys and values of the last earlier one of their kind.
+  int64_t borrowing_layer_count = 0;
+  bool widens_borrowing_layers = false;  ///< Their feed-forward parts are twice as wide.
+  int64_t layer_input_width = 0;         ///< Of an embedding that each layer gets for itself.
+
+  /// Of latent attention, where `head_size` is the part of a key that RoPE turns.
+  int64_t latent_rank = 0;
+  int64_t query_rank = 0;      ///< 0 where one matrix gives the queries.
+  int64_t plain_key_size = 0;  ///< The rest of a key.
+  int64_t latent_value_size = 0;
+  float latent_norm_epsilon = 1e-6F;
+  bool rope_pairs_neighbours = false;  ///< It turns those together, and not a head's two halves.
+  float score_growth = 0;  ///< Scores are multiplied by (1 + growth * ln(RoPE's factor) / 10)^2.
 
   /// Of recurrent layers. Each key head serves a run of the heads.
   int64_t recurrent_head_count = 0;
   int64_t recurrent_key_head_count = 0;
   int64_t recurrent_key_size = 0;
   int64_t recurrent_value_size = 0;
+  bool has_tap_biases = false;
+  bool has_recurrent_biases = false;  ///< In the two projections.
+  bool norms_by_key_head = false;     ///< Mamba-2's norm takes each run of heads on its own.
 
   int64_t expert_count = 0;
   int64_t chosen_expert_count = 0;  ///< By each token.
@@ -65,6 +98,12 @@ struct ModelExtras {
   /// Training adds this much of the layers' mean balancing loss, if it `balances_experts`.
   float balancing_weight = 0.001F;
   bool balances_experts = false;
+  /// Where experts are scored by a sigmoid. They lie in groups, of which a token chooses some.
+  int64_t expert_group_count = 1;
+  int64_t chosen_group_count = 1;
+  float expert_scale = 1;          ///< Of the chosen experts' weights.
+  bool has_choice_biases = false;  ///< They count for the choosing alone, and are not trained.
+  int64_t expert_input_width = 0;  ///< Unless 0, the experts work on rows projected to this.
 
   /// It was read from a folder that also holds other towers, which decides an adapter's names.
   bool is_text_side = false;

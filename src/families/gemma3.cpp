@@ -87,21 +87,12 @@ Family gemma3_family() {
       unimplemented("final_logit_softcapping"),
       fixed_flag("use_bidirectional_attention", false),
   };
-  const TensorRules norms{
-      {"final_norm", "model.norm", "output_norm", less_one},
-      {"attention_norm", "input_layernorm", "attn_norm", less_one},
-      {"query_norm", "self_attn.q_norm", "attn_q_norm", less_one},
-      {"key_norm", "self_attn.k_norm", "attn_k_norm", less_one},
-      {"attention_output_norm", "post_attention_layernorm", "post_attention_norm", less_one},
-      {"feed_forward_norm", "pre_feedforward_layernorm", "ffn_norm", less_one},
-      {"feed_forward_output_norm", "post_feedforward_layernorm", "post_ffw_norm", less_one},
-  };
   return {
       .names = {"gemma3_text", "gemma3", "Gemma3ForCausalLM"},
       .defaults = defaults,
       // Published configs leave out the sizes that have their default.
       .settings = size_settings({}) + dense_settings({}) + own,
-      .tensors = rotary_tensors() + norms,
+      .tensors = rotary_tensors() + four_norm_tensors(less_one),
       .layer = layer,
       .whole = Family::Whole{"gemma3",
                              {"model.language_model.", "language_model.model.", "language_model."},

@@ -9,17 +9,14 @@ Family granite_family() {
       full_attention_setting(),
       attention_bias_setting(),
       flag_setting(&SomeBiases::feed_forward, {"mlp_bias"}),
-      number_setting(&Multipliers::embedding, {"embedding_multiplier", "embedding_scale"}),
-      number_setting(&Multipliers::residual, {"residual_multiplier", "residual_scale"}),
-      number_setting(&Multipliers::attention, {"attention_multiplier", "attention.scale"}, 1.0F),
-      number_setting(&Multipliers::logit_divisor, {"logits_scaling", "logit_scale"}),
+      passed_over({}, {"expert_used_count", "expert_shared_feed_forward_length"}),
       // Here this key says whether there is any RoPE.
       {.read_gguf = [](const GgufSettings& it,
                        ModelConfig&) { it.require("rope.scaling.finetuned", 1); }},
   };
   return {.names = {"granite", "granite", "GraniteForCausalLM"},
           .defaults = rotary_defaults(2048),
-          .settings = size_settings() + dense_settings() + own,
+          .settings = size_settings() + dense_settings() + multiplier_settings() + own,
           .tensors = rotary_tensors() + paired_head_tensors()};
 }
 

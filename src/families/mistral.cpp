@@ -8,13 +8,14 @@ Family mistral_family() {
       rope_setting({.takes_divisors = true}),
       window_setting(WindowRule::everywhere),
   };
-  return {.names = {"mistral", "llama", "MistralForCausalLM"},
-          .defaults = rotary_defaults(131072),
-          .settings = size_settings() + dense_settings() + own,
-          .tensors = rotary_tensors() + paired_head_tensors(),
-          .claims = [](const GgufSettings& it) {
-            return it["attention.sliding_window"].number_or(0) != 0;
-          }};
+  return beside_pixtral({.names = {"mistral", "llama", "MistralForCausalLM"},
+                         .defaults = rotary_defaults(131072),
+                         .settings = size_settings() + dense_settings() + own,
+                         .tensors = rotary_tensors() + paired_head_tensors(),
+                         .claims = [](const GgufSettings& it) {
+                           return it["attention.sliding_window"].number_or(0) != 0 &&
+                                  it["expert_count"].number_or(0) == 0;
+                         }});
 }
 
 }  // namespace ingot

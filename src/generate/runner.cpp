@@ -182,7 +182,7 @@ PassRows Runner::lay_out(std::span<const SequenceRun> runs) const {
     draw_count += runs[i].draws.size();
   }
   if (is_captured) return rows;
-  rows.drops_rows = !rows.has_head && !is_invariant(device);
+  rows.drops_rows = !rows.has_head && !is_invariant(device) && !model_.decoder().hands_over();
   rows.output_count = static_cast<int64_t>(draw_count);
   if (rows.run_count > 0) rows.run_count = std::ssize(runs);
   return rows;

@@ -44,21 +44,31 @@ NormSpec norm_of(const ModelConfig& config, std::string name) {
 }
 
 RopeSpec rope_of(const ModelConfig& config, const RopeConfig& rope) {
-  return {rope.frequencies(config.rotary_width()), rope.amplitude()};
+  RopeSpec spec{rope.frequencies(config.rotary_width()), rope.amplitude()};
+  if (rope.long_divisors.empty()) return spec;
+  spec.long_frequencies =
+      RopeConfig{.theta = rope.theta, .divisors = rope.long_divisors}.frequencies(
+          config.rotary_width());
+  spec.short_context = rope.original_context;
+  return spec;
 }
 
 AttentionSpec attention_of(const ModelConfig& config, int64_t layer) {
+  const bool turns =
+      config.rope && std::ranges::count(config.extras.layers_without_rope, layer) == 0;
   return {
       .head_count = config.head_count,
       .key_head_count = config.key_value_heads(),
       .head_size = config.head_width(),
       .window = config.window_of(layer),
       .scale = config.attention_scale(),
-      .rope = config.rope ? rope_of(config, *config.rope) : RopeSpec{},
+      .rope = turns ? rope_of(config, *config.rope) : RopeSpec{},
       .head_norm_epsilon = config.head_norms ? std::optional(config.norm_epsilon) : std::nullopt,
       .is_packed = config.packed_projections,
       .has_input_bias = config.biases || config.some_biases.query_key_value,
-      .has_output_bias = config.biases || config.some_biases.attention_output};
+      .has_output_bias = config.biases || config.some_biases.attention_output,
+      .growth = {config.extras.query_growth, config.extras.query_growth_period},
+      .context = config.context};
 }
 
 RecurrenceSpec recurrence_of(const ModelConfig& config) {
@@ -80,13 +90,15 @@ ExpertsSpec experts_of(const ModelConfig& config) {
   const ModelExtras& extras = config.extras;
   const auto mixture_count =
       static_cast<float>(config.layer_count - std::ssize(extras.dense_layers));
-  return {
+  ExpertsSpec spec{
       .count = extras.expert_count,
       .chosen_count = extras.chosen_expert_count,
       .inner_width = extras.expert_width,
       .normalises = extras.normalises_choices,
-      .shared_inner_width = extras.shared_expert_width,
       .balancing_weight = extras.balances_experts ? extras.balancing_weight / mixture_count : 0};
+  if (extras.shared_expert_width > 0)
+    spec.shared = {.inner_width = extras.shared_expert_width, .prefix = "shared_"};
+  return spec;
 }
 
 Layer layer_of(const ModelConfig& config, PartSpec mixer, PartSpec feed_forward) {
@@ -99,11 +111,19 @@ Layer plain_layer(const ModelConfig& config, int64_t layer) {
   if (config.kind_of(layer) == LayerKind::recurrence) {
     fail("a {} model has no recurrent layers", config.family);
   }
+  if (config.kind_of(layer) > LayerKind::recurrence) {
+    fail("each layer of a {} model mixes its tokens", config.family);
+  }
   if (config.kind_of(layer) != LayerKind::convolution) {
     return layer_of(config, attention_of(config, layer), dense_of(config));
   }
   const bool has_bias = config.biases || config.some_biases.convolution;
   return layer_of(config, ConvolutionSpec{config.convolution_taps, has_bias}, dense_of(config));
+}
+
+PartSpec feed_forward_of(const ModelConfig& config, int64_t layer, const ExpertsSpec& experts) {
+  if (std::ranges::count(config.extras.dense_layers, layer) > 0) return dense_of(config);
+  return experts;
 }
 
 PartSpec gated_mixer_of(const ModelConfig& config, int64_t layer) {
@@ -116,12 +136,14 @@ PartSpec gated_mixer_of(const ModelConfig& config, int64_t layer) {
 Blueprint blueprint_of(const ModelConfig& config) {
   check(config);
   const Family* family = try_find_family(config.family);
-  Blueprint blueprint{.width = config.width,
-                      .input = {.vocabulary_size = config.vocabulary_size,
-                                .scale = config.multipliers.embedding,
-                                .position_count = config.rope ? 0 : config.context},
-                      .last = norm_of(config, "final_norm"),
-                      .head = {config.tied_embeddings, config.multipliers.logit_divisor}};
+  Blueprint blueprint{
+      .width = config.width,
+      .input = {.vocabulary_size = config.vocabulary_size,
+                .scale = config.multipliers.embedding,
+                .position_count = config.rope ? 0 : config.context,
+                .layer_width = config.extras.layer_input_width},
+      .last = norm_of(config, "final_norm"),
+      .head = {config.tied_embeddings, config.multipliers.logit_divisor, config.extras.logit_cap}};
   if (config.extras.scales_embeddings)
     blueprint.input.scale *= std::sqrt(static_cast<float>(config.width));
   for (int64_t layer = 0; layer < config.layer_count; ++layer) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ingot/model_config.h"
+#include "ops/experts/experts.h"
 #include "ops/scan/scan.h"
 
 // What a model is, as plain data. A family makes it from a config, and the decoder is built from
@@ -23,6 +24,9 @@ struct NormSpec {
 struct RopeSpec {
   std::vector<float> frequencies;  ///< For as many pairs as a head starts with. Empty for no RoPE.
   float amplitude = 1;
+  /// Unless empty, a pass takes these when its context is longer than `short_context`.
+  std::vector<float> long_frequencies = {};
+  int64_t short_context = 0;
 };
 
 /// Causal self-attention.
@@ -38,6 +42,27 @@ struct AttentionSpec {
   bool has_gates = false;  ///< Each query head is followed by a sigmoid gate on its result.
   bool has_input_bias = false;
   bool has_output_bias = false;
+  bool has_sinks = false;     ///< Each head also meets a key with a learnt score and no value.
+  bool norms_values = false;  ///< As the keys, with no weight.
+  QueryGrowth growth = {};
+  int64_t context = 0;  ///< The positions that queries may grow over.
+  ProjectedHeads projected = ProjectedHeads::keys_and_values;
+  size_t lender = 0;   ///< If it projects no keys, the number of the site whose keys it takes.
+  bool lends = false;  ///< It is such a site.
+};
+
+/// Causal self-attention whose keys and values are made from one short row for each token.
+struct LatentAttentionSpec {
+  int64_t head_count = 0;
+  int64_t query_rank = 0;  ///< 0 where one matrix gives the queries.
+  int64_t latent_rank = 0;
+  int64_t plain_size = 0;  ///< Of a query or key, before the part that RoPE turns.
+  int64_t value_size = 0;
+  float scale = 1;
+  RopeSpec rope;
+  bool pairs_neighbours = false;
+  float norm_epsilon = 0;
+  bool has_bias = false;
 };
 
 /// A short convolution between two gates.
@@ -53,6 +78,16 @@ struct RecurrenceSpec {
   float norm_epsilon = 0;
 };
 
+/// Mamba-2: a short convolution, the recurrence without its correction, a gate and a norm.
+struct SelectiveScanSpec {
+  RecurrentHeads heads;
+  int64_t tap_count = 0;
+  float norm_epsilon = 0;
+  int64_t norm_group_count = 1;
+  bool has_tap_biases = false;
+  bool has_bias = false;
+};
+
 /// A feed-forward part.
 struct DenseSpec {
   int64_t inner_width = 0;
@@ -60,27 +95,55 @@ struct DenseSpec {
   bool is_gated = true;
   bool has_bias = false;
   std::string prefix = {};  ///< Of its parameters' names.
+  bool is_packed = false;   ///< One matrix gives the gate and what it gates.
+  bool is_squared = false;  ///< Its activation is.
 };
 
-/// A mixture of SwiGLU experts.
+/// A mixture of experts.
 struct ExpertsSpec {
   int64_t count = 0;
   int64_t chosen_count = 0;
   int64_t inner_width = 0;
-  bool normalises = false;         ///< The chosen experts' weights sum to 1.
-  int64_t shared_inner_width = 0;  ///< Of one more that every token takes, behind a sigmoid gate.
-  float balancing_weight = 0;      ///< Of this layer's balancing loss.
+  bool normalises = false;                     ///< The chosen experts' weights sum to 1.
+  float balancing_weight = 0;                  ///< Of this layer's balancing loss.
+  std::optional<DenseSpec> shared = {};        ///< One more, which every token takes.
+  bool gates_shared = true;                    ///< By a sigmoid.
+  std::optional<SigmoidRouting> sigmoid = {};  ///< Without it, scores are a softmax.
+  bool has_choice_biases = false;
+  ExpertCurve curve = ExpertCurve::swiglu;
+  bool has_bias = false;    ///< In the router and the experts.
+  int64_t input_width = 0;  ///< Unless 0, rows are projected to this for the experts, and back.
+  /// With it, the part takes the stream as it is, and its router has a norm of its own. Each expert
+  /// then also has a learnt factor.
+  std::optional<NormSpec> input_norm = {};
+};
+
+/// The sum of a dense part and of experts that have an `input_norm`. It takes the stream as it is.
+struct SideBySideSpec {
+  NormSpec before_dense;
+  DenseSpec dense;
+  NormSpec after_dense;
+  ExpertsSpec experts;
+  NormSpec after_experts;
+};
+
+/// The embedding that a layer has for itself, behind a gate from the stream.
+struct LayerEmbeddingSpec {
+  int64_t width = 0;
+  Activation activation = Activation::gelu_tanh;
 };
 
 using PartSpec =
-    std::variant<AttentionSpec, ConvolutionSpec, RecurrenceSpec, DenseSpec, ExpertsSpec>;
+    std::variant<AttentionSpec, LatentAttentionSpec, ConvolutionSpec, RecurrenceSpec,
+                 SelectiveScanSpec, DenseSpec, ExpertsSpec, SideBySideSpec, LayerEmbeddingSpec>;
 
 /// Adds `scale * after(part(before(stream)))` to the residual stream.
 struct Branch {
   PartSpec part;
-  NormSpec before;
+  std::optional<NormSpec> before;
   std::optional<NormSpec> after = {};
   float scale = 1;
+  bool scales_stream = false;  ///< The sum is then multiplied by a stored number.
 };
 
 using Layer = std::vector<Branch>;
@@ -89,11 +152,13 @@ struct InputSpec {
   int64_t vocabulary_size = 0;
   float scale = 1;
   int64_t position_count = 0;  ///< Unless 0, positions have an embedding.
+  int64_t layer_width = 0;     ///< Unless 0, so has each layer, for its `LayerEmbeddingSpec`.
 };
 
 struct HeadSpec {
   bool is_tied = false;
   float divisor = 1;  ///< Of the logits.
+  float cap = 0;      ///< Unless 0, they bend towards it by a tanh.
 };
 
 /// Guesses the token after the next, from the last state and the next token's embedding.
@@ -126,6 +191,8 @@ ExpertsSpec experts_of(const ModelConfig& config);
 Layer layer_of(const ModelConfig& config, PartSpec mixer, PartSpec feed_forward);
 /// That of the config's flat fields: attention or a convolution, and a dense part.
 Layer plain_layer(const ModelConfig& config, int64_t layer);
+/// The experts, unless the config lists the layer as dense.
+PartSpec feed_forward_of(const ModelConfig& config, int64_t layer, const ExpertsSpec& experts);
 /// Attention with gates or a recurrence, by the layer's kind.
 PartSpec gated_mixer_of(const ModelConfig& config, int64_t layer);
 

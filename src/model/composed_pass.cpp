@@ -1,8 +1,8 @@
 #include "model/composed_pass.h"
 
-#include "ingot/attention.h"
 #include "ingot/autograd.h"
 #include "ingot/gated.h"
+#include "ops/attention/sinks.h"
 #include "ops/convolution/convolution.h"
 
 namespace ingot {
@@ -28,7 +28,44 @@ Tensor rotated(const Tensor& heads, const Tensor& positions, const Tensor& frequ
                      3);
 }
 
+/// u8 `[query, key]`: 0 for the keys that lie before a query's window. The first `sink_count` are
+/// always seen.
+Tensor window_mask(const Device& device, int64_t time, int64_t window, int64_t sink_count) {
+  std::vector<std::byte> mask;
+  for (int64_t query = 0; query < time; ++query) {
+    for (int64_t key = -sink_count; key < time; ++key)
+      mask.push_back(std::byte{key < 0 || query - key < window});
+  }
+  return Tensor::from_bytes(device, {time, sink_count + time}, DType::u8, mask);
+}
+
 }  // namespace
+
+Tensor gate_halves(const Tensor& x, Activation activation) {
+  const int64_t width = x.size(-1) / 2;
+  const Tensor gate = slice(x, -1, 0, width);
+  const Tensor up = slice(x, -1, width, 2 * width);
+  return activation == Activation::silu ? swiglu(gate, up) : activate(activation, gate) * up;
+}
+
+Tensor attention_maps_of(const AttentionHeads& heads, float scale, int64_t window,
+                         const Tensor& sinks) {
+  const auto by_head = [](const Tensor& part) { return transpose(cast(part, DType::f32), 1, 2); };
+  const int64_t batch = heads.key.size(0);
+  const int64_t time = heads.key.size(1);
+  const Tensor sharing =
+      reshape(by_head(heads.query), {batch, heads.key.size(2), -1, heads.key.size(3)});
+  Tensor scores = reshape(matmul(sharing, transpose(by_head(heads.key))), {batch, -1, time, time});
+  const int64_t sink_count = sinks.defined() ? 1 : 0;
+  if (sinks.defined()) {
+    const Shape column{batch, sinks.size(0), time, 1};
+    scores = concatenate({broadcast_to(reshape(sinks / scale, {-1, 1, 1}), column), scores}, 3);
+  }
+  const Tensor mask =
+      window > 0 ? window_mask(scores.device(), time, window, sink_count) : Tensor();
+  return slice(softmax(scores, {.scale = scale, .mask = mask, .causal = true}), 3, sink_count,
+               sink_count + time);
+}
 
 Tensor half_of_each_head(const Tensor& x, int64_t head_size, int64_t which) {
   const Tensor heads = reshape(x, {x.size(0), x.size(1), -1, 2 * head_size});
@@ -74,47 +111,71 @@ Projected ComposedPass::project(const LayerInput& input, std::span<const Linear>
 }
 
 Tensor ComposedPass::activate(const LayerInput& input, std::span<const Linear> layers,
-                              Activation activation) {
+                              const DenseSpec& spec) {
+  const Activation activation = spec.activation;
+  if (spec.is_packed) return gate_halves(layers[0](input.x), activation);
   if (layers.size() == 1) return layers[0](input.x, activation);
   const Tensor up = layers[1](input.x);
   return activation == Activation::silu ? swiglu(layers[0](input.x), up)
                                         : layers[0](input.x, activation) * up;
 }
 
-ComposedPass::Heads ComposedPass::heads_of(const Projected& projected, const AttentionSpec& spec,
-                                           const HeadWeights& weights) const {
+AttentionHeads ComposedPass::heads_of(const Projected& projected, const AttentionSpec& spec,
+                                      const HeadWeights& weights) const {
   const auto part = [&](int64_t which) {
     if (!spec.is_packed) return projected.parts[which];
-    const int64_t width = spec.head_count * spec.head_size;
-    return slice(projected.parts[0], 2, which * width, (which + 1) * width);
+    const int64_t end = (spec.head_count + which * spec.key_head_count) * spec.head_size;
+    return slice(projected.parts[0], 2, which == 0 ? 0 : end - spec.key_head_count * spec.head_size,
+                 end);
   };
   const auto split = [&](const Tensor& rows) {
     return reshape(rows, {rows.size(0), rows.size(1), -1, spec.head_size});
   };
   const auto prepared = [&](const Tensor& rows, const std::optional<RmsNorm>& norm) {
-    return rotated(split(norm ? (*norm)(rows) : rows), options_.positions, weights.frequencies,
-                   spec.rope.amplitude);
+    return rotated(split(norm ? (*norm)(rows) : rows), options_.positions,
+                   weights.frequencies_for(spec.rope, rows.size(1)), spec.rope.amplitude);
   };
-  const Tensor queries = spec.has_gates ? half_of_each_head(part(0), spec.head_size, 0) : part(0);
-  return {prepared(queries, weights.query_norm), prepared(part(1), weights.key_norm),
-          split(part(2))};
+  Tensor query = prepared(spec.has_gates ? half_of_each_head(part(0), spec.head_size, 0) : part(0),
+                          weights.query_norm);
+  if (weights.query_gains.defined()) {
+    const Tensor gains = embedding(reshape(weights.query_gains, {-1, 1}), options_.positions);
+    query = cast(query * reshape(gains, {-1, query.size(1), 1, 1}), query.dtype());
+  }
+  if (spec.projected == ProjectedHeads::none) {
+    const auto& [key, value] = handover.heads.at(spec.lender);
+    return {query, key, value};
+  }
+  const Tensor key = prepared(part(1), weights.key_norm);
+  Tensor values = part(spec.projected == ProjectedHeads::keys ? 1 : 2);
+  if (spec.norms_values)
+    values = rms_norm(values, full(values.device(), {spec.head_size}, 1), *spec.head_norm_epsilon);
+  return {query, key, split(values)};
+}
+
+AttentionOptions ComposedPass::options_for(int64_t window, float scale, Site site) const {
+  return {.causal = true,
+          .window = window,
+          .example_positions = options_.example_positions,
+          .scale = scale,
+          .dropout = options_.dropout,
+          .key = key_for(options_, site.layer, 0)};
 }
 
 Tensor ComposedPass::attend(const Projected& projected, const AttentionSpec& spec,
                             const HeadWeights& weights, Site site) {
-  const AttentionOptions settings{.causal = true,
-                                  .window = spec.window,
-                                  .example_positions = options_.example_positions,
-                                  .scale = spec.scale,
-                                  .dropout = options_.dropout,
-                                  .key = key_for(options_, site.layer, 0)};
-  if (spec.is_packed) {
+  const AttentionOptions settings = options_for(spec.window, spec.scale, site);
+  if (spec.is_packed && !weights.frequencies.defined()) {
     const Tensor& all = projected.parts[0];
     return join_heads(packed_attention(
         reshape(all, {all.size(0), all.size(1), 3, -1, spec.head_size}), settings));
   }
   const auto [query, key, value] = heads_of(projected, spec, weights);
-  return join_heads(attention(query, key, value, settings));
+  if (spec.lends) handover.heads[site.number] = {key, value};
+  return join_heads(attention_with_sinks(query, key, value, weights.sinks, settings));
+}
+
+Tensor ComposedPass::attend(const LatentHeads& heads, float scale, Site site) {
+  return latent_attention(heads, options_for(0, scale, site));
 }
 
 Tensor ComposedPass::convolve(const Tensor& projected, const Taps& taps, Site) {

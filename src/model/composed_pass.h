@@ -34,9 +34,11 @@ class ComposedPass final : public Pass {
                        Site site) override;
   Projected project(const LayerInput& input, std::span<const Linear> layers) override;
   Tensor activate(const LayerInput& input, std::span<const Linear> layers,
-                  Activation activation) override;
+                  const DenseSpec& spec) override;
   Tensor attend(const Projected& projected, const AttentionSpec& spec, const HeadWeights& weights,
                 Site site) override;
+  Tensor attend(const LatentHeads& heads, float scale, Site site) override;
+  Tensor positions() const override { return options_.positions; }
   Tensor convolve(const Tensor& projected, const Taps& taps, Site site) override;
   Tensor recur(RawRecurrence raw, const Taps& taps, Site site) override;
   LayerOutput mix_experts(const LayerInput& input, const Choices& choices,
@@ -44,22 +46,24 @@ class ComposedPass final : public Pass {
   bool takes_losses() const override { return losses_ != nullptr; }
   void add_loss(const Tensor& term) override { terms_.push_back(term); }
 
-  /// Each `[batch, time, heads, head size]`.
-  struct Heads {
-    Tensor query;
-    Tensor key;
-    Tensor value;
-  };
-
   /// Normalised and rotated, where the model does that.
-  Heads heads_of(const Projected& projected, const AttentionSpec& spec,
-                 const HeadWeights& weights) const;
+  AttentionHeads heads_of(const Projected& projected, const AttentionSpec& spec,
+                          const HeadWeights& weights) const;
 
  private:
+  AttentionOptions options_for(int64_t window, float scale, Site site) const;
+
   ForwardOptions options_;
   std::shared_ptr<ExtraLosses> losses_;
   std::vector<Tensor> terms_;  // Of the branch under way.
 };
+
+/// The activation of each row's first half, times its second.
+Tensor gate_halves(const Tensor& x, Activation activation);
+
+/// f32 `[batch, heads, query, key]`: the weights that flash attention never stores.
+Tensor attention_maps_of(const AttentionHeads& heads, float scale, int64_t window = 0,
+                         const Tensor& sinks = {});
 
 /// The first or the second half of each head of `[batch, time, heads * 2 * head size]`, joined.
 Tensor half_of_each_head(const Tensor& x, int64_t head_size, int64_t which);

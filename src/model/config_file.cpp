@@ -7,6 +7,7 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
+#include "formats/text_file.h"
 #include "ingot/model.h"
 #include "model/family.h"
 #include "model/gguf_config.h"
@@ -77,14 +78,33 @@ void write_tokens(const ModelConfig& config, Json& json) {
                                                          : Json(config.end_tokens);
 }
 
+/// Python writes a bare `Infinity`, which is not JSON. It becomes what transformers 5 writes.
+JsonValue read_with_infinities(const Path& path) {
+  const std::string text = read_text_file(path);
+  constexpr std::string_view word = "Infinity";
+  std::string valid;
+  bool is_quoted = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (!is_quoted && std::string_view(text).substr(i).starts_with(word)) {
+      valid += R"({"__float__": "Infinity"})";
+      i += word.size() - 1;
+      continue;
+    }
+    valid += text[i];
+    if (text[i] == '"') is_quoted = !is_quoted;
+    if (text[i] == '\\' && i + 1 < text.size()) valid += text[++i];
+  }
+  return JsonValue::parse(valid, path.string());
+}
+
 }  // namespace
 
 ModelConfig read_config(const JsonValue& file, const JsonValue& generation_file) {
   const JsonValue json = file.watched();
   const JsonValue generation = generation_file.watched();
   const std::string model_type = json["model_type"].text();
-  const Family& family = find_family(model_type);
-  ModelConfig config = family_config(model_type);
+  const Family& family = find_family(model_type, file["text_config"]["model_type"].text_or(""));
+  ModelConfig config = family_config(family.names.folder);
   if (json["quantization_config"].present()) json["quantization_config"].reject_as_unimplemented();
   config.extras.is_text_side = model_type != family.names.folder;
   const JsonValue text = config.extras.is_text_side ? json["text_config"] : json;
@@ -113,7 +133,7 @@ ModelConfig read_config(const JsonValue& file, const JsonValue& generation_file)
 
 ModelConfig load_config(const ModelSource& source) {
   if (source.is_gguf()) return read_gguf_config(Gguf(source.gguf_path()));
-  const JsonValue json = JsonValue::read(source.require("config.json"));
+  const JsonValue json = read_with_infinities(source.require("config.json"));
   const std::optional<Path> generation = source.find("generation_config.json");
   return read_config(json, generation ? JsonValue::read(*generation) : JsonValue());
 }

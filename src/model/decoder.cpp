@@ -1,5 +1,8 @@
 #include "model/decoder.h"
 
+#include <cmath>
+#include <numbers>
+
 namespace ingot {
 namespace {
 
@@ -8,7 +11,9 @@ Tensor times(const Tensor& x, float factor) { return factor == 1 ? x : x * facto
 }  // namespace
 
 Decoder::Decoder(const Blueprint& blueprint, const ParameterSource& given)
-    : input_scale_(blueprint.input.scale), logit_divisor_(blueprint.head.divisor) {
+    : input_scale_(blueprint.input.scale),
+      logit_divisor_(blueprint.head.divisor),
+      logit_cap_(blueprint.head.cap) {
   const ParameterSource source =
       given.watched([&](const ParameterInfo& info) { declarations_.push_back(info); });
   const int64_t width = blueprint.width;
@@ -16,6 +21,16 @@ Decoder::Decoder(const Blueprint& blueprint, const ParameterSource& given)
       add(Embedding(source / "tokens", blueprint.input.vocabulary_size, width, initial_deviation));
   if (const int64_t count = blueprint.input.position_count; count > 0) {
     positions_ = add(Embedding(source / "positions", count, width, initial_deviation));
+  }
+  if (const int64_t own = blueprint.input.layer_width; own > 0) {
+    const int64_t all = own * std::ssize(blueprint.layers);
+    // The projection lies outside the blocks, and so takes no adapter.
+    layer_embeddings_ = {
+        add(Embedding(source / "layer_tokens", blueprint.input.vocabulary_size, all,
+                      initial_deviation)),
+        add(Linear(source / "layer_projection", width, all,
+                   {.bias = false, .role = ParameterRole::table})),
+        add(RmsNorm(source / "layer_projection_norm", own, blueprint.last.epsilon))};
   }
 
   Constants constants(tokens_->weight().device());
@@ -50,13 +65,21 @@ Decoder::Decoder(const Blueprint& blueprint, const ParameterSource& given)
 }
 
 Decoder::BuiltBranch Decoder::add_branch(const Branch& branch, const PartContext& context) {
+  const auto add_norm = [&](const std::optional<NormSpec>& spec) {
+    return spec ? std::optional(add(StreamNorm(*spec, context.source, context.width)))
+                : std::nullopt;
+  };
   BuiltBranch built{
-      .before = add(StreamNorm(branch.before, context.source, context.width)),
+      .before = add_norm(branch.before),
       .part = std::visit([&](const auto& spec) { return make_part(spec, context); }, branch.part),
       .scale = branch.scale,
       .site = context.site};
   for (const NamedTensor& parameter : built.part->named_parameters()) add(parameter);
-  if (branch.after) built.after = add(StreamNorm(*branch.after, context.source, context.width));
+  built.after = add_norm(branch.after);
+  if (branch.scales_stream) built.stream_scale = add(context.untrained("stream.scale", 1, {1}));
+  if (const auto* attention = std::get_if<AttentionSpec>(&branch.part);
+      attention && attention->lends)
+    lending_layers_.insert(context.site.layer);
   return built;
 }
 
@@ -67,12 +90,27 @@ Tensor Decoder::embed(const Tensor& ids, const Tensor& positions, DType dtype) c
   return cast(positions_ ? tokens + (*positions_)(positions) : tokens, dtype);
 }
 
+Tensor Decoder::start(const Tensor& ids, DType dtype, Pass& pass) const {
+  Tensor x = embed(ids, pass.positions(), dtype);
+  if (!layer_embeddings_) return x;
+  const auto& [table, projection, norm] = *layer_embeddings_;
+  const auto root_of = [](int64_t width) { return std::sqrt(static_cast<float>(width)); };
+  const Tensor projected = norm(pass.project({x}, projection) / root_of(x.size(2)));
+  const Tensor rows = cast(table(ids), dtype) * root_of(norm.weight().size(0));
+  pass.handover.layer_embeddings = (projected + rows) / std::numbers::sqrt2_v<float>;
+  return x;
+}
+
 ResidualStream Decoder::run_layer(size_t layer, ResidualStream stream, Pass& pass) const {
   for (const BuiltBranch& branch : layers_[layer]) {
-    const auto [sum, input] = pass.enter(branch.before, stream);
+    if (!branch.before) stream = {stream.sum()};
+    const auto [sum, input] = branch.before ? pass.enter(*branch.before, stream)
+                                            : std::pair(stream.base, LayerInput{stream.base});
     LayerOutput output = (*branch.part)(input, pass);
     if (branch.after) output = {(*branch.after)(pass.finish(output)).normalised};
     stream = pass.leave(sum, output, branch.scale, branch.site);
+    if (branch.stream_scale.defined())
+      stream = {cast(stream.sum() * branch.stream_scale, sum.dtype())};
   }
   return stream;
 }
@@ -98,9 +136,9 @@ Tensor Decoder::for_output(const Tensor& hidden_states) const {
   return times(hidden_states, 1 / logit_divisor_);
 }
 
-Tensor Decoder::attention_maps(size_t layer, const Tensor& x, const Tensor& positions) const {
+Tensor Decoder::attention_maps(size_t layer, const Tensor& x, ComposedPass& pass) const {
   const BuiltBranch& mixer = layers_[layer].front();
-  return mixer.part->attention_maps(mixer.before(x).normalised, positions);
+  return mixer.part->attention_maps(mixer.before.value()(x).normalised, pass);
 }
 
 }  // namespace ingot

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "model/part.h"
@@ -13,11 +14,19 @@ class Decoder : public Module {
   Decoder(const Blueprint& blueprint, const ParameterSource& source);
 
   Tensor embed(const Tensor& ids, const Tensor& positions, DType dtype) const;
+  /// The same, and it gives the pass the layers' own embeddings, if they have any.
+  Tensor start(const Tensor& ids, DType dtype, Pass& pass) const;
   ResidualStream run_layer(size_t layer, ResidualStream stream, Pass& pass) const;
   Tensor finish(const ResidualStream& stream) const;
   /// What the output weight multiplies, for what `finish` gave.
   Tensor for_output(const Tensor& hidden_states) const;
   const Tensor& output_weight() const { return output_weight_; }
+  float logit_cap() const { return logit_cap_; }
+
+  /// Whether later layers attend to this one's keys and values.
+  bool lends_heads(size_t layer) const { return lending_layers_.contains(layer); }
+  /// Whether any layer gets a `Handover`, whose rows must then stay those of the stream.
+  bool hands_over() const { return layer_embeddings_ || !lending_layers_.empty(); }
 
   bool has_multi_token_head() const { return multi_token_.has_value(); }
   /// Its states, as `finish` gives them, from those of `finish` and each row's next token.
@@ -25,7 +34,7 @@ class Decoder : public Module {
                     Pass& pass) const;
 
   /// As `LayerPart::attention_maps`, for the stream before a layer.
-  Tensor attention_maps(size_t layer, const Tensor& x, const Tensor& positions) const;
+  Tensor attention_maps(size_t layer, const Tensor& x, ComposedPass& pass) const;
 
   size_t layer_count() const { return layers_.size() - (multi_token_ ? 1 : 0); }
   /// What each branch remembers, by the numbers of their sites.
@@ -35,11 +44,19 @@ class Decoder : public Module {
 
  private:
   struct BuiltBranch {
-    StreamNorm before;
+    std::optional<StreamNorm> before;
     std::shared_ptr<const LayerPart> part;
     std::optional<StreamNorm> after;
     float scale;
     Site site;
+    Tensor stream_scale = {};
+  };
+
+  /// Each layer's is the sum of a row of a table, and of a projection of the token's embedding.
+  struct LayerEmbeddings {
+    Embedding table;
+    Linear projection;
+    RmsNorm norm;
   };
 
   /// Its layer follows the others.
@@ -54,8 +71,11 @@ class Decoder : public Module {
 
   float input_scale_;
   float logit_divisor_;
+  float logit_cap_;
   std::optional<Embedding> tokens_;
   std::optional<Embedding> positions_;
+  std::optional<LayerEmbeddings> layer_embeddings_;
+  std::set<size_t> lending_layers_;
   std::vector<std::vector<BuiltBranch>> layers_;
   std::optional<StreamNorm> last_;
   Tensor output_weight_;

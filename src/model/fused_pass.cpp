@@ -4,6 +4,7 @@
 #include <array>
 
 #include "ingot/gated.h"
+#include "model/composed_pass.h"
 #include "ops/shared/launch.h"
 
 namespace ingot {
@@ -30,6 +31,7 @@ Tensor project_unfused(const Tensor& x, std::span<const Linear> layers,
   for (const Linear& layer : layers) parts.push_back(project_adapted(x, layer));
   Tensor y = parts.front();
   if (parts.size() > 1) y = options.gated ? swiglu(parts[0], parts[1]) : concatenate(parts, -1);
+  if (parts.size() == 1 && options.gated) y = gate_halves(y, Activation::silu);
   if (options.scale != 1) y = y * options.scale;
   return options.sum.defined() ? y + options.sum : y;
 }
@@ -45,17 +47,10 @@ Tensor project_layers(const LayerInput& input, std::span<const Linear> layers,
 
 LayerOutput mix_rows(const LayerInput& input, const Choices& choices,
                      const ExpertWeights& weights) {
-  const std::array widening = weights.widening();
-  const std::array narrowing = weights.narrowing();
-  const ProjectOptions gating = with_norm(input, {.gated = true});
-  if (!can_project_chosen(input.x, widening, gating.norm_weight) ||
-      !can_project_chosen(input.x, narrowing)) {
-    const Tensor rows = reshape(input.normalised(), {-1, input.x.size(-1)});
-    return {reshape(mix_experts(rows, choices, weights), input.x.shape())};
-  }
-  const Tensor inner = project_chosen(input.x, widening, choices.experts, gating);
-  return {.x = project_chosen(inner, narrowing, choices.experts),
-          .pending_weights = choices.weights};
+  const Tensor chosen = try_chosen_experts(input.x, choices.experts, weights, with_norm(input, {}));
+  if (chosen.defined()) return {.x = chosen, .pending_weights = choices.weights};
+  const Tensor rows = reshape(input.normalised(), {-1, input.x.size(-1)});
+  return {reshape(mix_experts(rows, choices, weights), input.x.shape())};
 }
 
 }  // namespace
@@ -106,29 +101,46 @@ Projected FusedPass::project(const LayerInput& input, std::span<const Linear> la
 }
 
 Tensor FusedPass::activate(const LayerInput& input, std::span<const Linear> layers,
-                           Activation activation) {
-  if (layers.size() == 2 && activation == Activation::silu)
+                           const DenseSpec& spec) {
+  const Activation activation = spec.activation;
+  if (spec.is_gated && activation == Activation::silu)
     return project_layers(input, layers, {.gated = true});
+  if (spec.is_packed) return gate_halves(project_layers(input, layers), activation);
   const Tensor active = ingot::activate(activation, project_layers(input, layers.first(1)));
   return layers.size() == 2 ? active * project_layers(input, layers.last(1)) : active;
 }
 
 Tensor FusedPass::attend(const Projected& projected, const AttentionSpec& spec,
                          const HeadWeights& weights, Site site) {
+  const PagedCache& state =
+      cache_.states[spec.projected == ProjectedHeads::none ? spec.lender : site.number];
+  // Keys keep their turns, so the choice rests on the most tokens that a sequence can have.
+  const int64_t context = state.tables.size(1) * page_length;
   CachedAttention settings{
       .heads = {spec.head_count, spec.key_head_count, spec.head_size, cache_.element},
       .scale = spec.scale,
       .window = spec.window,
+      .sinks = weights.sinks,
       .has_gates = spec.has_gates,
-      .frequencies = weights.frequencies,
-      .amplitude = spec.rope.amplitude};
-  if (weights.query_norm && weights.key_norm) {
+      .frequencies = weights.frequencies_for(spec.rope, context),
+      .amplitude = spec.rope.amplitude,
+      .projected = spec.projected,
+      .norms_values = spec.norms_values,
+      .growth = spec.growth};
+  if (weights.query_norm) {
     settings.query_norm = weights.query_norm->weight();
-    settings.key_norm = weights.key_norm->weight();
+    settings.key_norm = weights.key_norm ? weights.key_norm->weight() : settings.query_norm;
     settings.norm_epsilon = weights.query_norm->epsilon();
   }
-  return cached_attention(projected.joined, cache_.states[site.number], cache_.places, settings);
+  return cached_attention(projected.joined, state, cache_.places, settings);
 }
+
+Tensor FusedPass::attend(const LatentHeads& heads, float scale, Site site) {
+  return cached_latent_attention(heads, scale, cache_.states[site.number], cache_.places,
+                                 cache_.element);
+}
+
+Tensor FusedPass::positions() const { return Tensor(cache_.places.places.view().select(0, 0)); }
 
 Tensor FusedPass::convolve(const Tensor& projected, const Taps& taps, Site site) {
   return cached_convolution(projected, cache_.states[site.number].slots, cache_.places, taps.weight,

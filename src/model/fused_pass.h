@@ -31,9 +31,11 @@ class FusedPass final : public Pass {
                        Site site) override;
   Projected project(const LayerInput& input, std::span<const Linear> layers) override;
   Tensor activate(const LayerInput& input, std::span<const Linear> layers,
-                  Activation activation) override;
+                  const DenseSpec& spec) override;
   Tensor attend(const Projected& projected, const AttentionSpec& spec, const HeadWeights& weights,
                 Site site) override;
+  Tensor attend(const LatentHeads& heads, float scale, Site site) override;
+  Tensor positions() const override;
   Tensor convolve(const Tensor& projected, const Taps& taps, Site site) override;
   Tensor recur(RawRecurrence raw, const Taps& taps, Site site) override;
   LayerOutput mix_experts(const LayerInput& input, const Choices& choices,

@@ -8,6 +8,7 @@
 #include "model/composed_pass.h"
 #include "model/decoder.h"
 #include "model/fused_pass.h"
+#include "ops/pointwise/pointwise.h"
 
 namespace ingot {
 namespace {
@@ -16,6 +17,23 @@ Tensor count_up(const Device& device, int64_t count) {
   std::vector<int32_t> numbers(count);
   std::iota(numbers.begin(), numbers.end(), 0);
   return Tensor::from_ids(device, {count}, numbers);
+}
+
+/// A layer that is recomputed has only one input on the tape. So what it is handed becomes leaves,
+/// whose gradients rejoin the tape along with that of `x`.
+Handover cut_loose(Handover handover, Tensor& x) {
+  const auto cut = [&](Tensor& handed) {
+    if (!needs_gradient(handed)) return;
+    const Tensor leaf = handed.detach().require_grad();
+    const Tensor tied = x.detach();
+    record(tied, {x, handed},
+           [leaf](const Tensor& dy) { return Gradients{dy, take_gradient(leaf)}; });
+    handed = leaf;
+    x = tied;
+  };
+  cut(handover.layer_embeddings);
+  for (auto& [site, heads] : handover.heads) std::ranges::for_each(heads, cut);
+  return handover;
 }
 
 }  // namespace
@@ -49,23 +67,29 @@ Tensor Model::run(const Tensor& ids, const ForwardOptions& given,
   const ForwardOptions options = completed(ids, given);
   if (options.cache != nullptr) {
     FusedPass pass(*options.cache);
-    ResidualStream stream{decoder_->embed(ids, options.positions, options.cache->dtype)};
+    ResidualStream stream{decoder_->start(ids, options.cache->dtype, pass)};
     for (size_t layer = 0; layer < decoder_->layer_count(); ++layer) {
       stream = decoder_->run_layer(layer, std::move(stream), pass);
     }
     return decoder_->finish(stream);
   }
 
-  ResidualStream stream{dropout(decoder_->embed(ids, options.positions, dtype_), options.dropout,
-                                options.key.with_stream(0))};
+  ComposedPass pass(options, losses);
+  ResidualStream stream{
+      dropout(decoder_->start(ids, dtype_, pass), options.dropout, options.key.with_stream(0))};
   for (size_t layer = 0; layer < decoder_->layer_count(); ++layer) {
-    const auto through = [decoder = decoder_, layer, options, losses](ResidualStream before) {
-      ComposedPass pass(options, losses);
-      return decoder->run_layer(layer, std::move(before), pass);
+    if (!options.recompute || decoder_->lends_heads(layer)) {
+      stream = decoder_->run_layer(layer, std::move(stream), pass);
+      continue;
+    }
+    Tensor x = stream.sum();
+    const auto whole = [decoder = decoder_, layer, options, losses,
+                        handover = cut_loose(pass.handover, x)](const Tensor& before) {
+      ComposedPass again(options, losses);
+      again.handover = handover;
+      return decoder->run_layer(layer, {before}, again).sum();
     };
-    const auto whole = [through](const Tensor& x) { return through({x}).sum(); };
-    stream = options.recompute ? ResidualStream{recompute(whole, stream.sum())}
-                               : through(std::move(stream));
+    stream = {recompute(whole, x)};
   }
   return decoder_->finish(stream);
 }
@@ -84,8 +108,11 @@ Tensor Model::loss(const Tensor& ids, const Tensor& targets, const ForwardOption
       scoring.reduction == LossReduction::mean &&
       std::ranges::any_of(named_parameters(), needs_gradient, &NamedTensor::tensor);
   const auto losses = is_trained ? std::make_shared<ExtraLosses>() : nullptr;
-  const Tensor loss = linear_cross_entropy(decoder_->for_output(run(ids, options, losses)),
-                                           decoder_->output_weight(), targets, scoring);
+  const Tensor hidden = run(ids, options, losses);
+  const Tensor loss = decoder_->logit_cap() != 0
+                          ? cross_entropy(logits(hidden), targets, scoring)
+                          : linear_cross_entropy(decoder_->for_output(hidden),
+                                                 decoder_->output_weight(), targets, scoring);
   return losses ? losses->added_to(loss) : loss;
 }
 
@@ -96,13 +123,15 @@ Tensor Model::logits(const Tensor& hidden_states) const {
   const bool is_inference = !needs_gradient(x) && !needs_gradient(weight) && x.rank() > 0 &&
                             x.size(-1) == config_.width && x.device() == device() &&
                             is_floating(x.dtype());
-  return is_inference ? project(x, std::array{LinearWeights{weight}}) : linear(x, weight);
+  const Tensor y = is_inference ? project(x, std::array{LinearWeights{weight}}) : linear(x, weight);
+  const float cap = decoder_->logit_cap();
+  return cap != 0 ? pointwise(Function::tangent, y / cap) * cap : y;
 }
 
 std::vector<Tensor> Model::layer_states(const Tensor& ids) const {
   const ForwardOptions options = completed(ids, {});
   ComposedPass pass(options);
-  std::vector<Tensor> states{decoder_->embed(ids, options.positions, dtype_)};
+  std::vector<Tensor> states{decoder_->start(ids, dtype_, pass)};
   for (size_t layer = 0; layer < decoder_->layer_count(); ++layer) {
     states.push_back(decoder_->run_layer(layer, {states.back()}, pass).sum());
   }
@@ -115,10 +144,10 @@ Tensor Model::attention_maps(const Tensor& ids, int64_t layer) const {
   }
   const ForwardOptions options = completed(ids, {});
   ComposedPass pass(options);
-  Tensor x = decoder_->embed(ids, options.positions, dtype_);
+  Tensor x = decoder_->start(ids, dtype_, pass);
   for (int64_t before = 0; before < layer; ++before)
     x = decoder_->run_layer(before, {x}, pass).sum();
-  Tensor maps = decoder_->attention_maps(layer, x, options.positions);
+  Tensor maps = decoder_->attention_maps(layer, x, pass);
   if (!maps.defined())
     fail("layer {} mixes its tokens in another way, and has no attention", layer);
   return maps;

@@ -24,6 +24,12 @@ Linear PartContext::to_stream(std::string_view name, int64_t inputs, bool has_bi
           {has_bias, initial_deviation / std::sqrt(2 * static_cast<float>(layer_count))}};
 }
 
+NamedTensor PartContext::untrained(std::string_view name, int64_t size, Initial initial) const {
+  NamedTensor parameter = source.get(name, {size}, initial);
+  parameter.tensor = parameter.tensor.detach();
+  return parameter;
+}
+
 std::vector<Linear> placed_together(std::vector<Linear> layers) {
   place_together(weights_of(layers));
   return layers;

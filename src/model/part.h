@@ -10,7 +10,11 @@
 
 namespace ingot {
 
+class ComposedPass;
+
 constexpr float initial_deviation = 0.02F;
+/// New heads of a recurrence forget at rates that are spread over two orders of magnitude.
+constexpr Initial new_log_rates{-2, 1};
 
 /// What a branch computes. It says what it needs, and leaves to the pass how that is done.
 class LayerPart : public Module {
@@ -21,9 +25,7 @@ class LayerPart : public Module {
   virtual StateSpec state() const { return {}; }
 
   /// f32 `[batch, heads, query, key]`, or absent for a part that does not attend.
-  virtual Tensor attention_maps(const Tensor& /*x*/, const Tensor& /*positions*/) const {
-    return {};
-  }
+  virtual Tensor attention_maps(const Tensor& /*x*/, ComposedPass& /*pass*/) const { return {}; }
 };
 
 /// Tensors that are not parameters. Layers with equal values share one.
@@ -51,6 +53,8 @@ struct PartContext {
   Linear from_stream(std::string_view name, int64_t outputs, bool has_bias = false) const;
   /// One that adds to the stream, whose variance then does not grow with depth.
   Linear to_stream(std::string_view name, int64_t inputs, bool has_bias = false) const;
+  /// A stored vector that training leaves alone.
+  NamedTensor untrained(std::string_view name, int64_t size, Initial initial) const;
 };
 
 /// Returns layers that share their input, with their frozen weights next to each other.
@@ -62,5 +66,12 @@ std::shared_ptr<const LayerPart> make_part(const ConvolutionSpec& spec, const Pa
 std::shared_ptr<const LayerPart> make_part(const RecurrenceSpec& spec, const PartContext& context);
 std::shared_ptr<const LayerPart> make_part(const DenseSpec& spec, const PartContext& context);
 std::shared_ptr<const LayerPart> make_part(const ExpertsSpec& spec, const PartContext& context);
+std::shared_ptr<const LayerPart> make_part(const LatentAttentionSpec& spec,
+                                           const PartContext& context);
+std::shared_ptr<const LayerPart> make_part(const SelectiveScanSpec& spec,
+                                           const PartContext& context);
+std::shared_ptr<const LayerPart> make_part(const SideBySideSpec& spec, const PartContext& context);
+std::shared_ptr<const LayerPart> make_part(const LayerEmbeddingSpec& spec,
+                                           const PartContext& context);
 
 }  // namespace ingot

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <map>
 #include <optional>
 #include <span>
 #include <vector>
@@ -8,7 +10,7 @@
 #include "ingot/ops.h"
 #include "model/blueprint.h"
 #include "model/norm.h"
-#include "ops/experts/experts.h"
+#include "ops/attention/latent.h"
 
 namespace ingot {
 
@@ -54,6 +56,21 @@ struct HeadWeights {
   std::optional<RmsNorm> query_norm;
   std::optional<RmsNorm> key_norm;
   Tensor frequencies;
+  Tensor long_frequencies = {};
+  Tensor sinks = {};
+  Tensor query_gains = {};  ///< For each position, where queries grow.
+
+  const Tensor& frequencies_for(const RopeSpec& rope, int64_t context) const {
+    return long_frequencies.defined() && context > rope.short_context ? long_frequencies
+                                                                      : frequencies;
+  }
+};
+
+/// What reaches a layer beside the residual stream.
+struct Handover {
+  Tensor layer_embeddings;  ///< `[batch, time, layers * width]`
+  /// Where there is no cache: the keys and values of each site that lends them.
+  std::map<size_t, std::array<Tensor, 2>> heads = {};
 };
 
 /// A causal convolution, each channel on its own.
@@ -82,13 +99,18 @@ class Pass {
   Tensor project(const LayerInput& input, const Linear& layer) {
     return project(input, std::span(&layer, 1)).parts.front();
   }
-  /// The activation of the first layer's result, times that of the second if there are two.
+  /// The activation of the first layer's result, times that of the second if there are two. A
+  /// packed layer has both.
   virtual Tensor activate(const LayerInput& input, std::span<const Linear> layers,
-                          Activation activation) = 0;
+                          const DenseSpec& spec) = 0;
 
   /// Of queries, keys and values, or of one projection that has all three. The heads are joined.
   virtual Tensor attend(const Projected& projected, const AttentionSpec& spec,
                         const HeadWeights& weights, Site site) = 0;
+  /// As `latent_attention`.
+  virtual Tensor attend(const LatentHeads& heads, float scale, Site site) = 0;
+  /// Of the rows, for `rope`.
+  virtual Tensor positions() const = 0;
   /// As `gated_convolution`.
   virtual Tensor convolve(const Tensor& projected, const Taps& taps, Site site) = 0;
   /// As `recurrence`, once `raw.mixed` has been through the taps and SiLU.
@@ -108,6 +130,8 @@ class Pass {
   /// Whether the pass computes a loss to train on, which a part may then add a term to.
   virtual bool takes_losses() const { return false; }
   virtual void add_loss(const Tensor& /*term*/) {}
+
+  Handover handover;
 };
 
 }  // namespace ingot

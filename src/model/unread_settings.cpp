@@ -20,13 +20,15 @@ constexpr KeyList harmless_in_config = R"(
     output_hidden_states chunk_size_feed_forward torchscript use_bfloat16 reorder_and_upcast_attn
     mamba_ssm_dtype n_ctx n_special predict_special_tokens max_window_layers sliding_window_pattern
     block_dim conv_dim conv_dim_out num_heads block_norm_eps conv_use_xavier_init mrope_*
-    full_attn_idxs full_attention_interval intermediate_size)";
+    full_attn_idxs full_attention_interval intermediate_size auto_map audio_config
+    vision_feature_layer vision_soft_tokens_per_image spatial_merge_size projector_hidden_act
+    multimodal_projector_bias)";
 // transformers writes these for every model, and with these values they ask for nothing.
 constexpr KeyList idle_in_config = R"(
     is_encoder_decoder=false is_decoder=false add_cross_attention=false tie_encoder_decoder=false
     pruned_heads={} rope_interleaved=false use_mrope=false use_sliding_window=false mlp_bias=false
     attention_bias=false attn_output_gate=true mlp_only_layers=[] block_use_swiglu=true
-    use_pos_enc=true)";
+    use_pos_enc=true output_router_logits=false)";
 
 // Lengths and counts are the caller's to choose.
 constexpr KeyList harmless_in_generation = R"(

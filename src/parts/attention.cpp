@@ -5,13 +5,14 @@
 namespace ingot {
 namespace {
 
-/// u8 `[query, key]`: 0 for the keys that lie before a query's window.
-Tensor window_mask(const Device& device, int64_t time, int64_t window) {
-  std::vector<std::byte> mask;
-  for (int64_t query = 0; query < time; ++query) {
-    for (int64_t key = 0; key < time; ++key) mask.push_back(std::byte{query - key < window});
+/// Empty unless queries grow.
+std::vector<float> query_gains_of(const AttentionSpec& spec) {
+  std::vector<float> gains(spec.growth.rate != 0 ? spec.context : 0);
+  for (int64_t first = 0; first < std::ssize(gains); first += spec.growth.period) {
+    std::fill_n(&gains[first], std::min(spec.growth.period, spec.context - first),
+                spec.growth.gain_at(first));
   }
-  return Tensor::from_bytes(device, {time, time}, DType::u8, mask);
+  return gains;
 }
 
 class Attention final : public LayerPart {
@@ -21,8 +22,12 @@ class Attention final : public LayerPart {
         site_(context.site),
         projections_(placed_together(add_projections(context))),
         weights_{add_head_norm(context.source / "query_norm"),
-                 add_head_norm(context.source / "key_norm"),
-                 context.constants.of(spec.rope.frequencies)},
+                 borrows() ? std::nullopt : add_head_norm(context.source / "key_norm"),
+                 context.constants.of(spec.rope.frequencies),
+                 context.constants.of(spec.rope.long_frequencies),
+                 spec.has_sinks ? add(context.source.get("attention.sinks", {spec.head_count}, {}))
+                                : Tensor(),
+                 context.constants.of(query_gains_of(spec))},
         output_(add(context.to_stream("attention_output", spec.head_count * spec.head_size,
                                       spec.has_output_bias))) {}
 
@@ -35,35 +40,29 @@ class Attention final : public LayerPart {
   }
 
   StateSpec state() const override {
+    if (borrows()) return {};
     return TokenState{spec_.key_head_count, spec_.head_size, spec_.window};
   }
 
-  // Flash attention never stores its weights, so they are computed the plain way.
-  Tensor attention_maps(const Tensor& x, const Tensor& positions) const override {
-    ComposedPass pass({.positions = positions});
-    const ComposedPass::Heads heads =
-        pass.heads_of(pass.project({x}, projections_), spec_, weights_);
-    const auto by_head = [](const Tensor& part) { return transpose(cast(part, DType::f32), 1, 2); };
-    const int64_t batch = x.size(0);
-    const int64_t time = x.size(1);
-    const Tensor sharing =
-        reshape(by_head(heads.query), {batch, spec_.key_head_count, -1, spec_.head_size});
-    const Tensor scores = matmul(sharing, transpose(by_head(heads.key)));
-    return softmax(
-        reshape(scores, {batch, -1, time, time}),
-        {.scale = spec_.scale,
-         .mask = spec_.window > 0 ? window_mask(x.device(), time, spec_.window) : Tensor(),
-         .causal = true});
+  Tensor attention_maps(const Tensor& x, ComposedPass& pass) const override {
+    return attention_maps_of(pass.heads_of(pass.project({x}, projections_), spec_, weights_),
+                             spec_.scale, spec_.window, weights_.sinks);
   }
 
  private:
+  bool borrows() const { return spec_.projected == ProjectedHeads::none; }
+
   std::vector<Linear> add_projections(const PartContext& context) {
     const auto projection = [&](std::string_view name, int64_t head_count) {
       return add(context.from_stream(name, head_count * spec_.head_size, spec_.has_input_bias));
     };
-    if (spec_.is_packed) return {projection("query_key_value", 3 * spec_.head_count)};
-    return {projection("query", (spec_.has_gates ? 2 : 1) * spec_.head_count),
-            projection("key", spec_.key_head_count), projection("value", spec_.key_head_count)};
+    if (spec_.is_packed)
+      return {projection("query_key_value", spec_.head_count + 2 * spec_.key_head_count)};
+    std::vector<Linear> layers{projection("query", (spec_.has_gates ? 2 : 1) * spec_.head_count)};
+    if (!borrows()) layers.push_back(projection("key", spec_.key_head_count));
+    if (spec_.projected == ProjectedHeads::keys_and_values)
+      layers.push_back(projection("value", spec_.key_head_count));
+    return layers;
   }
 
   std::optional<RmsNorm> add_head_norm(const ParameterSource& source) {
@@ -73,7 +72,7 @@ class Attention final : public LayerPart {
 
   AttentionSpec spec_;
   Site site_;
-  std::vector<Linear> projections_;  // Query, key and value, or one that gives all three.
+  std::vector<Linear> projections_;  // Query, and any key and value; or one for all three.
   HeadWeights weights_;
   Linear output_;
 };

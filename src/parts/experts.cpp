@@ -1,3 +1,4 @@
+#include <cmath>
 
 #include "model/part.h"
 #include "ops/pointwise/pointwise.h"
@@ -10,41 +11,107 @@ class Experts final : public LayerPart {
  public:
   Experts(const ExpertsSpec& spec, const PartContext& context)
       : spec_(spec),
-        router_(add_gate(context, "router", spec.count)),
-        weights_{add_stack(context, "experts_gate.weight", spec.inner_width, context.width),
-                 add_stack(context, "experts_up.weight", spec.inner_width, context.width),
-                 add_stack(context, "experts_down.weight", context.width, spec.inner_width)} {
-    weights_.scales = {add_scales(context, "experts_gate", weights_.gate),
-                       add_scales(context, "experts_up", weights_.up),
-                       add_scales(context, "experts_down", weights_.down)};
-    place_together(weights_.widening());
-    if (spec.shared_inner_width == 0) return;
-    shared_ =
-        make_part(DenseSpec{.inner_width = spec.shared_inner_width, .prefix = "shared_"}, context);
+        router_(add_gate(context, "router", spec.count, spec.has_bias)),
+        weights_(add_weights(context)) {
+    place_together(std::span<const LinearWeights>(weights_.widening()).last(is_gated() ? 2 : 1));
+    if (spec.has_choice_biases)
+      choice_biases_ = add(context.untrained("choice.bias", spec.count, {}));
+    if (spec.input_width > 0) {
+      detour_ = {add(context.from_stream("experts_input", spec.input_width)),
+                 add(context.to_stream("experts_output", spec.input_width))};
+    }
+    if (spec.input_norm) {
+      NormSpec router_norm = *spec.input_norm;
+      router_norm.name = "router_norm";
+      own_norms_ = {add(StreamNorm(router_norm, context.source, context.width)),
+                    add(StreamNorm(*spec.input_norm, context.source, context.width))};
+      factors_ = add(context.source.get("experts.factors", {spec.count}, {1}));
+    }
+    if (!spec.shared) return;
+    shared_ = make_part(*spec.shared, context);
     for (const NamedTensor& parameter : shared_->named_parameters()) add(parameter);
-    shared_router_ = add_gate(context, "shared_router", 1);
+    if (spec.gates_shared) shared_router_ = add_gate(context, "shared_router", 1, false);
   }
 
   LayerOutput operator()(const LayerInput& input, Pass& pass) const override {
-    const Tensor logits = reshape(pass.project(input, router_), {-1, spec_.count});
-    const Choices choices = choose_experts(logits, spec_.chosen_count, spec_.normalises);
-    if (spec_.balancing_weight != 0 && pass.takes_losses()) {
-      pass.add_loss(balancing_loss(logits, choices) * spec_.balancing_weight);
-    }
-    LayerOutput routed = pass.mix_experts(input, choices, weights_);
+    LayerOutput routed = mix(input, choose(input, pass), pass);
     if (!shared_) return routed;
 
     const Tensor shared = pass.finish((*shared_)(input, pass));
+    if (!shared_router_) return {pass.finish(routed) + shared};
     const Tensor share = pointwise(Function::sigmoid, pass.project(input, *shared_router_));
     return {pass.finish(routed) + share * shared};
   }
 
  private:
+  struct Detour {
+    Linear there;
+    Linear back;
+  };
+
+  struct OwnNorms {
+    StreamNorm for_router;
+    StreamNorm for_experts;
+  };
+
+  bool is_gated() const { return spec_.curve != ExpertCurve::squared_relu; }
+
+  Tensor logits_of(const LayerInput& input, Pass& pass) const {
+    if (!own_norms_) return pass.project(input, router_);
+    return pass.project(pass.enter(own_norms_->for_router, {input.x}).second, router_) /
+           std::sqrt(static_cast<float>(input.x.size(-1)));
+  }
+
+  Choices choose(const LayerInput& input, Pass& pass) const {
+    const Tensor logits = reshape(logits_of(input, pass), {-1, spec_.count});
+    if (spec_.sigmoid) {
+      return choose_experts(logits, spec_.chosen_count, spec_.normalises, *spec_.sigmoid,
+                            choice_biases_);
+    }
+    Choices choices = choose_experts(logits, spec_.chosen_count, spec_.normalises);
+    if (spec_.balancing_weight != 0 && pass.takes_losses()) {
+      pass.add_loss(balancing_loss(logits, choices) * spec_.balancing_weight);
+    }
+    if (factors_.defined()) {
+      const Tensor factors = embedding(reshape(factors_, {-1, 1}), choices.experts);
+      choices.weights = choices.weights * reshape(factors, choices.weights.shape());
+    }
+    return choices;
+  }
+
+  LayerOutput mix(const LayerInput& input, const Choices& choices, Pass& pass) const {
+    if (own_norms_)
+      return pass.mix_experts(pass.enter(own_norms_->for_experts, {input.x}).second, choices,
+                              weights_);
+    if (!detour_) return pass.mix_experts(input, choices, weights_);
+    const Tensor narrow = contiguous(pass.project(input, detour_->there));
+    return {pass.finish(pass.mix_experts({narrow}, choices, weights_)), &detour_->back};
+  }
+
   /// Rounding its weights would change which experts are chosen.
-  Linear add_gate(const PartContext& context, std::string_view name, int64_t count) {
+  Linear add_gate(const PartContext& context, std::string_view name, int64_t count, bool has_bias) {
     return add(Linear(
         context.source / name, context.width, count,
-        {.bias = false, .standard_deviation = initial_deviation, .role = ParameterRole::exact}));
+        {.bias = has_bias, .standard_deviation = initial_deviation, .role = ParameterRole::exact}));
+  }
+
+  ExpertWeights add_weights(const PartContext& context) {
+    const int64_t width = spec_.input_width > 0 ? spec_.input_width : context.width;
+    ExpertWeights weights{
+        .gate = is_gated() ? add_stack(context, "experts_gate.weight", spec_.inner_width, width)
+                           : Tensor(),
+        .up = add_stack(context, "experts_up.weight", spec_.inner_width, width),
+        .down = add_stack(context, "experts_down.weight", width, spec_.inner_width),
+        .curve = spec_.curve};
+    const std::array names{"experts_gate", "experts_up", "experts_down"};
+    const std::array stacks{weights.gate, weights.up, weights.down};
+    for (size_t i = is_gated() ? 0 : 1; i < stacks.size(); ++i) {
+      weights.scales[i] = add_scales(context, names[i], stacks[i]);
+      if (spec_.has_bias)
+        weights.biases[i] =
+            add((context.source / names[i]).get("bias", {spec_.count, stacks[i].size(1)}, {}));
+    }
+    return weights;
   }
 
   Tensor add_stack(const PartContext& context, std::string_view name, int64_t outputs,
@@ -61,6 +128,10 @@ class Experts final : public LayerPart {
   ExpertsSpec spec_;
   Linear router_;
   ExpertWeights weights_;
+  Tensor choice_biases_;
+  std::optional<Detour> detour_;
+  std::optional<OwnNorms> own_norms_;
+  Tensor factors_;  // For each expert.
   std::shared_ptr<const LayerPart> shared_;
   std::optional<Linear> shared_router_;
 };
@@ -69,6 +140,7 @@ class Experts final : public LayerPart {
 
 std::shared_ptr<const LayerPart> make_part(const ExpertsSpec& spec, const PartContext& context) {
   check_choices(spec.count, spec.chosen_count);
+  if (spec.sigmoid) check_groups(spec.count, spec.chosen_count, *spec.sigmoid);
   return std::make_shared<Experts>(spec, context);
 }
 

@@ -4,9 +4,6 @@
 namespace ingot {
 namespace {
 
-// New heads forget at rates that are spread over two orders of magnitude.
-constexpr Initial new_log_rates{-2, 1};
-
 class Recurrence final : public LayerPart {
  public:
   Recurrence(const RecurrenceSpec& spec, const PartContext& context)

@@ -113,6 +113,10 @@ TEST_P(Invariance, OfExpertsRecurrencesWindowsAndAdapters) {
     expect_invariant(model_in(own, config, dtype, DType::q8_0), family);
     if (dtype != DType::f32) expect_invariant(model_in(own, config, dtype, dtype), family);
   }
+  for (const char* family : {"gpt_oss", "nemotron_h", "deepseek_v3", "gemma4_text"}) {
+    if (!own.info().is_software)
+      expect_invariant(model_in(own, mixed_config(family, 600), DType::f32, DType::f32), family);
+  }
   ModelConfig config = small_config("gpt2");
   config.context = 600;
   const Model adapted = add_adapter(model_in(own, config, dtype, dtype), {});

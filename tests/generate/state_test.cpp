@@ -48,11 +48,19 @@ void expect_scores_of_one_pass(const Model& reference, Ids ids, const Generation
   }
 }
 
-class States : public DeviceTest {};
+class States : public DeviceTest {
+ protected:
+  static std::vector<const char*> families() {
+    std::vector<const char*> all(mixed_families.begin(), mixed_families.end());
+    if (!device().info().is_software)
+      all.insert(all.end(), related_families.begin(), related_families.end());
+    return all;
+  }
+};
 INSTANTIATE_ON_DEVICES(States);
 
 TEST_P(States, AnyWayOfReadingGivesTheLogitsOfOnePass) {
-  for (const char* family : mixed_families) {
+  for (const char* family : families()) {
     EXPECT_LT(error_of_pieces(held_model(device({.check_memory = true}), mixed_config(family, 150)),
                               {1, 1, 2, 70, 1, 7, 30, 1}),
               1e-5)
@@ -62,7 +70,8 @@ TEST_P(States, AnyWayOfReadingGivesTheLogitsOfOnePass) {
 
 TEST_P(States, SixteenBitsStayClose) {
   const DType dtype = device().info().supports(DType::bf16) ? DType::bf16 : DType::f16;
-  for (const char* family : {"qwen3_5_moe_text", "gemma3_text"}) {
+  for (const char* family :
+       {"qwen3_5_moe_text", "gemma3_text", "gpt_oss", "nemotron_h", "deepseek_v3", "gemma4_text"}) {
     ModelConfig config = mixed_config(family, 150);
     // With all of them chosen, rounding cannot send a token to other experts.
     config.extras.chosen_expert_count = config.extras.expert_count;
@@ -76,10 +85,15 @@ TEST_P(States, RepliesInABatchHaveTheScoresOfEachAlone) {
   const int job_count = device().info().is_software ? 5 : 30;
   // The budget cuts prompts, and gives the window a pool of its own. The third has too little
   // cache.
-  for (const auto& [family, options] : std::vector<std::pair<const char*, EngineOptions>>{
-           {"qwen3_5_moe_text", {.sequences = 5, .step_tokens = 150}},
-           {"gemma3_text", {.sequences = 3, .speculate = 3, .step_tokens = 90}},
-           {"qwen3_5_text", {.sequences = 4, .cache_tokens = 304, .speculate = 2}}}) {
+  std::vector<std::pair<const char*, EngineOptions>> cases{
+      {"qwen3_5_moe_text", {.sequences = 5, .step_tokens = 150}},
+      {"gemma3_text", {.sequences = 3, .speculate = 3, .step_tokens = 90}},
+      {"qwen3_5_text", {.sequences = 4, .cache_tokens = 304, .speculate = 2}}};
+  for (const char* family : families()) {
+    if (!device().info().is_software)
+      cases.push_back({family, {.sequences = 4, .speculate = 2, .step_tokens = 120}});
+  }
+  for (const auto& [family, options] : cases) {
     SCOPED_TRACE(family);
     const ModelConfig config = mixed_config(family, 240);
     Engine engine(held_model(device(), config), std::nullopt, options);

@@ -14,25 +14,27 @@ INSTANTIATE_ON_DEVICES(Parts);
 
 std::vector<float> gradients_of(const Model& model) {
   std::vector<float> all;
-  for (const Tensor& each : model.parameters())
-    std::ranges::copy(each.grad().to_floats(), back_inserter(all));
+  for (const NamedTensor& each : model.trainable_parameters())
+    std::ranges::copy(each.tensor.grad().to_floats(), back_inserter(all));
   return all;
 }
 
-TEST_P(Parts, PackedExamplesDoNotLeakThroughARecurrence) {
-  const Model model = small_model(device(), mixed_config("qwen3_5_moe_text", 90));
-  const std::vector<int32_t> ids = random_ids(90);
-  std::vector<int32_t> positions;
-  std::vector<float> alone;
-  for (const int count : {5, 1, 70, 14}) {
-    std::ranges::copy(logits_of(model, std::span(ids).subspan(positions.size(), count)),
-                      back_inserter(alone));
-    for (int32_t position = 0; position < count; ++position) positions.push_back(position);
+TEST_P(Parts, PackedExamplesDoNotLeakThroughAMixer) {
+  for (const char* family : {"qwen3_5_moe_text", "granitemoehybrid", "deepseek_v3"}) {
+    const Model model = small_model(device(), mixed_config(family, 90));
+    const std::vector<int32_t> ids = random_ids(90);
+    std::vector<int32_t> positions;
+    std::vector<float> alone;
+    for (const int count : {5, 1, 70, 14}) {
+      std::ranges::copy(logits_of(model, std::span(ids).subspan(positions.size(), count)),
+                        back_inserter(alone));
+      for (int32_t position = 0; position < count; ++position) positions.push_back(position);
+    }
+    const Tensor packed =
+        model(Tensor::from_ids(device(), {1, 90}, ids),
+              {.example_positions = Tensor::from_ids(device(), {1, 90}, positions)});
+    EXPECT_LT(relative_error(packed.to_floats(), alone), 1e-5) << family;
   }
-  const Tensor packed =
-      model(Tensor::from_ids(device(), {1, 90}, ids),
-            {.example_positions = Tensor::from_ids(device(), {1, 90}, positions)});
-  EXPECT_LT(relative_error(packed.to_floats(), alone), 1e-5);
 }
 
 TEST_P(Parts, TheBalancingLossSurvivesScalingRecomputationAndCapture) {
@@ -63,6 +65,31 @@ TEST_P(Parts, TheBalancingLossSurvivesScalingRecomputationAndCapture) {
 
   const NoGrad no_grad;
   EXPECT_NEAR(small_model(device(), config).loss(ids, ids).item(), plain_loss, 1e-5);
+}
+
+TEST_P(Parts, WhatALayerIsHandedKeepsItsGradientWhenItIsRecomputed) {
+  const Tensor ids = Tensor::from_ids(device(), {2, 12}, random_ids(24));
+  const auto gradients = [&](bool recompute) {
+    const Model model = small_model(device(), mixed_config("gemma4_text"));
+    Graph::capture(device(), [&] {
+      model.loss(ids, ids, {.recompute = recompute}).backward();
+    }).replay();
+    return gradients_of(model);
+  };
+  EXPECT_LT(relative_error(gradients(true), gradients(false)), 1e-5);
+}
+
+TEST_P(Parts, AttentionMapsLeaveOutOnlyTheShareOfTheSinks) {
+  const Tensor ids = Tensor::from_ids(device(), {1, 24}, random_ids(24));
+  for (const auto& [family, layer] :
+       {std::pair{"gpt_oss", 0}, {"deepseek_v3", 1}, {"gemma4_text", 3}}) {
+    const Tensor maps = small_model(device(), mixed_config(family)).attention_maps(ids, layer);
+    ASSERT_EQ(maps.shape(), (Shape{1, 4, 24, 24}));
+    for (const float total : sum(maps, -1).to_floats()) {
+      EXPECT_GT(total, 0) << family;
+      EXPECT_EQ(std::abs(total - 1) < 1e-5, family != std::string_view("gpt_oss")) << family;
+    }
+  }
 }
 
 }  // namespace

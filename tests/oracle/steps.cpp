@@ -40,7 +40,7 @@ void replace_weights_by_gradients(const Model& model, const Batch& batch, const 
   const Tensor targets = Tensor::from_ids(model.device(), shape, batch.targets);
   const Graph graph = Graph::capture(model.device(), [&] {
     (cross_entropy(model(inputs), targets) * scale).backward();
-    for (const Tensor& parameter : model.parameters()) {
+    for (const auto& [name, parameter] : model.trainable_parameters()) {
       copy_into(parameter, parameter.grad() / scale);
       parameter.clear_grad();
     }

@@ -167,7 +167,7 @@ def test_another_writers_alignment(converted: Converted, tmp_path: Path) -> None
     ("settings", "message"),
     [
         ({"general.architecture": "mamba"}, '"mamba" is not implemented'),
-        ({"llama.expert_count": 8}, "llama.expert_count is 8, which is not implemented"),
+        ({"llama.expert_count": 8}, "llama.expert_used_count is missing"),
         ({"llama.rope.scaling.type": "longrope"}, '"longrope", which is not implemented'),
         ({"llama.rope.dimension_count": 8}, "dimension_count is 8, which"),
         ({"llama.attention.causal": False}, "causal is false, which"),

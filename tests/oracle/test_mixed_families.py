@@ -1,6 +1,7 @@
 """The families with recurrences, experts or layers of several kinds, against their references."""
 
 import json
+import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -34,16 +35,33 @@ from transformers.models.qwen3_moe.modeling_qwen3_moe import load_balancing_loss
 from families import MIXED, random_model
 
 USUAL = [variant for variant in MIXED if not variant.endswith("odd")]
-TOKENIZERS = {"qwen3_5": "qwen35", "qwen3_5_moe": "qwen35", "qwen3_moe": "qwen2", "gemma3": "gemma"}
+# Each has a part, or a way of storing one, that those before it lack. They take the slow tests.
+NOVEL = ["qwen3_5", "qwen3_5_moe", "qwen3_moe", "gemma3", "gpt_oss", "granitemoehybrid"]
+NOVEL += ["nemotron_h_experts", "deepseek_v3", "gemma4", "gemma4_experts"]
+TOKENIZERS = {"qwen3_5": "qwen35", "qwen3_5_moe": "qwen35", "gemma3": "gemma"}
+TOKENIZERS |= {"gemma4": "gemma", "gemma4_experts": "gemma", "ministral3": "tekken"}
+# The families whose folders store a norm's weight less 1.
+LESS_ONE = ("qwen3_5", "qwen3_next", "gemma3")
 
 Saved = Callable[[str], Path]
 
 
-@pytest.mark.parametrize("variant", MIXED)
-def test_logits_whole_and_token_by_token(saved: Saved, variant: str, device: str) -> None:
+def on_devices(chosen: list[str]) -> list[tuple[str, str]]:
+    """Every variant on the CPU and on a real GPU, and only the chosen on a software driver."""
+    is_software = "lvp_icd" in os.environ.get("VK_DRIVER_FILES", "")
+    return [
+        (it, on) for it in MIXED for on in DEVICES if on == "cpu" or not is_software or it in chosen
+    ]
+
+
+@pytest.mark.parametrize(
+    ("variant", "on"),
+    on_devices([*NOVEL, "qwen3_5_odd", "qwen3_moe_odd", "gemma3_odd", "ministral3"]),
+)
+def test_logits_whole_and_token_by_token(saved: Saved, variant: str, on: str) -> None:
     """tests/generate/state_test.cpp compares chunks and batches with the whole."""
-    assert_close(ingot_logits(saved(variant), IDS, device), expected_logits(variant))
-    assert_close(ingot_logits(saved(variant), IDS, device, "--cached"), expected_logits(variant))
+    assert_close(ingot_logits(saved(variant), IDS, on), expected_logits(variant))
+    assert_close(ingot_logits(saved(variant), IDS, on, "--cached"), expected_logits(variant))
 
 
 def loss_of(model: Any, **options: Any) -> Any:
@@ -52,18 +70,15 @@ def loss_of(model: Any, **options: Any) -> Any:
     return torch.nn.functional.cross_entropy(logits, torch.tensor(IDS[::-1])), output
 
 
-@pytest.mark.parametrize(
-    ("variant", "on"),
-    [(it, on) for it in MIXED for on in DEVICES if on == "cpu" or it in USUAL],
-)
+@pytest.mark.parametrize(("variant", "on"), on_devices(NOVEL))
 def test_gradients_and_saving(saved: Saved, variant: str, on: str, tmp_path: Path) -> None:
     step_without_learning(saved(variant), tmp_path, on)
     model = random_model(variant)
     loss_of(model)[0].backward()
     gradients = AutoModelForCausalLM.from_pretrained(tmp_path / "gradients").state_dict()
     for name, parameter in model.named_parameters():
-        # They were saved as weights, and most of these families store a norm's less 1.
-        is_less_one = "norm" in name and "linear_attn" not in name and "qwen3_moe" not in variant
+        # They were saved as weights.
+        is_less_one = "norm" in name and "linear_attn" not in name and variant.startswith(LESS_ONE)
         assert_close(gradients[name].numpy() + is_less_one, parameter.grad.numpy(), name)
 
     loaded = AutoModelForCausalLM.from_pretrained(tmp_path / "trained")
@@ -100,7 +115,7 @@ def with_tokenizer(variant: str, folder: Path, **changes: Any) -> Any:
     model.save_pretrained(folder)
     template = "{% for it in messages %}<s>{{ it.role }}:{{ it.content }}</s>{% endfor %}"
     template += "{% if add_generation_prompt %}<s>assistant:{% endif %}"
-    save(family_tokenizer(TOKENIZERS[variant]), folder, chat_template=template)
+    save(family_tokenizer(TOKENIZERS.get(variant, "qwen2")), folder, chat_template=template)
     return model
 
 
@@ -112,13 +127,27 @@ def test_llama_cpp_gives_transformers_logits(variant: str, tmp_path: Path) -> No
     assert ids == ingot_ids(tmp_path / "model.gguf", PROMPT)
     expected = torch_logits(model, ids)[-1]
     # llama.cpp looks GELU up in a table of f16.
-    limit = 2e-3 if variant == "gemma3" else 1e-4
+    limit = 2e-3 if variant.startswith("gemma") else 1e-4
     assert np.abs(logits - expected).max() <= limit * np.abs(expected).max()
 
 
 # Rows of whole blocks, and recurrent heads of half a block.
 WIDE = {"hidden_size": 256, "intermediate_size": 256, "moe_intermediate_size": 256}
 WIDE |= {"linear_key_head_dim": 64, "linear_value_head_dim": 64, "linear_num_value_heads": 4}
+
+
+SHALLOW: dict[str, dict[str, Any]] = {
+    "qwen3_5": {"num_hidden_layers": 2, "full_attention_interval": 2},
+    "gemma3": {"num_hidden_layers": 2, "sliding_window_pattern": 2},
+    # An adapter reaches only its attention.
+    "gpt_oss": {"head_dim": 64, "sliding_window": 32},
+    "granitemoehybrid": {"logits_scaling": 1.0},
+    "gemma4": {},
+    "gemma4_experts": {
+        "num_hidden_layers": 2,
+        "layer_types": ["sliding_attention", "full_attention"],
+    },
+}
 
 
 def test_llama_cpp_s_quantized_file_keeps_its_values(tmp_path: Path, device: str) -> None:
@@ -137,7 +166,7 @@ def test_llama_cpp_s_quantized_file_keeps_its_values(tmp_path: Path, device: str
         )
 
 
-@pytest.mark.parametrize("variant", USUAL)
+@pytest.mark.parametrize("variant", NOVEL)
 def test_a_taught_answer_survives_merging_quantizing_and_serving(
     variant: str, tmp_path: Path
 ) -> None:
@@ -146,10 +175,8 @@ def test_a_taught_answer_survives_merging_quantizing_and_serving(
         variant,
         base,
         **WIDE,
-        num_hidden_layers=2,
+        **SHALLOW.get(variant, {"num_hidden_layers": 2}),
         initializer_range=0.05,
-        full_attention_interval=2,
-        sliding_window_pattern=2,
     )
     lessons = {"Which Work?": "You may reproduce the Work.", "Which License?": "Version 2004"}
     chats = [
@@ -230,10 +257,30 @@ def test_the_text_side_of_a_model_that_sees(variant: str, tmp_path: Path) -> Non
     assert np.abs(ours - expected_logits(variant)).max() > 1e-2
 
 
-def test_experts_that_are_stored_together(tmp_path: Path) -> None:
-    random_model("qwen3_moe").save_pretrained(tmp_path, save_original_format=False)
-    assert "gate_up_proj" in run("inspect", tmp_path).stdout
-    assert_close(ingot_logits(tmp_path, IDS), expected_logits("qwen3_moe"))
+@pytest.mark.parametrize(
+    "variant", ["qwen3_moe", "mixtral", "lfm2_moe", "granitemoehybrid", "nemotron_h_experts"]
+)
+def test_experts_that_are_stored_together(variant: str, tmp_path: Path) -> None:
+    random_model(variant).save_pretrained(tmp_path, save_original_format=False)
+    assert "experts.down_proj" in run("inspect", tmp_path).stdout
+    assert_close(ingot_logits(tmp_path, IDS), expected_logits(variant))
+
+
+@pytest.mark.parametrize("variant", ["qwen3_next", "phi3"])
+def test_peft_s_adapter_of_joined_projections(saved: Saved, variant: str, tmp_path: Path) -> None:
+    joined = {"qwen3_next": ["in_proj_qkvz", "in_proj_ba"], "phi3": ["qkv_proj", "gate_up_proj"]}
+    lora = LoraConfig(target_modules=joined[variant], init_lora_weights=False)
+    adapted = get_peft_model(random_model(variant), lora)
+    adapted.save_pretrained(tmp_path)
+    for flags in [[], ["--cached"]]:
+        ours = ingot_logits(saved(variant), IDS, "cpu", "--adapter", tmp_path, *flags)
+        assert_close(ours, torch_logits(adapted, IDS))
+
+
+def test_long_rope_is_for_contexts_beyond_the_original(saved: Saved) -> None:
+    expected = torch_logits(random_model("phi3"), IDS[:16])
+    for flags in [[], ["--cached"]]:
+        assert_close(ingot_logits(saved("phi3"), IDS[:16], "cpu", *flags), expected)
 
 
 def test_gemma_as_transformers_4_spells_it(saved: Saved, tmp_path: Path) -> None:
@@ -275,9 +322,11 @@ def test_a_gguf_s_multi_token_head_is_passed_over(tmp_path: Path) -> None:
     assert_close(ingot_logits(path, IDS), expected_logits("qwen3_5"))
 
 
-def test_a_window_and_a_recurrence_need_less_cache(saved: Saved) -> None:
+def test_windows_recurrences_latents_and_shared_keys_need_less_cache(saved: Saved) -> None:
     assert run_json("inspect", saved("gemma3"))["kv_cache_bytes"] == (7 + 7 + 128) * 2 * 32 * 4
     state = 6 * 16 * 16 + 3 * 10 * 16
+    assert run_json("inspect", saved("deepseek_v3"))["kv_cache_bytes"] == 2 * 128 * (32 + 8) * 4
+    assert run_json("inspect", saved("gemma4"))["kv_cache_bytes"] == (7 * 16 + 128 * 32) * 4 * 4
     assert run_json("inspect", saved("qwen3_5"))["kv_cache_bytes"] == (3 * state + 128 * 128) * 4
 
 
@@ -291,6 +340,22 @@ def test_a_window_and_a_recurrence_need_less_cache(saved: Saved) -> None:
         ("qwen3_5", {"hidden_act": "gelu"}, '"gelu", which is not implemented'),
         ("qwen3_moe", {"num_experts_per_tok": 7}, "cannot choose 7 of 6 experts"),
         ("qwen3_moe", {"moe_intermediate_size": 16}, "experts.0.gate_proj.weight is [32, 64]"),
+        ("phi3", {"rope_scaling": {"type": "linear", "factor": 2}}, '"linear", which is not'),
+        ("phi3", {"rope_scaling": {"type": "longrope"}}, "short_factor is missing"),
+        ("smollm3", {"no_rope_layers": [1]}, "one entry for each layer"),
+        ("ministral3", {"rope_parameters": None}, "this family needs it"),
+        ("gpt_oss", {"swiglu_limit": 5}, "swiglu_limit is 5"),
+        ("mamba2", {"time_step_limit": [0.0, 0.1]}, "time_step_limit is"),
+        ("mamba2", {"head_dim": 16}, "should fill a width of 128"),
+        ("granitemoehybrid", {"mamba_d_state": 256}, "heads of 1 to 128, not 256"),
+        ("nemotron_h", {"mlp_hidden_act": "gelu"}, '"gelu", which is not implemented'),
+        ("nemotron_h", {"layers_block_type": None, "hybrid_override_pattern": "MX"}, "letters"),
+        ("deepseek_v3", {"scoring_func": "softmax"}, '"softmax", which is not implemented'),
+        ("deepseek_v3", {"n_group": 5}, "12 experts cannot form 5 even groups"),
+        ("deepseek_v3", {"num_experts_per_tok": 7}, "7 experts from 2 of 4 groups of 3"),
+        ("gemma4", {"use_bidirectional_attention": "all"}, '"all", which is not implemented'),
+        ("gemma4", {"num_kv_shared_layers": 3}, "no earlier layer of its kind"),
+        ("gemma4", {"per_layer_config": {"0": {"head_dim": 8}}}, "may differ, all alike"),
     ],
     ids=str,
 )

@@ -142,7 +142,19 @@ def test_an_adapter_that_is_narrowed_by_hand_gives_peft_s_logits(change, base, t
     )
 
 
-@pytest.mark.parametrize("name", [None, "default", "deepseek-coder", "falcon", "gpt-4o"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        None,
+        "default",
+        "deepseek-coder",
+        "deepseek-v3",
+        "falcon",
+        "gpt-4o",
+        "glm4",
+        "mpt",
+    ],
+)
 def test_llama_cpp_s_other_ways_of_splitting_give_its_ids(name, tmp_path):
     model = json.loads(family_tokenizer("gpt2").to_str())["model"]
     tokens = sorted(model["vocab"], key=model["vocab"].get)

@@ -38,28 +38,12 @@ void as_taps(const ModelConfig& config, Arrangement& arrangement) {
 
 void as_rates(const ModelConfig& config, Arrangement& arrangement) {
   by_head(config, arrangement);
-  arrangement.values = Arrangement::Values::negative_exponential;
+  negative_exponential(config, arrangement);
 }
 
 void by_value_column(const ModelConfig& config, Arrangement& arrangement) {
   arrangement.column_runs = tiled(config, 1);
   arrangement.run_length = config.extras.recurrent_value_size;
-}
-
-/// A GGUF gives the width of all heads together.
-Setting value_size_setting() {
-  Setting setting = size_setting(&ModelExtras::recurrent_value_size, {"linear_value_head_dim"});
-  setting.read_gguf = [](const GgufSettings& settings, ModelConfig& config) {
-    config.extras.recurrent_value_size =
-        settings["ssm.inner_size"].integer(1, max_config_size) / config.extras.recurrent_head_count;
-  };
-  setting.write_gguf = [](const ModelConfig& config, GgufWriter& out) {
-    const RecurrentHeads heads = recurrence_of(config).heads;
-    out.metadata.set_integer(out.key("ssm.inner_size"), heads.value_width());
-    if (heads.value_size != heads.key_size)
-      out.unfollowed.emplace_back("the two sizes of the recurrent heads");
-  };
-  return setting;
 }
 
 }  // namespace
@@ -77,10 +61,10 @@ ModelConfig delta_net_defaults() {
   return config;
 }
 
-Settings delta_net_settings() {
+Settings delta_net_settings(bool has_axes) {
   return size_settings({.has_json_default = false}, LayerKind::recurrence) +
          Settings{
-             rope_setting({.is_partial = true}),
+             rope_setting({.is_partial = true, .has_axes = has_axes}),
              attention_bias_setting(),
              unfollowed("the biases",
                         [](const ModelConfig& it) { return it.some_biases.attention_output; }),
@@ -90,16 +74,13 @@ Settings delta_net_settings() {
                                    .usual = 4,
                                    .keys = {"full_attention_interval", "full_attention_interval"},
                                    .gguf_list_key = "attention.recurrent_layers"}),
-             size_setting(&ModelConfig::convolution_taps,
-                          {"linear_conv_kernel_dim", "ssm.conv_kernel"}, {.most = max_taps}),
-             size_setting(&ModelExtras::recurrent_head_count,
-                          {"linear_num_value_heads", "ssm.time_step_rank"}),
-             size_setting(&ModelExtras::recurrent_key_head_count,
-                          {"linear_num_key_heads", "ssm.group_count"}),
-             size_setting(&ModelExtras::recurrent_key_size,
-                          {"linear_key_head_dim", "ssm.state_size"}),
-             value_size_setting(),
-         };
+         } +
+         recurrence_settings({"linear_conv_kernel_dim", "linear_num_value_heads",
+                              "linear_num_key_heads", "linear_key_head_dim",
+                              "linear_value_head_dim"}) +
+         Settings{unfollowed("the two sizes of the recurrent heads", [](const ModelConfig& it) {
+           return it.extras.recurrent_value_size != it.extras.recurrent_key_size;
+         })};
 }
 
 TensorRules delta_net_tensors() {

@@ -9,6 +9,9 @@
 namespace ingot {
 namespace {
 
+constexpr const char* short_divisors = "rope_factors_short.weight";
+constexpr const char* long_divisors = "rope_factors_long.weight";
+
 /// Divisors that Llama 3's scaling explains become that again, which config.json can describe.
 RopeConfig without_divisors(const RopeConfig& rope, int64_t head_size) {
   const std::vector<float> wanted = rope.frequencies(head_size);
@@ -48,15 +51,28 @@ RopeConfig read_gguf_rope(const GgufSettings& settings, const ModelConfig& confi
     type.reject_as_unimplemented();
   }
 
-  const GgufTensor* divisors = settings.find(gguf_rope_divisors);
-  if (divisors == nullptr) return rope;
-  if (divisors->shape != Shape{std::max<int64_t>(config.rotary_width() / 2, 1)}) {
-    fail("{}: the tensor {} is {}, but heads have {} elements", settings.file().name(),
-         divisors->name, to_string(divisors->shape), config.rotary_width());
-  }
-  rope.divisors.resize(divisors->shape[0]);
-  widen(divisors->dtype, divisors->bytes.data(), rope.divisors.data(), rope.divisors.size());
+  rope.divisors = read_rope_divisors(settings, gguf_rope_divisors, config.rotary_width());
+  if (rope.divisors.empty()) return rope;
   return without_divisors(rope, config.rotary_width());
+}
+
+RopeConfig read_long_rope(const GgufSettings& settings, const ModelConfig& config) {
+  RopeConfig rope{
+      .theta = settings.positive_or("rope.freq_base", 10000),
+      .scaling = RopeScaling::longrope,
+      .original_context = settings.size_or("rope.scaling.original_context_length", config.context),
+      .attention_factor = settings.positive_or("rope.scaling.attn_factor", 1),
+      .divisors = read_rope_divisors(settings, short_divisors, config.rotary_width()),
+      .long_divisors = read_rope_divisors(settings, long_divisors, config.rotary_width())};
+  if (rope.divisors.empty()) fail("{} lacks the tensor {}", settings.file().name(), short_divisors);
+  rope.factor = static_cast<double>(config.context) / static_cast<double>(rope.original_context);
+  return rope;
+}
+
+void write_long_rope(const RopeConfig& rope, GgufWriter& out) {
+  out.metadata.set_integer(out.key("rope.scaling.original_context_length"), rope.original_context);
+  out.metadata.set_number(out.key("rope.scaling.attn_factor"), rope.amplitude());
+  out.rope_tensors = {{short_divisors, rope.divisors}, {long_divisors, rope.long_divisors}};
 }
 
 void write_scaling(const RopeConfig& rope, const std::string& prefix, GgufMetadata& metadata) {
@@ -87,6 +103,19 @@ std::vector<float> divisors_of(const ModelConfig& config) {
 
 }  // namespace
 
+std::vector<float> read_rope_divisors(const GgufSettings& settings, std::string_view name,
+                                      int64_t turned_size) {
+  const GgufTensor* tensor = settings.find(name);
+  if (tensor == nullptr) return {};
+  if (tensor->shape != Shape{std::max<int64_t>(turned_size / 2, 1)}) {
+    fail("{}: the tensor {} is {}, but heads have {} elements", settings.file().name(), name,
+         to_string(tensor->shape), turned_size);
+  }
+  std::vector<float> divisors(tensor->shape[0]);
+  widen(tensor->dtype, tensor->bytes.data(), divisors.data(), divisors.size());
+  return divisors;
+}
+
 void read_rope(const GgufSettings& settings, RopeRule rule, ModelConfig& config) {
   const GgufValue turned = settings["rope.dimension_count"];
   const auto head_size = static_cast<double>(config.head_width());
@@ -98,7 +127,10 @@ void read_rope(const GgufSettings& settings, RopeRule rule, ModelConfig& config)
   } else {
     settings.require("rope.dimension_count", head_size);
   }
-  config.rope = read_gguf_rope(settings, config);
+  const bool is_long = settings.find(long_divisors) != nullptr;
+  if (is_long && !rule.may_be_long)
+    fail("{}: LongRoPE is not implemented for {}", settings.file().name(), config.family);
+  config.rope = is_long ? read_long_rope(settings, config) : read_gguf_rope(settings, config);
   stretch_context(config);
 }
 
@@ -114,6 +146,7 @@ void write_rope(const ModelConfig& config, RopeRule rule, GgufWriter& out) {
   const RopeConfig& rope = *config.rope;
   out.metadata.set_integer(out.key("rope.dimension_count"), config.rotary_width());
   write_scaling(rope, out.key("rope."), out.metadata);
+  if (rope.scaling == RopeScaling::longrope) return write_long_rope(rope, out);
   const std::vector<float> divisors = divisors_of(config);
   if (!divisors.empty()) out.rope_tensors[std::string(gguf_rope_divisors)] = divisors;
 

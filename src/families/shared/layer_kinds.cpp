@@ -11,11 +11,6 @@ namespace {
 
 constexpr const char* full_layers_key = "ingot.full_attention_layers";
 
-std::string_view to_string(LayerKind kind) {
-  constexpr std::array names{"full_attention", "sliding_attention", "conv", "linear_attention"};
-  return names[static_cast<size_t>(kind)];
-}
-
 std::vector<int32_t> full_layers_of(const ModelConfig& config) {
   std::vector<int32_t> layers;
   for (int32_t layer = 0; layer < config.layer_count; ++layer) {
@@ -67,16 +62,15 @@ void write_period(const ModelConfig& config, const LayerPeriod& period, GgufWrit
 }
 
 /// A window that is null means none, and one that is missing means transformers' default.
-int64_t read_window(const JsonValue& json) {
+int64_t read_window(const JsonValue& json, int64_t usual) {
   if (json["sliding_window"].present()) return json["sliding_window"].integer(1, max_config_size);
-  const auto is_window = [](const auto& member) { return member.first == "sliding_window"; };
-  return std::ranges::any_of(json.members(), is_window) ? 0 : 4096;
+  return has_key(json, "sliding_window") ? 0 : usual;
 }
 
-void read_windows(const JsonValue& json, WindowRule rule, ModelConfig& config) {
+void read_windows(const JsonValue& json, WindowRule rule, int64_t usual, ModelConfig& config) {
   const bool is_used =
       rule == WindowRule::everywhere || json["use_sliding_window"].boolean_or(false);
-  config.window = is_used ? read_window(json) : 0;
+  config.window = is_used ? read_window(json, usual) : 0;
   int64_t first = 0;
   if (rule == WindowRule::late_if_used) {
     first = json["max_window_layers"].present()
@@ -102,15 +96,28 @@ void write_windows(const ModelConfig& config, WindowRule rule, const JsonWriter&
 
 }  // namespace
 
+std::string_view to_string(LayerKind kind) {
+  constexpr std::array names{
+      "full_attention", "sliding_attention", "conv", "linear_attention", "mlp", "moe"};
+  return names[static_cast<size_t>(kind)];
+}
+
+LayerKind read_layer_kind(const JsonValue& name, std::initializer_list<LayerKind> allowed) {
+  for (const LayerKind kind : allowed) {
+    if (name.text() == to_string(kind) ||
+        (kind == LayerKind::attention && name.text() == "attention") ||
+        (kind == LayerKind::recurrence && name.text() == "mamba")) {
+      return kind;
+    }
+  }
+  name.reject("which is not implemented for this family and its settings");
+}
+
 std::vector<LayerKind> read_layer_kinds(const JsonValue& json, int64_t layer_count,
                                         LayerKind other) {
   std::vector<LayerKind> kinds;
-  for (const JsonValue& name : json["layer_types"].items()) {
-    kinds.push_back(name.text() == to_string(other) ? other : LayerKind::attention);
-    if (name.text() != to_string(kinds.back())) {
-      name.reject("which is not implemented for this family and its settings");
-    }
-  }
+  for (const JsonValue& name : json["layer_types"].items())
+    kinds.push_back(read_layer_kind(name, {LayerKind::attention, other}));
   if (json["layer_types"].present() && std::ssize(kinds) != layer_count) {
     json["layer_types"].reject("but should have one entry for each layer");
   }
@@ -118,6 +125,7 @@ std::vector<LayerKind> read_layer_kinds(const JsonValue& json, int64_t layer_cou
 }
 
 void write_layer_kinds(const ModelConfig& config, const JsonWriter& json) {
+  json["layer_types"] = nlohmann::json::array();
   for (int64_t layer = 0; layer < config.layer_count; ++layer) {
     json["layer_types"].push_back(to_string(config.kind_of(layer)));
   }
@@ -160,9 +168,9 @@ Setting sliding_window_setting() {
   return setting;
 }
 
-Setting window_setting(WindowRule rule) {
+Setting window_setting(WindowRule rule, int64_t usual) {
   return {
-      [=](const JsonValue& json, ModelConfig& config) { read_windows(json, rule, config); },
+      [=](const JsonValue& json, ModelConfig& config) { read_windows(json, rule, usual, config); },
       [=](const ModelConfig& config, const JsonWriter& json) { write_windows(config, rule, json); },
       [](const GgufSettings& settings, ModelConfig& config) {
         const GgufValue window = settings["attention.sliding_window"];

@@ -11,7 +11,7 @@ namespace {
 
 // In the order of RopeScaling.
 constexpr auto scaling_names =
-    std::to_array<std::string_view>({"default", "linear", "llama3", "yarn"});
+    std::to_array<std::string_view>({"default", "linear", "llama3", "yarn", "longrope"});
 
 void read_yarn(const JsonValue& json, RopeConfig& rope) {
   rope.beta_fast = read_positive(json["beta_fast"], rope.beta_fast);
@@ -20,28 +20,45 @@ void read_yarn(const JsonValue& json, RopeConfig& rope) {
   if (json["attention_factor"].present()) {
     rope.attention_factor = read_positive(json["attention_factor"], 1);
   } else if (json["mscale"].number_or(0) != 0 && json["mscale_all_dim"].number_or(0) != 0) {
-    const auto gain = [&](const char* key) {
-      return 1 + 0.1 * read_positive(json[key], 1) * std::log(std::max(rope.factor, 1.0));
-    };
+    const auto gain = [&](const char* key) { return yarn_gain(rope, read_positive(json[key], 1)); };
     rope.attention_factor = gain("mscale") / gain("mscale_all_dim");
   }
 }
 
+void read_long(const JsonValue& json, RopeConfig& rope) {
+  const auto read = [&](const char* key) {
+    if (json[key].items().empty()) json[key].reject("but this scaling needs a list");
+    std::vector<float> divisors;
+    for (const JsonValue& it : json[key].items())
+      divisors.push_back(static_cast<float>(read_positive(it, 1)));
+    return divisors;
+  };
+  rope.divisors = read("short_factor");
+  rope.long_divisors = read("long_factor");
+  const double growth = std::log(std::max(rope.factor, 1.0)) /
+                        std::log(std::max<double>(2, static_cast<double>(rope.original_context)));
+  rope.attention_factor = read_positive(json["attention_factor"], std::sqrt(1 + growth));
+}
+
 /// `json` holds one RoPE's settings, and `root` the whole config.
-void read_scaling(const JsonValue& json, const JsonValue& root, int64_t context, RopeConfig& rope) {
+void read_scaling(const JsonValue& json, const JsonValue& root, int64_t context, RopeConfig& rope,
+                  bool may_be_long = false) {
   const JsonValue older_type = json["type"];
   const JsonValue type = json["rope_type"].present() ? json["rope_type"] : older_type;
-  const auto found = std::ranges::find(scaling_names, type.text_or("default"));
+  std::string name = type.text_or("default");
+  if (may_be_long && (name == "su" || name == "yarn")) name = "longrope";
+  const auto found = std::ranges::find(scaling_names, name);
   if (found == scaling_names.end()) type.reject_as_unimplemented();
   rope.scaling = static_cast<RopeScaling>(found - scaling_names.begin());
   if (rope.scaling == RopeScaling::none) return;
+  if (may_be_long != (rope.scaling == RopeScaling::longrope)) type.reject_as_unimplemented();
 
   rope.original_context = context;
   for (const JsonValue& place : {json, root}) {
     const JsonValue original = place["original_max_position_embeddings"];
     if (original.present()) rope.original_context = original.integer(1, max_config_size);
   }
-  if (rope.scaling != RopeScaling::yarn && !json["factor"].present()) {
+  if (rope.scaling != RopeScaling::yarn && !may_be_long && !json["factor"].present()) {
     json["factor"].reject("but this scaling needs it");
   }
   rope.factor = read_positive(
@@ -49,10 +66,11 @@ void read_scaling(const JsonValue& json, const JsonValue& root, int64_t context,
   rope.low_frequency_factor = read_positive(json["low_freq_factor"], rope.low_frequency_factor);
   rope.high_frequency_factor = read_positive(json["high_freq_factor"], rope.high_frequency_factor);
   if (rope.scaling == RopeScaling::yarn) read_yarn(json, rope);
+  if (may_be_long) read_long(json, rope);
 }
 
 nlohmann::json write_scaling(const RopeConfig& rope) {
-  if (!rope.divisors.empty()) {
+  if (!rope.divisors.empty() && rope.scaling != RopeScaling::longrope) {
     fail("config.json cannot describe this model's RoPE, which has a divisor for each frequency");
   }
   nlohmann::json json{{"rope_type", scaling_names[static_cast<size_t>(rope.scaling)]}};
@@ -60,6 +78,12 @@ nlohmann::json write_scaling(const RopeConfig& rope) {
   json["factor"] = rope.factor;
   if (rope.scaling == RopeScaling::linear) return json;
   json["original_max_position_embeddings"] = rope.original_context;
+  if (rope.scaling == RopeScaling::longrope) {
+    json["short_factor"] = rope.divisors;
+    json["long_factor"] = rope.long_divisors;
+    json["attention_factor"] = rope.amplitude();
+    return json;
+  }
   if (rope.scaling == RopeScaling::llama3) {
     json["low_freq_factor"] = rope.low_frequency_factor;
     json["high_freq_factor"] = rope.high_frequency_factor;
@@ -81,7 +105,9 @@ nlohmann::json write_parameters(const RopeConfig& rope) {
 void read_json_rope(const JsonValue& root, RopeRule rule, ModelConfig& config) {
   const JsonValue json =
       root[root["rope_scaling"].members().empty() ? "rope_parameters" : "rope_scaling"];
-  for (const JsonValue& share : {root["partial_rotary_factor"], json["partial_rotary_factor"]}) {
+  if (rule.is_required && !json.present()) json.reject("but this family needs it");
+  for (const JsonValue& share :
+       {root["partial_rotary_factor"], rope_member(root, "partial_rotary_factor")}) {
     config.extras.rotary_share = read_positive(share, config.extras.rotary_share);
     if (!rule.is_partial && config.extras.rotary_share != 1) share.reject_as_unimplemented();
     if (config.extras.rotary_share > 1) share.reject("but should be at most 1");
@@ -91,12 +117,12 @@ void read_json_rope(const JsonValue& root, RopeRule rule, ModelConfig& config) {
   }
   RopeConfig& rope = *config.rope;
   rope.theta = read_positive(json["rope_theta"], read_positive(root["rope_theta"], rope.theta));
-  read_scaling(json, root, config.context, rope);
+  read_scaling(json, root, config.context, rope, rule.may_be_long);
   stretch_context(config);
   // transformers 4's spelling wins, and files that have both say the same twice.
   if (json.key() == "rope_scaling") {
     RopeConfig repeated;
-    read_scaling(root["rope_parameters"], root, config.context, repeated);
+    read_scaling(root["rope_parameters"], root, config.context, repeated, rule.may_be_long);
     const JsonValue theta = root["rope_parameters"]["rope_theta"];
     if (!json["rope_theta"].present() && !root["rope_theta"].present())
       rope.theta = read_positive(theta, rope.theta);
@@ -117,12 +143,16 @@ const RopeConfig& required_rope(const ModelConfig& config) {
 void write_json_rope(const ModelConfig& config, RopeRule rule, const JsonWriter& json) {
   const RopeConfig& rope = required_rope(config);
   json["rope_parameters"] = write_parameters(rope);
-  if (rule.is_partial) {
-    json["rope_parameters"].update({{"partial_rotary_factor", config.extras.rotary_share},
-                                    {"mrope_section", axis_sections(config)},
-                                    {"mrope_interleaved", true}});
+  if (rule.is_partial)
+    json["rope_parameters"]["partial_rotary_factor"] = config.extras.rotary_share;
+  if (rule.has_axes) {
+    json["rope_parameters"].update(
+        {{"mrope_section", axis_sections(config)}, {"mrope_interleaved", true}});
     return;
   }
+  if (rule.is_partial) json["partial_rotary_factor"] = config.extras.rotary_share;
+  if (rope.scaling == RopeScaling::longrope)
+    json["original_max_position_embeddings"] = rope.original_context;
   json["rope_theta"] = rope.theta;
   if (rope.scaling != RopeScaling::none) json["rope_scaling"] = write_scaling(rope);
 }
@@ -156,6 +186,20 @@ void write_json_ropes(const ModelConfig& config, const JsonWriter& json) {
 
 }  // namespace
 
+JsonValue rope_member(const JsonValue& root, std::string_view key) {
+  const JsonValue newer = root["rope_parameters"][key];
+  return root["rope_scaling"].members().empty() ? newer : root["rope_scaling"][key];
+}
+
+void set_rope_member(const JsonWriter& json, std::string_view key, const nlohmann::json& value) {
+  json["rope_parameters"][key] = value;
+  if (json["rope_parameters"]["rope_type"] != "default") json["rope_scaling"][key] = value;
+}
+
+double yarn_gain(const RopeConfig& rope, double rate) {
+  return 1 + 0.1 * rate * std::log(std::max(rope.factor, 1.0));
+}
+
 Setting rope_setting(RopeRule rule) {
   return {
       [=](const JsonValue& json, ModelConfig& config) { read_json_rope(json, rule, config); },
@@ -166,7 +210,7 @@ Setting rope_setting(RopeRule rule) {
       [=](const ModelConfig& config, GgufWriter& out) {
         if (!config.rope) return;
         write_rope(config, rule, out);
-        if (!rule.is_partial) return;
+        if (!rule.has_axes) return;
         std::vector<int32_t> sections = axis_sections(config);
         sections.push_back(0);
         out.metadata.set_integers(out.key("rope.dimension_sections"), sections);

@@ -30,7 +30,7 @@ void read_key_value_heads(const GgufSettings& settings, ModelConfig& config,
 void write_key_value_heads(const ModelConfig& config, GgufWriter& out) {
   std::vector<int32_t> counts(config.layer_count, static_cast<int32_t>(config.key_value_heads()));
   for (int64_t layer = 0; layer < config.layer_count; ++layer) {
-    if (config.kind_of(layer) == LayerKind::convolution) counts[layer] = 0;
+    if (config.kind_of(layer) != LayerKind::attention) counts[layer] = 0;
   }
   out.metadata.set_integers(out.key(key_value_heads_key), counts);
 }
@@ -69,7 +69,6 @@ Settings head_settings(Keys size, Keys count, std::optional<LayerKind> other) {
   heads.read_gguf = [=](const GgufSettings& settings, ModelConfig& config) {
     read_key_value_heads(settings, config, other);
   };
-  if (other == LayerKind::convolution) heads.write_gguf = write_key_value_heads;
 
   const Setting checks{
       .read_json =
@@ -113,17 +112,21 @@ Setting activation_setting(std::string_view key) {
           }};
 }
 
+Setting heads_by_layer_setting() { return {.write_gguf = write_key_value_heads}; }
+
+Settings stack_settings(SizeRule rule) {
+  return {
+      size_setting(&ModelConfig::vocabulary_size, {"vocab_size"}, rule),
+      size_setting(&ModelConfig::context, {"max_position_embeddings", "context_length"}),
+      size_setting(&ModelConfig::width, {"hidden_size", "embedding_length"}, rule),
+      layer_count_setting({"num_hidden_layers"}, rule),
+      size_setting(&ModelConfig::head_count, {"num_attention_heads", "attention.head_count"}, rule),
+      flag_setting(&ModelConfig::tied_embeddings, {"tie_word_embeddings"}),
+      fixed_flag("is_causal", true)};
+}
+
 Settings size_settings(SizeRule rule, std::optional<LayerKind> other) {
-  return Settings{
-             size_setting(&ModelConfig::vocabulary_size, {"vocab_size"}, rule),
-             size_setting(&ModelConfig::context, {"max_position_embeddings", "context_length"}),
-             size_setting(&ModelConfig::width, {"hidden_size", "embedding_length"}, rule),
-             layer_count_setting({"num_hidden_layers"}, rule),
-             size_setting(&ModelConfig::head_count, {"num_attention_heads", "attention.head_count"},
-                          rule),
-             flag_setting(&ModelConfig::tied_embeddings, {"tie_word_embeddings"}),
-             fixed_flag("is_causal", true),
-             unimplemented("per_layer_config")} +
+  return stack_settings(rule) + Settings{unimplemented("per_layer_config")} +
          head_settings({"head_dim"}, {"num_key_value_heads"}, other);
 }
 
@@ -137,28 +140,42 @@ Setting attention_bias_setting() {
   Setting setting = flag_setting(&SomeBiases::query_key_value, {"attention_bias"});
   setting.read_json = [](const JsonValue& json, ModelConfig& config) {
     SomeBiases& biases = config.some_biases;
-    biases.query_key_value = biases.attention_output = json["attention_bias"].boolean_or(false);
+    biases.query_key_value = biases.attention_output =
+        json["attention_bias"].boolean_or(biases.attention_output);
   };
   return setting;
 }
 
-Settings expert_settings() {
+Setting no_padding_setting() {
+  return {.write_json = [](const ModelConfig&, const JsonWriter& json) { json["pad_token_id"]; }};
+}
+
+Settings multiplier_settings() {
   return {
-      size_setting(&ModelExtras::expert_count,
-                   {"num_experts", "expert_count", "num_local_experts"}),
-      size_setting(&ModelExtras::chosen_expert_count, {"num_experts_per_tok", "expert_used_count"}),
-      size_setting(&ModelExtras::expert_width,
-                   {"moe_intermediate_size", "expert_feed_forward_length"}),
-      fixed_text("hidden_act", "silu"),
-      flag_setting(&ModelExtras::balances_experts, {"output_router_logits"}),
-      {[](const JsonValue& json, ModelConfig& config) {
-         const JsonValue weight = json["router_aux_loss_coef"];
-         float& own = config.extras.balancing_weight;
-         own = weight.number_or(own) == 0 ? 0 : static_cast<float>(read_positive(weight, own));
-       },
-       [](const ModelConfig& config, const JsonWriter& json) {
-         json.set_number("router_aux_loss_coef", config.extras.balancing_weight);
-       }}};
+      number_setting(&Multipliers::embedding, {"embedding_multiplier", "embedding_scale"}),
+      number_setting(&Multipliers::residual, {"residual_multiplier", "residual_scale"}),
+      number_setting(&Multipliers::attention, {"attention_multiplier", "attention.scale"}, 1.0F),
+      number_setting(&Multipliers::logit_divisor, {"logits_scaling", "logit_scale"}),
+  };
+}
+
+Settings recurrence_settings(RecurrenceKeys keys) {
+  // A GGUF gives the width of all heads together.
+  Setting value_size = size_setting(&ModelExtras::recurrent_value_size, {keys.value_size});
+  value_size.read_gguf = [](const GgufSettings& settings, ModelConfig& config) {
+    config.extras.recurrent_value_size =
+        settings["ssm.inner_size"].integer(1, max_config_size) / config.extras.recurrent_head_count;
+  };
+  value_size.write_gguf = [](const ModelConfig& config, GgufWriter& out) {
+    out.metadata.set_integer(out.key("ssm.inner_size"), recurrence_of(config).heads.value_width());
+  };
+  return {size_setting(&ModelConfig::convolution_taps, {keys.taps, "ssm.conv_kernel"},
+                       {.most = max_taps}),
+          size_setting(&ModelExtras::recurrent_head_count, {keys.head_count, "ssm.time_step_rank"}),
+          size_setting(&ModelExtras::recurrent_key_head_count,
+                       {keys.key_head_count, "ssm.group_count"}),
+          size_setting(&ModelExtras::recurrent_key_size, {keys.key_size, "ssm.state_size"}),
+          value_size};
 }
 
 }  // namespace ingot
