@@ -56,20 +56,11 @@ Layer layer(const ModelConfig& config, int64_t index) {
 }  // namespace
 
 Family gemma3_family() {
-  ModelConfig defaults = rotary_defaults(131072);
+  ModelConfig defaults = four_norm_defaults();
   defaults.vocabulary_size = 262208;
-  defaults.width = 2304;
   defaults.layer_count = 26;
-  defaults.head_count = 8;
-  defaults.key_value_head_count = 4;
-  defaults.head_size = 256;
-  defaults.feed_forward_width = 9216;
-  defaults.activation = Activation::gelu_tanh;
-  defaults.tied_embeddings = defaults.head_norms = true;
   defaults.window = 4096;
   defaults.multipliers.attention = scale_of(256);
-  defaults.rope = RopeConfig{.theta = 1e6};
-  defaults.extras = {.sliding_rope = RopeConfig{.theta = 1e4}, .scales_embeddings = true};
 
   const Settings own{
       activation_setting("hidden_activation"),

@@ -351,24 +351,14 @@ std::vector<std::string> spare_tensors(const ModelConfig& config, FileFormat for
 }  // namespace
 
 Family gemma4_family() {
-  ModelConfig defaults = rotary_defaults(131072);
+  ModelConfig defaults = four_norm_defaults();
   defaults.vocabulary_size = 262144;
-  defaults.width = 2304;
   defaults.layer_count = 30;
-  defaults.head_count = 8;
-  defaults.key_value_head_count = 4;
-  defaults.head_size = 256;
-  defaults.feed_forward_width = 9216;
-  defaults.activation = Activation::gelu_tanh;
-  defaults.tied_embeddings = defaults.head_norms = true;
   defaults.window = 512;
-  defaults.rope = RopeConfig{.theta = 1e6};
-  defaults.extras = {.rotary_share = 0.25,
-                     .sliding_rope = RopeConfig{.theta = 1e4},
-                     .scales_embeddings = true,
-                     .full_head_size = 512,
-                     .layer_input_width = 256,
-                     .normalises_choices = true};
+  defaults.extras.rotary_share = 0.25;
+  defaults.extras.full_head_size = 512;
+  defaults.extras.layer_input_width = 256;
+  defaults.extras.normalises_choices = true;
 
   const TensorRules tensors{
       {"stream.scale", "layer_scalar", "layer_output_scale.weight"},

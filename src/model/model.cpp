@@ -5,10 +5,10 @@
 
 #include "core/error.h"
 #include "ingot/autograd.h"
+#include "model/capped_logits.h"
 #include "model/composed_pass.h"
 #include "model/decoder.h"
 #include "model/fused_pass.h"
-#include "ops/pointwise/pointwise.h"
 
 namespace ingot {
 namespace {
@@ -108,11 +108,9 @@ Tensor Model::loss(const Tensor& ids, const Tensor& targets, const ForwardOption
       scoring.reduction == LossReduction::mean &&
       std::ranges::any_of(named_parameters(), needs_gradient, &NamedTensor::tensor);
   const auto losses = is_trained ? std::make_shared<ExtraLosses>() : nullptr;
-  const Tensor hidden = run(ids, options, losses);
-  const Tensor loss = decoder_->logit_cap() != 0
-                          ? cross_entropy(logits(hidden), targets, scoring)
-                          : linear_cross_entropy(decoder_->for_output(hidden),
-                                                 decoder_->output_weight(), targets, scoring);
+  const Tensor loss =
+      capped_cross_entropy(decoder_->for_output(run(ids, options, losses)),
+                           decoder_->output_weight(), decoder_->logit_cap(), targets, scoring);
   return losses ? losses->added_to(loss) : loss;
 }
 
@@ -123,9 +121,8 @@ Tensor Model::logits(const Tensor& hidden_states) const {
   const bool is_inference = !needs_gradient(x) && !needs_gradient(weight) && x.rank() > 0 &&
                             x.size(-1) == config_.width && x.device() == device() &&
                             is_floating(x.dtype());
-  const Tensor y = is_inference ? project(x, std::array{LinearWeights{weight}}) : linear(x, weight);
-  const float cap = decoder_->logit_cap();
-  return cap != 0 ? pointwise(Function::tangent, y / cap) * cap : y;
+  return capped(is_inference ? project(x, std::array{LinearWeights{weight}}) : linear(x, weight),
+                decoder_->logit_cap());
 }
 
 std::vector<Tensor> Model::layer_states(const Tensor& ids) const {

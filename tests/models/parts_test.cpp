@@ -2,6 +2,7 @@
 
 #include "ingot/autograd.h"
 #include "ingot/graph.h"
+#include "model/capped_logits.h"
 #include "support/devices.h"
 #include "support/mixed_models.h"
 #include "support/small_model.h"
@@ -77,6 +78,27 @@ TEST_P(Parts, WhatALayerIsHandedKeepsItsGradientWhenItIsRecomputed) {
     return gradients_of(model);
   };
   EXPECT_LT(relative_error(gradients(true), gradients(false)), 1e-5);
+}
+
+TEST_P(Parts, ACappedLossInChunksIsThatOfAllLogits) {
+  const Tensor ids = Tensor::from_ids(device(), {2, 12}, random_ids(24));
+  std::vector<int32_t> some = random_ids(24, 2);
+  some[3] = some[20] = ignored_target;
+  const Tensor targets = Tensor::from_ids(device(), {2, 12}, some);
+  const auto outcome = [&](bool in_chunks) {
+    const Model model = small_model(device(), small_config("qwen3"));
+    const Tensor x = model.hidden_states(ids);
+    const Tensor weight = model.parameters().front();
+    const Tensor loss = in_chunks
+                            ? capped_cross_entropy(x, weight, 0.5F, targets, {}, 7 * weight.size(0))
+                            : cross_entropy(capped(linear(x, weight), 0.5F), targets);
+    loss.backward();
+    return std::pair(loss.item(), weight.grad().to_floats());
+  };
+  const auto [loss, gradient] = outcome(true);
+  const auto [whole_loss, whole_gradient] = outcome(false);
+  EXPECT_NEAR(loss, whole_loss, 1e-5);
+  EXPECT_LT(relative_error(gradient, whole_gradient), 1e-5);
 }
 
 TEST_P(Parts, AttentionMapsLeaveOutOnlyTheShareOfTheSinks) {

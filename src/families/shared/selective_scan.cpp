@@ -1,5 +1,7 @@
 // The tables of a model with layers of Mamba-2.
 
+#include <fmt/format.h>
+
 #include "core/error.h"
 #include "families/shared/tables.h"
 

@@ -49,6 +49,20 @@ ModelConfig rotary_defaults(int64_t context) {
           .gated_feed_forward = true};
 }
 
+ModelConfig four_norm_defaults() {
+  ModelConfig config = rotary_defaults(131072);
+  config.width = 2304;
+  config.head_count = 8;
+  config.key_value_head_count = 4;
+  config.head_size = 256;
+  config.feed_forward_width = 9216;
+  config.activation = Activation::gelu_tanh;
+  config.tied_embeddings = config.head_norms = true;
+  config.rope = RopeConfig{.theta = 1e6};
+  config.extras = {.sliding_rope = RopeConfig{.theta = 1e4}, .scales_embeddings = true};
+  return config;
+}
+
 Setting layer_count_setting(Keys keys, SizeRule rule) {
   keys.gguf = "block_count";
   rule.most = max_layers;

@@ -15,6 +15,9 @@ constexpr int64_t max_taps = 64;
 /// RMS norms, RoPE, separate projections, SwiGLU and no biases.
 ModelConfig rotary_defaults(int64_t context);
 
+/// The same with head norms, GeGLU, tied and scaled embeddings, and a RoPE for windows.
+ModelConfig four_norm_defaults();
+
 /// A GGUF's count leaves out the layers of a multi-token head.
 Setting layer_count_setting(Keys keys, SizeRule rule = {});
 /// The size of a head, and the number of those for keys and values, after the other sizes. A GGUF
