@@ -8,6 +8,7 @@
 
 #include "harness.h"
 #include "ops/matmul/grouped.h"
+#include "ops/pointwise/pointwise.h"
 #include "ops/project/project.h"
 #include "ops/quantized/quantize.h"
 #include "support/small_model.h"
@@ -217,6 +218,30 @@ TEST_P(Experts, NoRowIsDroppedHoweverUnevenTheLoad) {
          .reference = [&](const Arrays& x) { return mix(x, experts); },
          .small_binding_bytes = 12 << 10,
          .op_count = 4});
+}
+
+TEST_P(Experts, TheirBiasesAndTheClampedGateInOneLaunch) {
+  for (const bool gates : {false, true}) {
+    check(
+        {.operands =
+             {ids({5}, 0, 3), {{5, 21}, -8, 8}, weight({4, 21}), {{5, 21}, -8, 8}, weight({4, 21})},
+         .op =
+             [&](const Tensors& x) {
+               return with_picked_biases(x[0], {x[1], x[2]},
+                                         gates ? BiasedRows{x[3], x[4]} : BiasedRows{});
+             },
+         .reference =
+             [&](const Arrays& x) {
+               return tabulate(x[1].shape, [&](const Shape& i) {
+                 const Shape picked{static_cast<int64_t>(x[0].values[i[0]]), i[1]};
+                 const double sum = x[1].at(i) + x[2].at(picked);
+                 const double gate = std::min(sum, 7.0);
+                 const double up = std::clamp(x[3].at(i) + x[4].at(picked), -7.0, 7.0) + 1;
+                 return gates ? gate * sigmoid(1.702 * gate) * up : sum;
+               });
+             },
+         .has_gradient = false});
+  }
 }
 
 TEST_P(Experts, QuantizedOnesGiveWhatTheirValuesGive) {

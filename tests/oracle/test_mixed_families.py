@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -46,11 +46,14 @@ LESS_ONE = ("qwen3_5", "qwen3_next", "gemma3")
 Saved = Callable[[str], Path]
 
 
-def on_devices(chosen: list[str]) -> list[tuple[str, str]]:
+def on_devices(chosen: list[str], variants: Iterable[str] = MIXED) -> list[tuple[str, str]]:
     """Every variant on the CPU and on a real GPU, and only the chosen on a software driver."""
     is_software = "lvp_icd" in os.environ.get("VK_DRIVER_FILES", "")
     return [
-        (it, on) for it in MIXED for on in DEVICES if on == "cpu" or not is_software or it in chosen
+        (it, on)
+        for it in variants
+        for on in DEVICES
+        if on == "cpu" or not is_software or it in chosen
     ]
 
 

@@ -13,7 +13,7 @@ from gguf_support import llama, rewrite, values_in
 from safetensors.torch import load_file, save_file
 from support import ingot_ids, ingot_logits, run
 from test_families import IDS, assert_close, expected_logits
-from test_mixed_families import SHALLOW, WIDE, with_tokenizer
+from test_mixed_families import SHALLOW, WIDE, on_devices, with_tokenizer
 from test_text_tokenizers import check, write_gguf
 from test_unread_input import notes_of
 from text_support import ask, family_tokenizer, save
@@ -167,9 +167,10 @@ ALL_CHOSEN |= {"n_group": 1, "topk_group": 1}
 
 
 @pytest.mark.parametrize(
-    "variant", ["gpt_oss", "granitemoehybrid", "deepseek_v3", "gemma4_experts"]
+    ("variant", "on"),
+    on_devices(["deepseek_v3"], ["gpt_oss", "granitemoehybrid", "deepseek_v3", "gemma4_experts"]),
 )
-def test_a_file_from_llama_quantize(variant: str, device: str, tmp_path: Path) -> None:
+def test_a_file_from_llama_quantize(variant: str, on: str, tmp_path: Path) -> None:
     """With all experts chosen, rounding cannot send a token to others."""
     known = random_model(variant).config.to_dict()
     changes = {key: value for key, value in (WIDE | ALL_CHOSEN).items() if key in known}
@@ -179,9 +180,9 @@ def test_a_file_from_llama_quantize(variant: str, device: str, tmp_path: Path) -
     run("convert", tmp_path / "small.gguf", tmp_path / "wide", "--type", "f32")
     expected = ingot_logits(tmp_path / "wide", IDS[:12])
     for flags in [[], ["--cached"]]:
-        error = ingot_logits(tmp_path / "small.gguf", IDS[:12], device, *flags) - expected
+        error = ingot_logits(tmp_path / "small.gguf", IDS[:12], on, *flags) - expected
         # The CPU rounds activations to 8 bits.
-        limit = 4e-2 if device == "cpu" else 1e-2
+        limit = 4e-2 if on == "cpu" else 1e-2
         assert np.linalg.norm(error) < limit * np.linalg.norm(expected)
 
 

@@ -125,13 +125,18 @@ Tensor try_chosen_experts(const Tensor& x, const Tensor& experts, const ExpertWe
     return project_chosen(project_chosen(x, widening, experts, options), weights.narrowing(),
                           experts);
   }
-  return through_curve(
-      x, weights,
-      [&](const Tensor& rows, size_t which) {
-        return project_chosen(rows, {&stacks[which], 1}, experts,
-                              which < 2 ? options : ProjectOptions{});
-      },
-      [&](const Tensor& biases) { return embedding(biases, reshape(experts, {-1})); });
+  const auto multiply = [&](const Tensor& rows, size_t which) {
+    return project_chosen(rows, {&stacks[which], 1}, experts,
+                          which < 2 ? options : ProjectOptions{});
+  };
+  if (weights.curve == ExpertCurve::clamped_swiglu && weights.biases[0].defined()) {
+    const Tensor inner = with_picked_biases(experts, {multiply(x, 0), weights.biases[0]},
+                                            {multiply(x, 1), weights.biases[1]});
+    return with_picked_biases(experts, {multiply(inner, 2), weights.biases[2]});
+  }
+  return through_curve(x, weights, multiply, [&](const Tensor& biases) {
+    return embedding(biases, reshape(experts, {-1}));
+  });
 }
 
 Tensor collect_rows(const Tensor& results, const Tensor& weights, const Tensor& places) {

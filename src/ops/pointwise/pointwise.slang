@@ -1,7 +1,9 @@
+// targets: spirv wgsl cuda cuda90
 // variants: ELEMENT=f32|bf16|f16
 
 import functions;
 import memory;
+import overlap;
 
 enum Function : uint { exponential, sigmoid, softplus, tangent, clamped_gate, clamped_up }
 
@@ -44,4 +46,31 @@ void apply_function(uniform uint count, uniform uint function, uniform uint has_
     values[i] = has_dy != 0 ? upstream[i] * both.y : both.x;
   }
   result.store(index, remaining, values);
+}
+
+/// Adds to each row of `x` the row of `biases` that it picks. If it `gates`, it does the same for
+/// `up`, and writes the clamped SwiGLU of the two sums. A thread takes one pack.
+[shader("compute")] [numthreads(group_size, 1, 1)]
+void add_picked_biases(uniform uint row_count, uniform uint width, uniform uint gates,
+                       uniform Input<i32> picks, uniform Input<ELEMENT> x, uniform Input<f32> biases,
+                       uniform Input<ELEMENT> up, uniform Input<f32> up_biases,
+                       uniform Output<ELEMENT> y,
+                       uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
+  let_next_start();
+  wait_for_earlier();
+  const uint pack_count = divide_up(width, pack_size);
+  const uint row = thread_index(group, thread) / pack_count;
+  const uint column = thread_index(group, thread) % pack_count * pack_size;
+  if (row >= row_count) return;
+  const int remaining = int(width - column);
+  const uint own = row * width + column;
+  const uint picked = uint(picks.stored(row)) * width + column;
+  Pack values = x.load(own, remaining) + biases.load(picked, remaining);
+  if (gates != 0) {
+    const Pack ups = up.load(own, remaining) + up_biases.load(picked, remaining);
+    [ForceUnroll] for (uint i = 0; i < pack_size; ++i) {
+      values[i] = evaluate(Function.clamped_gate, values[i]).x * evaluate(Function.clamped_up, ups[i]).x;
+    }
+  }
+  y.store(own, remaining, values);
 }
