@@ -60,9 +60,9 @@ class MeasuringPass final : public ComposedPass {
   }
 
   Tensor activate(const LayerInput& input, std::span<const Linear> layers,
-                  Activation activation) override {
+                  const DenseSpec& spec) override {
     for (const Linear& layer : layers) squares_.add(layer.weight(), input.x);
-    return ComposedPass::activate(input, layers, activation);
+    return ComposedPass::activate(input, layers, spec);
   }
 
   LayerOutput mix_experts(const LayerInput& input, const Choices& choices,
@@ -81,8 +81,8 @@ void read_window(const Model& model, const std::vector<int32_t>& ids, Squares& s
   std::iota(numbers.begin(), numbers.end(), 0);
   const Tensor positions = Tensor::from_ids(model.device(), {std::ssize(ids)}, numbers);
   MeasuringPass pass(positions, squares);
-  ResidualStream stream{decoder.embed(Tensor::from_ids(model.device(), {1, std::ssize(ids)}, ids),
-                                      positions, model.dtype())};
+  ResidualStream stream{decoder.start(Tensor::from_ids(model.device(), {1, std::ssize(ids)}, ids),
+                                      model.dtype(), pass)};
   for (size_t layer = 0; layer < decoder.layer_count(); ++layer)
     stream = decoder.run_layer(layer, std::move(stream), pass);
   squares.add(decoder.output_weight(), decoder.finish(stream));

@@ -8,14 +8,26 @@ namespace {
 
 using namespace scalar;
 
+using slang::pointwise::gate_steepness;
+constexpr float limit = slang::pointwise::clamp_limit;
+
 float value_of(Function function, float x) {
   if (function == Function::exponential) return std::exp(x);
-  return function == Function::sigmoid ? logistic(x) : softplus(x);
+  if (function == Function::sigmoid) return logistic(x);
+  if (function == Function::softplus) return softplus(x);
+  if (function == Function::tangent) return std::tanh(x);
+  if (function == Function::clamped_up) return std::clamp(x, -limit, limit) + 1;
+  return std::min(x, limit) * logistic(gate_steepness * std::min(x, limit));
 }
 
 float derivative_of(Function function, float x) {
   if (function == Function::exponential) return std::exp(x);
-  return function == Function::sigmoid ? logistic(x) * logistic(-x) : logistic(x);
+  if (function == Function::sigmoid) return logistic(x) * logistic(-x);
+  if (function == Function::softplus) return logistic(x);
+  if (function == Function::tangent) return 4 * logistic(2 * x) * logistic(-2 * x);
+  if (function == Function::clamped_up) return std::abs(x) <= limit ? 1 : 0;
+  const float gate = logistic(gate_steepness * x);
+  return x <= limit ? gate * (1 + gate_steepness * x * (1 - gate)) : 0;
 }
 
 }  // namespace
@@ -30,6 +42,27 @@ void run_on_host(const ApplyFunction& arguments, ThreadPool& threads) {
       result[i] = dy != nullptr ? dy[i] * derivative_of(function, x[i]) : value_of(function, x[i]);
     }
     run.store(arguments.result, result);
+  });
+}
+
+void run_on_host(const AddPickedBiases& arguments, ThreadPool& threads) {
+  const size_t width = arguments.width;
+  threads.for_each(arguments.row_count, grain_for(width), [&](size_t row, Scratch& scratch) {
+    const auto sum_of = [&](const Binding& rows, const Binding& biases) {
+      float* sums = scratch.floats(width);
+      copy_floats(rows, row * width, width, sums);
+      const float* bias = elements<float>(biases) + elements<int32_t>(arguments.picks)[row] * width;
+      std::transform(sums, sums + width, bias, sums, std::plus{});
+      return sums;
+    };
+    float* values = sum_of(arguments.x, arguments.biases);
+    if (arguments.gates) {
+      const float* ups = sum_of(arguments.up, arguments.up_biases);
+      for (size_t i = 0; i < width; ++i)
+        values[i] =
+            value_of(Function::clamped_gate, values[i]) * value_of(Function::clamped_up, ups[i]);
+    }
+    store_floats(arguments.y, row * width, width, values);
   });
 }
 
