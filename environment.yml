@@ -36,7 +36,6 @@ dependencies:
   - pytorch-cpu=2.13
   - transformers=5.17
   - peft=0.18
-  - gguf=0.17
   - llama.cpp=9222=cpu_*
   - openai=2.29
   - jsonschema=4.26

@@ -17,6 +17,13 @@ void widening(const ModelConfig& config, Arrangement& arrangement) {
   };
 }
 
+/// In MXFP4 they are not transposed.
+template <int64_t Which>
+void widening_blocks(const ModelConfig& config, Arrangement& arrangement) {
+  arrangement.shape = {config.extras.expert_count, 2 * config.extras.expert_width, config.width};
+  arrangement.share = [width = config.width](int64_t row) { return (2 * row + Which) * width; };
+}
+
 template <int64_t Which>
 void widening_bias(const ModelConfig& config, Arrangement& arrangement) {
   const int64_t inner = config.extras.expert_width;
@@ -91,13 +98,19 @@ Family gpt_oss_family() {
       {"experts_up.bias", "mlp.experts.gate_up_proj_bias", "ffn_up_exps.bias", widening_bias<1>},
       {"experts_down.bias", "mlp.experts.down_proj_bias", "ffn_down_exps.bias"},
   };
+  const TensorRules in_mxfp4{
+      {"experts_gate.weight", "mlp.experts.gate_up_proj_blocks", "", widening_blocks<0>},
+      {"experts_up.weight", "mlp.experts.gate_up_proj_blocks", "", widening_blocks<1>},
+      {"experts_down.weight", "mlp.experts.down_proj_blocks", ""},
+  };
   return {.names = {"gpt_oss", "gpt-oss", "GptOssForCausalLM"},
           .defaults = defaults,
           .settings = size_settings() + own + balancing_settings() +
                       expert_size_settings("num_local_experts",
                                            {"intermediate_size", "expert_feed_forward_length"}),
           .tensors = rotary_tensors() + tensors,
-          .layer = layer};
+          .layer = layer,
+          .other_tensors = in_mxfp4};
 }
 
 }  // namespace ingot

@@ -18,6 +18,9 @@ struct StoredTensor {
   std::string type;  ///< As safetensors or GGUF spells it, such as "BF16".
   Shape shape;
   Bytes bytes;
+  /// For a tensor that other tensors hold between them, and which so has no `bytes`. It writes some
+  /// rows, counted through all but the last dimension, in its own type or a floating-point one.
+  std::function<void(int64_t first_row, int64_t row_count, DType, std::byte*)> unpack = {};
 
   /// Absent for the types that a Tensor cannot have.
   std::optional<DType> dtype() const;

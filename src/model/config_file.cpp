@@ -105,7 +105,6 @@ ModelConfig read_config(const JsonValue& file, const JsonValue& generation_file)
   const std::string model_type = json["model_type"].text();
   const Family& family = find_family(model_type, file["text_config"]["model_type"].text_or(""));
   ModelConfig config = family_config(family.names.folder);
-  if (json["quantization_config"].present()) json["quantization_config"].reject_as_unimplemented();
   config.extras.is_text_side = model_type != family.names.folder;
   const JsonValue text = config.extras.is_text_side ? json["text_config"] : json;
   for (const Setting& setting : family.settings) {
@@ -136,6 +135,10 @@ ModelConfig load_config(const ModelSource& source) {
   const JsonValue json = read_with_infinities(source.require("config.json"));
   const std::optional<Path> generation = source.find("generation_config.json");
   return read_config(json, generation ? JsonValue::read(*generation) : JsonValue());
+}
+
+JsonValue load_quantization_settings(const ModelSource& source) {
+  return read_with_infinities(source.require("config.json"))["quantization_config"];
 }
 
 std::string config_text(const ModelConfig& config) {

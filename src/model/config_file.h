@@ -5,6 +5,7 @@
 
 #include "formats/json.h"
 #include "ingot/model_config.h"
+#include "ingot/model_source.h"
 
 // config.json and generation_config.json.
 
@@ -12,6 +13,9 @@ namespace ingot {
 
 /// From the contents of the first, and of the second if there is one.
 ModelConfig read_config(const JsonValue& json, const JsonValue& generation = {});
+
+/// How a folder's matrices are quantized. Absent if they are not.
+JsonValue load_quantization_settings(const ModelSource& source);
 
 std::string config_text(const ModelConfig& config);
 std::string generation_config_text(const ModelConfig& config);

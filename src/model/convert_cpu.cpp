@@ -127,7 +127,7 @@ Contents stored_contents(const ModelSource& source, const ConvertOptions& option
   Importance importance = options.calibrate ? options.calibrate() : Importance();
   contents.stream.make = [=, adapter = std::move(adapter),
                           importance = std::move(importance)](const TensorOutline& wanted) mutable {
-    const StoredParameter& parameter = parameters.at(wanted.name);
+    const StoredParameter parameter = parameters.at(wanted.name).unpacked(wanted.dtype);
     HostTensor tensor = parameter.read({0, wanted.shape[0]}, parameter.dtype());
     stored.release();
     adapter.merge_into(wanted.name, tensor);

@@ -74,12 +74,15 @@ class Loader {
 
   Tensor load(const ParameterInfo& info) {
     if (auto found = scales_.extract(info.name)) return found.mapped();
-    const StoredParameter parameter = stored_.take(info.name, info.shape);
+    const StoredParameter packed = stored_.take(info.name, info.shape);
     const bool trainable = !frozen_.match(info.name) && options_.trainable;
-    const DType dtype = can_narrow() && !trainable
-                            ? held_dtype(info.role, parameter.dtype(), options_.dtype,
-                                         device_.info().supports(parameter.dtype()))
-                            : DType::f32;
+    const bool narrows = options_.fp8_weights && (info.role == ParameterRole::matrix ||
+                                                  info.role == ParameterRole::experts);
+    const DType own = narrows && stored_.has_fp8() ? options_.dtype : packed.dtype();
+    const DType dtype = can_narrow() && !trainable ? held_dtype(info.role, own, options_.dtype,
+                                                                device_.info().supports(own))
+                                                   : DType::f32;
+    const StoredParameter parameter = packed.unpacked(dtype);
     const Tensor tensor = Tensor::empty(device_, info.shape, dtype);
     const bool is_in_host_memory = device_.info().is_host || device_.info().is_software;
     for (const Range rows :
@@ -87,10 +90,7 @@ class Loader {
       write_rows(parameter, rows, tensor.view().slice(0, rows));
       stored_.release();
     }
-    const bool is_layers =
-        info.role == ParameterRole::matrix || info.role == ParameterRole::experts;
-    return options_.fp8_weights && is_layers ? narrowed(info.name, tensor)
-                                             : tensor.require_grad(trainable);
+    return narrows ? narrowed(info.name, tensor) : tensor.require_grad(trainable);
   }
 
   void finish() const {

@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "core/error.h"
+#include "model/config_file.h"
 #include "model/gguf_config.h"
 
 namespace ingot {
@@ -26,70 +27,6 @@ bool is_constant(std::string_view name) {
 }
 
 }  // namespace
-
-DType StoredParameter::dtype() const {
-  // The short blocks of q8_0 add next to no error to that of the longer ones.
-  const DType stored = *slabs.front().dtype();
-  if (arrangement.suits(stored)) return stored;
-  return is_quantized(stored) && arrangement.values == Arrangement::Values::same ? DType::q8_0
-                                                                                 : DType::f32;
-}
-
-std::vector<Range> StoredParameter::pieces(int64_t piece_elements) const {
-  if (arrangement.is_transposed || shape.size() == 1) return {{0, shape[0]}};
-  // An even number of rows starts each piece on a 32-bit word.
-  const int64_t row_length = element_count(shape) / shape[0];
-  const int64_t step = std::max<int64_t>(piece_elements / row_length / 2, 1) * 2;
-  std::vector<Range> ranges;
-  for (int64_t first = 0; first < shape[0]; first += step) {
-    ranges.push_back({first, std::min(first + step, shape[0])});
-  }
-  return ranges;
-}
-
-std::vector<Bytes> StoredParameter::in_place(Range rows) const {
-  if (arrangement.is_transposed || arrangement.rows || arrangement.column_runs ||
-      arrangement.share || arrangement.values != Arrangement::Values::same) {
-    return {};
-  }
-  const size_t row_bytes = slabs.front().bytes.size() * slabs.size() / shape[0];
-  if (slabs.size() == 1)
-    return {slabs.front().bytes.subspan(rows.begin * row_bytes, rows.size() * row_bytes)};
-  std::vector<Bytes> parts;
-  // Each has to start on a 32-bit word.
-  for (int64_t row = rows.begin; row < rows.end && row_bytes % 4 == 0; ++row)
-    parts.push_back(slabs[row].bytes);
-  return parts;
-}
-
-HostTensor StoredParameter::read(Range rows, DType wanted) const {
-  const StoredTensor& first = slabs.front();
-  if (arrangement.share)
-    return convert(arrangement.take_share(first, shape, rows).stored(), wanted);
-  if (arrangement.is_transposed) return convert(first, wanted, shape.size() == 2);
-  const size_t row_bytes = first.bytes.size() * slabs.size() / shape[0];
-  StoredTensor part{first.type, shape};
-  part.shape[0] = rows.size();
-  std::vector<std::byte> gathered;
-  if (slabs.size() == 1 && !arrangement.rows) {
-    part.bytes = first.bytes.subspan(rows.begin * row_bytes, rows.size() * row_bytes);
-  } else {
-    gathered.reserve(rows.size() * row_bytes);
-    for (int64_t row = rows.begin; row < rows.end; ++row) {
-      const Bytes bytes = slabs.size() > 1
-                              ? slabs[row].bytes
-                              : first.bytes.subspan(arrangement.rows(row) * row_bytes, row_bytes);
-      gathered.insert(gathered.end(), bytes.begin(), bytes.end());
-    }
-    part.bytes = gathered;
-  }
-  const bool is_direct =
-      arrangement.suits(wanted) && (!is_quantized(wanted) || wanted == first.dtype());
-  HostTensor result = convert(part, is_direct ? wanted : DType::f32);
-  arrangement.restore_rows(result);
-  if (is_direct) return result;
-  return convert(result.stored(), wanted);
-}
 
 StoredModel::StoredModel(const ModelSource& source, bool with_multi_token_head)
     : name_(source.name()), format_(source.is_gguf() ? FileFormat::gguf : FileFormat::folder) {
@@ -113,6 +50,7 @@ void StoredModel::open_folder(const ModelSource& source) {
     has_unused_ |= is_unused;
     if (!is_unused && !is_constant(entry.first)) untaken_[key] = entry.second;
   }
+  joined_ = join_quantized_matrices(load_quantization_settings(source), name_, untaken_);
 }
 
 void StoredModel::open_gguf(const Gguf& file) {
@@ -264,6 +202,7 @@ bool StoredModel::may_be_zeros(std::string_view stored_name) const {
 
 std::vector<std::string> StoredModel::warnings() const {
   std::vector<std::string> warnings = config_.extras.warnings;
+  warnings.insert(warnings.end(), joined_.warnings.begin(), joined_.warnings.end());
   for (const MappedFile& file : files_) {
     if (file.is_remote()) continue;
     // A download that reserved its room and then broke off leaves zeros up to the end.
@@ -286,9 +225,11 @@ std::vector<std::string> StoredModel::warnings() const {
 }
 
 void StoredModel::require_all_taken() const {
-  if (untaken_.empty()) return;
-  fail("{}: the weights hold the tensor {}, which {} has no place for", name_,
-       untaken_.begin()->first, config_name());
+  for (const auto& [name, tensor] : untaken_) {
+    if (joined_.spare_biases.contains(name) && is_zero(tensor.bytes)) continue;
+    fail("{}: the weights hold the tensor {}, which {} has no place for", name_, name,
+         config_name());
+  }
 }
 
 void StoredModel::release() const {

@@ -3,29 +3,12 @@
 #include <string>
 #include <vector>
 
-#include "core/view.h"
 #include "ingot/model.h"
 #include "model/family.h"
+#include "model/quantized_folder.h"
+#include "model/stored_parameter.h"
 
 namespace ingot {
-
-/// One of the decoder's parameters, as a file holds it.
-struct StoredParameter {
-  std::vector<StoredTensor> slabs;  ///< The tensor, or each matrix of a stack.
-  Shape shape;                      ///< The decoder's.
-  Arrangement arrangement;
-
-  /// The file's, unless that cannot be rearranged.
-  DType dtype() const;
-
-  /// Ranges of rows that `read` takes: of a few megabytes, where the layout allows.
-  std::vector<Range> pieces(int64_t piece_elements) const;
-  /// The files' own bytes for those rows: one part, or one for each row of a stack. None if they
-  /// have to be rearranged.
-  std::vector<Bytes> in_place(Range rows) const;
-  /// Rows in the decoder's order, in `dtype()` or a floating-point type.
-  HostTensor read(Range rows, DType dtype) const;
-};
 
 /// The mapped weights of a folder or a GGUF, looked up by the decoder's names for them.
 class StoredModel {
@@ -38,6 +21,9 @@ class StoredModel {
   const StoredTensors& tensors() const { return tensors_; }
   /// Whether they hold towers or heads that are not loaded.
   bool has_unused() const { return has_unused_; }
+
+  /// Whether its quantized matrices are fp8 in the files.
+  bool has_fp8() const { return joined_.has_fp8; }
 
   /// The config's, and those of files that look unfinished.
   std::vector<std::string> warnings() const;
@@ -73,8 +59,9 @@ class StoredModel {
   const Family* family_ = nullptr;
   std::vector<MappedFile> files_;
   StoredTensors tensors_;
-  StoredTensors untaken_;    // Those that should be parameters, by their bare names.
-  StoredTensors shared_;     // Those that are taken, and hold several parameters.
+  StoredTensors untaken_;  // Those that should be parameters, by their bare names.
+  StoredTensors shared_;   // Those that are taken, and hold several parameters.
+  JoinedMatrices joined_;
   int64_t block_count_ = 0;  // Of a GGUF.
   bool has_unused_ = false;
 };

@@ -10,7 +10,8 @@ namespace {
 constexpr size_t max_warnings = 16;
 
 // These describe the file, other heads and towers, how the weights were first drawn or trained, or
-// how transformers runs; or repeat a key that is read. --dropout stands for the rates of dropout.
+// how transformers runs; or repeat a key that is read, or have a reader of their own. --dropout
+// stands for the rates of dropout.
 constexpr KeyList harmless_in_config = R"(
     _* architectures dtype torch_dtype *_version transformers.js_config unsloth_* is_llama_config
     id2label label2id problem_type summary_* task_specific_params finetuning_task prefix
@@ -22,7 +23,7 @@ constexpr KeyList harmless_in_config = R"(
     block_dim conv_dim conv_dim_out num_heads block_norm_eps conv_use_xavier_init mrope_*
     full_attn_idxs full_attention_interval intermediate_size auto_map audio_config
     vision_feature_layer vision_soft_tokens_per_image spatial_merge_size projector_hidden_act
-    multimodal_projector_bias)";
+    multimodal_projector_bias quantization_config)";
 // transformers writes these for every model, and with these values they ask for nothing.
 constexpr KeyList idle_in_config = R"(
     is_encoder_decoder=false is_decoder=false add_cross_attention=false tie_encoder_decoder=false
