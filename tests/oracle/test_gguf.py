@@ -190,9 +190,9 @@ def test_what_cannot_be_computed_is_named(
 
 
 def test_an_unknown_type_is_named(converted: Converted, tmp_path: Path) -> None:
-    tensor = (np.zeros((64, 54), np.uint8), gguf.GGMLQuantizationType.IQ4_NL)
+    tensor = (np.zeros((48, 18), np.uint8), gguf.GGMLQuantizationType.Q1_0)
     path = rewrite(converted("llama3"), tmp_path / "a.gguf", {}, {"blk.0.ffn_down.weight": tensor})
-    assert "blk.0.ffn_down.weight is IQ4_NL, which is not implemented" in error_of("inspect", path)
+    assert "blk.0.ffn_down.weight is Q1_0, which is not implemented" in error_of("inspect", path)
 
 
 def test_a_failed_conversion_leaves_nothing(converted: Converted, tmp_path: Path) -> None:

@@ -16,6 +16,7 @@ from support import (
     Floats,
     command,
     edit_json,
+    error_of,
     ingot_ids,
     ingot_logits,
     random_gpt2,
@@ -23,13 +24,16 @@ from support import (
     run_json,
     torch_logits,
 )
-from text_support import SMOLLM
+from text_support import SMOLLM, family_tokenizer, save
 from transformers import AutoModelForCausalLM
 
 from families import random_model
 
-FORMATS = ["Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q4_K", "Q5_K", "Q6_K"]
+FORMATS = ["Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q4_K", "Q5_K", "Q6_K", "Q2_K", "Q3_K"]
+FORMATS += ["TQ1_0", "TQ2_0", "IQ4_NL", "IQ4_XS", "MXFP4", "NVFP4", "IQ1_S", "IQ1_M", "IQ2_XXS"]
+FORMATS += ["IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S"]
 MIXES = ["q8_0", "q4_0", "q4_1", "q5_0", "q5_1", "q4_k_s", "q4_k_m", "q5_k_s", "q5_k_m", "q6_k"]
+MIXES += ["q2_k", "q3_k_s", "q3_k_m", "q3_k_l", "iq4_nl", "iq4_xs"]
 IDS = [(index * 37) % 211 for index in range(20)]
 
 # A process starts with the peak of its parent, so that has to be a small one.
@@ -64,19 +68,25 @@ def to_8_bits(x: Any) -> Any:
 
 def test_any_bytes_unpack_to_what_the_gguf_package_gives(exact: Path, tmp_path: Path) -> None:
     random = np.random.default_rng(0)
-    tensors = {}
-    for layer, name in enumerate(FORMATS):
+    tensors, expected = {}, {}
+    for number, name in enumerate(FORMATS):
         kind = gguf.GGMLQuantizationType[name]
         length, size = gguf.GGML_QUANT_SIZES[kind]
-        blocks = random.integers(0, 256, (96 * 256 // length, size), np.uint8)
-        # Clearing one bit of each f16's exponent keeps it finite.
-        blocks[:, [-1] if name == "Q6_K" else [1, 3]] &= 0xFB
-        tensors[f"blk.{layer}.ffn_up.weight"] = (blocks.reshape(96, -1), kind)
-    run("convert", rewrite(exact, tmp_path / "any.gguf", {}, tensors), tmp_path)
+        # Enough blocks to name every point of a grid.
+        blocks = random.integers(0, 256, (2 * 1024 * 256 // length, size), np.uint8)
+        with np.errstate(all="ignore"):
+            values = gguf.dequantize(blocks, kind)
+        finite = np.flatnonzero(np.isfinite(values).all(1))[: 1024 * 256 // length]
+        tensors[f"blk.{number}.ffn_up.weight"] = (blocks[finite].reshape(1024, -1), kind)
+        expected[f"model.layers.{number}.mlp.up_proj.weight"] = values[finite].reshape(1024, -1)
+    config = tmp_path / "sizes.json"
+    config.write_bytes((exact.parent / "config.json").read_bytes())
+    edit_json(config, intermediate_size=1024, num_hidden_layers=len(FORMATS))
+    run("convert", config, tmp_path / "plain.gguf", "--random", "--type", "q8_0")
+    run("convert", rewrite(tmp_path / "plain.gguf", tmp_path / "any.gguf", {}, tensors), tmp_path)
     unpacked = load_file(tmp_path / "model.safetensors")
-    for layer, (data, kind) in enumerate(tensors.values()):
-        ours = unpacked[f"model.layers.{layer}.mlp.up_proj.weight"]
-        assert np.array_equal(ours, gguf.dequantize(data, kind)), kind.name
+    for kind, (name, values) in zip(FORMATS, expected.items(), strict=True):
+        assert np.array_equal(unpacked[name], values), kind
 
 
 @pytest.mark.parametrize("mix", MIXES)
@@ -91,6 +101,52 @@ def test_types_and_errors_are_llama_quantizes(exact: Path, mix: str, tmp_path: P
         for path in (ours, theirs)
     ]
     assert errors[0] < 1.01 * errors[1]
+
+
+def test_mxfp4_takes_a_mixture_s_experts_alone(tmp_path: Path) -> None:
+    random_model("qwen3_moe", moe_intermediate_size=32).save_pretrained(tmp_path)
+    exact, ours, theirs = (tmp_path / f"{it}.gguf" for it in ("exact", "ours", "theirs"))
+    run("convert", tmp_path, exact)
+    run("convert", tmp_path, ours, "--type", "mxfp4")
+    llama("quantize", exact, theirs, "mxfp4_moe", 1)
+    assert types_in(ours) == types_in(theirs)
+    name = "blk.0.ffn_up_exps.weight"
+    errors = [relative_error(values_in(it)[name], values_in(exact)[name]) for it in (ours, theirs)]
+    assert errors[0] < errors[1]
+
+
+def test_calibration_spares_the_columns_that_matter(prose: Path, tmp_path: Path) -> None:
+    tokenizer = family_tokenizer("qwen2")
+    shape = {"hidden_size": 256, "intermediate_size": 256, "num_hidden_layers": 8}
+    model = random_model(
+        "qwen3", **shape, vocab_size=tokenizer.get_vocab_size(), initializer_range=0.02
+    )
+    for layer in model.model.layers:
+        layer.post_attention_layernorm.weight.data[::8] *= 10
+    model.save_pretrained(tmp_path)
+    save(tokenizer, tmp_path)
+    exact, text = tmp_path / "exact.gguf", tmp_path / "text.txt"
+    text.write_text(prose.read_text()[:4000])
+    run("convert", tmp_path, exact)
+    llama("imatrix", "-m", exact, "-f", text, "-o", tmp_path / "imatrix.gguf", "-c", 256, "-t", 1)
+    for mix in ("q4_0", "q3_k_m", "iq4_xs"):
+        plain, ours, theirs = (tmp_path / f"{mix}-{it}.gguf" for it in range(3))
+        run("convert", exact, plain, "--type", mix)
+        run("convert", exact, ours, "--type", mix, "--calibrate", text, "--device", "cpu")
+        llama("quantize", "--imatrix", tmp_path / "imatrix.gguf", exact, theirs, mix, 1)
+        assert types_in(ours) == types_in(theirs)
+        name = "blk.3.ffn_up.weight"
+        plain_error, our_error, their_error = (
+            relative_error(values_in(it)[name][:, ::8], values_in(exact)[name][:, ::8])
+            for it in (plain, ours, theirs)
+        )
+        assert our_error < min(0.9 * plain_error, 1.01 * their_error), mix
+
+    line = ["convert", exact, tmp_path / "refused.gguf", "--calibrate", text]
+    assert "--calibrate needs a quantized --type" in error_of(*line, status=2)
+    text.write_text("Too short.")
+    assert "needs at least 256" in error_of(*line, "--type", "q4_0")
+    assert not (tmp_path / "refused.gguf").exists()
 
 
 def test_the_mix_for_packed_projections_and_an_output_of_its_own(tmp_path: Path) -> None:
