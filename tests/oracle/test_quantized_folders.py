@@ -85,7 +85,9 @@ def test_values_are_their_makers(kind, tmp_path):
 
 @pytest.mark.parametrize(("kind", "variant"), [("awq", "qwen3_moe"), ("w4a16", "phi3")])
 def test_it_runs_quantized(kind, variant, device, tmp_path):
-    quantized_folder(tmp_path, kind, variant, moe_intermediate_size=64, num_experts_per_tok=6)
+    # Every token takes every expert, so that rounding cannot change a choice.
+    experts = {"moe_intermediate_size": 64, "num_experts_per_tok": 6}
+    quantized_folder(tmp_path, kind, variant, **experts, rope_parameters={"rope_type": "default"})
     expected = torch_logits(unpacked(tmp_path), IDS)
     for how in ([], ["--cached"]):
         # The CPU rounds the activations of a quantized product to 8 bits.
@@ -113,12 +115,13 @@ def test_lora_learns_as_it_does_over_the_values(kind, prose, tmp_path):
     tokenizer = family_tokenizer("qwen2")
     quantized_folder(tmp_path / "base", kind, vocab_size=tokenizer.get_vocab_size())
     save(tokenizer, tmp_path / "base")
-    unpacked(tmp_path / "base")
+    run("convert", tmp_path / "base", tmp_path / "held.gguf")
+    run("convert", tmp_path / "held.gguf", tmp_path / "values")
     flags = ["--lora", 8, "--steps", 3, "--optimizer", "sgd", "--lr", 0.1, "--warmup", 0]
     flags += ["--context", 64, "--eval-tokens", 1, "--device", "cpu", "--data", prose]
     small, large = (
         run_json("train", "--from", tmp_path / base, "--out", tmp_path / out, *flags)
-        for base, out in [("base", "a"), ("base/unpacked", "b")]
+        for base, out in [("base", "a"), ("values", "b")]
     )
     assert small["memory_bytes"] < large["memory_bytes"]
     ours, exact = (load_file(tmp_path / out / "adapter_model.safetensors") for out in "ab")

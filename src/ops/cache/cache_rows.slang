@@ -114,18 +114,23 @@ void append_to_cache(uniform CacheShape shape, uniform HeadSettings settings, un
   const uint half = settings.pair_count;
   Pack cosines = Pack(1.0);
   Pack sines = Pack(0.0);
-  [ForceUnroll] for (uint i = 0; i < pack_size; ++i) {
-    if (column + i >= 2 * half) continue;
-    const float frequency = frequencies.at(min(column + i, Pairs.partner_of(column + i, half)));
-    const float2 rotation = rotation_of(place.position, frequency) * settings.amplitude;
-    cosines[i] = rotation.x;
-    sines[i] = column + i < half ? -rotation.y : rotation.y;
+  if (column < 2 * half) {
+    // With no branch between them, the frequencies are fetched together.
+    [ForceUnroll] for (uint i = 0; i < pack_size; ++i) {
+      const uint own = min(column + i, 2 * half - 1);
+      const float frequency = frequencies.at(min(own, Pairs.partner_of(own, half)));
+      const float2 rotation = rotation_of(place.position, frequency) * settings.amplitude;
+      cosines[i] = own == column + i ? rotation.x : 1.0;
+      sines[i] = own == column + i ? (own < half ? -rotation.y : rotation.y) : 0.0;
+    }
   }
   const int norm_count = settings.normed_total != 0 ? team.remaining(column) : 0;
   const Pairs for_queries = Pairs(query_norm, 0, column, norm_count, half);
   const Pairs for_keys = Pairs(key_norm, 0, column, norm_count, half);
   float query_gain = 1.0;
-  if (settings.growth != 0.0) query_gain += settings.growth * log(float(1 + place.position / settings.growth_period));
+  if (settings.growth != 0.0) {
+    query_gain += settings.growth * log(float(1 + place.position / settings.growth_period));
+  }
 
   wait_for_earlier();
 #ifdef TARGET_CUDA
