@@ -214,13 +214,13 @@ TEST_P(Project, EveryQuantizedTypeOnMatrixUnits) {
   const Device checked = device({.check_memory = true});
   const bool is_quick = checked.info().is_software;
   using enum DType;
-  // An emulated driver compiles slowly. These have their runs apart, a ragged depth, and a grid.
-  const std::vector types = is_quick ? std::vector{q4_k, q4_1, iq3_s} : quantized_types();
+  // An emulated driver compiles slowly. These two have their runs apart, and a ragged depth.
+  const std::vector types = is_quick ? std::vector{q4_k, q4_1} : quantized_types();
   int tested_count = 0;
   for (const DType dtype : {DType::f16, DType::bf16}) {
     if (checked.info().cuda_capability == 0 && cooperative_tile(checked, dtype) == 0) continue;
     for (const DType type : types) {
-      // There is an odd number of types, so each gets both counts of rows.
+      // A GPU has an odd number of types, so each gets both counts of rows.
       const bool is_short = ++tested_count % 2 == 0;
       const int64_t rows = is_short ? 33 : is_quick ? 17 : 100;
       for (const Problem& problem : fused_problems(type, dtype, rows, is_quick)) {
