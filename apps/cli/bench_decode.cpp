@@ -40,10 +40,10 @@ class BenchDecode final : public Command {
   }
 
   int run(const CommonOptions& common) override {
-    const Model model = subject_.load(common, engine_flags_);
-    const Device& device = model.device();
     if (options_.context == 0) options_.context = std::max(prompt_size_, depth_ + reply_size_) + 1;
     options_.cache_tokens = options_.sequences * (options_.context + 32);
+    const Model model = subject_.load(common, engine_flags_);
+    const Device& device = model.device();
     Engine engine(model, std::nullopt, options_);
 
     Json report = BenchModel::describe(model);

@@ -48,11 +48,11 @@ class BenchServe final : public Command {
   }
 
   int run(const CommonOptions& common) override {
-    const Model model = subject_.load(common, engine_flags_);
     if (options_.context == 0) options_.context = prompt_size_ + reply_size_;
     if (options_.context < prompt_size_ + reply_size_)
       throw UsageError("--context cannot hold a prompt and its reply");
     options_.cache_tokens = options_.sequences * (options_.context + 32);
+    const Model model = subject_.load(common, engine_flags_);
     Engine engine(model, tokenizer_of_size(model.config().vocabulary_size), options_);
 
     // The same load first compiles the kernels, and captures every size of step.

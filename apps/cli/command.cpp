@@ -14,17 +14,31 @@
 namespace ingot::cli {
 namespace {
 
-Flag device_flag(std::string& target) {
-  constexpr const char* form = "auto|cpu|cuda|vulkan|webgpu[:N]";
-  return {"--device", form, "Where to compute; auto takes the fastest real GPU, else the CPU",
+constexpr const char* device_form = "auto|cpu|cuda|vulkan|webgpu[:N]";
+
+void check_device_name(const std::string& name) {
+  constexpr std::array kinds{"auto", "cpu", "cuda", "vulkan", "webgpu"};
+  const size_t colon = name.find(':');
+  if (std::ranges::count(kinds, name.substr(0, colon)) == 0)
+    reject_value("--device", device_form, name);
+  if (colon != std::string::npos) parse_count("--device's N", name.substr(colon + 1), 0);
+}
+
+Flag device_flag(std::vector<std::string>& target) {
+  return {"--device", device_form,
+          "Where to compute; auto takes the fastest real GPU, else the CPU. Several, with commas, "
+          "share a model's layers",
           [&target](const std::string& value) {
-            constexpr std::array kinds{"auto", "cpu", "cuda", "vulkan", "webgpu"};
-            const size_t colon = value.find(':');
-            if (std::ranges::count(kinds, value.substr(0, colon)) == 0) {
-              reject_value("--device", form, value);
-            }
-            if (colon != std::string::npos) parse_count("--device's N", value.substr(colon + 1), 0);
-            target = value;
+            target = split_at_commas(value);
+            std::ranges::for_each(target, check_device_name);
+          }};
+}
+
+Flag memory_flag(size_t& target) {
+  return {"--memory", "GIB",
+          "The most that a model and its cache may take on each GPU; the CPU takes the rest",
+          [&target](const std::string& value) {
+            target = static_cast<size_t>(parse_number("--memory", value, 0.001, 1e6) * 0x1p30);
           }};
 }
 
@@ -32,7 +46,8 @@ Flag device_flag(std::string& target) {
 
 Flags CommonOptions::flags() {
   return {
-      device_flag(device_name),
+      device_flag(device_names),
+      memory_flag(memory_bytes),
       choice_flag<DType>("--dtype", dtype,
                          {{"f32", DType::f32}, {"bf16", DType::bf16}, {"f16", DType::f16}},
                          "Type to compute in (default: the device's fastest)"),
@@ -58,12 +73,31 @@ Flags CommonOptions::flags() {
   };
 }
 
-Device CommonOptions::open_device() const {
-  Device device = Device::open(device_name, device_options);
-  if (prints_profile || !trace_path.empty()) {
-    device.observe(std::bind_front(&Profile::add, profile));
+const std::string& CommonOptions::only_device_name() const {
+  if (device_names.size() > 1 || memory_bytes > 0) {
+    throw UsageError(
+        fmt::format("this command needs the whole model on one device, so it takes no {}",
+                    memory_bytes > 0 ? "--memory" : "list in --device"));
   }
+  return device_names.front();
+}
+
+void CommonOptions::observe(const Device& device) const {
+  if (prints_profile || !trace_path.empty())
+    device.observe(std::bind_front(&Profile::add, profile));
+}
+
+Device CommonOptions::open_device() const {
+  Device device = Device::open(only_device_name(), device_options);
+  observe(device);
   return device;
+}
+
+std::vector<Device> CommonOptions::open_devices() const {
+  std::vector<Device> devices;
+  for (const std::string& name : device_names)
+    observe(devices.emplace_back(Device::open(name, device_options)));
+  return devices;
 }
 
 void CommonOptions::report_profile() const {
@@ -71,14 +105,33 @@ void CommonOptions::report_profile() const {
   if (!trace_path.empty()) write_file(trace_path, profile->trace());
 }
 
-Model CommonOptions::load_for_inference(const ModelSource& source, bool multi_token_head) const {
-  const Device device = open_device();
-  const Model model = load_model(source, device,
-                                 {.dtype = dtype_for(device),
-                                  .trainable = false,
-                                  .fp8_weights = fp8_weights,
-                                  .multi_token_head = multi_token_head});
+LoadOptions CommonOptions::load_options(const Device& device) const {
+  return {.dtype = dtype_for(device), .trainable = false, .fp8_weights = fp8_weights};
+}
+
+Model CommonOptions::with_adapter(const Model& model) const {
   return adapter_name.empty() ? model : load_adapter(model, open_source(adapter_name));
+}
+
+Model CommonOptions::load_for_inference(const ModelSource& source) const {
+  const Device device = open_device();
+  return with_adapter(load_model(source, device, load_options(device)));
+}
+
+Model CommonOptions::load_placed(const ModelSource& source, const std::vector<Device>& devices,
+                                 const PlannedRun& run) const {
+  const Device& first = devices.front();
+  LoadOptions options = load_options(first);
+  options.multi_token_head = run.multi_token_head;
+  if (devices.size() == 1 && first.info().is_host && memory_bytes == 0)
+    return with_adapter(load_model(source, first, options));
+
+  EngineOptions engine = run.engine;
+  engine.memory_bytes = memory_bytes;
+  const Placement placement = place_model(source, devices, options, engine, run.spare_bytes);
+  if (placement.is_spread() || devices.size() > 1) print_note(to_string(placement));
+  for (const DeviceUse& use : placement.uses) observe(use.device);
+  return with_adapter(load_model(source, placement, options));
 }
 
 std::optional<ModelSource> CommonOptions::adapter() const {

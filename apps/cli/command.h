@@ -3,17 +3,26 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "flag.h"
 #include "ingot/device.h"
-#include "ingot/model.h"
+#include "ingot/placement.h"
 #include "profile.h"
 
 namespace ingot::cli {
 
+/// What a model has to leave room for.
+struct PlannedRun {
+  EngineOptions engine = {};
+  bool multi_token_head = false;
+  size_t spare_bytes = 0;
+};
+
 /// What every command accepts.
 struct CommonOptions {
-  std::string device_name = "auto";
+  std::vector<std::string> device_names{"auto"};
+  size_t memory_bytes = 0;
   DeviceOptions device_options;
   std::optional<DType> dtype;
   bool fp8_weights = false;
@@ -25,14 +34,26 @@ struct CommonOptions {
 
   Flags flags();
 
+  /// For a command that takes one device, and no cap on its memory.
+  const std::string& only_device_name() const;
   Device open_device() const;
+  std::vector<Device> open_devices() const;
   /// Prints and writes what was asked for, once the command is done.
   void report_profile() const;
   DType dtype_for(const Device& device) const {
     return dtype.value_or(device.info().fastest_dtype());
   }
-  Model load_for_inference(const ModelSource& source, bool multi_token_head = false) const;
+  LoadOptions load_options(const Device& device) const;
+  /// The whole model on one device.
+  Model load_for_inference(const ModelSource& source) const;
+  /// Over the devices and the CPU, as `place_model` decides. Says so, if it takes several.
+  Model load_placed(const ModelSource& source, const std::vector<Device>& devices,
+                    const PlannedRun& run = {}) const;
   std::optional<ModelSource> adapter() const;
+
+ private:
+  void observe(const Device& device) const;
+  Model with_adapter(const Model& model) const;
 };
 
 /// One subcommand: its flags fill its members, and `run` acts on them.

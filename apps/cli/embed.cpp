@@ -26,7 +26,8 @@ class Embed final : public Command {
     const ModelSource source = open_source(model_name_);
     options_.pooling = pooling_ ? *pooling_ : declared_pooling(source).value_or(Pooling::mean);
     const std::vector<int32_t> ids = Tokenizer::load(source).encode(prompt_);
-    const std::vector<float> values = embed(common.load_for_inference(source), ids, options_);
+    const std::vector<float> values =
+        embed(common.load_placed(source, common.open_devices()), ids, options_);
     common.json ? print_json({{"embedding", values}, {"tokens", ids.size()}})
                 : print_text(fmt::format("{}\n", fmt::join(values, " ")));
     return 0;

@@ -55,13 +55,16 @@ Flags EngineFlags::flags() {
 Model EngineFlags::load(const CommonOptions& common, const ModelSource& source) {
   if (draft_name_ == "self" && options_.speculate > 1)
     throw UsageError("a multi-token head makes one guess, so leave out --speculate");
-  if (draft_name_.empty() || draft_name_ == "self")
-    return common.load_for_inference(source, !draft_name_.empty());
-  draft_ = open_source(draft_name_);
-  Model model = common.load_for_inference(source);
-  options_.draft =
-      load_model(*draft_, model.device(), {.dtype = model.dtype(), .trainable = false});
-  return model;
+  const std::vector<Device> devices = common.open_devices();
+  const bool has_head = draft_name_ == "self";
+  // The draft comes first, so that the model is fitted to what it leaves.
+  if (!draft_name_.empty() && !has_head) {
+    draft_ = open_source(draft_name_);
+    options_.draft = load_model(*draft_, devices.front(),
+                                {.dtype = common.dtype_for(devices.front()), .trainable = false});
+  }
+  options_.memory_bytes = common.memory_bytes;
+  return common.load_placed(source, devices, {options_, has_head});
 }
 
 void EngineFlags::check_draft(const Tokenizer& own) const {

@@ -1,8 +1,11 @@
 #include <fmt/format.h>
 
+#include <sstream>
+
 #include "command.h"
 #include "core/error.h"
 #include "core/runtime.h"
+#include "generate/place_model.h"
 #include "memory_need.h"
 #include "model/config_file.h"
 #include "model/outline.h"
@@ -33,17 +36,63 @@ Json describe(const ModelConfig& config) {
   return json;
 }
 
-/// Whether and how a model fits the device that would run it.
+/// Where `run` would put a model, or why it could not.
+class PlacementReport {
+ public:
+  PlacementReport(const ModelOutline& model, const std::vector<Device>& devices,
+                  const CommonOptions& common) {
+    LoadOptions options = common.load_options(devices.front());
+    options.fp8_weights &= devices.front().info().supports(DType::fp8);
+    try {
+      placement_ = place_outline(model, devices, options, {.memory_bytes = common.memory_bytes});
+    } catch (const OutOfMemory& error) {
+      obstacle_ = error.what();
+    }
+  }
+
+  /// Whether the GPUs have no room for some of it.
+  bool overflows() const {
+    return !placement_ ||
+           (placement_->is_spread() && placement_->uses.back().device.info().is_host);
+  }
+
+  Json json() const {
+    if (!placement_) return {};
+    Json devices = Json::array();
+    for (const DeviceUse& use : placement_->uses) {
+      devices.push_back({{"device", use.device.name()},
+                         {"weight_bytes", use.weight_bytes},
+                         {"cache_bytes", use.state_bytes},
+                         {"working_bytes", use.working_bytes}});
+    }
+    Json layers = Json::array();
+    for (const auto& [device, experts_device] : placement_->layers)
+      layers.push_back({{"device", device.name()}, {"experts", experts_device.name()}});
+    return {{"devices", devices}, {"layers", layers}};
+  }
+
+  std::string text() const { return placement_ ? to_string(*placement_) : "none: " + obstacle_; }
+
+ private:
+  std::optional<Placement> placement_;
+  std::string obstacle_;
+};
+
+/// Whether and how a model fits the first device alone.
 class FitReport {
  public:
-  FitReport(const ModelOutline& model, const CommonOptions& common)
+  FitReport(const ModelOutline& model, const Device& device, const CommonOptions& common,
+            bool overflows)
       : context_(model.config.context) {
-    const Device device = common.open_device();
     holding_ = {common.dtype_for(device), common.fp8_weights && device.info().supports(DType::fp8),
                 device.info()};
     token_bytes_ = cache_bytes(model, holding_.dtype, 1) - cache_bytes(model, holding_.dtype, 0);
     free_bytes_ = device.runtime().free_bytes();
+    if (common.memory_bytes > 0)
+      free_bytes_ = std::min(free_bytes_.value_or(SIZE_MAX), common.memory_bytes);
     fit_ = fit_of(model, holding_, free_bytes_.value_or(SIZE_MAX));
+    lacks_working_room_ = fit_.fits && overflows;
+    fit_.fits &= !overflows;
     if (!fit_.fits) types_ = smaller_types(model, holding_, free_bytes_.value_or(SIZE_MAX));
   }
 
@@ -93,6 +142,7 @@ class FitReport {
       return fmt::format("{} is over the device's limit of {} for a tensor", *fit_.oversized_tensor,
                          format_bytes(holding_.device.max_buffer_bytes));
     }
+    if (lacks_working_room_) return "the weights leave too little room for the cache and the steps";
     return fit_.weight_bytes > free_bytes_
                ? "the weights take more than is free"
                : fmt::format("the weights leave room for only {} tokens", fit_.context);
@@ -118,6 +168,7 @@ class FitReport {
   size_t token_bytes_ = 0;
   std::optional<size_t> free_bytes_;
   Fit fit_;
+  bool lacks_working_room_ = false;
   std::vector<SmallerType> types_;
 };
 
@@ -133,7 +184,9 @@ class Inspect final : public Command {
     const DType dtype = common.dtype.value_or(DType::f32);
     const size_t held_bytes = weight_bytes(model, {.dtype = dtype});
     const size_t full_cache_bytes = cache_bytes(model, dtype, model.config.context);
-    const FitReport fit(model, common);
+    const std::vector<Device> devices = common.open_devices();
+    const PlacementReport placement(model, devices, common);
+    const FitReport fit(model, devices.front(), common, placement.overflows());
     int64_t parameter_count = 0;
     for (const TensorOutline& it : model.parameters) parameter_count += element_count(it.shape);
     const Json config = describe(model.config);
@@ -150,6 +203,7 @@ class Inspect final : public Command {
                   {"kv_cache_bytes", full_cache_bytes},
                   {"training_bytes", training_bytes(model)},
                   {"fit", fit.json()},
+                  {"placement", placement.json()},
                   {"tensors", tensors}});
       return 0;
     }
@@ -174,6 +228,9 @@ class Inspect final : public Command {
             format_bytes(training_bytes(model)) + " with AdamW, and the activations");
     add_row("on " + fit.device_name(), fit.need());
     add_row("fits", fit.verdict());
+    std::istringstream lines(placement.text());
+    std::string_view label = "placement";
+    for (std::string line; std::getline(lines, line);) add_row(std::exchange(label, ""), line);
     print_text(text);
     return 0;
   }

@@ -43,7 +43,7 @@ class Logits final : public Command {
     if (prompt_.has_value() == !ids_.empty()) throw UsageError("give either --prompt or --ids");
     require_replaceable(path_, "\x93NUMPY", "a .npy file");
     const ModelSource source = open_source(model_name_);
-    const Model model = common.load_for_inference(source);
+    const Model model = common.load_placed(source, common.open_devices());
     if (prompt_) ids_ = Tokenizer::load(source).encode(*prompt_);
     if (ids_.empty()) fail("the prompt has no tokens");
     model.check_ids(ids_);

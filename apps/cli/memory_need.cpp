@@ -15,11 +15,7 @@ constexpr int64_t least_useful_context = 2048;
 constexpr double cache_share = 0.8;
 
 size_t held_bytes(const TensorOutline& parameter, const Holding& holding) {
-  const auto& [name, stored, shape, role] = parameter;
-  const bool is_narrowed = holding.fp8_weights && !is_quantized(stored) &&
-                           (role == ParameterRole::matrix || role == ParameterRole::experts);
-  const DType held = held_dtype(role, stored, holding.dtype, holding.device.supports(stored));
-  return size_of(is_narrowed ? DType::fp8 : held, element_count(shape));
+  return ingot::held_bytes(parameter, holding.dtype, holding.fp8_weights, holding.device);
 }
 
 /// Below 8 bits, the types with short blocks lose more for their size.

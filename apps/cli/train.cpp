@@ -191,8 +191,9 @@ class Train final : public Command {
 
   Model make_or_load_model(const CommonOptions& common, const Tokenizer& tokenizer) {
     const std::shared_ptr<ProcessGroup>& group = recipe_.training.step.group;
-    const Device device = group ? group->open_device(common.device_name, common.device_options)
-                                : common.open_device();
+    const Device device = group
+                              ? group->open_device(common.only_device_name(), common.device_options)
+                              : common.open_device();
     const DType dtype = common.dtype_for(device);
     const StepOptions& step = recipe_.training.step;
     if (pretrained_) {

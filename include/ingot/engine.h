@@ -25,13 +25,17 @@ struct EngineOptions {
   /// makes one; else from repeats in the context. A draft or a head rests while it does not pay.
   int64_t speculate = 0;
   /// The most tokens that one step reads, of prompts and replies together, though every running
-  /// reply moves on. 0 means 512, or 2,048 on a large GPU, or 8,192 on CUDA with 40 GiB.
+  /// reply moves on. 0 means 512, or 2,048 on a large GPU, or 8,192 on CUDA with 40 GiB; but
+  /// always 512 for a model on several devices.
   int64_t step_tokens = 0;
   /// A smaller model with the same tokens, on the same device.
   std::optional<Model> draft = {};
   /// Above 0, the defaults of `context` and `cache_tokens` are as large as this share of the
   /// device's free memory allows, where it says how much that is. The CPU takes half as much.
   double memory_share = 0;
+  /// Unless 0, the most that the weights, the cache and the steps may take on each GPU, or on the
+  /// CPU if it has the whole model. Defaults shrink to that, and a step reads 512 tokens.
+  size_t memory_bytes = 0;
 };
 
 struct EngineStatus {

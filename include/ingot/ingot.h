@@ -28,6 +28,7 @@
 #include "ingot/open_data.h"
 #include "ingot/ops.h"
 #include "ingot/optimizer.h"
+#include "ingot/placement.h"
 #include "ingot/prepare.h"
 #include "ingot/process_group.h"
 #include "ingot/random.h"

@@ -5,7 +5,6 @@
 
 #include "core/dtype.h"
 #include "core/runtime.h"
-#include "generate/state_memory.h"
 #include "ingot/autograd.h"
 #include "model/decoder.h"
 #include "ops/shared/launch.h"
@@ -23,7 +22,7 @@ CachedHeads usual_heads(const Model& model, CacheType cache) {
   for (const StateSpec& state : model.decoder().states()) {
     if (const auto* tokens = std::get_if<TokenState>(&state)) {
       return {model.config().head_count, tokens->key_head_count, tokens->head_size,
-              element_of(model, cache)};
+              element_of(model.dtype(), cache)};
     }
   }
   return {1, 1, 1};
@@ -36,6 +35,7 @@ int64_t exact_rows_of(const Model& model) {
   for (size_t i = 0; const auto& [name, tensor] : model.named_parameters()) {
     const ParameterRole role = model.decoder().declarations()[i++].role;
     if (tensor.dtype() == DType::fp8) return 0;
+    if (tensor.device() != model.device()) continue;
     if (role != ParameterRole::matrix || tensor.element_count() <= most) continue;
     largest = tensor;
     most = tensor.element_count();
@@ -74,24 +74,26 @@ std::function<std::vector<int32_t>()> start_reading_ids(const Tensor& ids) {
 
 // Longer passes fill a large GPU better; shorter ones need less memory and finish sooner, which
 // keeps a desktop's watchdog quiet and other replies moving.
-int64_t Runner::usual_step_rows(const Device& device) {
-  const DeviceInfo& info = device.info();
-  if (info.is_host || info.fastest_dtype() == DType::f32 || info.compute_units < 100) return 512;
+int64_t Runner::usual_step_rows(const Model& model) {
+  const DeviceInfo& info = model.device().info();
+  if (model.decoder().is_spread() || info.is_host || info.fastest_dtype() == DType::f32 ||
+      info.compute_units < 100) {
+    return modest_step_rows;
+  }
   return info.cuda_capability > 0 && info.memory_bytes >= size_t{40} << 30 ? 8192 : 2048;
 }
 
 // For each row, a few tensors of the widest layer; and for each draw, its logits twice, as drawing
 // copies them. The graphs' pool holds blocks of several sizes.
-size_t Runner::working_bytes(const Model& model, const Options& options) {
-  const ModelConfig& config = model.config();
+size_t Runner::working_bytes(const ModelConfig& config, const Device& device, DType dtype,
+                             const Options& options) {
   const ModelExtras& extras = config.extras;
   const int64_t row_width =
       12 * config.width + 4 * config.inner_width() +
       extras.chosen_expert_count * (2 * config.width + 3 * extras.expert_width);
-  const int64_t captured_rows = most_captured_rows(model.device(), options.max_draws);
+  const int64_t captured_rows = most_captured_rows(device, options.max_draws);
   constexpr size_t library_bytes = size_t{256} << 20;
-  return library_bytes +
-         2 * size_of(model.dtype(), (options.sizes.step_rows + captured_rows) * row_width) +
+  return library_bytes + 2 * size_of(dtype, (options.sizes.step_rows + captured_rows) * row_width) +
          size_of(DType::f32, (4 * captured_rows + 3 * options.max_draws) * config.vocabulary_size);
 }
 
@@ -106,9 +108,11 @@ Runner::Runner(Model model, const Options& options)
   const Device& device = model_.device();
   const StateSizes& sizes = options_.sizes;
   const auto ids = [&](Shape shape) { return Tensor::empty(device, std::move(shape), DType::i32); };
-  while (tables_.size() < layout_.pools.size()) {
-    tables_.push_back(zeros(
-        device, {sizes.sequence_count + 1, divide_up(sizes.context, page_length)}, DType::i32));
+  const Shape table_shape{sizes.sequence_count + 1, divide_up(sizes.context, page_length)};
+  tables_.resize(layout_.pools.size());
+  for (std::vector<Tensor>& copies : tables_) {
+    for (const Device& each : model_.decoder().devices())
+      copies.push_back(zeros(each, table_shape, DType::i32));
   }
   states_ = allocate_state(model_, options.cache, layout_, tables_);
   PassRows largest = captured_rows({std::max(options.max_draws, max_captured_rows_)});
@@ -182,7 +186,8 @@ PassRows Runner::lay_out(std::span<const SequenceRun> runs) const {
     draw_count += runs[i].draws.size();
   }
   if (is_captured) return rows;
-  rows.drops_rows = !rows.has_head && !is_invariant(device) && !model_.decoder().hands_over();
+  rows.drops_rows = !rows.has_head && !is_invariant(device) && !model_.decoder().hands_over() &&
+                    !model_.decoder().is_spread();
   rows.output_count = static_cast<int64_t>(draw_count);
   if (rows.run_count > 0) rows.run_count = std::ssize(runs);
   return rows;
@@ -192,8 +197,9 @@ void Runner::write_inputs(std::span<const SequenceRun> runs, const PassRows& row
   for (const SequenceRun& run : runs) {
     for (const auto& [pool, first_page, numbers] : run.new_pages) {
       const auto begin = static_cast<int64_t>(first_page);
-      slice(row_of(tables_[pool], run.sequence), 0, begin, begin + std::ssize(numbers))
-          .write_ids(numbers);
+      for (const Tensor& table : tables_[pool])
+        slice(row_of(table, run.sequence), 0, begin, begin + std::ssize(numbers))
+            .write_ids(numbers);
     }
   }
   slice(inputs_, 0, 0, rows.word_count()).write_ids(rows.words(runs, last_outputs_));
@@ -224,7 +230,7 @@ void Runner::draw(const Tensor& logits, int64_t draws_start, const Tensor& token
 Tensor Runner::queue(const PassRows& rows) const {
   const NoGrad no_grad;
   const CachePass pass{.states = states_,
-                       .element = element_of(model_, options_.cache),
+                       .element = element_of(model_.dtype(), options_.cache),
                        .places = {.places = words(rows.count, 2, rows.count),
                                   .runs = words(rows.runs_start(), rows.run_count, run_words),
                                   .long_runs = rows.long_runs,

@@ -6,6 +6,7 @@
 #include "core/launch.h"
 #include "generate/layout.h"
 #include "generate/pass_rows.h"
+#include "generate/state_memory.h"
 #include "ingot/graph.h"
 #include "ingot/sequence.h"
 #include "model/fused_pass.h"
@@ -31,11 +32,15 @@ class Runner {
     CacheType cache = CacheType::automatic;
   };
 
-  /// The rows of a pass that suit a device.
-  static int64_t usual_step_rows(const Device& device);
+  /// The rows of a pass where memory or speed is short.
+  static constexpr int64_t modest_step_rows = 512;
 
-  /// A generous bound on the memory that its passes need beside the state.
-  static size_t working_bytes(const Model& model, const Options& options);
+  /// Those that suit a model's devices.
+  static int64_t usual_step_rows(const Model& model);
+
+  /// A generous bound on the memory that its passes need on a device beside the state.
+  static size_t working_bytes(const ModelConfig& config, const Device& device, DType dtype,
+                              const Options& options);
 
   /// There may be fewer snapshots than were asked for, if the device can bind no more.
   Runner(Model model, const Options& options);
@@ -88,7 +93,7 @@ class Runner {
   StateLayout layout_;
   int64_t max_captured_rows_;
   int64_t max_exact_rows_;
-  std::vector<Tensor> tables_;  // By pool.
+  PageTables tables_;
   std::vector<PagedCache> states_;
   Tensor inputs_;  // All that describes a pass, so that one upload carries it.
   SamplingTensors sampling_;

@@ -9,7 +9,7 @@ namespace ingot {
 
 struct Sequence::State {
   State(const Model& model, int64_t capacity, CacheType cache)
-      : step_rows(Runner::usual_step_rows(model.device())),
+      : step_rows(Runner::usual_step_rows(model)),
         runner(model, {.sizes = {.context = capacity,
                                  .page_count = divide_up(capacity, page_length),
                                  .step_rows = step_rows},

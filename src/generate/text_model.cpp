@@ -1,7 +1,9 @@
 #include "ingot/text_model.h"
 
 #include "core/error.h"
+#include "core/terminal.h"
 #include "ingot/adapter.h"
+#include "ingot/placement.h"
 
 namespace ingot {
 namespace {
@@ -9,7 +11,14 @@ namespace {
 Model load_to_run(const ModelSource& source, const Device& device,
                   const TextModelOptions& options) {
   const DType dtype = options.dtype.value_or(device.info().fastest_dtype());
-  const Model base = load_model(source, device, {.dtype = dtype, .trainable = false});
+  const LoadOptions load{.dtype = dtype, .trainable = false};
+#ifdef __EMSCRIPTEN__  // A browser has no CPU to take a share.
+  const Placement placement{device};
+#else
+  const Placement placement = place_model(source, {device}, load);
+#endif
+  if (placement.is_spread()) print_note(to_string(placement));
+  const Model base = load_model(source, placement, load);
   return options.adapter ? load_adapter(base, *options.adapter) : base;
 }
 

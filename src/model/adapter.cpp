@@ -11,14 +11,16 @@
 namespace ingot {
 namespace {
 
-/// `make` gives the adapter's own parameters.
-Model adapted(const Model& base, Lora lora,
-              const std::function<Tensor(const std::string& name, const Shape&)>& make) {
+/// `make` gives the adapter's own parameters, on the device of the weight that they change.
+Model adapted(
+    const Model& base, Lora lora,
+    const std::function<Tensor(const std::string& name, const Shape&, const Device&)>& make) {
   if (base.adapter() != nullptr) fail("the model has an adapter already");
   std::map<std::string, Tensor> frozen;
   for (const auto& [name, tensor] : base.named_parameters()) frozen[name] = tensor.detach();
   const ParameterSource source([&](const std::string& name, const Shape& shape, Initial) {
-    return frozen.contains(name) ? frozen.at(name) : make(name, shape);
+    if (frozen.contains(name)) return frozen.at(name);
+    return make(name, shape, frozen.at(name.substr(0, name.rfind('.')) + ".weight").device());
   });
   return {base.config(), source.with_adapter(std::move(lora)), base.dtype()};
 }
@@ -73,24 +75,26 @@ Model add_adapter(const Model& base, const LoraOptions& options) {
   excluded.require_all_matched("linear layer of a block");
   if (lora.layers.empty()) fail("every layer is frozen, so none is left for the adapter");
 
-  return adapted(base, std::move(lora), [&](const std::string& name, const Shape& shape) {
-    if (name.ends_with(".lora_b")) return zeros(base.device(), shape).require_grad();
-    const auto joined = joined_module(base.config(), name.substr(0, name.rfind('.')));
-    const uint64_t seed = options.seed ^ stable_hash(bytes_of(joined.value_or(name)));
-    return Tensor::from_floats(base.device(), shape, draw_uniform(shape, seed))
-        .require_grad(!joined);
-  });
+  return adapted(
+      base, std::move(lora),
+      [&](const std::string& name, const Shape& shape, const Device& device) {
+        if (name.ends_with(".lora_b")) return zeros(device, shape).require_grad();
+        const auto joined = joined_module(base.config(), name.substr(0, name.rfind('.')));
+        const uint64_t seed = options.seed ^ stable_hash(bytes_of(joined.value_or(name)));
+        return Tensor::from_floats(device, shape, draw_uniform(shape, seed)).require_grad(!joined);
+      });
 }
 
 Model load_adapter(const Model& base, const ModelSource& source,
                    const LoadAdapterOptions& options) {
   const HostAdapter adapter = read_adapter(source, base.config(), adaptable_layers(base));
-  return adapted(base, adapter.lora, [&](const std::string& name, const Shape& shape) {
-    const bool is_fixed =
-        name.ends_with(".lora_a") && joined_module(base.config(), name.substr(0, name.rfind('.')));
-    return Tensor::from_bytes(base.device(), shape, DType::f32, adapter.tensors.at(name).bytes)
-        .require_grad(options.trainable && !is_fixed);
-  });
+  return adapted(
+      base, adapter.lora, [&](const std::string& name, const Shape& shape, const Device& device) {
+        const bool is_fixed = name.ends_with(".lora_a") &&
+                              joined_module(base.config(), name.substr(0, name.rfind('.')));
+        return Tensor::from_bytes(device, shape, DType::f32, adapter.tensors.at(name).bytes)
+            .require_grad(options.trainable && !is_fixed);
+      });
 }
 
 std::vector<NamedTensor> adapter_parameters(const Model& model) {

@@ -1,7 +1,10 @@
 #include "model/decoder.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
+
+#include "core/error.h"
 
 namespace ingot {
 namespace {
@@ -36,6 +39,7 @@ Decoder::Decoder(const Blueprint& blueprint, const ParameterSource& given)
   Constants constants(tokens_->weight().device());
   const auto add_layer = [&](const Layer& layer) {
     const auto index = static_cast<uint32_t>(layers_.size());
+    const size_t first_parameter = named_parameters().size();
     std::vector<BuiltBranch>& built = layers_.emplace_back();
     for (const Branch& branch : layer) {
       built.push_back(
@@ -46,6 +50,8 @@ Decoder::Decoder(const Blueprint& blueprint, const ParameterSource& given)
                               .constants = constants}));
       states_.push_back(built.back().part->state());
     }
+    layer_devices_.push_back(named_parameters().at(first_parameter).tensor.device());
+    state_devices_.resize(states_.size(), layer_devices_.back());
   };
   std::ranges::for_each(blueprint.layers, add_layer);
 
@@ -62,6 +68,24 @@ Decoder::Decoder(const Blueprint& blueprint, const ParameterSource& given)
                     add(Linear(own / "multi_token_projection", 2 * width, width, {.bias = false})),
                     add(StreamNorm(head->last, own, width))};
   }
+  for (const auto& [name, tensor] : named_parameters()) {
+    if (std::ranges::count(devices_, tensor.device()) == 0) devices_.push_back(tensor.device());
+  }
+  if (is_spread()) check_spread();
+}
+
+void Decoder::check_spread() const {
+  if (!trainable_parameters().empty()) {
+    fail("a model on several devices ({} and {}) cannot be trained, nor can its adapter",
+         devices_[0].name(), devices_[1].name());
+  }
+  if (lending_layers_.empty()) return;
+  const size_t first = *lending_layers_.begin();
+  for (size_t layer = first; layer < layer_count(); ++layer) {
+    if (device_of(layer) == device_of(first)) continue;
+    fail("layers {} to {} share keys and values, so they must be on one device", first,
+         layer_count() - 1);
+  }
 }
 
 Decoder::BuiltBranch Decoder::add_branch(const Branch& branch, const PartContext& context) {
@@ -69,11 +93,10 @@ Decoder::BuiltBranch Decoder::add_branch(const Branch& branch, const PartContext
     return spec ? std::optional(add(StreamNorm(*spec, context.source, context.width)))
                 : std::nullopt;
   };
-  BuiltBranch built{
-      .before = add_norm(branch.before),
-      .part = std::visit([&](const auto& spec) { return make_part(spec, context); }, branch.part),
-      .scale = branch.scale,
-      .site = context.site};
+  BuiltBranch built{.before = add_norm(branch.before), .scale = branch.scale, .site = context.site};
+  // The norm shows where the source puts this layer.
+  if (built.before) context.constants.move_to(named_parameters().back().tensor.device());
+  built.part = std::visit([&](const auto& spec) { return make_part(spec, context); }, branch.part);
   for (const NamedTensor& parameter : built.part->named_parameters()) add(parameter);
   built.after = add_norm(branch.after);
   if (branch.scales_stream) built.stream_scale = add(context.untrained("stream.scale", 1, {1}));

@@ -39,6 +39,13 @@ class Decoder : public Module {
   size_t layer_count() const { return layers_.size() - (multi_token_ ? 1 : 0); }
   /// What each branch remembers, by the numbers of their sites.
   const std::vector<StateSpec>& states() const { return states_; }
+  /// Those that the source put parameters on, with that of the embeddings first.
+  const std::vector<Device>& devices() const { return devices_; }
+  bool is_spread() const { return devices_.size() > 1; }
+  /// Its experts may be on another.
+  const Device& device_of(size_t layer) const { return layer_devices_[layer]; }
+  /// For each of the states.
+  const std::vector<Device>& state_devices() const { return state_devices_; }
   /// What was asked of the source, in the order of the parameters.
   const std::vector<ParameterInfo>& declarations() const { return declarations_; }
 
@@ -68,6 +75,7 @@ class Decoder : public Module {
   };
 
   BuiltBranch add_branch(const Branch& branch, const PartContext& context);
+  void check_spread() const;
 
   float input_scale_;
   float logit_divisor_;
@@ -81,6 +89,9 @@ class Decoder : public Module {
   Tensor output_weight_;
   std::optional<MultiTokenHead> multi_token_;
   std::vector<StateSpec> states_;
+  std::vector<Device> devices_;
+  std::vector<Device> layer_devices_;
+  std::vector<Device> state_devices_;
   std::vector<ParameterInfo> declarations_;
 };
 

@@ -1,9 +1,12 @@
+#include <bit>
+
 #include "core/error.h"
 #include "core/runtime.h"
 #include "core/terminal.h"
 #include "ingot/ops.h"
 #include "model/name_patterns.h"
 #include "model/outline.h"
+#include "model/placement.h"
 #include "model/stored_model.h"
 #include "ops/project/fp8.h"
 
@@ -13,6 +16,9 @@ namespace {
 // The host holds one piece beside the model. A GPU has the model, and gains from longer transfers.
 constexpr int64_t host_piece_elements = int64_t{1} << 21;
 constexpr int64_t gpu_piece_elements = int64_t{1} << 25;
+
+// What the CPU's kernels ask of quantized blocks.
+constexpr size_t mapped_block_alignment = 16;
 
 /// A trained weight is f32. Which ones `frozen` spares is not yet known.
 size_t least_bytes(const StoredModel& stored, const Device& device, const LoadOptions& options) {
@@ -58,47 +64,86 @@ void write_rows(const StoredParameter& parameter, Range rows, const View& destin
   if (converts) copy_into(Tensor(destination), Tensor(landing));
 }
 
+/// The file's own bytes as a tensor on the CPU, which keeps the files mapped. Absent unless they
+/// lie as they are needed.
+Tensor try_map(const std::shared_ptr<StoredModel>& files, const StoredParameter& parameter,
+               const Device& device, DType dtype) {
+  if (!parameter.owned.empty() || parameter.dtype() != dtype) return {};
+  const std::vector<Bytes> parts = parameter.in_place({0, parameter.shape[0]});
+  const size_t alignment = is_quantized(dtype) ? mapped_block_alignment : size_of(dtype);
+  if (parts.size() != 1 || std::bit_cast<uintptr_t>(parts[0].data()) % alignment != 0) return {};
+  View view =
+      View::borrow(device, const_cast<std::byte*>(parts[0].data()), parameter.shape, dtype, {});
+  const auto owner =
+      std::make_shared<std::pair<std::shared_ptr<Block>, std::shared_ptr<StoredModel>>>(view.block,
+                                                                                        files);
+  view.block = {owner, view.block.get()};
+  return Tensor(view);
+}
+
+/// An unsupported type is left for the model to report.
+bool can_narrow(const Device& device, DType dtype) {
+  return is_floating(dtype) && device.info().supports(dtype);
+}
+
+void check_placement(const Placement& placement, const LoadOptions& options) {
+  if (options.trainable && placement.is_spread())
+    fail("a model on several devices cannot be trained. Load it with `trainable` off.");
+  const auto check = [&](const Device& device) {
+    const LoadOptions own = options_on(device, placement.device, options);
+    if (own.fp8_weights) check_fp8(device, own);
+  };
+  check(placement.device);
+  for (const auto& [device, experts_device] : placement.layers) {
+    check(device);
+    check(experts_device);
+  }
+}
+
 /// Gives a model its parameters from its files.
 class Loader {
  public:
-  Loader(StoredModel& stored, Device device, const LoadOptions& options)
-      : stored_(stored),
-        device_(std::move(device)),
+  Loader(std::shared_ptr<StoredModel> stored, const Placement& placement,
+         const LoadOptions& options)
+      : stored_(std::move(stored)),
+        placement_(placement),
         options_(options),
-        frozen_(stored.config(), options.frozen) {}
-
-  /// An unsupported type is left for the model to report.
-  bool can_narrow() const {
-    return is_floating(options_.dtype) && device_.info().supports(options_.dtype);
-  }
+        frozen_(stored_->config(), options.frozen) {}
 
   Tensor load(const ParameterInfo& info) {
     if (auto found = scales_.extract(info.name)) return found.mapped();
-    const StoredParameter packed = stored_.take(info.name, info.shape);
-    const bool trainable = !frozen_.match(info.name) && options_.trainable;
-    const bool narrows = options_.fp8_weights && (info.role == ParameterRole::matrix ||
-                                                  info.role == ParameterRole::experts);
-    const DType own = narrows && stored_.has_fp8() ? options_.dtype : packed.dtype();
-    const DType dtype = can_narrow() && !trainable ? held_dtype(info.role, own, options_.dtype,
-                                                                device_.info().supports(own))
-                                                   : DType::f32;
+    const Device& device = device_for(placement_, info.name);
+    const LoadOptions options = options_on(device, placement_.device, options_);
+    const StoredParameter packed = stored_->take(info.name, info.shape);
+    const bool trainable = !frozen_.match(info.name) && options.trainable;
+    const bool narrows = options.fp8_weights && (info.role == ParameterRole::matrix ||
+                                                 info.role == ParameterRole::experts);
+    const DType own = narrows && stored_->has_fp8() ? options.dtype : packed.dtype();
+    const DType dtype = can_narrow(device, options.dtype) && !trainable
+                            ? held_dtype(info.role, own, options.dtype, device.info().supports(own))
+                            : DType::f32;
     const StoredParameter parameter = packed.unpacked(dtype);
-    const Tensor tensor = Tensor::empty(device_, info.shape, dtype);
-    const bool is_in_host_memory = device_.info().is_host || device_.info().is_software;
+    if (device.info().is_host && device != placement_.device) {
+      if (Tensor mapped = try_map(stored_, parameter, device, dtype); mapped.defined())
+        return mapped;
+    }
+    const Tensor tensor = Tensor::empty(device, info.shape, dtype);
+    const bool is_in_host_memory = device.info().is_host || device.info().is_software;
     for (const Range rows :
          parameter.pieces(is_in_host_memory ? host_piece_elements : gpu_piece_elements)) {
       write_rows(parameter, rows, tensor.view().slice(0, rows));
-      stored_.release();
+      stored_->release();
     }
     return narrows ? narrowed(info.name, tensor) : tensor.require_grad(trainable);
   }
 
   void finish() const {
-    stored_.require_all_taken();
+    stored_->require_all_taken();
     frozen_.require_all_matched("parameter");
     if (left_wide_.empty()) return;
     warn("{} matrices, such as {}, stay in {}: {} has no fp8 product for their shape",
-         left_wide_.size(), left_wide_.front(), to_string(options_.dtype), device_.name());
+         left_wide_.size(), left_wide_.front(), to_string(options_.dtype),
+         placement_.device.name());
   }
 
  private:
@@ -107,7 +152,7 @@ class Loader {
       fail("{} is {} already. fp8 weights are made from F32, BF16 or F16.", name,
            to_string(weight.dtype()));
     }
-    if (!takes_fp8(device_, weight.shape())) {
+    if (!takes_fp8(weight.device(), weight.shape())) {
       left_wide_.push_back(name);
       return weight;
     }
@@ -116,8 +161,8 @@ class Loader {
     return layer.weight;
   }
 
-  StoredModel& stored_;
-  Device device_;
+  std::shared_ptr<StoredModel> stored_;
+  const Placement& placement_;
   const LoadOptions& options_;
   NamePatterns frozen_;
   std::map<std::string, Tensor> scales_;  // That their layers are still to ask for.
@@ -127,13 +172,25 @@ class Loader {
 }  // namespace
 
 Model load_model(const ModelSource& source, const Device& device, const LoadOptions& options) {
-  if (options.fp8_weights) check_fp8(device, options);
-  StoredModel stored(source, options.multi_token_head);
-  for (const std::string& warning : stored.warnings()) warn("{}", warning);
-  Loader loader(stored, device, options);
-  if (loader.can_narrow()) device.runtime().require_room(least_bytes(stored, device, options));
+  return load_model(source, Placement{device}, options);
+}
+
+Model load_model(const ModelSource& source, const Placement& placement,
+                 const LoadOptions& options) {
+  check_placement(placement, options);
+  const auto stored = std::make_shared<StoredModel>(source, options.multi_token_head);
+  for (const std::string& warning : stored->warnings()) warn("{}", warning);
+  if (const int64_t count = std::ssize(placement.layers);
+      count > 0 && count != stored->config().layer_count) {
+    fail("the placement has {} layers, and {} has {}", count, source.name(),
+         stored->config().layer_count);
+  }
+  Loader loader(stored, placement, options);
+  if (const Device& device = placement.device;
+      !placement.is_spread() && can_narrow(device, options.dtype))
+    device.runtime().require_room(least_bytes(*stored, device, options));
   const ParameterSource parameters([&](const ParameterInfo& info) { return loader.load(info); });
-  Model model(stored.config(), parameters, options.dtype);
+  Model model(stored->config(), parameters, options.dtype);
   loader.finish();
   return model;
 }

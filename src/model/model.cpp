@@ -9,6 +9,7 @@
 #include "model/composed_pass.h"
 #include "model/decoder.h"
 #include "model/fused_pass.h"
+#include "model/spread.h"
 
 namespace ingot {
 namespace {
@@ -34,6 +35,10 @@ Handover cut_loose(Handover handover, Tensor& x) {
   cut(handover.layer_embeddings);
   for (auto& [site, heads] : handover.heads) std::ranges::for_each(heads, cut);
   return handover;
+}
+
+void require_one_device(const Decoder& decoder, std::string_view what) {
+  if (decoder.is_spread()) fail("{} needs a model that is on one device", what);
 }
 
 }  // namespace
@@ -68,15 +73,15 @@ Tensor Model::run(const Tensor& ids, const ForwardOptions& given,
   if (options.cache != nullptr) {
     FusedPass pass(*options.cache);
     ResidualStream stream{decoder_->start(ids, options.cache->dtype, pass)};
-    for (size_t layer = 0; layer < decoder_->layer_count(); ++layer) {
-      stream = decoder_->run_layer(layer, std::move(stream), pass);
-    }
-    return decoder_->finish(stream);
+    return decoder_->finish(run_layers(decoder_, std::move(stream), pass, options));
   }
 
+  if (options.dropout != 0) require_one_device(*decoder_, "dropout");
   ComposedPass pass(options, losses);
   ResidualStream stream{
       dropout(decoder_->start(ids, dtype_, pass), options.dropout, options.key.with_stream(0))};
+  if (decoder_->is_spread())
+    return decoder_->finish(run_layers(decoder_, std::move(stream), pass, options));
   for (size_t layer = 0; layer < decoder_->layer_count(); ++layer) {
     if (!options.recompute || decoder_->lends_heads(layer)) {
       stream = decoder_->run_layer(layer, std::move(stream), pass);
@@ -126,6 +131,7 @@ Tensor Model::logits(const Tensor& hidden_states) const {
 }
 
 std::vector<Tensor> Model::layer_states(const Tensor& ids) const {
+  require_one_device(*decoder_, "layer_states");
   const ForwardOptions options = completed(ids, {});
   ComposedPass pass(options);
   std::vector<Tensor> states{decoder_->start(ids, dtype_, pass)};
@@ -136,6 +142,7 @@ std::vector<Tensor> Model::layer_states(const Tensor& ids) const {
 }
 
 Tensor Model::attention_maps(const Tensor& ids, int64_t layer) const {
+  require_one_device(*decoder_, "attention_maps");
   if (layer < 0 || layer >= config_.layer_count) {
     fail("there is no layer {}; the model's are 0 to {}", layer, config_.layer_count - 1);
   }

@@ -43,4 +43,8 @@ constexpr DType held_dtype(ParameterRole role, DType stored, DType dtype, bool c
   return role != ParameterRole::filter && is_read_as_stored ? stored : dtype;
 }
 
+/// What it then takes on a device.
+size_t held_bytes(const TensorOutline& parameter, DType dtype, bool fp8_weights,
+                  const DeviceInfo& device);
+
 }  // namespace ingot

@@ -1,10 +1,15 @@
 #include "model/part.h"
 
 #include <cmath>
+#include <utility>
 
 #include "model/fused_pass.h"
 
 namespace ingot {
+
+void Constants::move_to(const Device& device) {
+  if (std::exchange(device_, device) != device) made_.clear();
+}
 
 Tensor Constants::of(const std::vector<float>& values) {
   Tensor& tensor = made_[values];

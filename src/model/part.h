@@ -33,6 +33,8 @@ class Constants {
  public:
   explicit Constants(Device device) : device_(std::move(device)) {}
 
+  /// Where those that follow are made.
+  void move_to(const Device& device);
   /// Absent for no values.
   Tensor of(const std::vector<float>& values);
 

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "model/part.h"
+#include "model/spread.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/project/project.h"
 
@@ -80,12 +81,14 @@ class Experts final : public LayerPart {
   }
 
   LayerOutput mix(const LayerInput& input, const Choices& choices, Pass& pass) const {
-    if (own_norms_)
-      return pass.mix_experts(pass.enter(own_norms_->for_experts, {input.x}).second, choices,
-                              weights_);
-    if (!detour_) return pass.mix_experts(input, choices, weights_);
+    const auto through_experts = [&](const LayerInput& rows) -> LayerOutput {
+      if (weights_.up.device() == rows.x.device()) return pass.mix_experts(rows, choices, weights_);
+      return {mix_experts_elsewhere(rows, choices, weights_)};
+    };
+    if (own_norms_) return through_experts(pass.enter(own_norms_->for_experts, {input.x}).second);
+    if (!detour_) return through_experts(input);
     const Tensor narrow = contiguous(pass.project(input, detour_->there));
-    return {pass.finish(pass.mix_experts({narrow}, choices, weights_)), &detour_->back};
+    return {pass.finish(through_experts({narrow})), &detour_->back};
   }
 
   /// Rounding its weights would change which experts are chosen.

@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 import torch
-from support import run, run_json
+from support import error_of, run, run_json
 from transformers import LlamaConfig, LlamaForCausalLM
 
 WIDTH = 1024
@@ -89,3 +89,16 @@ def test_a_tensor_may_be_too_large_for_a_gpu(device: str, tmp_path: Path) -> Non
     hollow_model(tmp_path, vocab_size=100_000)
     shown = run("inspect", tmp_path, "--device", device, "--default-limits").stdout
     assert ("tokens.weight is over the device's limit of 256" in shown) == (device != "cpu")
+
+
+def test_what_cannot_be_placed_is_refused(character_model: Path, small_run: list[object]) -> None:
+    assert "cpu is listed twice" in error_of("run", character_model, "--device", "cpu,cpu")
+    assert "--device" in error_of("run", character_model, "--device", "cpu,", status=2)
+    assert "--memory" in error_of("run", character_model, "--memory", 0, status=2)
+    small = [character_model, "--device", "cpu", "--memory", 0.01]
+    assert "free within --memory" in error_of("run", *small)
+    result = run_json("inspect", *small)
+    assert (result["placement"], result["fit"]["fits"]) == (None, False)
+    train = [*small_run, "--out", character_model / "unused"]
+    assert "takes no --memory" in error_of(*train, "--memory", 8, status=2)
+    assert "takes no list in --device" in error_of(*train, "--device", "cpu,cpu", status=2)

@@ -1,0 +1,74 @@
+#include "model/spread.h"
+
+#include "core/view.h"
+#include "model/composed_pass.h"
+#include "model/elsewhere.h"
+#include "model/fused_pass.h"
+
+namespace ingot {
+namespace {
+
+ResidualStream run_range(const Decoder& decoder, Range layers, ResidualStream stream, Pass& pass) {
+  for (int64_t layer = layers.begin; layer < layers.end; ++layer)
+    stream = decoder.run_layer(layer, std::move(stream), pass);
+  return stream;
+}
+
+Tensor run_elsewhere(const std::shared_ptr<const Decoder>& decoder, Range layers, const Tensor& x,
+                     const Handover& handover, const ForwardOptions& options) {
+  const Device& device = decoder->device_of(layers.begin);
+  const auto run = [decoder, layers](std::span<const Tensor> inputs, Pass& pass) {
+    pass.handover.layer_embeddings = inputs[1];
+    return run_range(*decoder, layers, {inputs[0]}, pass).sum();
+  };
+  if (options.cache == nullptr) {
+    return compute_on(device,
+                      {x, handover.layer_embeddings, options.positions, options.example_positions},
+                      [run](std::span<const Tensor> inputs) {
+                        ComposedPass pass({.positions = inputs[2], .example_positions = inputs[3]});
+                        return run(inputs, pass);
+                      });
+  }
+  // The states outlive a runner's graphs, and a pass with long runs is never captured.
+  const CachePlaces& places = options.cache->places;
+  return compute_on(
+      device, {x, handover.layer_embeddings, places.places, places.runs},
+      [run, states = options.cache->states, element = options.cache->element,
+       long_runs = places.long_runs, split_count = device.info().is_host ? 1 : places.split_count](
+          std::span<const Tensor> inputs) {
+        const CachePass cache{
+            states, element, {inputs[2], inputs[3], long_runs, split_count}, inputs[0].dtype()};
+        FusedPass pass(cache);
+        return run(inputs, pass);
+      });
+}
+
+}  // namespace
+
+ResidualStream run_layers(const std::shared_ptr<const Decoder>& decoder, ResidualStream stream,
+                          Pass& pass, const ForwardOptions& options) {
+  const auto count = static_cast<int64_t>(decoder->layer_count());
+  for (Range layers; layers.end < count; layers.begin = layers.end) {
+    const Device& device = decoder->device_of(layers.begin);
+    while (layers.end < count && decoder->device_of(layers.end) == device) ++layers.end;
+    if (device == stream.base.device()) {
+      stream = run_range(*decoder, layers, std::move(stream), pass);
+    } else {
+      stream = {run_elsewhere(decoder, layers, stream.sum(), pass.handover, options)};
+    }
+  }
+  return stream;
+}
+
+Tensor mix_experts_elsewhere(const LayerInput& input, const Choices& choices,
+                             const ExpertWeights& weights) {
+  return compute_on(weights.up.device(), {input.normalised(), choices.experts, choices.weights},
+                    [weights](std::span<const Tensor> inputs) {
+                      const CachePass stateless;
+                      FusedPass pass(stateless);
+                      const Tensor rows = reshape(inputs[0], {1, -1, inputs[0].size(-1)});
+                      return pass.finish(pass.mix_experts({rows}, {inputs[1], inputs[2]}, weights));
+                    });
+}
+
+}  // namespace ingot
