@@ -8,6 +8,7 @@
 #include "core/runtime.h"
 #include "generate/scheduler.h"
 #include "model/decoder.h"
+#include "model/distant_experts.h"
 #include "ops/shared/launch.h"
 
 namespace ingot {
@@ -31,7 +32,9 @@ EngineOptions with_guesses(const ModelConfig& config, EngineOptions options) {
 size_t runner_bytes(const Device& device, const Model& model, const Runner::Options& options,
                     bool with_steps) {
   return state_bytes_on(device, model, options.cache, options.sizes) +
-         (with_steps ? Runner::working_bytes(model.config(), device, model.dtype(), options) : 0);
+         (with_steps ? Runner::working_bytes(model.config(), device, model.dtype(), options) +
+                           fetched_bytes_on(device, model)
+                     : 0);
 }
 
 size_t needed_bytes(const Device& device, const Model& model, const EngineOptions& options,

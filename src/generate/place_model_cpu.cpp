@@ -12,6 +12,7 @@
 #include "generate/place_model.h"
 #include "generate/scheduler.h"
 #include "model/blueprint.h"
+#include "model/distant_experts.h"
 #include "model/placement.h"
 #include "model/stored_model.h"
 
@@ -29,6 +30,7 @@ struct Needs {
     size_t weight_bytes = 0;  ///< Without its experts.
     size_t expert_bytes = 0;
     size_t state_bytes = 0;
+    size_t fetched_bytes = 0;  ///< If its experts are on the host.
   };
 
   /// Whichever layers it has. On the first device, this includes all that is outside them.
@@ -93,9 +95,11 @@ class Placer {
     Needs needs{{device, 0, 0, Runner::working_bytes(model_.config, device, own.dtype, runner)},
                 std::vector<Needs::Layer>(layer_count())};
     DeviceUse outside{device};
+    std::vector<std::vector<TensorOutline>> parameters(needs.layers.size());
     for (const TensorOutline& parameter : model_.parameters) {
       const size_t size_bytes = held_bytes(parameter, own.dtype, own.fp8_weights, device.info());
       if (const auto index = layer_of_parameter(parameter.name, needs.layers.size())) {
+        parameters[*index].push_back(parameter);
         Needs::Layer& layer = needs.layers[*index];
         (is_of_experts(parameter.name) ? layer.expert_bytes : layer.weight_bytes) += size_bytes;
       } else {
@@ -109,6 +113,8 @@ class Placer {
       return state_bytes(*state++, element_of(options_.dtype, engine.cache), layout);
     };
     for (size_t layer = 0; layer < needs.layers.size(); ++layer) {
+      needs.layers[layer].fetched_bytes =
+          fetched_bytes(parameters[layer], own.dtype, device.info());
       for (size_t branch = 0; branch < blueprint_.layers[layer].size(); ++branch)
         needs.layers[layer].state_bytes += next_state_bytes();
     }
@@ -129,6 +135,9 @@ class Placer {
       if (device != use.device) continue;
       use.weight_bytes += layer.weight_bytes;
       use.state_bytes += layer.state_bytes;
+      if (experts_device == device) continue;
+      use.working_bytes =
+          std::max(use.working_bytes, needs.fixed.working_bytes + layer.fetched_bytes);
     }
     return use;
   }
@@ -186,6 +195,12 @@ class Placer {
       }
       return total;
     };
+    for (size_t gpu = 0; gpu < rooms.size(); ++gpu) {
+      size_t most_fetched = 0;
+      for (int64_t i = kept.expert_layer_count; i < kept.layer_count; ++i)
+        most_fetched = std::max(most_fetched, needs[gpu].layers[i].fetched_bytes);
+      rooms[gpu] -= std::min(rooms[gpu], most_fetched);
+    }
     std::vector<double> ends(rooms.size());
     std::inclusive_scan(rooms.begin(), rooms.end(), ends.begin(), std::plus(), 0.0);
     const double scale = ends.back() / static_cast<double>(bytes_on(0, {0, kept.layer_count}));

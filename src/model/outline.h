@@ -44,7 +44,13 @@ constexpr DType held_dtype(ParameterRole role, DType stored, DType dtype, bool c
 }
 
 /// What it then takes on a device.
-size_t held_bytes(const TensorOutline& parameter, DType dtype, bool fp8_weights,
-                  const DeviceInfo& device);
+inline size_t held_bytes(const TensorOutline& parameter, DType dtype, bool fp8_weights,
+                         const DeviceInfo& device) {
+  const auto& [name, stored, shape, role] = parameter;
+  const bool is_narrowed = fp8_weights && !is_quantized(stored) &&
+                           (role == ParameterRole::matrix || role == ParameterRole::experts);
+  const DType held = held_dtype(role, stored, dtype, device.supports(stored));
+  return size_of(is_narrowed ? DType::fp8 : held, element_count(shape));
+}
 
 }  // namespace ingot

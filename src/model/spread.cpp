@@ -60,15 +60,4 @@ ResidualStream run_layers(const std::shared_ptr<const Decoder>& decoder, Residua
   return stream;
 }
 
-Tensor mix_experts_elsewhere(const LayerInput& input, const Choices& choices,
-                             const ExpertWeights& weights) {
-  return compute_on(weights.up.device(), {input.normalised(), choices.experts, choices.weights},
-                    [weights](std::span<const Tensor> inputs) {
-                      const CachePass stateless;
-                      FusedPass pass(stateless);
-                      const Tensor rows = reshape(inputs[0], {1, -1, inputs[0].size(-1)});
-                      return pass.finish(pass.mix_experts({rows}, {inputs[1], inputs[2]}, weights));
-                    });
-}
-
 }  // namespace ingot

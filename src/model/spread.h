@@ -5,7 +5,7 @@
 #include "ingot/model.h"
 #include "model/decoder.h"
 
-// Passes through a model whose layers or experts are on several devices.
+// Passes through a model whose layers are on several devices.
 
 namespace ingot {
 
@@ -13,10 +13,5 @@ namespace ingot {
 /// layers on another gets a pass of its own, of the kind that `options` ask for.
 ResidualStream run_layers(const std::shared_ptr<const Decoder>& decoder, ResidualStream stream,
                           Pass& pass, const ForwardOptions& options);
-
-/// `Pass::mix_experts` for weights on another device than the input. Only the rows and the choices
-/// go there.
-Tensor mix_experts_elsewhere(const LayerInput& input, const Choices& choices,
-                             const ExpertWeights& weights);
 
 }  // namespace ingot

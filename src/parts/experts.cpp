@@ -1,7 +1,7 @@
 #include <cmath>
 
+#include "model/distant_experts.h"
 #include "model/part.h"
-#include "model/spread.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/project/project.h"
 
@@ -81,9 +81,9 @@ class Experts final : public LayerPart {
   }
 
   LayerOutput mix(const LayerInput& input, const Choices& choices, Pass& pass) const {
-    const auto through_experts = [&](const LayerInput& rows) -> LayerOutput {
+    const auto through_experts = [&](const LayerInput& rows) {
       if (weights_.up.device() == rows.x.device()) return pass.mix_experts(rows, choices, weights_);
-      return {mix_experts_elsewhere(rows, choices, weights_)};
+      return mix_distant_experts(rows, choices, weights_, pass);
     };
     if (own_norms_) return through_experts(pass.enter(own_norms_->for_experts, {input.x}).second);
     if (!detour_) return through_experts(input);

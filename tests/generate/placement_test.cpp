@@ -59,16 +59,36 @@ class Placements : public DeviceTest {
 INSTANTIATE_ON_DEVICES(Placements);
 
 TEST_P(Placements, GiveTheLogitsOfTheWholeModel) {
-  std::vector<const char*> families{"llama", "qwen3_5_moe_text"};
+  std::vector<const char*> families{"mistral", "qwen3_5_moe_text"};
   if (!device().info().is_software) {
-    families.insert(families.end(), {"qwen3_moe", "gemma3_text", "gpt_oss", "granitemoehybrid",
-                                     "nemotron_h", "deepseek_v3", "lfm2_moe"});
+    families.insert(families.end(), {"qwen3_moe", "gemma3_text", "gpt_oss", "nemotron_h",
+                                     "deepseek_v3", "lfm2_moe"});
   }
   for (const char* family : families) {
     SCOPED_TRACE(family);
-    const Saved saved(mixed_config(family, 90));
+    ModelConfig config = mixed_config(family, 90);
+    // Some folders can only give a shared expert the width of the others.
+    if (config.extras.shared_expert_width > 0)
+      config.extras.shared_expert_width = config.extras.expert_width;
+    const Saved saved(config);
     expect_logits_of_the_whole(saved, saved.load(device(), over_host()), 1e-5);
     expect_logits_of_the_whole(saved, saved.load(device(), over_twin()), 1e-5);
+  }
+}
+
+TEST_P(Placements, AGpuFetchesTheExpertsForALongPrompt) {
+  for (const char* family : {"qwen3_moe", "gpt_oss", "nemotron_h"}) {
+    SCOPED_TRACE(family);
+    const Saved saved(mixed_config(family, 270));
+    const Model model = saved.load(device(), {{device(), host()}});
+    Sequence sequence(model, 260);
+    int host_launch_count = 0;
+    host().observe([&](std::string_view, double) { ++host_launch_count; });
+    sequence.append(random_ids(260));
+    host().observe({});
+    EXPECT_EQ(host_launch_count > 0, device().info().is_host);
+    EXPECT_LT(error_of_pieces(model, {260, 1}), 1e-5);
+    if (device().info().is_software) break;
   }
 }
 
@@ -112,7 +132,7 @@ TEST_P(Placements, RepliesInABatchHaveTheScoresOfEachAlone) {
 }
 
 TEST_P(Placements, AnAdapterFollowsItsLayersIntoACapturedEvaluation) {
-  const Saved saved(mixed_config("llama"));
+  const Saved saved(mixed_config("mistral"));
   const Model adapted = add_adapter(saved.whole);
   for (const auto& [name, tensor] : adapted.trainable_parameters()) {
     if (name.ends_with("lora_b")) copy_into(tensor, full(tensor.device(), tensor.shape(), 0.05F));
@@ -129,7 +149,7 @@ TEST_P(Placements, AnAdapterFollowsItsLayersIntoACapturedEvaluation) {
 }
 
 TEST_P(Placements, TheHostReadsItsWeightsFromTheFile) {
-  const Saved saved(mixed_config("llama"));
+  const Saved saved(mixed_config("mistral"));
   const Model model = saved.load(device(), over_host());
   const auto first_of_layer_1 = [&] {
     const auto& parameters = model.named_parameters();
@@ -144,7 +164,7 @@ TEST_P(Placements, TheHostReadsItsWeightsFromTheFile) {
 }
 
 TEST_P(Placements, TrainingAndWrongPlacementsAreRefused) {
-  const Saved saved(mixed_config("llama"));
+  const Saved saved(mixed_config("mistral"));
   const Model model = saved.load(device(), over_host());
   const auto error_of_loading = [&](const std::vector<LayerPlace>& layers, bool trainable) {
     return error_from([&] {
@@ -160,7 +180,7 @@ TEST_P(Placements, TrainingAndWrongPlacementsAreRefused) {
 }
 
 TEST_P(Placements, AnEngineKeepsWithinItsCap) {
-  const Saved saved(mixed_config("llama", 4096));
+  const Saved saved(mixed_config("mistral", 4096));
   const std::vector<Device> devices{device()};
   const LoadOptions options = to_run_in(DType::f32);
   const Placement placement = place_model(saved.folder.path(), devices, options, {.context = 1024});

@@ -15,6 +15,8 @@ namespace {
 constexpr size_t checked_allocation_bytes = size_t{16} << 20;
 
 struct CpuBuffer final : Buffer {
+  void* address() override { return bytes; }
+
   hwy::AlignedFreeUniquePtr<std::byte[]> owned;
   std::byte* bytes = nullptr;
 };
