@@ -56,6 +56,11 @@ class PlacementReport {
            (placement_->is_spread() && placement_->uses.back().device.info().is_host);
   }
 
+  /// What the first device keeps free for the steps of a model that is spread out.
+  size_t working_bytes() const {
+    return placement_ && placement_->is_spread() ? placement_->uses.front().working_bytes : 0;
+  }
+
   Json json() const {
     if (!placement_) return {};
     Json devices = Json::array();
@@ -82,7 +87,7 @@ class PlacementReport {
 class FitReport {
  public:
   FitReport(const ModelOutline& model, const Device& device, const CommonOptions& common,
-            bool overflows)
+            const PlacementReport& placement)
       : context_(model.config.context) {
     holding_ = {common.dtype_for(device), common.fp8_weights && device.info().supports(DType::fp8),
                 device.info()};
@@ -91,9 +96,12 @@ class FitReport {
     if (common.memory_bytes > 0)
       free_bytes_ = std::min(free_bytes_.value_or(SIZE_MAX), common.memory_bytes);
     fit_ = fit_of(model, holding_, free_bytes_.value_or(SIZE_MAX));
-    lacks_working_room_ = fit_.fits && overflows;
-    fit_.fits &= !overflows;
-    if (!fit_.fits) types_ = smaller_types(model, holding_, free_bytes_.value_or(SIZE_MAX));
+    lacks_working_room_ = fit_.fits && placement.overflows();
+    fit_.fits &= !placement.overflows();
+    if (fit_.fits) return;
+    const size_t room_bytes = free_bytes_.value_or(SIZE_MAX);
+    types_ = smaller_types(model, holding_,
+                           room_bytes - std::min(room_bytes, placement.working_bytes()));
   }
 
   Json json() const {
@@ -186,7 +194,7 @@ class Inspect final : public Command {
     const size_t full_cache_bytes = cache_bytes(model, dtype, model.config.context);
     const std::vector<Device> devices = common.open_devices();
     const PlacementReport placement(model, devices, common);
-    const FitReport fit(model, devices.front(), common, placement.overflows());
+    const FitReport fit(model, devices.front(), common, placement);
     int64_t parameter_count = 0;
     for (const TensorOutline& it : model.parameters) parameter_count += element_count(it.shape);
     const Json config = describe(model.config);

@@ -235,6 +235,7 @@ class Placer {
   Placement spread(std::optional<int64_t> cache_tokens) {
     std::vector<Needs> needs;
     std::vector<size_t> rooms;
+    rooms.reserve(devices_.size());
     for (const Device& gpu : devices_) {
       rooms.push_back(
           require_room(gpu, total_bytes(needs.emplace_back(needs_on(gpu, cache_tokens)).fixed),

@@ -1,5 +1,7 @@
 #include "support/one_pass.h"
 
+#include <algorithm>
+
 #include "ingot/sequence.h"
 #include "support/devices.h"
 #include "support/small_model.h"
