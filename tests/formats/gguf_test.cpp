@@ -86,7 +86,7 @@ TEST_F(GgufFile, ErrorsNameTheKeyAndItsValue) {
 
 TEST_F(GgufFile, AnUnknownTypeIsRefusedByNameAndTheMetadataStaysReadable) {
   const size_t type_distance = 4 + 2 * 8;
-  for (const auto& [number, name] : {std::pair(10, "Q2_K"), {23, "IQ4_XS"}, {99, "of type 99"}}) {
+  for (const auto& [number, name] : {std::pair(15, "Q8_K"), {41, "Q1_0"}, {99, "of type 99"}}) {
     patch("second", type_distance, number);
     EXPECT_THAT(error(), HasSubstr(std::string("second is ") + name + ", which is not impl"));
     EXPECT_EQ(Gguf(path)["text"].text(), "llama");

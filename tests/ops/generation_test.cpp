@@ -94,7 +94,8 @@ TEST_P(Generation, FusedProducts) {
   }
 }
 
-// Whole numbers up to 2 are exact in fp8, once each row is scaled to its peak.
+// Whole numbers up to 2 are exact in fp8, once each row is scaled to its peak. cuBLASLt's
+// sums pass through bf16, so f16 is left to tests/generate.
 TEST_P(Generation, Fp8Products) {
   if (!device().info().supports(DType::fp8)) GTEST_SKIP() << "the device has no fp8";
   const Frozen frozen(std::nullopt, 1);
@@ -106,7 +107,8 @@ TEST_P(Generation, Fp8Products) {
                  std::vector<float> values = x[0].to_floats();
                  std::ranges::transform(values, values.begin(), whole);
                  const Device& own = x[0].device();
-                 const bool narrows = own.info().supports(DType::fp8) && x[0].dtype() != DType::f32;
+                 const bool narrows =
+                     own.info().supports(DType::fp8) && x[0].dtype() == DType::bf16;
                  const Tensor weight = frozen.beside(x[0]);
                  return project(Tensor::from_floats(own, x[0].shape(), values, x[0].dtype()),
                                 std::array{narrows ? to_fp8(weight) : LinearWeights{weight}});

@@ -51,6 +51,7 @@ def awq(group_size):
             weight, 4, torch.arange(weight.shape[1]) // group_size, False
         )
         packed = gemm.WQLinear_GEMM.from_linear(layer, 4, group_size, False, scales.T, zeros.T)
+        packed.cpu()
         values = gemm.dequantize_gemm(
             packed.qweight, packed.qzeros, packed.scales.float(), 4, group_size
         )

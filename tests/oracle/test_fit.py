@@ -44,7 +44,10 @@ def test_a_small_model_fits(character_model: Path, device: str) -> None:
     result = run_json("inspect", character_model, "--device", device, "--dtype", "f32")
     fit = result["fit"]
     assert fit["device"].startswith(device)
-    assert (fit["fits"], fit["context"], fit["types_that_fit"]) == (True, 16, [])
+    # WebGPU does not say what a GPU has free.
+    is_unknown = device == "webgpu" and fit["free_bytes"] is None
+    assert (fit["fits"], fit["context"]) == ((None, None) if is_unknown else (True, 16))
+    assert fit["types_that_fit"] == []
     assert fit["weight_bytes"] == result["weight_bytes"]
     assert 16 * fit["kv_cache_bytes_per_token"] == result["kv_cache_bytes"]
 

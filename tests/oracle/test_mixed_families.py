@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 from collections.abc import Callable, Iterable
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,8 @@ USUAL = [variant for variant in MIXED if not variant.endswith("odd")]
 # Each has a part, or a way of storing one, that those before it lack. They take the slow tests.
 NOVEL = ["qwen3_5", "qwen3_5_moe", "qwen3_moe", "gemma3", "gpt_oss", "granitemoehybrid"]
 NOVEL += ["nemotron_h_experts", "deepseek_v3", "gemma4", "gemma4_experts"]
+# PEFT 0.21 refuses to adapt the first, and takes the second for the experts.
+UNKNOWN_TO_NEWER_PEFT = {"nemotron_h_experts": "out_proj", "deepseek_v3": "mlp"}
 TOKENIZERS = {"qwen3_5": "qwen35", "qwen3_5_moe": "qwen35", "gemma3": "gemma"}
 TOKENIZERS |= {"gemma4": "gemma", "gemma4_experts": "gemma", "ministral3": "tekken"}
 # The families whose folders store a norm's weight less 1.
@@ -188,6 +191,8 @@ def test_a_taught_answer_survives_merging_quantizing_and_serving(
     ]
     (tmp_path / "chats.jsonl").write_text("".join(json.dumps(it) + "\n" for it in chats * 10))
     flags = ["--lora", 8, "--steps", 150, "--lr", 3e-3, "--context", 64, "--batch", 1]
+    if variant in UNKNOWN_TO_NEWER_PEFT and not version("peft").startswith("0.18."):
+        flags += ["--freeze", UNKNOWN_TO_NEWER_PEFT[variant]]
     run(
         "train",
         "--from",
