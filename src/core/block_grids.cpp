@@ -1,5 +1,7 @@
 #include "core/block_grids.h"
 
+#include <cstddef>
+
 namespace ingot::blocks {
 namespace {
 
