@@ -103,9 +103,10 @@ Importance measure_importance(const Model& model, std::span<const int32_t> ids,
   Squares squares;
   for (int64_t i = 0; i < count; ++i) {
     on_progress(static_cast<double>(i) / static_cast<double>(count));
-    const std::span rest = ids.subspan(i * all_windows / count * length);
+    const std::span rest = ids.subspan(static_cast<size_t>(i * all_windows / count * length));
     std::vector<int32_t> window(start.begin(), start.end());
-    window.insert(window.end(), rest.begin(), rest.begin() + std::min(length, std::ssize(rest)));
+    window.insert(window.end(), rest.begin(),
+                  rest.begin() + std::min<int64_t>(length, std::ssize(rest)));
     read_window(model, window, squares);
   }
 
