@@ -4,26 +4,37 @@ A packer takes a weight. It gives the tensors that stand for it, by the endings 
 the values that the maker's own code reads from them.
 """
 
+import functools
 import importlib
 import importlib.util
+import os
 import sys
+from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import torch
 from compressed_tensors.compressors import BaseCompressor
 from compressed_tensors.quantization import QuantizationArgs, QuantizationScheme
 from compressed_tensors.quantization.utils import calculate_qparams
+from support import ROOT
 from transformers.integrations.finegrained_fp8 import Fp8Dequantize, Fp8Quantize
 
 
+@functools.cache
 def submodule(name):
-    """Without running its packages, which need an older transformers."""
+    """Without running its packages, which need an older transformers, or leaving them for PEFT."""
     parts = name.split(".")
-    for package in (".".join(parts[:count]) for count in range(1, len(parts))):
-        if package not in sys.modules:
-            spec = importlib.util.find_spec(package)
-            sys.modules[package] = importlib.util.module_from_spec(spec)
-    return importlib.import_module(name)
+    folder = Path(os.environ.get("INGOT_DEPS", ROOT / ".deps"), "packers")
+    with mock.patch.object(sys, "path", [*sys.path, str(folder)]):
+        for package in (".".join(parts[:count]) for count in range(1, len(parts))):
+            sys.modules[package] = importlib.util.module_from_spec(
+                importlib.util.find_spec(package)
+            )
+        module = importlib.import_module(name)
+    for loaded in [it for it in sys.modules if it.split(".")[0] == parts[0]]:
+        del sys.modules[loaded]
+    return module
 
 
 def rounded(weight, bits, groups, is_symmetric):
