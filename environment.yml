@@ -42,5 +42,6 @@ dependencies:
   - nanobind=2.12
   - scikit-build-core
   - pytest=9.1
+  - pytest-xdist=3.8
   - ruff=0.16
   - mypy=1.20
