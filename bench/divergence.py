@@ -8,7 +8,7 @@ from pathlib import Path
 
 from support import ingot, print_table
 
-TYPES = "q2_k,q3_k_m,iq4_xs,iq4_nl,q4_0,q4_k_m"
+TYPES = "q2_k,q3_k_m,iq4_xs,q4_k_m"
 CONTEXT = 512
 
 
