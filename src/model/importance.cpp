@@ -67,7 +67,8 @@ class MeasuringPass final : public ComposedPass {
 
   LayerOutput mix_experts(const LayerInput& input, const Choices& choices,
                           const ExpertWeights& weights) override {
-    for (const LinearWeights& stack : weights.widening()) squares_.add(stack.weight, input.x);
+    if (weights.gate.defined()) squares_.add(weights.gate, input.x);
+    squares_.add(weights.up, input.x);
     return ComposedPass::mix_experts(input, choices, weights);
   }
 

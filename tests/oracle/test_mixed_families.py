@@ -220,6 +220,18 @@ def test_a_taught_answer_survives_merging_quantizing_and_serving(
             assert reply.choices[0].message.content == answer
 
 
+@pytest.mark.parametrize("variant", NOVEL)
+def test_every_part_can_be_calibrated(variant: str, prose: Path, tmp_path: Path) -> None:
+    with_tokenizer(variant, tmp_path)
+    (tmp_path / "text.txt").write_text(prose.read_text()[:3000])
+    plain, calibrated = tmp_path / "plain.gguf", tmp_path / "calibrated.gguf"
+    run("convert", tmp_path, plain, "--type", "q4_1")
+    flags = ["--type", "q4_1", "--calibrate", tmp_path / "text.txt", "--device", "cpu"]
+    run("convert", tmp_path, calibrated, *flags)
+    assert types_in(calibrated) == types_in(plain)
+    assert calibrated.read_bytes() != plain.read_bytes()
+
+
 TOWERS: dict[str, dict[str, Any]] = {
     "qwen3_5": {"depth": 1, "num_heads": 2, "out_hidden_size": 64, "num_position_embeddings": 16},
     "gemma3": {"num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 32},
