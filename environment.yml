@@ -38,6 +38,7 @@ dependencies:
   - peft=0.18
   - llama.cpp=9222=cpu_*
   - openai=2.29
+  - anthropic=1.4
   - jsonschema=4.26
   - nanobind=2.12
   - scikit-build-core
