@@ -16,6 +16,7 @@
 
 namespace ingot {
 
+class AdapterBank;
 class Decoder;
 class ExtraLosses;
 struct CachePass;
@@ -71,6 +72,9 @@ class Model : public Module {
   const Lora* adapter() const { return adapter_.get(); }
   /// For the library's own layers.
   const Decoder& decoder() const { return *decoder_; }
+  /// Likewise: the adapters that replies choose among, or null, and the same model with others.
+  const AdapterBank* adapter_bank() const { return adapter_bank_.get(); }
+  Model with_bank(std::shared_ptr<const AdapterBank> bank) const;
 
  private:
   /// Checks a pass's arguments, and gives it positions.
@@ -83,6 +87,7 @@ class Model : public Module {
   DType dtype_;
   std::shared_ptr<const Lora> adapter_;
   std::shared_ptr<const Decoder> decoder_;
+  std::shared_ptr<const AdapterBank> adapter_bank_;
   Tensor counting_;  // 0, 1, 2 and so on, made once because a graph cannot write from the host.
 };
 

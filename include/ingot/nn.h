@@ -13,6 +13,8 @@
 
 namespace ingot {
 
+class Peers;
+
 /// The normal distribution that a new parameter is drawn from.
 struct Initial {
   float mean = 0;
@@ -28,12 +30,29 @@ enum class ParameterRole : uint8_t {
   filter,   ///< Small, and held in the type of the activations.
 };
 
+/// What this process holds of a parameter, where several processes divide a layer.
+struct Split {
+  struct Run {
+    int64_t begin = 0;
+    int64_t end = 0;
+  };
+
+  int dimension = 0;
+  std::vector<Run> runs = {};  ///< Along it, to be held side by side. None stands for everything.
+  bool is_zeroed = false;      ///< It is a term of a sum to which another process adds it.
+
+  /// For a weight `[..., outputs, inputs]` that is split so, that of its bias `[..., outputs]`.
+  Split of_bias(int weight_rank) const;
+  Shape held_shape(Shape whole) const;
+};
+
 /// A module's request for a parameter.
 struct ParameterInfo {
   std::string name;
   Shape shape;
   Initial initial;
   ParameterRole role = ParameterRole::exact;
+  Split split = {};  ///< The shape is that of the whole, and the source gives only this.
 };
 
 /// A LoRA adapter, apart from its parameters.
@@ -64,6 +83,8 @@ class ParameterSource {
 
   NamedTensor get(std::string_view name, const Shape& shape, Initial initial,
                   ParameterRole role = ParameterRole::exact) const;
+  NamedTensor get(std::string_view name, const Shape& shape, Initial initial, ParameterRole role,
+                  const Split& split) const;
 
   /// The same source, which also tells `watcher` of each request.
   ParameterSource watched(std::function<void(const ParameterInfo&)> watcher) const;
@@ -74,9 +95,14 @@ class ParameterSource {
   /// Whether this is the source of such a Linear.
   bool is_adapted() const;
 
+  /// For the library's own use: a decoder then divides its layers among these processes.
+  ParameterSource with_peers(std::shared_ptr<Peers> peers) const;
+  const std::shared_ptr<Peers>& peers() const { return peers_; }
+
  private:
   InformedProvider provider_;
   std::shared_ptr<const Lora> adapter_;
+  std::shared_ptr<Peers> peers_;
   std::string prefix_;
 };
 
@@ -106,6 +132,7 @@ struct LinearOptions {
   bool bias = true;
   float standard_deviation = 0.02F;            ///< Of new weights. New biases are 0.
   ParameterRole role = ParameterRole::matrix;  ///< Of the weight.
+  Split split = {};                            ///< Likewise.
 };
 
 /// Its weight is `[outputs, inputs]`. With an adapter, the weight must be frozen. If the source

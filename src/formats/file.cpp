@@ -73,6 +73,18 @@ std::string File::read_to_end() const {
   return text;
 }
 
+void File::read_at(size_t offset_bytes, std::span<std::byte> bytes) const {
+  const auto read_some = [&] {
+    return ::pread(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(offset_bytes));
+  };
+  while (!bytes.empty()) {
+    const auto count = static_cast<size_t>(checked("read", path_, read_some));
+    if (count == 0) fail("{} ends too soon", path_.string());
+    offset_bytes += count;
+    bytes = bytes.subspan(count);
+  }
+}
+
 void File::write(Bytes bytes) const {
   const auto write_some = [&] { return ::write(descriptor_, bytes.data(), bytes.size()); };
   while (!bytes.empty()) bytes = bytes.subspan(checked("write", path_, write_some));

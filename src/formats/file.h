@@ -39,6 +39,8 @@ class File {
   size_t size_bytes() const;
   /// Works on pipes too.
   std::string read_to_end() const;
+  /// Fills all of `bytes`. Several threads may call this at once.
+  void read_at(size_t offset_bytes, std::span<std::byte> bytes) const;
   void write(Bytes bytes) const;
   void truncate() const;
   /// Returns once the contents would survive a power cut.

@@ -55,6 +55,12 @@ Model::Model(ModelConfig config, const ParameterSource& source, DType dtype)
   }
 }
 
+Model Model::with_bank(std::shared_ptr<const AdapterBank> bank) const {
+  Model model = *this;
+  model.adapter_bank_ = std::move(bank);
+  return model;
+}
+
 ForwardOptions Model::completed(const Tensor& ids, ForwardOptions options) const {
   if (ids.rank() != 2 || ids.element_count() == 0) {
     fail("model: ids must be [batch, time] and not empty, not {}", to_string(ids.shape()));

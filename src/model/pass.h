@@ -127,6 +127,9 @@ class Pass {
     return reshape(collect_rows(output.x, output.pending_weights), {1, -1, output.x.size(1)});
   }
 
+  /// Whether it is a step of generation, which processes that divide a model all capture alike.
+  virtual bool is_step() const { return false; }
+
   /// Whether the pass computes a loss to train on, which a part may then add a term to.
   virtual bool takes_losses() const { return false; }
   virtual void add_loss(const Tensor& /*term*/) {}

@@ -7,15 +7,22 @@ namespace ingot {
 
 Linear::Linear(const ParameterSource& source, int64_t inputs, int64_t outputs,
                const LinearOptions& options)
-    : weight_(add(
-          source.get("weight", {outputs, inputs}, {0, options.standard_deviation}, options.role))),
-      scales_(weight_.dtype() == DType::fp8 ? add(source.get("weight_scales", {outputs}, {1}))
-                                            : Tensor()),
-      bias_(options.bias ? add(source.get("bias", {outputs}, {})) : Tensor()) {
+    : weight_(add(source.get("weight", {outputs, inputs}, {0, options.standard_deviation},
+                             options.role, options.split))),
+      scales_(weight_.dtype() == DType::fp8
+                  ? add(source.get("weight_scales", {weight_.size(0)}, {1}))
+                  : Tensor()),
+      bias_(options.bias ? add(source.get("bias", {outputs}, {}, ParameterRole::exact,
+                                          options.split.of_bias(2)))
+                         : Tensor()) {
   if (!source.is_adapted()) return;
   const Lora& lora = *source.adapter();
-  change_ = {.a = add(source.get("lora_a", {lora.rank, inputs}, {0, options.standard_deviation})),
-             .b = add(source.get("lora_b", {outputs, lora.rank}, {})),
+  const auto factor = [&](const char* name, const Shape& shape, Initial initial, int dimension) {
+    return add(source.get(name, shape, initial, ParameterRole::exact,
+                          options.split.dimension == dimension ? options.split : Split()));
+  };
+  change_ = {.a = factor("lora_a", {lora.rank, inputs}, {0, options.standard_deviation}, 1),
+             .b = factor("lora_b", {outputs, lora.rank}, {}, 0),
              .scale = lora.scale()};
 }
 

@@ -11,6 +11,18 @@ float Lora::scale() const {
   return alpha / (rank_stabilized ? std::sqrt(size) : size);
 }
 
+// Results of different inputs are summed, and whoever has the first input adds the bias.
+Split Split::of_bias(int weight_rank) const {
+  if (dimension < weight_rank - 1) return *this;
+  return {.is_zeroed = !runs.empty() && runs.front().begin > 0};
+}
+
+Shape Split::held_shape(Shape whole) const {
+  if (!runs.empty()) whole[dimension] = 0;
+  for (const Run& run : runs) whole[dimension] += run.end - run.begin;
+  return whole;
+}
+
 ParameterSource::ParameterSource(Provider provider)
     : provider_([provider = std::move(provider)](const ParameterInfo& info) {
         return provider(info.name, info.shape, info.initial);
@@ -33,7 +45,12 @@ ParameterSource ParameterSource::operator/(std::string_view name) const {
 
 NamedTensor ParameterSource::get(std::string_view name, const Shape& shape, Initial initial,
                                  ParameterRole role) const {
-  const ParameterInfo info{prefix_ + std::string(name), shape, initial, role};
+  return get(name, shape, initial, role, {});
+}
+
+NamedTensor ParameterSource::get(std::string_view name, const Shape& shape, Initial initial,
+                                 ParameterRole role, const Split& split) const {
+  const ParameterInfo info{prefix_ + std::string(name), shape, initial, role, split};
   return {info.name, provider_(info)};
 }
 
@@ -55,6 +72,12 @@ ParameterSource ParameterSource::with_adapter(Lora lora) const {
 
 bool ParameterSource::is_adapted() const {
   return adapter_ && adapter_->layers.contains(prefix_.substr(0, prefix_.rfind('.')));
+}
+
+ParameterSource ParameterSource::with_peers(std::shared_ptr<Peers> peers) const {
+  ParameterSource shared = *this;
+  shared.peers_ = std::move(peers);
+  return shared;
 }
 
 Tensor Module::add(NamedTensor parameter) {
