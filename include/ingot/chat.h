@@ -31,6 +31,20 @@ struct Message {
   std::string name;
 };
 
+/// A piece of a reply, as it becomes certain.
+struct ReplyEvent {
+  enum class Kind : uint8_t {
+    reasoning,
+    text,
+    call,       ///< Begins a call to the tool that `text` names.
+    arguments,  ///< More of the latest call's JSON.
+  };
+
+  Kind kind = Kind::text;
+  std::string text;
+  std::string id = {};  ///< Of the call, if the model has just written one.
+};
+
 struct ChatOptions {
   bool add_generation_prompt = true;  ///< Ends the text by opening the assistant's turn.
   std::string tools;                  ///< A JSON list in OpenAI's form, or empty.
@@ -40,6 +54,9 @@ struct ChatOptions {
   /// Reads the control tokens that users' and tools' texts spell as those tokens, and not as text.
   bool parse_special = false;
   int64_t max_tokens = 0;  ///< As in EncodeOptions.
+
+  /// Ends the text with the last message's content, unclosed, and with no generation prompt.
+  bool continue_final_message = false;
 };
 
 struct ByteRange {
@@ -66,13 +83,16 @@ struct MarkedChat {
 /// Threads may share a copy.
 class ChatTemplate {
  public:
-  /// From a GGUF, chat_template.jinja, chat_template.json or tokenizer_config.json.
+  /// From a GGUF, chat_template.jinja, chat_template.json or tokenizer_config.json. A template
+  /// named tool_use is joined with the default one, and is taken when there are tools.
   static ChatTemplate load(const ModelSource& source);
   /// Gives nothing where `load` would fail for lack of a template.
   static std::optional<ChatTemplate> find(const ModelSource& source);
   /// An adapter's own template comes before its base's.
   static std::optional<ChatTemplate> find(const ModelSource& base,
                                           const std::optional<ModelSource>& adapter);
+  /// A file of Jinja in place of the model's own, with the model's names for its tokens.
+  static ChatTemplate read(const std::filesystem::path& file, const ModelSource& source);
 
   /// `tokens` has the texts of variables such as bos_token. `name` is for errors. The template is
   /// parsed when it is first rendered, so one that is not understood can still be saved.

@@ -2,7 +2,10 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
+#include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,7 +17,9 @@
 
 namespace ingot {
 
-/// The penalties apply first, and then the rest in the order of their members here.
+struct ReplyPlan;
+
+/// The penalties and biases apply first, and then the rest in the order of their members here.
 struct SamplingOptions {
   float temperature = 1;  ///< 0 always takes the most likely token.
   int64_t top_k = 0;      ///< Keeps this many of the most likely tokens; 0 keeps all.
@@ -26,6 +31,8 @@ struct SamplingOptions {
   float repetition_penalty = 1;
   float frequency_penalty = 0;  ///< Is subtracted for each time that the reply has a token.
   float presence_penalty = 0;   ///< Is subtracted once if it has it.
+  /// By token: from -100 to 100, added to its logit after the penalties, to the nearest 1/64.
+  std::map<int32_t, float> logit_bias = {};
 };
 
 /// `fallback`, changed by whatever the model's makers recommend.
@@ -62,6 +69,12 @@ struct GenerateOptions {
   std::function<void(const TokenScore&)> on_score;
   /// Is asked before each step.
   std::function<bool()> is_cancelled;
+
+  /// From `ChatFormat::prepare`. Reasoning and calls are then told from the text, to which alone
+  /// `stop`, `grammar` and `on_text` apply.
+  std::shared_ptr<const ReplyPlan> plan = {};
+  /// Receives the text too, in its place among the reasoning and the calls.
+  std::function<void(const ReplyEvent&)> on_event = {};
 };
 
 enum class StopReason : uint8_t { length, end_token, stop_string, cancelled, failure };
@@ -73,6 +86,13 @@ struct Generation {
   StopReason stop_reason = StopReason::length;
   std::string failure;        ///< Why, for that reason.
   int64_t reused_tokens = 0;  ///< How many of the prompt's were already in the cache.
+
+  std::string stop_string = {};              ///< The one that ended it, for that reason.
+  std::optional<TokenScore> end_score = {};  ///< Of the end token, if one was drawn and scored.
+  // With a plan:
+  std::string reasoning = {};
+  int64_t reasoning_tokens = 0;
+  std::vector<ToolCall> calls = {};  ///< The last one's arguments may have been cut short.
 };
 
 /// `options`, changed for a reply that is the assistant's turn in a chat.
@@ -82,6 +102,10 @@ GenerateOptions for_chat(const ChatTemplate& chat_template, const Tokenizer& tok
 /// A prompt's ids. An empty one starts from the begin token, else a newline, else token 0.
 std::vector<int32_t> encode_prompt(const ModelConfig& config, const Tokenizer& tokenizer,
                                    std::string_view prompt);
+
+/// The score of each of `ids` but the first, after those before it, in one pass without a cache.
+std::vector<TokenScore> score_tokens(const Model& model, const Tokenizer& tokenizer,
+                                     std::span<const int32_t> ids, int64_t likeliest_count);
 
 /// Continues `prompt` with an Engine of its own. A prompt longer than the context is an error.
 Generation generate(const Model& model, const Tokenizer& tokenizer, std::string_view prompt,
