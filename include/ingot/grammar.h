@@ -3,7 +3,9 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "ingot/tokenizer.h"
 
@@ -13,21 +15,29 @@ namespace grammar {
 struct Program;
 }
 
+/// A constraint of a schema that a reply may break.
+struct UnenforcedKeyword {
+  std::string keyword;
+  std::string place;  ///< Of its schema, such as "#/properties/tags".
+};
+
 /// The texts that a reply may be. Copies share one grammar, and threads may share a copy.
 class Grammar {
  public:
   /// llama.cpp's notation. The rule named root is the whole text.
   static Grammar from_gbnf(std::string_view text);
 
-  /// JSON that is valid under the schema; "{}" allows any. A keyword that constrains and is not
-  /// implemented is refused by name.
+  /// JSON that is valid under the schema, apart from what `unenforced` lists; "{}" allows any.
   static Grammar from_json_schema(std::string_view json);
+
+  const std::vector<UnenforcedKeyword>& unenforced() const { return unenforced_; }
 
  private:
   friend class GrammarMatcher;
   Grammar() = default;
 
   std::shared_ptr<const grammar::Program> program_;
+  std::vector<UnenforcedKeyword> unenforced_;
 };
 
 /// Follows one reply through a grammar, token by token. The text is always the start of valid
