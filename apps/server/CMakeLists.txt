@@ -1,9 +1,13 @@
 # Only the header: the package's own target would link TLS and compression libraries.
 find_path(INGOT_HTTPLIB_HEADERS httplib.h REQUIRED)
 
-file(READ chat.html page)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS chat.html)
-file(CONFIGURE OUTPUT chat_page.h @ONLY CONTENT "constexpr const char* chat_page = R\"page(@page@)page\";\n")
+file(GLOB chat_files RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS chat/*.html chat/*.css chat/*.js)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${chat_files})
+foreach(name IN LISTS chat_files)
+  file(READ ${name} text)
+  string(APPEND chat_rows "{\"/${name}\", R\"file(${text})file\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT chat_files.inc @ONLY CONTENT "@chat_rows@")
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(ingot_server STATIC ${sources})

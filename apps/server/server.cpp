@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
-#include "chat_page.h"
 #include "formats/ascii.h"
 #include "server/answers.h"
+#include "server/chat_page.h"
 #include "text/words.h"
 
 namespace ingot::server {
@@ -125,10 +125,13 @@ Response Server::route(const Request& request) {
     if (request.method == method || (method == "GET" && request.method == "HEAD")) return;
     throw ApiError(405, "wrong_method", fmt::format("{} takes {}", path, method));
   };
-  constexpr std::string_view model_prefix = "/v1/models/";
-  if (path == "/" || path == "/health" || path == "/v1/models" || path.starts_with(model_prefix)) {
+  if (std::optional<Response> file = chat_page_file(path)) {
     require("GET");
-    if (path == "/") return {.body = chat_page, .content_type = "text/html; charset=utf-8"};
+    return std::move(*file);
+  }
+  constexpr std::string_view model_prefix = "/v1/models/";
+  if (path == "/health" || path == "/v1/models" || path.starts_with(model_prefix)) {
+    require("GET");
     if (path == "/health") return health();
     return models(path.substr(std::min(path.size(), model_prefix.size())));
   }
