@@ -15,7 +15,9 @@
 namespace ingot {
 
 struct TokenizerDescription;
-struct TokenTrie;
+namespace grammar {
+class Vocabulary;
+}
 
 struct EncodeOptions {
   /// Those that the tokenizer puts around every text, such as BOS. A chat template writes its own.
@@ -80,7 +82,7 @@ class Tokenizer {
 
   /// For the library's own use.
   const TokenizerDescription& description() const;
-  const TokenTrie& trie() const;
+  const grammar::Vocabulary& grammar_vocabulary() const;
   size_t longest_token_bytes() const;
   /// Makes the control tokens that `text` spells plain text for `encode_pieces`.
   std::string escape(std::string_view text) const;

@@ -13,9 +13,9 @@
 #include "text/byte_pair.h"
 #include "text/escaped_text.h"
 #include "text/gguf_vocabulary.h"
+#include "text/grammar/vocabulary.h"
 #include "text/learn_merges.h"
 #include "text/text_stream.h"
-#include "text/token_trie.h"
 #include "text/tokenizer_description.h"
 #include "text/utf8.h"
 #include "text/word_splitter.h"
@@ -132,8 +132,8 @@ struct Tokenizer::State {
   AddedTokenFinder normalized_tokens{added_tokens(true)};
   AddedTokenFinder controls{control_tokens()};
   size_t longest_bytes = 1;
-  mutable std::once_flag trie_once;  // Only grammars need it.
-  mutable std::optional<TokenTrie> trie;
+  mutable std::once_flag vocabulary_once;  // Only grammars need it.
+  mutable std::optional<grammar::Vocabulary> vocabulary;
 };
 
 Tokenizer Tokenizer::load(const ModelSource& source) {
@@ -254,15 +254,15 @@ void Tokenizer::save(const std::filesystem::path& folder) const {
 
 const TokenizerDescription& Tokenizer::description() const { return state_->description; }
 
-const TokenTrie& Tokenizer::trie() const {
-  std::call_once(state_->trie_once, [&] {
+const grammar::Vocabulary& Tokenizer::grammar_vocabulary() const {
+  std::call_once(state_->vocabulary_once, [&] {
     std::vector<std::string_view> tokens(vocabulary_size());
     for (int32_t id = 0; id < vocabulary_size(); ++id) {
       if (!is_special(id)) tokens[id] = token_bytes(id);
     }
-    state_->trie.emplace(tokens);
+    state_->vocabulary.emplace(tokens);
   });
-  return *state_->trie;
+  return *state_->vocabulary;
 }
 
 bool have_same_tokens(const Tokenizer& first, const Tokenizer& second) {

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <map>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "text/grammar/program.h"
@@ -12,9 +11,9 @@ namespace ingot::grammar {
 
 /// Runs a program as a deterministic automaton, whose states and moves are made when first needed.
 ///
-/// A state is a set of threads, each a step and a frame. A frame is the set of threads that go on
-/// when the rule finishes. All the callers of a rule at one place in the text share a frame, so an
-/// ambiguous grammar does not multiply stacks.
+/// A state is a set of threads, each a step, a frame and the room that it has left. A frame is the
+/// set of threads that go on when the rule finishes. All the callers of a rule at one place in the
+/// text share a frame, so an ambiguous grammar does not multiply stacks.
 class Automaton {
  public:
   using State = int32_t;
@@ -24,7 +23,7 @@ class Automaton {
   /// `program` has to outlive this.
   explicit Automaton(const Program& program);
 
-  State start() { return close({{program_.start, 0}}); }
+  State start() { return close({{program_.start}}); }
 
   State after_byte(State state, uint8_t byte) {
     const State known = moves_[state * class_count_ + program_.byte_classes[byte]];
@@ -38,16 +37,30 @@ class Automaton {
 
   bool can_end(State state) const;
 
-  /// Allows the work of one more token. A grammar that overdraws is refused as too ambiguous.
-  void renew_budget();
+  /// A state that allows the same next `count` bytes, and is the same wherever room is plentiful.
+  State alike_for(State state, int32_t count);
 
-  /// Roughly, of what `forget_all_but` frees.
-  size_t cache_bytes() const { return states_.size_bytes() + moves_.size() * sizeof(State); }
-  /// Returns the state's new number.
-  State forget_all_but(State state);
+  /// The same state as one of another automaton of this program.
+  State adopt(const Automaton& other, State state);
+
+  /// Work is added to `account` from now on. A grammar that overdraws is refused as too ambiguous.
+  void charge_to(size_t& account) { work_ = &account; }
+  /// Allows the work of one more token.
+  static void renew(size_t& account);
+
+  size_t size_bytes() const {
+    return frames_.size_bytes() + states_.size_bytes() + moves_.size() * sizeof(State);
+  }
 
  private:
-  using Thread = std::pair<int32_t, int32_t>;
+  struct Thread {
+    int32_t step = 0;
+    int32_t frame = 0;
+    int32_t room = 0;
+
+    Thread at(int32_t next) const { return {next, frame, room}; }
+    auto operator<=>(const Thread&) const = default;
+  };
   using Threads = std::vector<Thread>;
 
   /// Gives equal sets equal numbers.
@@ -74,10 +87,10 @@ class Automaton {
 
   const Program& program_;
   size_t class_count_;
-  Numbering frames_;
+  Numbering frames_;  // One holds threads of earlier ones only.
   Numbering states_;
   std::vector<State> moves_;  // By state, then by class of byte.
-  size_t work_ = 0;           // Done, less what the tokens so far have allowed.
+  size_t* work_ = nullptr;
 };
 
 }  // namespace ingot::grammar

@@ -153,6 +153,12 @@ class Parser {
       expect("]>");
       return {.kind = Kind::token, .index = id};
     }
+    if (const bool is_room = accept("<room "); is_room || accept("<take ")) {
+      const auto amount = static_cast<int32_t>(take_number(max_room));
+      if (!is_room && amount == 0) reject("<take 0> would never run out");
+      expect(">");
+      return {.kind = is_room ? Kind::room : Kind::take, .index = amount};
+    }
     const std::string_view name = take_name();
     if (name.empty())
       reject(fmt::format("did not expect {:?}", to_utf8(first_character(rest_).code_point)));

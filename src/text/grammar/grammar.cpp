@@ -2,22 +2,22 @@
 
 #include <algorithm>
 #include <span>
-#include <unordered_map>
 
 #include "core/error.h"
-#include "text/grammar/automaton.h"
 #include "text/grammar/gbnf.h"
 #include "text/grammar/schema.h"
+#include "text/grammar/vocabulary.h"
 #include "text/jinja/json.h"
-#include "text/token_trie.h"
 
 namespace ingot {
 namespace {
 
 using grammar::Automaton;
+using grammar::Mask;
+using grammar::Memo;
 
-// For each matcher. It holds some 400 masks of a large vocabulary, where JSON needs a few dozen.
-constexpr size_t max_cache_bytes = 8 << 20;
+// A memo then holds about 1,000 masks of a large vocabulary.
+constexpr size_t max_memo_bytes = 16 << 20;
 
 }  // namespace
 
@@ -35,43 +35,55 @@ Grammar Grammar::from_json_schema(std::string_view json) {
 }
 
 struct GrammarMatcher::State {
-  State(std::shared_ptr<const grammar::Program> source, Tokenizer vocabulary)
-      : program(std::move(source)), tokenizer(std::move(vocabulary)) {}
+  State(const std::shared_ptr<const grammar::Program>& program, Tokenizer source)
+      : tokenizer(std::move(source)), memo(vocabulary.memo_for(program)) {
+    const auto lock = hold();
+    current = memo->automaton.start();
+  }
 
-  /// Tokens that share their first bytes share the work of following them.
-  std::vector<uint32_t> find_allowed() {
-    std::vector<uint32_t> mask(word_count);
-    const auto allow = [&](uint32_t id) { mask[id / 32] |= 1U << (id % 32); };
-    std::vector<Automaton::State> path(trie.longest_bytes + 1, current);
-    for (size_t index = 0; index < trie.nodes.size();) {
-      const TokenTrie::Node node = trie.nodes[index];
-      const Automaton::State next = automaton.after_byte(path[node.depth], node.byte);
-      if (next == Automaton::stuck) {
-        index = node.after;
-        continue;
-      }
-      path[node.depth + 1] = next;
-      if (node.id != TokenTrie::no_token) allow(node.id);
-      ++index;
-    }
-    for (const int32_t id : automaton.named_tokens(current)) {
+  std::unique_lock<std::mutex> hold() {
+    std::unique_lock lock(memo->mutex);
+    memo->automaton.charge_to(work);
+    return lock;
+  }
+
+  /// A full memo is freed once all its matchers have moved on.
+  void leave_full_memo() {
+    const auto is_full = [&] {
+      const auto lock = hold();
+      const size_t mask_bytes =
+          memo->masks.size() * static_cast<size_t>(tokenizer.vocabulary_size() / 8);
+      return memo->automaton.size_bytes() + mask_bytes > max_memo_bytes + 2 * memo->adopted_bytes;
+    };
+    if (!is_full()) return;
+    const std::shared_ptr<Memo> full = memo;
+    const std::shared_ptr<Memo> next = vocabulary.memo_for(full->program, full.get());
+    const std::scoped_lock lock(full->mutex, next->mutex);
+    const size_t earlier_bytes = next->automaton.size_bytes();
+    next->automaton.charge_to(work);
+    current = next->automaton.adopt(full->automaton, current);
+    next->adopted_bytes += next->automaton.size_bytes() - earlier_bytes;
+    memo = next;
+  }
+
+  Mask find_allowed(Automaton::State state) const {
+    Mask mask = vocabulary.allowed_by_bytes(memo->automaton, state);
+    for (const int32_t id : memo->automaton.named_tokens(state)) {
       if (id >= tokenizer.vocabulary_size())
         fail("the grammar names token {}, which is outside the vocabulary", id);
-      allow(id);
+      mask[id / 32] |= 1U << (id % 32);
     }
-    if (!automaton.can_end(current) && std::ranges::count(mask, 0U) == std::ssize(mask)) {
+    if (!memo->automaton.can_end(state) && std::ranges::count(mask, 0U) == std::ssize(mask)) {
       fail("the grammar needs text that the tokenizer has no token for");
     }
     return mask;
   }
 
-  std::shared_ptr<const grammar::Program> program;
   Tokenizer tokenizer;
-  const TokenTrie& trie = tokenizer.trie();
-  size_t word_count = (tokenizer.vocabulary_size() + 31) / 32;
-  Automaton automaton{*program};
-  Automaton::State current = automaton.start();
-  std::unordered_map<Automaton::State, std::vector<uint32_t>> masks;
+  const grammar::Vocabulary& vocabulary = tokenizer.grammar_vocabulary();
+  std::shared_ptr<Memo> memo;
+  Automaton::State current = Automaton::stuck;
+  size_t work = 0;  // Done, less what the tokens so far have allowed.
 };
 
 GrammarMatcher::GrammarMatcher(const Grammar& grammar, const Tokenizer& tokenizer)
@@ -83,25 +95,30 @@ GrammarMatcher& GrammarMatcher::operator=(GrammarMatcher&&) noexcept = default;
 
 std::span<const uint32_t> GrammarMatcher::allowed() {
   State& state = *state_;
-  if (const auto found = state.masks.find(state.current); found != state.masks.end())
-    return found->second;
-  if (state.automaton.cache_bytes() + state.masks.size() * state.word_count * sizeof(uint32_t) >
-      max_cache_bytes) {
-    state.masks.clear();
-    state.current = state.automaton.forget_all_but(state.current);
-  }
-  return state.masks[state.current] = state.find_allowed();
+  const auto lock = state.hold();
+  const Automaton::State alike = state.memo->automaton.alike_for(
+      state.current, static_cast<int32_t>(state.vocabulary.longest_bytes()));
+  auto& masks = state.memo->masks;
+  const auto found = masks.find(alike);
+  return (found != masks.end() ? found : masks.emplace(alike, state.find_allowed(alike)).first)
+      ->second;
 }
 
 void GrammarMatcher::accept(int32_t id) {
-  const std::string_view bytes = state_->tokenizer.token_bytes(id);
-  state_->automaton.renew_budget();
-  const Automaton::State next = state_->automaton.after_token(
-      state_->current, id, state_->tokenizer.is_special(id) ? "" : bytes);
+  State& state = *state_;
+  const std::string_view bytes = state.tokenizer.token_bytes(id);
+  Automaton::renew(state.work);
+  state.leave_full_memo();
+  const auto lock = state.hold();
+  const Automaton::State next = state.memo->automaton.after_token(
+      state.current, id, state.tokenizer.is_special(id) ? "" : bytes);
   if (next == Automaton::stuck) fail("the grammar does not allow token {} ({:?}) here", id, bytes);
-  state_->current = next;
+  state.current = next;
 }
 
-bool GrammarMatcher::can_end() const { return state_->automaton.can_end(state_->current); }
+bool GrammarMatcher::can_end() const {
+  const auto lock = state_->hold();
+  return state_->memo->automaton.can_end(state_->current);
+}
 
 }  // namespace ingot

@@ -1,5 +1,6 @@
 #include "text/grammar/program.h"
 
+#include <algorithm>
 #include <array>
 #include <ranges>
 
@@ -26,6 +27,8 @@ class Builder {
       case Expression::Kind::text: return add_bytes(expression.text, expression.text, next);
       case Expression::Kind::token: return add({token, next, expression.index});
       case Expression::Kind::rule: return add({call, next, expression.index});
+      case Expression::Kind::room: return add({room, next, expression.index});
+      case Expression::Kind::take: return add({take, next, expression.index});
       case Expression::Kind::repetition: return add_repetition(expression, next);
       case Expression::Kind::sequence:
         for (const Expression& part : std::views::reverse(expression.parts))
@@ -103,6 +106,8 @@ class Builder {
   size_t work_ = 0;
 };
 
+bool is_about_room(const Step& step) { return step.kind == room || step.kind == take; }
+
 /// Whether each step can reach its rule's finish: by some text or, without `takes_text`, by none.
 std::vector<bool> can_finish(const Program& program, bool takes_text) {
   std::vector<std::vector<int32_t>> dependents(program.steps.size());
@@ -110,7 +115,8 @@ std::vector<bool> can_finish(const Program& program, bool takes_text) {
   for (int32_t index = 0; index < std::ssize(program.steps); ++index) {
     const Step& step = program.steps[index];
     const bool branches = step.kind == Step::Kind::fork || step.kind == call;
-    if (branches || (takes_text && (step.kind == bytes || step.kind == token)))
+    if (branches || is_about_room(step) ||
+        (takes_text && (step.kind == bytes || step.kind == token)))
       dependents[step.next].push_back(index);
     if (branches)
       dependents[step.kind == call ? program.entries[step.other] : step.other].push_back(index);
@@ -142,6 +148,7 @@ std::vector<std::vector<int32_t>> find_first_calls(const Program& program) {
       seen[index] = true;
       const Step& step = program.steps[index];
       if (step.kind == Step::Kind::fork) open.insert(open.end(), {step.next, step.other});
+      if (is_about_room(step)) open.push_back(step.next);
       if (step.kind != call) continue;
       called.push_back(step.other);
       if (can_be_empty[program.entries[step.other]]) open.push_back(step.next);
@@ -198,6 +205,7 @@ Program compile(const std::vector<Rule>& rules) {
   for (size_t index = 0; index < alive.size(); ++index) {
     Step& step = program.steps[index];
     if (!alive[index]) step.kind = dead;
+    if (step.kind == take) program.largest_take = std::max(program.largest_take, step.other);
     if (step.kind == bytes) starts_class[step.low] = starts_class[step.high + 1] = true;
   }
   for (size_t byte = 1; byte < 256; ++byte) {

@@ -1,10 +1,10 @@
-#include "text/token_trie.h"
+#include "text/grammar/token_trie.h"
 
 #include <algorithm>
 
 #include "core/error.h"
 
-namespace ingot {
+namespace ingot::grammar {
 
 TokenTrie::TokenTrie(const std::vector<std::string_view>& tokens) {
   std::vector<std::pair<std::string_view, int32_t>> sorted;
@@ -35,4 +35,4 @@ TokenTrie::TokenTrie(const std::vector<std::string_view>& tokens) {
   climb_to(0);
 }
 
-}  // namespace ingot
+}  // namespace ingot::grammar

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-namespace ingot {
+namespace ingot::grammar {
 
 /// Tokens by their bytes, as a tree laid out in the order in which a depth-first search visits it.
 struct TokenTrie {
@@ -24,4 +24,4 @@ struct TokenTrie {
   size_t longest_bytes = 0;
 };
 
-}  // namespace ingot
+}  // namespace ingot::grammar
