@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from mxfp4_folder import write_mxfp4_folder
 from support import ingot
 
 CONFIGS: dict[str, dict[str, Any]] = {
@@ -144,7 +145,9 @@ def random_gguf(folder: Path, model: str, kind: str) -> Path:
 
 
 def random_folder(folder: Path, model: str) -> Path:
-    """In bf16, with a tokenizer that has a character for each id."""
+    """In the published types, with a tokenizer that has a character for each id."""
+    if CONFIGS[model]["model_type"] == "gpt_oss" and not (folder / model).exists():
+        write_mxfp4_folder(folder / model, CONFIGS[model])
     path = write_random(folder / model, model, "bf16")
     vocabulary = {chr(0x10000 + id_): id_ for id_ in range(CONFIGS[model]["vocab_size"])}
     tokenizer = {"model": {"type": "BPE", "vocab": vocabulary, "merges": []}}
