@@ -26,7 +26,7 @@ struct EngineOptions {
   int64_t speculate = 0;
   /// The most tokens that one step reads, of prompts and replies together, though every running
   /// reply moves on. 0 means 512, or 2,048 on a large GPU, or 8,192 on CUDA with 40 GiB; but
-  /// always 512 for a model on several devices.
+  /// 512 for a model on several devices, or 2,048 if that is a mixture and the first has 6 GiB.
   int64_t step_tokens = 0;
   /// A smaller model with the same tokens, on the same device.
   std::optional<Model> draft = {};
@@ -34,7 +34,8 @@ struct EngineOptions {
   /// device's free memory allows, where it says how much that is. The CPU takes half as much.
   double memory_share = 0;
   /// Unless 0, the most that the weights, the cache and the steps may take on each GPU, or on the
-  /// CPU if it has the whole model. Defaults shrink to that, and a step reads 512 tokens.
+  /// CPU if it has the whole model. Defaults shrink to that, and a whole model's step reads 512
+  /// tokens.
   size_t memory_bytes = 0;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <map>
 #include <memory>
 
@@ -10,11 +11,12 @@ namespace ingot {
 template <typename Thing>
 class Spares {
  public:
-  /// `make` gives a `unique_ptr` to a new one.
+  /// `make` gives a `unique_ptr` to a new one of a size. That is a power of two, so few are kept.
   template <typename Make>
-  std::shared_ptr<Thing> lend(size_t size, const Make& make) {
+  std::shared_ptr<Thing> lend(size_t least_size, const Make& make) {
+    const size_t size = std::bit_ceil(least_size);
     auto found = idle_.extract(size);
-    std::unique_ptr<Thing> thing = found ? std::move(found.mapped()) : make();
+    std::unique_ptr<Thing> thing = found ? std::move(found.mapped()) : make(size);
     return {thing.release(), [this, size](Thing* returned) { idle_.emplace(size, returned); }};
   }
 

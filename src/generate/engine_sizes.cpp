@@ -136,10 +136,8 @@ EngineOptions with_sizes(const ModelConfig& config, EngineOptions options,
 EngineOptions completed(const Model& model, EngineOptions options) {
   check_ranges(model.device(), options);
   options = with_guesses(model.config(), std::move(options));
-  if (options.step_tokens == 0) {
-    options.step_tokens =
-        options.memory_bytes > 0 ? Runner::modest_step_rows : Runner::usual_step_rows(model);
-  }
+  if (options.step_tokens == 0)
+    options.step_tokens = Runner::usual_step_rows(model, options.memory_bytes);
   std::optional<int64_t> affordable;
   for (const Device& device : model.decoder().devices()) {
     // One that has only experts does not bound the cache.

@@ -60,7 +60,6 @@ class Placer {
         spare_bytes_(spare_bytes) {
     // A longer one is left for the engine to refuse.
     engine_.context = std::min(engine_.context, model.config.context);
-    if (engine_.step_tokens == 0) engine_.step_tokens = Runner::modest_step_rows;
     if (devices_.size() > 1 && devices_.back().info().is_host) {
       host_ = devices_.back();
       devices_.pop_back();
@@ -89,7 +88,9 @@ class Placer {
   int64_t layer_count() const { return std::ssize(blueprint_.layers); }
 
   Needs needs_on(const Device& device, std::optional<int64_t> cache_tokens) const {
-    const EngineOptions engine = with_sizes(model_.config, engine_, cache_tokens, INT64_MAX);
+    EngineOptions engine = engine_;
+    if (engine.step_tokens == 0) engine.step_tokens = Runner::modest_step_rows;
+    engine = with_sizes(model_.config, engine, cache_tokens, INT64_MAX);
     const Runner::Options runner = Scheduler::runner_options(engine, model_.config.vocabulary_size);
     const LoadOptions own = options_on(device, first(), options_);
     Needs needs{{device, 0, 0, Runner::working_bytes(model_.config, device, own.dtype, runner)},
@@ -233,6 +234,8 @@ class Placer {
   }
 
   Placement spread(std::optional<int64_t> cache_tokens) {
+    if (engine_.step_tokens == 0)
+      engine_.step_tokens = Runner::spread_step_rows(model_.config, first(), engine_.memory_bytes);
     std::vector<Needs> needs;
     std::vector<size_t> rooms;
     rooms.reserve(devices_.size());

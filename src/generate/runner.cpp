@@ -74,13 +74,23 @@ std::function<std::vector<int32_t>()> start_reading_ids(const Tensor& ids) {
 
 // Longer passes fill a large GPU better; shorter ones need less memory and finish sooner, which
 // keeps a desktop's watchdog quiet and other replies moving.
-int64_t Runner::usual_step_rows(const Model& model) {
+int64_t Runner::usual_step_rows(const Model& model, size_t cap_bytes) {
   const DeviceInfo& info = model.device().info();
-  if (model.decoder().is_spread() || info.is_host || info.fastest_dtype() == DType::f32 ||
+  if (model.decoder().is_spread())
+    return spread_step_rows(model.config(), model.device(), cap_bytes);
+  if (cap_bytes > 0 || info.is_host || info.fastest_dtype() == DType::f32 ||
       info.compute_units < 100) {
     return modest_step_rows;
   }
   return info.cuda_capability > 0 && info.memory_bytes >= size_t{40} << 30 ? 8192 : 2048;
+}
+
+// Each pass fetches the experts that the host has, so a longer one is worth a layer or two of room.
+int64_t Runner::spread_step_rows(const ModelConfig& config, const Device& device,
+                                 size_t cap_bytes) {
+  const size_t room_bytes = cap_bytes > 0 ? cap_bytes : device.info().memory_bytes;
+  const bool fetches = config.extras.expert_count > 0 && !device.info().is_host;
+  return fetches && room_bytes >= size_t{6} << 30 ? 2048 : modest_step_rows;
 }
 
 // For each row, a few tensors of the widest layer; and for each draw, its logits twice, as drawing

@@ -35,8 +35,11 @@ class Runner {
   /// The rows of a pass where memory or speed is short.
   static constexpr int64_t modest_step_rows = 512;
 
-  /// Those that suit a model's devices.
-  static int64_t usual_step_rows(const Model& model);
+  /// Those that suit a model's devices, under a cap on their memory unless that is 0.
+  static int64_t usual_step_rows(const Model& model, size_t cap_bytes = 0);
+  /// The same for a model that `device` may have to share with others.
+  static int64_t spread_step_rows(const ModelConfig& config, const Device& device,
+                                  size_t cap_bytes);
 
   /// A generous bound on the memory that its passes need on a device beside the state.
   static size_t working_bytes(const ModelConfig& config, const Device& device, DType dtype,

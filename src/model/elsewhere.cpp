@@ -19,14 +19,23 @@ HostTensor in_type(HostTensor tensor, DType dtype) {
   return convert(tensor.stored(), dtype);
 }
 
-Tensor carry(Backend& from, const Parcel& parcel, const Device& to) {
-  const auto& [binding, shape] = parcel;
-  if (!binding.present()) return {};
-  HostTensor values = HostTensor::zeros(binding.dtype, shape);
-  if (!values.bytes.empty()) from.read(binding.buffer(), binding.offset_bytes, values.bytes);
-  const DType dtype =
-      is_floating(values.dtype) ? dtype_elsewhere(to.info(), values.dtype) : values.dtype;
-  return Tensor::from_bytes(to, shape, dtype, in_type(std::move(values), dtype).bytes);
+/// All are on their way before the first is waited for.
+std::vector<Tensor> carry(Backend& from, std::span<const Parcel> parcels, const Device& to) {
+  std::vector<Reading> readings(parcels.size());
+  for (size_t i = 0; i < parcels.size(); ++i) {
+    if (const Binding& it = parcels[i].binding; it.present() && it.size_bytes > 0)
+      readings[i] = from.start_reading(it.buffer(), it.offset_bytes, it.size_bytes);
+  }
+  std::vector<Tensor> copies(parcels.size());
+  for (size_t i = 0; i < parcels.size(); ++i) {
+    const auto& [binding, shape] = parcels[i];
+    if (!binding.present()) continue;
+    HostTensor values{binding.dtype, shape, readings[i] ? readings[i]() : std::vector<std::byte>()};
+    const DType dtype =
+        is_floating(values.dtype) ? dtype_elsewhere(to.info(), values.dtype) : values.dtype;
+    copies[i] = Tensor::from_bytes(to, shape, dtype, in_type(std::move(values), dtype).bytes);
+  }
+  return copies;
 }
 
 }  // namespace
@@ -49,9 +58,7 @@ Tensor compute_on(const Device& device, const std::vector<Tensor>& inputs, WorkE
   const Binding landing = result.view().binding();
   launch.arguments.push_back({.kind = Argument::Kind::output, .binding = landing});
   launch.call = [device, parcels, landing, work = std::move(work)](Backend& home) {
-    std::vector<Tensor> copies;
-    copies.reserve(parcels.size());
-    for (const Parcel& parcel : parcels) copies.push_back(carry(home, parcel, device));
+    const std::vector<Tensor> copies = carry(home, parcels, device);
     home.write(landing.buffer(), landing.offset_bytes,
                in_type(HostTensor::read(work(copies)), landing.dtype).bytes);
   };

@@ -109,7 +109,8 @@ class CudaBackend final : public Backend {
 
   Reading start_reading(Buffer& buffer, size_t offset_bytes, size_t size_bytes) override {
     CUstream stream = use_stream();
-    const auto landing = landings_.lend(size_bytes, [&] { return make_landing(size_bytes); });
+    const auto landing =
+        landings_.lend(size_bytes, [&](size_t size) { return make_landing(size); });
     driver_.check(driver_.cuMemcpyDtoHAsync(landing->memory.get(),
                                             address_of(buffer) + offset_bytes, size_bytes, stream),
                   "copy from the device");

@@ -56,7 +56,7 @@ class VulkanBackend final : public Backend {
   // The copy leaves with whatever is submitted next.
   Reading start_reading(Buffer& buffer, size_t offset_bytes, size_t size_bytes) override {
     const auto landing =
-        landings_.lend(size_bytes, [&] { return memory_.allocate_staging(size_bytes); });
+        landings_.lend(size_bytes, [&](size_t size) { return memory_.allocate_staging(size); });
     copy(buffer, *landing, {offset_bytes, 0, size_bytes});
     return [this, landing, size_bytes, slot = current_slot_] {
       if (slot == current_slot_) flush();

@@ -69,7 +69,7 @@ void Queue::read(WGPUBuffer buffer, size_t offset_bytes, std::span<std::byte> by
 }
 
 Reading Queue::start_reading(WGPUBuffer buffer, size_t offset_bytes, size_t size_bytes) {
-  const auto landing = landings_.lend(size_bytes, [&] { return make_landing(size_bytes); });
+  const auto landing = landings_.lend(size_bytes, [&](size_t size) { return make_landing(size); });
   start_copy(buffer, offset_bytes, size_bytes, *landing);
   return [=, this] {
     std::vector<std::byte> bytes(size_bytes);
