@@ -1,5 +1,5 @@
 #include "families/shared/tables.h"
-#include "kernels/constants/pointwise.h"
+#include "kernels/constants/clamped.h"
 
 namespace ingot {
 namespace {
@@ -42,7 +42,7 @@ void narrowing(const ModelConfig& config, Arrangement& arrangement) {
 }
 
 void refuse_other_limit(const JsonValue& json, ModelConfig&) {
-  constexpr double limit = slang::pointwise::clamp_limit;
+  constexpr double limit = slang::clamped::clamp_limit;
   if (json["swiglu_limit"].number_or(limit) != limit)
     json["swiglu_limit"].reject_as_unimplemented();
 }

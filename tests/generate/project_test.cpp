@@ -108,6 +108,9 @@ class Reference {
   std::mt19937 random_{1};
 };
 
+constexpr std::array types_for_digits{DType::q3_k, DType::q4_k, DType::q5_k, DType::q6_k,
+                                      DType::iq4_xs};
+
 class Project : public DeviceTest {};
 INSTANTIATE_ON_DEVICES(Project);
 
@@ -147,7 +150,7 @@ TEST_P(Project, MixedTypesManyRowsAndSmallBindings) {
 TEST_P(Project, KQuantsAndEveryCountOfRowsThatAStepHas) {
   if (device().info().cuda_capability == 0) GTEST_SKIP() << "only CUDA multiplies them as integers";
   const Device checked = device({.check_memory = true});
-  for (const DType type : {DType::q4_k, DType::q6_k}) {
+  for (const DType type : types_for_digits) {
     // Half a unit in the last place of the result, on average.
     for (const auto& [dtype, bound] :
          {std::pair{DType::f32, 2e-5}, {DType::f16, 5e-4}, {DType::bf16, 4e-3}}) {
@@ -167,7 +170,7 @@ TEST_P(Project, KQuantsAndEveryCountOfRowsThatAStepHas) {
 TEST_P(Project, KQuantsOfMoreRowsThanTheGroupsTakeAtOnce) {
   if (device().info().cuda_capability == 0) GTEST_SKIP() << "only CUDA multiplies them as integers";
   const Device checked = device({.check_memory = true});
-  for (const DType type : {DType::q4_k, DType::q6_k}) {
+  for (const DType type : types_for_digits) {
     EXPECT_LT(Reference(checked).error_of({{type}, 1, 2048, 8200, true}), 2e-5);
     EXPECT_LT(Reference(checked).error_of({{type, type}, 2, 2304, 4504, true, true}), 2e-5);
     EXPECT_LT(Reference(checked).error_of({{type}, 14, 256, 9001, true}), 2e-5);

@@ -8,7 +8,6 @@
 
 #include "harness.h"
 #include "ops/matmul/grouped.h"
-#include "ops/pointwise/pointwise.h"
 #include "ops/project/project.h"
 #include "ops/quantized/quantize.h"
 #include "support/small_model.h"
@@ -58,22 +57,29 @@ double product(const Array& stack, int64_t expert, int64_t output, std::span<con
                             row_of(stack, expert * stack.shape[1] + output).begin(), 0.0);
 }
 
-/// The operands are the rows, the choices' weights, and the gate, up and down stacks.
-Array mix(const Arrays& x, const std::vector<int32_t>& experts) {
+double swiglu_of(double gate, double up) { return gate * sigmoid(gate) * up; }
+
+double clamped_swiglu_of(double gate, double up) {
+  return std::min(gate, 7.0) * sigmoid(1.702 * std::min(gate, 7.0)) *
+         (std::clamp(up, -7.0, 7.0) + 1);
+}
+
+/// The operands are the rows, the choices' weights, the gate, up and down stacks, and any biases.
+Array mix(const Arrays& x, const std::vector<int32_t>& experts,
+          double (*curve)(double, double) = swiglu_of) {
   const int64_t count = x[1].shape[1];
   Array y(x[0].shape);
   for (int64_t choice = 0; choice < std::ssize(experts); ++choice) {
+    const auto through = [&](size_t stack, int64_t output, std::span<const double> input) {
+      return product(x[stack], experts[choice], output, input) +
+             (x.size() > 5 ? x[stack + 3].at({experts[choice], output}) : 0);
+    };
     const int64_t row = choice / count;
     std::vector<double> inner(x[2].shape[1]);
-    for (int64_t i = 0; i < std::ssize(inner); ++i) {
-      const double gate = product(x[2], experts[choice], i, row_of(x[0], row));
-      inner[i] =
-          gate / (1 + std::exp(-gate)) * product(x[3], experts[choice], i, row_of(x[0], row));
-    }
-    for (int64_t i = 0; i < y.shape[1]; ++i) {
-      y.values[row * y.shape[1] + i] +=
-          x[1].values[choice] * product(x[4], experts[choice], i, inner);
-    }
+    for (int64_t i = 0; i < std::ssize(inner); ++i)
+      inner[i] = curve(through(2, i, row_of(x[0], row)), through(3, i, row_of(x[0], row)));
+    for (int64_t i = 0; i < y.shape[1]; ++i)
+      y.values[row * y.shape[1] + i] += x[1].values[choice] * through(4, i, inner);
   }
   return y;
 }
@@ -220,27 +226,46 @@ TEST_P(Experts, NoRowIsDroppedHoweverUnevenTheLoad) {
          .op_count = 4});
 }
 
-TEST_P(Experts, TheirBiasesAndTheClampedGateInOneLaunch) {
-  for (const bool gates : {false, true}) {
-    check(
-        {.operands =
-             {ids({5}, 0, 3), {{5, 21}, -8, 8}, weight({4, 21}), {{5, 21}, -8, 8}, weight({4, 21})},
-         .op =
-             [&](const Tensors& x) {
-               return with_picked_biases(x[0], {x[1], x[2]},
-                                         gates ? BiasedRows{x[3], x[4]} : BiasedRows{});
-             },
-         .reference =
-             [&](const Arrays& x) {
-               return tabulate(x[1].shape, [&](const Shape& i) {
-                 const Shape picked{static_cast<int64_t>(x[0].values[i[0]]), i[1]};
-                 const double sum = x[1].at(i) + x[2].at(picked);
-                 const double gate = std::min(sum, 7.0);
-                 const double up = std::clamp(x[3].at(i) + x[4].at(picked), -7.0, 7.0) + 1;
-                 return gates ? gate * sigmoid(1.702 * gate) * up : sum;
-               });
-             },
-         .has_gradient = false});
+TEST_P(Experts, InMxfp4WithBiasesAndTheClampedGate) {
+  constexpr int64_t width = 320;
+  constexpr int64_t inner = 192;
+  const DeviceInfo& info = device().info();
+  const auto random = [](const Shape& shape, uint32_t seed) {
+    return Tensor::from_floats(checked_device(), shape, uniform(element_count(shape), seed));
+  };
+  const ExpertWeights weights{
+      .gate = quantized({3, inner, width}, DType::mxfp4, 2),
+      .up = quantized({3, inner, width}, DType::mxfp4, 3),
+      .down = quantized({3, width, inner}, DType::mxfp4, 4),
+      .biases = {random({3, inner}, 5), random({3, inner}, 6), random({3, width}, 7) * 10},
+      .curve = ExpertCurve::clamped_swiglu};
+  place_together(weights.widening());
+  for (const int64_t rows : {1, 5, 17, 50}) {
+    const DType dtype =
+        rows > max_fused_rows && info.cuda_capability > 0 ? DType::bf16 : DType::f32;
+    std::vector<int32_t> experts;
+    for (int32_t row = 0; row < rows; ++row)
+      experts.insert(experts.end(), {2, row % 7 == 0 ? 0 : 1});
+    const Choices choices{Tensor::from_ids(checked_device(), {rows, 2}, experts),
+                          random({rows, 2}, 1)};
+    const Tensor x = cast(random({rows, width}, 8), dtype);
+    Arrays operands;
+    for (const Tensor& it : {x, choices.weights, weights.gate, weights.up, weights.down,
+                             weights.biases[0], weights.biases[1], weights.biases[2]})
+      std::ranges::copy(cast(it, DType::f32).to_floats(),
+                        operands.emplace_back(it.shape()).values.begin());
+    const std::vector<double> exact = mix(operands, experts, clamped_swiglu_of).values;
+
+    const Tensor chosen = try_chosen_experts(x, choices.experts, weights, {});
+    EXPECT_EQ(chosen.defined(), rows <= max_fused_rows && !info.is_host);
+    const Tensor y =
+        chosen.defined() ? collect_rows(chosen, choices.weights) : mix_experts(x, choices, weights);
+    // The CPU rounds the rows to 8 bits, and bf16 is rounded after each of three launches.
+    EXPECT_LT(relative_error(y.to_floats(), std::vector<float>(exact.begin(), exact.end())),
+              info.is_host           ? 2e-2
+              : dtype == DType::bf16 ? 6e-3
+                                     : 2e-5)
+        << rows;
   }
 }
 

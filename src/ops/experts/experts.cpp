@@ -67,15 +67,23 @@ Tensor weight_gradient(const Journey& journey, const View& results, const View& 
   return reshape(back.collect(cast(sum(products, 1, true), DType::f32).view()), journey.choices);
 }
 
-/// One stack, or SwiGLU of two.
-Tensor through_groups(const Tensor& x, std::span<const LinearWeights> stacks,
-                      const Tensor& bounds) {
-  const bool is_trained =
-      needs_gradient(x) || std::ranges::any_of(stacks, needs_gradient, &LinearWeights::weight);
-  if (!is_trained && can_project_groups(x, stacks, bounds))
-    return project_groups(x, stacks, bounds);
-  const Tensor first = grouped_linear(x, stacks[0].weight, bounds);
-  return stacks.size() == 1 ? first : swiglu(first, grouped_linear(x, stacks[1].weight, bounds));
+/// One stack, or SwiGLU of two. Absent unless a fused kernel takes them.
+Tensor try_fused_groups(const Tensor& x, std::span<const LinearWeights> stacks,
+                        const Tensor& bounds, bool clamps = false) {
+  const auto is_trained = [](const LinearWeights& stack) {
+    return needs_gradient(stack.weight) || needs_gradient(stack.bias);
+  };
+  if (needs_gradient(x) || std::ranges::any_of(stacks, is_trained) ||
+      !can_project_groups(x, stacks, bounds, clamps)) {
+    return {};
+  }
+  return project_groups(x, stacks, bounds, clamps);
+}
+
+Tensor through_unbiased(const Tensor& x, LinearWeights stack, const Tensor& bounds) {
+  stack.bias = {};
+  const Tensor y = try_fused_groups(x, {&stack, 1}, bounds);
+  return y.defined() ? y : grouped_linear(x, stack.weight, bounds);
 }
 
 /// `spread`, with its gradient.
@@ -86,57 +94,34 @@ Tensor sorted_by_expert(const Tensor& x, const Journey& journey) {
   return sorted;
 }
 
-/// The gate's, the up projection's and the down projection's.
-std::array<LinearWeights, 3> stacks_of(const ExpertWeights& weights) {
-  return {weights.widening()[0], weights.widening()[1], weights.narrowing()[0]};
-}
-
-/// For experts that are not plain. `multiply` takes rows through the stack of that number, and
-/// `rows_of` finds each result's row in a table of biases.
-template <typename Multiply, typename RowsOf>
-Tensor through_curve(const Tensor& x, const ExpertWeights& weights, const Multiply& multiply,
-                     const RowsOf& rows_of) {
-  const auto through = [&](const Tensor& rows, size_t which) {
-    const Tensor y = multiply(rows, which);
-    const Tensor& biases = weights.biases[which];
-    return biases.defined() ? y + cast(rows_of(biases), y.dtype()) : y;
-  };
-  const Tensor up = through(x, 1);
-  if (weights.curve == ExpertCurve::squared_relu) return through(relu(up) * up, 2);
-  const Tensor gate = through(x, 0);
-  if (weights.curve == ExpertCurve::swiglu) return through(swiglu(gate, up), 2);
-  if (weights.curve == ExpertCurve::geglu) return through(gelu_tanh(gate) * up, 2);
-  return through(pointwise(Function::clamped_gate, gate) * pointwise(Function::clamped_up, up), 2);
+/// What the down projection takes. `through` takes the rows through one stack, with its biases.
+template <typename Through>
+Tensor through_curve(const ExpertWeights& weights, const Through& through) {
+  const Tensor up = through(weights.widening()[1]);
+  if (weights.curve == ExpertCurve::squared_relu) return relu(up) * up;
+  const Tensor gate = through(weights.widening()[0]);
+  if (weights.curve == ExpertCurve::swiglu) return swiglu(gate, up);
+  if (weights.curve == ExpertCurve::geglu) return gelu_tanh(gate) * up;
+  return pointwise(Function::clamped_gate, gate) * pointwise(Function::clamped_up, up);
 }
 
 }  // namespace
 
 Tensor try_chosen_experts(const Tensor& x, const Tensor& experts, const ExpertWeights& weights,
                           ProjectOptions options) {
-  const std::array stacks = stacks_of(weights);
-  const auto widening =
-      std::span(stacks).subspan(weights.gate.defined() ? 0 : 1, weights.gate.defined() ? 2 : 1);
+  const std::array stacks = weights.widening();
+  const auto widening = std::span(stacks).last(weights.gate.defined() ? 2 : 1);
   if (!can_project_chosen(x, widening, options.norm_weight) ||
       !can_project_chosen(x, weights.narrowing())) {
     return {};
   }
-  options.gated = weights.is_plain();
-  if (weights.is_plain()) {
-    return project_chosen(project_chosen(x, widening, experts, options), weights.narrowing(),
-                          experts);
-  }
-  const auto multiply = [&](const Tensor& rows, size_t which) {
-    return project_chosen(rows, {&stacks[which], 1}, experts,
-                          which < 2 ? options : ProjectOptions{});
-  };
-  if (weights.curve == ExpertCurve::clamped_swiglu && weights.biases[0].defined()) {
-    const Tensor inner = with_picked_biases(experts, {multiply(x, 0), weights.biases[0]},
-                                            {multiply(x, 1), weights.biases[1]});
-    return with_picked_biases(experts, {multiply(inner, 2), weights.biases[2]});
-  }
-  return through_curve(x, weights, multiply, [&](const Tensor& biases) {
-    return embedding(biases, reshape(experts, {-1}));
-  });
+  options.gated = weights.has_swiglu();
+  options.clamps = weights.clamps();
+  const Tensor inner = options.gated ? project_chosen(x, widening, experts, options)
+                                     : through_curve(weights, [&](const LinearWeights& stack) {
+                                         return project_chosen(x, {&stack, 1}, experts, options);
+                                       });
+  return project_chosen(inner, weights.narrowing(), experts);
 }
 
 Tensor collect_rows(const Tensor& results, const Tensor& weights, const Tensor& places) {
@@ -173,23 +158,20 @@ Tensor mix_experts(const Tensor& x, const Choices& choices, const ExpertWeights&
 
   const Journey journey{places.shape(), places.view()};
   const Tensor sorted = sorted_by_expert(x, journey);
-  if (weights.is_plain()) {
-    const Tensor inner = through_groups(sorted, weights.widening(), bounds);
-    return collect_rows(through_groups(inner, weights.narrowing(), bounds), choices.weights,
-                        places);
-  }
-  const std::array stacks = stacks_of(weights);
-  const Shape singly{places.element_count(), 1};
-  const Tensor results = through_curve(
-      sorted, weights,
-      [&](const Tensor& rows, size_t which) {
-        return through_groups(rows, {&stacks[which], 1}, bounds);
-      },
-      [&](const Tensor& biases) {
-        return sorted_by_expert(embedding(biases, reshape(choices.experts, {-1})),
-                                {singly, places.view().reshape(singly)});
-      });
-  return collect_rows(results, choices.weights, places);
+  const auto through = [&](const Tensor& rows, const LinearWeights& stack) {
+    if (Tensor y = try_fused_groups(rows, {&stack, 1}, bounds); y.defined()) return y;
+    Tensor y = through_unbiased(rows, stack, bounds);
+    if (!stack.bias.defined()) return y;
+    const Shape singly{places.element_count(), 1};
+    return y + cast(sorted_by_expert(embedding(stack.bias, reshape(choices.experts, {-1})),
+                                     {singly, places.view().reshape(singly)}),
+                    y.dtype());
+  };
+  Tensor inner;
+  if (weights.has_swiglu())
+    inner = try_fused_groups(sorted, weights.widening(), bounds, weights.clamps());
+  if (!inner.defined()) inner = through_curve(weights, std::bind_front(through, sorted));
+  return collect_rows(through(inner, weights.narrowing()[0]), choices.weights, places);
 }
 
 }  // namespace ingot

@@ -55,14 +55,13 @@ struct ExpertWeights {
   std::array<Tensor, 3> biases = {};  ///< `[experts, outputs]` for each, or none.
   ExpertCurve curve = ExpertCurve::swiglu;
 
-  /// Whether the kernels that join a gate with what it gates compute these.
-  bool is_plain() const { return curve == ExpertCurve::swiglu && !biases[0].defined(); }
+  bool clamps() const { return curve == ExpertCurve::clamped_swiglu; }
+  /// Whether some kernels join such a gate with what it gates.
+  bool has_swiglu() const { return curve == ExpertCurve::swiglu || clamps(); }
   std::array<LinearWeights, 2> widening() const {
-    return {{{.weight = gate, .scales = scales[0]}, {.weight = up, .scales = scales[1]}}};
+    return {{{gate, biases[0], scales[0]}, {up, biases[1], scales[1]}}};
   }
-  std::array<LinearWeights, 1> narrowing() const {
-    return {{{.weight = down, .scales = scales[2]}}};
-  }
+  std::array<LinearWeights, 1> narrowing() const { return {{{down, biases[2], scales[2]}}}; }
 };
 
 /// For each row of `x`, the weighted sum of what its experts make of it.

@@ -31,15 +31,4 @@ Tensor pointwise(Function function, const Tensor& x) {
   return y;
 }
 
-Tensor with_picked_biases(const Tensor& picks, const BiasedRows& x, const BiasedRows& up) {
-  const View rows = as_rows(x.rows);
-  const View y = View::allocate(rows.device, rows.shape, rows.dtype);
-  launch_whole(y.device, starting_early(plan(
-                             y.device, kernels::add_picked_biases,
-                             {u32(y.shape[0]), u32(y.shape[1]), up.rows.defined(), as_flat(picks),
-                              rows, as_rows(x.biases), as_dense(up.rows), as_dense(up.biases), y},
-                             groups_for_packs(y.shape[0], y.shape[1]))));
-  return Tensor(y);
-}
-
 }  // namespace ingot

@@ -1,16 +1,10 @@
-// targets: spirv wgsl cuda cuda90
 // variants: ELEMENT=f32|bf16|f16
 
+import clamped;
 import functions;
 import memory;
-import overlap;
 
 enum Function : uint { exponential, sigmoid, softplus, tangent, clamped_gate, clamped_up }
-
-/// A clamped SwiGLU is `clamped_gate` times `clamped_up`, each of an input within this.
-static const uint clamp_limit = 7;
-/// With this, x times the sigmoid comes close to GELU.
-static const float gate_steepness = 1.702;
 
 /// The hyperbolic one. Its series keeps the digits of small values, which the quotient would lose.
 float tangent(float x) {
@@ -26,9 +20,9 @@ float2 evaluate(Function function, float x) {
   if (function == Function.softplus) return float2(softplus(x), logistic(x));
   if (function == Function.tangent) return float2(tangent(x), 4.0 * logistic(2.0 * x) * logistic(-2.0 * x));
   const float limit = float(clamp_limit);
-  if (function == Function.clamped_up) return float2(clamp(x, -limit, limit) + 1.0, abs(x) <= limit ? 1.0 : 0.0);
-  const float gate = logistic(gate_steepness * min(x, limit));
-  return gate * float2(min(x, limit), x <= limit ? 1.0 + gate_steepness * x * (1.0 - gate) : 0.0);
+  if (function == Function.clamped_up) return float2(clamped_up(x), abs(x) <= limit ? 1.0 : 0.0);
+  const float gate = logistic(gate_steepness * x);
+  return float2(clamped_gate(x), x <= limit ? gate * (1.0 + gate_steepness * x * (1.0 - gate)) : 0.0);
 }
 
 /// With `has_dy`, writes the gradient of `x` instead of the function.
@@ -46,31 +40,4 @@ void apply_function(uniform uint count, uniform uint function, uniform uint has_
     values[i] = has_dy != 0 ? upstream[i] * both.y : both.x;
   }
   result.store(index, remaining, values);
-}
-
-/// Adds to each row of `x` the row of `biases` that it picks. If it `gates`, it does the same for
-/// `up`, and writes the clamped SwiGLU of the two sums. A thread takes one pack.
-[shader("compute")] [numthreads(group_size, 1, 1)]
-void add_picked_biases(uniform uint row_count, uniform uint width, uniform uint gates,
-                       uniform Input<i32> picks, uniform Input<ELEMENT> x, uniform Input<f32> biases,
-                       uniform Input<ELEMENT> up, uniform Input<f32> up_biases,
-                       uniform Output<ELEMENT> y,
-                       uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
-  let_next_start();
-  wait_for_earlier();
-  const uint pack_count = divide_up(width, pack_size);
-  const uint row = thread_index(group, thread) / pack_count;
-  const uint column = thread_index(group, thread) % pack_count * pack_size;
-  if (row >= row_count) return;
-  const int remaining = int(width - column);
-  const uint own = row * width + column;
-  const uint picked = uint(picks.stored(row)) * width + column;
-  Pack values = x.load(own, remaining) + biases.load(picked, remaining);
-  if (gates != 0) {
-    const Pack ups = up.load(own, remaining) + up_biases.load(picked, remaining);
-    [ForceUnroll] for (uint i = 0; i < pack_size; ++i) {
-      values[i] = evaluate(Function.clamped_gate, values[i]).x * evaluate(Function.clamped_up, ups[i]).x;
-    }
-  }
-  y.store(own, remaining, values);
 }

@@ -1,3 +1,4 @@
+#include "kernels/constants/clamped.h"
 #include "kernels/pointwise.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/shared/functions.h"
@@ -8,8 +9,8 @@ namespace {
 
 using namespace scalar;
 
-using slang::pointwise::gate_steepness;
-constexpr float limit = slang::pointwise::clamp_limit;
+using slang::clamped::gate_steepness;
+constexpr float limit = slang::clamped::clamp_limit;
 
 float value_of(Function function, float x) {
   if (function == Function::exponential) return std::exp(x);
@@ -42,27 +43,6 @@ void run_on_host(const ApplyFunction& arguments, ThreadPool& threads) {
       result[i] = dy != nullptr ? dy[i] * derivative_of(function, x[i]) : value_of(function, x[i]);
     }
     run.store(arguments.result, result);
-  });
-}
-
-void run_on_host(const AddPickedBiases& arguments, ThreadPool& threads) {
-  const size_t width = arguments.width;
-  threads.for_each(arguments.row_count, grain_for(width), [&](size_t row, Scratch& scratch) {
-    const auto sum_of = [&](const Binding& rows, const Binding& biases) {
-      float* sums = scratch.floats(width);
-      copy_floats(rows, row * width, width, sums);
-      const float* bias = elements<float>(biases) + elements<int32_t>(arguments.picks)[row] * width;
-      std::transform(sums, sums + width, bias, sums, std::plus{});
-      return sums;
-    };
-    float* values = sum_of(arguments.x, arguments.biases);
-    if (arguments.gates) {
-      const float* ups = sum_of(arguments.up, arguments.up_biases);
-      for (size_t i = 0; i < width; ++i)
-        values[i] =
-            value_of(Function::clamped_gate, values[i]) * value_of(Function::clamped_up, ups[i]);
-    }
-    store_floats(arguments.y, row * width, width, values);
   });
 }
 

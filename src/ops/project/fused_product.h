@@ -34,6 +34,7 @@ struct Finish {
   bool is_gated = false;  ///< SwiGLU of the two halves of the weights.
   bool accumulates = false;
   float scale = 1;
+  bool clamps = false;  ///< That SwiGLU is the clamped one.
 };
 
 /// Writes `y`, which has the type of the rows.
@@ -46,9 +47,13 @@ FusedProduct vector_product(const View& x, const RowNorm& norm);
 void multiply_chosen(const View& x, const RowNorm& norm, const Matrix& matrix, const View& choices,
                      const View& y, Finish finish);
 
-/// Q4_K and Q6_K on CUDA's integer tensor cores, which unpack nothing.
+/// Q3_K to Q6_K and IQ4_XS on CUDA's integer tensor cores, which take their codes as bytes.
 bool suits_digits(const View& x, const RowNorm& norm, const Matrix& matrix);
 FusedProduct digit_product(const View& x, const RowNorm& norm);
+
+/// A stack in MXFP4, which CUDA widens to bf16 in the registers of its tensor cores.
+bool suits_fp4(const View& x, const RowNorm& norm, const Matrix& matrix);
+FusedProduct fp4_product(const View& x, const RowNorm& norm);
 
 /// Any quantized type, unpacked on its way into the matrix units.
 bool suits_blocks(const View& x, const RowNorm& norm, const Matrix& matrix);

@@ -9,6 +9,7 @@
 // variants: WEIGHT=fp8 ELEMENT=bf16|f16 ROWS=16|32|64|128
 
 #include "kernels/finish_product.h"
+#include "ops/project/stack_tile.cuh"
 #include "ops/project/tiles.h"
 #include "ops/shared/hopper.cuh"
 
@@ -37,7 +38,7 @@ struct Task {
 struct Shared {
   Barrier filled[max_stages];
   Barrier emptied[max_stages];
-  uint3 found;  // A matrix of the stack, and the start and the end of its tile's rows.
+  uint3 found;
 
   __device__ Stage* stages() {
     return reinterpret_cast<Stage*>(reinterpret_cast<uint8_t*>(this) + header_bytes);
@@ -46,7 +47,7 @@ struct Shared {
   __device__ float* sums() { return reinterpret_cast<float*>(stages()); }
 };
 
-/// Tiles of rows are numbered as in groups.slang. A task that does not exist has no rows.
+/// A task that does not exist has no rows.
 __device__ Task find_task(FusedShape shape, const i32* bounds, Shared& shared) {
   const uint width = shape.gated_offset != 0 ? half_rows : 2 * half_rows;
   const uint across = (shape.output_count + width - 1) / width;
@@ -55,17 +56,7 @@ __device__ Task find_task(FusedShape shape, const i32* bounds, Shared& shared) {
   uint3 found{0, number % down * ROWS, number / down < across ? shape.row_count : 0};
   uint first_output = number / down * width;
   if (shape.group_count != 0) {
-    if (threadIdx.x == 0) shared.found = {};
-    wait_for_earlier();
-    __syncthreads();
-    for (uint group = threadIdx.x; group < shape.group_count; group += blockDim.x) {
-      const uint begin = bounds[group];
-      const uint end = bounds[group + 1];
-      const int tile = number / across - (begin / ROWS + group);
-      if (tile >= 0 && begin + tile * ROWS < end) shared.found = {group, begin + tile * ROWS, end};
-    }
-    __syncthreads();
-    found = shared.found;
+    found = find_stack_tile<ROWS>(bounds, shape.group_count, number / across, shared.found);
     first_output = number % across * width;
   }
   const uint all_steps = (shape.depth * sizeof(WEIGHT) + step_bytes - 1) / step_bytes;

@@ -16,16 +16,26 @@ constexpr int64_t max_plain_rows = 4;
 struct Kind {
   bool (*suits)(const View& x, const RowNorm& norm, const Matrix& matrix);
   FusedProduct (*prepare)(const View& x, const RowNorm& norm);
+  bool takes_any_stack = false;  ///< Also one with biases, or with the clamped gate.
+  /// For one row, fewer weights in all do not repay the launch that prepares it.
+  int64_t least_lone_weights = 0;
 };
 
 // Where several suit, the first is the fastest.
-constexpr std::array kinds{Kind{suits_fp8, fp8_product}, Kind{suits_digits, digit_product},
-                           Kind{suits_vectors, vector_product}, Kind{suits_tiles, tile_product},
-                           Kind{suits_blocks, block_product}};
+constexpr std::array kinds{
+    Kind{suits_fp8, fp8_product},
+    Kind{.suits = suits_digits, .prepare = digit_product, .least_lone_weights = 1 << 24},
+    Kind{suits_vectors, vector_product},
+    Kind{suits_tiles, tile_product},
+    Kind{.suits = suits_fp4, .prepare = fp4_product, .takes_any_stack = true},
+    Kind{suits_blocks, block_product}};
 
 const Kind* find_kind(const View& x, const RowNorm& norm, std::span<const Matrix> matrices) {
+  int64_t weight_count = 0;
+  for (const Matrix& matrix : matrices) weight_count += matrix.weight.element_count();
   const auto found = std::ranges::find_if(kinds, [&](const Kind& kind) {
-    return std::ranges::all_of(matrices, [&](const Matrix& it) { return kind.suits(x, norm, it); });
+    return (x.shape[0] > 1 || weight_count >= kind.least_lone_weights) &&
+           std::ranges::all_of(matrices, [&](const Matrix& it) { return kind.suits(x, norm, it); });
   });
   return found != kinds.end() && x.element_count() > 0 ? &*found : nullptr;
 }
@@ -106,7 +116,8 @@ Tensor project_matrices(const Tensor& x, std::span<const Matrix> matrices,
   for (const Matrix& matrix : matrices) {
     columns = {columns.end, columns.end + width_of(matrix)};
     if (product) {
-      product(matrix, products.slice(1, columns), {gates, adds, scales ? options.scale : 1});
+      product(matrix, products.slice(1, columns),
+              {gates, adds, scales ? options.scale : 1, options.clamps});
     } else {
       multiply_plainly(rows, matrix, products.slice(1, columns), adds);
     }
@@ -176,15 +187,19 @@ Tensor project(const Tensor& x, std::span<const LinearWeights> layers,
 }
 
 bool can_project_groups(const Tensor& x, std::span<const LinearWeights> layers,
-                        const Tensor& bounds) {
+                        const Tensor& bounds, bool clamps) {
   const std::vector<Matrix> matrices = matrices_of(layers, bounds.view());
-  return find_kind(as_rows(x), {}, matrices) != nullptr &&
-         (fits_one_launch(matrices) || matrices.size() == layers.size());
+  const Kind* kind = find_kind(as_rows(x), {}, matrices);
+  if (kind == nullptr) return false;
+  if (clamps || matrices.front().bias.present())
+    return kind->takes_any_stack && fits_one_launch(matrices);
+  return fits_one_launch(matrices) || matrices.size() == layers.size();
 }
 
-Tensor project_groups(const Tensor& x, std::span<const LinearWeights> layers,
-                      const Tensor& bounds) {
-  return project_matrices(x, matrices_of(layers, bounds.view()), {.gated = layers.size() == 2});
+Tensor project_groups(const Tensor& x, std::span<const LinearWeights> layers, const Tensor& bounds,
+                      bool clamps) {
+  return project_matrices(x, matrices_of(layers, bounds.view()),
+                          {.gated = layers.size() == 2, .clamps = clamps});
 }
 
 bool can_project_chosen(const Tensor& x, std::span<const LinearWeights> layers,
@@ -199,7 +214,7 @@ Tensor project_chosen(const Tensor& x, std::span<const LinearWeights> layers, co
   const View y = View::allocate(
       x.device(), {choices.element_count(), layers.front().weight.size(1)}, x.dtype());
   multiply_chosen(as_rows(x), norm_of(options), matrices_of(layers).front(), as_flat(choices), y,
-                  {.is_gated = options.gated, .scale = options.scale});
+                  {.is_gated = options.gated, .scale = options.scale, .clamps = options.clamps});
   return Tensor(y);
 }
 

@@ -35,9 +35,10 @@ struct LinearWeights {
 struct ProjectOptions {
   Tensor norm_weight = {};  ///< If present, the input first goes through an RMS norm.
   float norm_epsilon = 0;
-  bool gated = false;  ///< SwiGLU of two layers: a gate, and what it gates.
-  float scale = 1;     ///< Multiplies the result.
-  Tensor sum = {};     ///< If present, the result is added to it. It may be overwritten for that.
+  bool gated = false;   ///< SwiGLU of two layers: a gate, and what it gates.
+  float scale = 1;      ///< Multiplies the result.
+  Tensor sum = {};      ///< If present, the result is added to it. It may be overwritten for that.
+  bool clamps = false;  ///< For stacks only: the gate is that of ops/shared/clamped.slang.
 };
 
 /// The layers' results for `x`, side by side.
@@ -46,8 +47,8 @@ Tensor project(const Tensor& x, std::span<const LinearWeights> layers,
 
 /// The same with stacks of matrices, `[experts, outputs, inputs]`: one, or a gate and what it
 /// gates. The result has a row for each of the i32 `choices`, and the rows of `x` share those
-/// evenly. Each choice reads its own matrix, which suits few rows. There is neither a bias nor a
-/// sum.
+/// evenly. Each choice reads its own matrix, which suits few rows. Biases are `[experts, outputs]`,
+/// and there is no sum.
 Tensor project_chosen(const Tensor& x, std::span<const LinearWeights> layers, const Tensor& choices,
                       const ProjectOptions& options = {});
 /// Whether `x` has few enough rows, for any number of choices each, and the layers lie as needed.
@@ -55,10 +56,11 @@ bool can_project_chosen(const Tensor& x, std::span<const LinearWeights> layers,
                         const Tensor& norm_weight = {});
 
 /// As `grouped_linear`, with one stack of matrices, or a gate and what it gates.
-Tensor project_groups(const Tensor& x, std::span<const LinearWeights> layers, const Tensor& bounds);
+Tensor project_groups(const Tensor& x, std::span<const LinearWeights> layers, const Tensor& bounds,
+                      bool clamps = false);
 /// Whether a fused kernel takes them.
 bool can_project_groups(const Tensor& x, std::span<const LinearWeights> layers,
-                        const Tensor& bounds);
+                        const Tensor& bounds, bool clamps = false);
 
 /// Moves the frozen weights of layers that share their input next to each other, where their types
 /// allow. `project` then takes them as one matrix.

@@ -89,6 +89,6 @@ void project(uniform Projection shape, uniform Rows teams, uniform Input<f32> x,
       factor = rsqrt(team.sum(teams, squares) / shape.depth + shape.epsilon);
     }
     sums = team.reduce<Sums<4>>(teams, sums) * factor;
-    if (writes) y.set(place, earlier + shape.result(bias, first_output, team.member, sums));
+    if (writes) y.set(place, earlier + shape.result(bias, first_row, first_output, team.member, sums));
   }
 }

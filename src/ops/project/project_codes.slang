@@ -91,13 +91,14 @@ void project_codes(uniform Projection shape, uniform Rows teams, uniform Input<f
   const uint first_output = team.row * shape.outputs_per_round();
   const uint unit_count = shape.depth / unit_length;
   uint x_row = min(first_input + thread / chunk_runs, shape.input_count - 1);
-  uint4 row_starts = shape.weight_rows(first_output);
+  uint first_matrix_row = 0;
   if (shape.choices_per_row != 0) {
     wait_for_earlier();
     x_row /= shape.choices_per_row;
-    row_starts += choices.stored(first_input) * shape.output_count;
+    first_matrix_row = choices.stored(first_input) * shape.output_count;
   }
-  row_starts *= bytes_per_row<WEIGHT>(shape.depth);
+  const uint4 row_starts =
+      (first_matrix_row + shape.weight_rows(first_output)) * bytes_per_row<WEIGHT>(shape.depth);
 
   FetchedUnit<WEIGHT> fetched[4];
   [ForceUnroll] for (uint i = 0; i < 4; ++i) {
@@ -158,7 +159,7 @@ void project_codes(uniform Projection shape, uniform Rows teams, uniform Input<f
     if (writes && first_input + input < shape.input_count) {
       float earlier = 0.0;
       if (shape.accumulates != 0) earlier = y.at(place);
-      y.set(place, earlier + shape.result(bias, first_output, team.member, totals));
+      y.set(place, earlier + shape.result(bias, first_matrix_row, first_output, team.member, totals));
     }
   }
 }

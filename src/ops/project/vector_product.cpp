@@ -93,6 +93,7 @@ void multiply_chosen(const View& x, const RowNorm& norm, const Matrix& matrix, c
         .y_stride = u32(y.strides[0]),
         .gated_offset = finish.is_gated ? u32(matrix.row_count() / 2) : 0,
         .choices_per_row = choices.present() ? u32(y.shape[0] / x.shape[0]) : 0,
+        .clamps = finish.clamps,
         .has_norm = norm.weight.present(),
         .has_bias = matrix.bias.present(),
         .accumulates = finish.accumulates,

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <numeric>
+#include <optional>
 
 #include "kernels/multiply_digits.h"
 #include "kernels/write_digits.h"
@@ -11,9 +13,8 @@ namespace {
 
 // One pass over the weights takes this many 16-bit rows. For more, unpacking them once is faster.
 constexpr int64_t max_rows = 16;
-// For one row, a smaller matrix does not repay the launch that writes the digits.
+// For one row, shorter ones do not repay the launch that writes the digits.
 constexpr int64_t least_lone_depth = 2048;
-constexpr int64_t least_lone_weights = int64_t{1} << 24;
 // No launch here is divided, so a device whose bindings were made smaller takes the other kernels.
 constexpr size_t binding_bytes = size_t{1} << 31;
 
@@ -27,10 +28,21 @@ int tile_count_for(const View& x) {
       static_cast<int>(divide_up(x.shape[0] * digits::wide_count, digits::tile_columns)), 3);
 }
 
+/// Nothing for a type that has no such kernel.
+std::optional<digits::Staging> staging_of(DType dtype) {
+  switch (dtype) {
+    case DType::q3_k: return digits::q3_k_staging;
+    case DType::q4_k: return digits::q4_k_staging;
+    case DType::q5_k: return digits::q5_k_staging;
+    case DType::q6_k: return digits::q6_k_staging;
+    case DType::iq4_xs: return digits::iq4_xs_staging;
+    default: return std::nullopt;
+  }
+}
+
 /// The stages of each warp, and its sums.
 uint32_t shared_bytes(DType dtype, int tile_count, int slice_count) {
-  const digits::Staging staging =
-      dtype == DType::q4_k ? digits::q4_k_staging : digits::q6_k_staging;
+  const digits::Staging staging = staging_of(dtype).value();
   const uint32_t row_bytes =
       16 * staging.row_packs * staging.count + 4 * tile_count * digits::tile_columns;
   return 2 * slice_count * digits::weight_rows * row_bytes;
@@ -113,11 +125,9 @@ bool suits_digits(const View& x, const RowNorm& /*norm*/, const Matrix& matrix) 
       !fits_binding(weight) || matrix.bounds.present() || is_invariant(x.device)) {
     return false;
   }
-  const bool is_large =
-      x.shape[1] >= least_lone_depth && weight.element_count() >= least_lone_weights;
-  const bool is_aligned = weight.binding().offset_bytes % 16 == 0;
-  return (weight.dtype == DType::q6_k || (weight.dtype == DType::q4_k && is_aligned)) &&
-         x.shape[0] <= max_rows && (x.shape[0] > 1 || is_large);
+  const size_t alignment = std::gcd(size_of(weight.dtype, digits::block_length), size_t{16});
+  return staging_of(weight.dtype) && weight.binding().offset_bytes % alignment == 0 &&
+         x.shape[0] <= max_rows && (x.shape[0] > 1 || x.shape[1] >= least_lone_depth);
 }
 
 FusedProduct digit_product(const View& x, const RowNorm& norm) { return Digits(x, norm); }

@@ -29,7 +29,10 @@ struct Staging {
   uint32_t row_packs;  ///< An odd number spreads the rows over the banks.
   uint32_t count;  ///< More hide more latency, and leave less room for the next kernel to start.
 };
+constexpr Staging q3_k_staging{9, 3};
 constexpr Staging q4_k_staging{9, 3};
+constexpr Staging q5_k_staging{11, 2};
 constexpr Staging q6_k_staging{15, 2};
+constexpr Staging iq4_xs_staging{9, 3};
 
 }  // namespace ingot::digits

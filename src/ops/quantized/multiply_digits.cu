@@ -1,16 +1,16 @@
-// K-quants times the rows that write_digits has left, on the integer tensor cores, with a norm's
-// factor, a bias, SwiGLU's gate and the residual. A group takes strips of weights in turn. Its
-// warps share out the blocks of a strip's two halves, and each streams its own through shared
-// memory without a pause, from before the kernel ahead has finished.
-// targets: cuda cuda90
-// variants: WEIGHT=q4_k|q6_k ELEMENT=f32 TILES=1|2|3 SLICES=4|8
-// variants: WEIGHT=q4_k|q6_k ELEMENT=bf16|f16 TILES=4 SLICES=4|8
+// Blocks of 256 weights times the rows that write_digits has left, on the integer tensor cores,
+// with a norm's factor, a bias, SwiGLU's gate and the residual. A group takes strips of weights in
+// turn. Its warps share out the blocks of a strip's two halves, and each streams its own through
+// shared memory without a pause, from before the kernel ahead has finished. targets: cuda cuda90
+// variants: WEIGHT=q3_k|q4_k|q5_k|q6_k|iq4_xs ELEMENT=f32 TILES=1|2|3 SLICES=4|8
+// variants: WEIGHT=q3_k|q4_k|q5_k|q6_k|iq4_xs ELEMENT=bf16|f16 TILES=4 SLICES=4|8
 
-#include "ops/quantized/block_products.cuh"
+#include "ops/quantized/lowered_blocks.cuh"
+#include "ops/quantized/signed_blocks.cuh"
 
 namespace {
 
-constexpr uint stage_count = WEIGHT::staging.count;
+constexpr uint stage_count = WEIGHT::stage_count;
 constexpr uint stage_packs = digits::weight_rows * WEIGHT::row_packs;
 constexpr uint warp_count = 2 * SLICES;
 constexpr uint digit_count = digit_count_of<ELEMENT>;
@@ -82,10 +82,13 @@ class Stream {
       for (uint first = 0; first < count; first += 32) {
         const uint row = (first + lane()) / WEIGHT::copied_packs;
         const uint pack = (first + lane()) % WEIGHT::copied_packs;
-        const uintptr_t start = address(next_strip_, row, next_block_) & ~uintptr_t{15};
+        const uintptr_t start = address(next_strip_, row, next_block_);
+        // The last pack may lie beyond the block, and so beyond the weights.
+        const bool exists = 16 * (WEIGHT::copied_packs - 1) < WEIGHT::block_bytes ||
+                            16 * pack < start % 16 + WEIGHT::block_bytes;
         if (first + lane() < count) {
           start_copy<16>(room_ + stage_ * stage_packs + row * WEIGHT::row_packs + pack,
-                         reinterpret_cast<const uint4*>(start) + pack, true);
+                         reinterpret_cast<const uint4*>(start & ~uintptr_t{15}) + pack, exists);
         }
       }
     }
