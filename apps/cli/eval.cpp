@@ -115,11 +115,10 @@ class Eval final : public Command {
     const int64_t batch =
         std::clamp<int64_t>(batch_.value_or(default_batch_tokens / context), 1, rows.count);
     // Without a cache, a step is as long as the batch, and keeps all its logits.
-    const PlannedRun planned{
-        .engine = {.context = context,
-                   .cache_tokens = batch * context,
-                   .step_tokens = batch * context},
+    PlannedRun planned{
         .spare_bytes = size_of(DType::f32, batch * context * load_config(source).vocabulary_size)};
+    planned.engine.context = context;
+    planned.engine.cache_tokens = planned.engine.step_tokens = batch * context;
     const Model model = reference ? common.load_for_inference(source)
                                   : common.load_placed(source, common.open_devices(), planned);
     model.check_ids(data.sample());

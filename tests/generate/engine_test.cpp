@@ -32,13 +32,13 @@ std::vector<Job> random_jobs(uint32_t seed, int count) {
   for (int i = 0; i < count; ++i) {
     Job job{random_ids(random() % 150, random() % 2)};
     std::ranges::copy(random_ids(1 + random() % 9, random()), back_inserter(job.prompt));
-    job.options = {.max_tokens = static_cast<int64_t>(random() % 40),
-                   .sampling = {.temperature = static_cast<float>(random() % 2),
-                                .top_k = 5,
-                                .seed = random(),
-                                .repetition_penalty = i % 3 == 0 ? 1.3F : 1},
-                   .end_tokens = {static_cast<int32_t>(random() % 27)},
-                   .context_shift = i % 2 == 0};
+    job.options.max_tokens = static_cast<int64_t>(random() % 40);
+    job.options.sampling = {.temperature = static_cast<float>(random() % 2),
+                            .top_k = 5,
+                            .seed = random(),
+                            .repetition_penalty = i % 3 == 0 ? 1.3F : 1};
+    job.options.end_tokens = {static_cast<int32_t>(random() % 27)};
+    job.options.context_shift = i % 2 == 0;
     jobs.push_back(job);
   }
   return jobs;

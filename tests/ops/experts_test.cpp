@@ -229,7 +229,7 @@ TEST_P(Experts, NoRowIsDroppedHoweverUnevenTheLoad) {
 TEST_P(Experts, InMxfp4WithBiasesAndTheClampedGate) {
   constexpr int64_t width = 320;
   constexpr int64_t inner = 192;
-  const DeviceInfo& info = device().info();
+  const DeviceInfo info = device().info();
   const auto random = [](const Shape& shape, uint32_t seed) {
     return Tensor::from_floats(checked_device(), shape, uniform(element_count(shape), seed));
   };
