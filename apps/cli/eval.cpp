@@ -115,8 +115,9 @@ class Eval final : public Command {
     const int64_t batch =
         std::clamp<int64_t>(batch_.value_or(default_batch_tokens / context), 1, rows.count);
     // Without a cache, a step is as long as the batch, and keeps all its logits.
-    PlannedRun planned{
-        .spare_bytes = size_of(DType::f32, batch * context * load_config(source).vocabulary_size)};
+    PlannedRun planned;
+    planned.spare_bytes =
+        size_of(DType::f32, batch * context * load_config(source).vocabulary_size);
     planned.engine.context = context;
     planned.engine.cache_tokens = planned.engine.step_tokens = batch * context;
     const Model model = reference ? common.load_for_inference(source)
