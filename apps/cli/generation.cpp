@@ -6,7 +6,9 @@
 
 #include "command.h"
 #include "core/error.h"
+#include "core/terminal.h"
 #include "ingot/open_data.h"
+#include "text/grammar/schema.h"
 
 namespace ingot::cli {
 namespace {
@@ -120,6 +122,8 @@ Flags GenerationFlags::flags() {
                    if (options_.grammar)
                      throw UsageError("--grammar and --json-schema exclude each other");
                    options_.grammar = Grammar::from_json_schema(read_text(path));
+                   if (!options_.grammar->unenforced().empty())
+                     warn("{}", grammar::describe(options_.grammar->unenforced()));
                  }}),
       switch_flag("--context-shift", options_.context_shift,
                   "When the context is full, forget its older half and carry on"),

@@ -5,6 +5,9 @@ add_executable(oracle_text text.cpp)
 target_link_libraries(oracle_text PRIVATE ingot_internal)
 target_compile_options(oracle_text PRIVATE -O1)
 
+add_executable(oracle_schemas schemas.cpp)
+target_link_libraries(oracle_schemas PRIVATE ingot_internal)
+
 add_library(oracle_failing_calls MODULE failing_calls.cpp)
 target_link_libraries(oracle_failing_calls PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(oracle_failing_calls PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY

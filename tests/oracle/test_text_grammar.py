@@ -99,34 +99,6 @@ def test_integer_bounds_are_exact(models: list[Path]) -> None:
         assert matched == [low <= number <= high for number in numbers]
 
 
-@pytest.mark.parametrize(
-    ("schema", "cause"),
-    [
-        *(({name: {}}, name) for name in ("not", "if", "patternProperties", "contains")),
-        ({"items": {"multipleOf": 2}}, "multipleOf"),
-        ({"uniqueItems": True}, "uniqueItems"),
-        ({"oneOf": [INTEGER, {"type": "number"}]}, "oneOf"),
-        ({"allOf": [{"properties": {}}, {"additionalProperties": False}]}, "allOf"),
-        ({"enum": ["a", "bc"], "minLength": 2}, "minLength"),
-        ({"pattern": "a(?=b)"}, "pattern"),
-        ({"pattern": "a", "maxLength": 2}, "pattern"),
-        ({"format": "ipv6"}, "ipv6"),
-        ({"type": "text"}, "type"),
-        ({"minItems": "1"}, "minItems"),
-        ({"$ref": "other.json"}, "ref"),
-        ({"$ref": "#/nowhere"}, "nowhere"),
-        ({"$ref": "#"}, "left-recursive"),
-        ({"$ref": "#", "type": "null"}, "nested"),
-        (record(["a"], a={"$ref": "#"}), "no text"),
-        ({"type": "integer", "minimum": 2, "maximum": 1}, "no text"),
-        (7, "object or a boolean"),
-    ],
-)
-def test_a_schema_is_refused_by_name(schema: Any, cause: str, models: list[Path]) -> None:
-    with pytest.raises(RefusedError, match=cause):
-        walk(models[0], 1, schema=schema)
-
-
 FORMATS = {path.stem: path.read_text() for path in sorted(OWN.glob("*.jinja"))}
 FORMATS["described"] = (
     "Write <|tool_call|> followed by a JSON list of calls.\n"

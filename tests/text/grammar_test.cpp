@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <random>
+#include <thread>
 
 #include "ingot/error.h"
 #include "support/errors.h"
@@ -91,6 +92,58 @@ TEST(Grammar, AMaskHasExactlyTheTokensThatAreAcceptedAndTheTextIsUtf8) {
   }
 }
 
+TEST(Grammar, MasksWithinStringsHaveExactlyTheTokensThatAreAccepted) {
+  const Grammar grammar = Grammar::from_json_schema(R"({"type": "array", "minItems": 40, "items":
+      {"anyOf": [{"type": "string", "minLength": 2, "maxLength": 3}, {"enum": [[]]},
+                 {"type": "array", "prefixItems": [{"type": "string", "pattern": "^[^b]*a$", "maxLength": 9},
+                                  {"type": "string"}], "items": false, "minItems": 2}]}})");
+  std::mt19937 random(7);
+  GrammarMatcher matcher(grammar, tokenizer());
+  std::vector<int32_t> ids;
+  const auto accepts = [&](int32_t id) {
+    GrammarMatcher other(grammar, tokenizer());
+    for (const int32_t earlier : ids) other.accept(earlier);
+    try {
+      other.accept(id);
+      return true;
+    } catch (const Error&) {
+      return false;
+    }
+  };
+  const int32_t quote = tokenizer().encode("\"")[0];
+  while (ids.size() < 80) {
+    std::vector<int32_t> allowed;
+    for (int32_t id = 0; id < tokenizer().vocabulary_size(); ++id) {
+      ASSERT_EQ(has(matcher.allowed(), id), accepts(id))
+          << tokenizer().decode(ids) << " and " << id;
+      if (has(matcher.allowed(), id)) allowed.push_back(id);
+    }
+    const bool closes = has(matcher.allowed(), quote) && random() % 3 == 0;
+    matcher.accept(ids.emplace_back(closes ? quote : allowed[random() % allowed.size()]));
+  }
+}
+
+TEST(Grammar, RoomIsHandedOnByALastCall) {
+  const Grammar grammar = Grammar::from_gbnf(R"(root ::= <room 3> rest
+      rest ::= <take 1> "a" rest | <take 3> "b" rest | "c")");
+  EXPECT_TRUE(matches(grammar, "aaac"));
+  EXPECT_TRUE(matches(grammar, "baac"));
+  EXPECT_FALSE(matches(grammar, "aaaac"));
+  EXPECT_FALSE(matches(grammar, "abc"));
+}
+
+TEST(Grammar, MatchersOnSeveralThreadsOutlastTheMemoThatTheyShare) {
+  const std::string gbnf = R"-(root ::= "(" root ")" | "c" <room 50000> (<take 1> [ab])* "c")-";
+  std::vector<std::jthread> threads;
+  for (const size_t depth : {0, 3, 40}) {
+    threads.emplace_back([&gbnf, depth] {
+      const std::string text = std::string(depth, '(') + "c" + std::string(50'000, 'b') + "c";
+      EXPECT_EQ(matches(Grammar::from_gbnf(gbnf), text + std::string(depth + depth % 2, ')')),
+                depth != 3);
+    });
+  }
+}
+
 TEST(Grammar, ARangeOfCharactersEndsExactlyAtItsBounds) {
   const std::vector<char32_t> edges = {0x7E,    0x7F,    0x80,    0xBF,    0xC0,   0x7FF,
                                        0x800,   0xFFF,   0x1001,  0xD7FF,  0xE000, 0xFFFF,
@@ -156,6 +209,7 @@ TEST(Grammar, BadOnesAreRefusedWithTheCause) {
            {"root ::= root \"a\" | \"a\"", "root is left-recursive"},
            {"root ::= \"a\" x  x ::= y z  y ::= \"b\"?  z ::= x | \"c\"", "left-recursive"},
            {"root ::= \"a\" root", "no text matches"},
+           {"root ::= <take 0> \"a\"", "never run out"},
            {"root ::= .{999999}", "up to 100000"},
            {"root ::= ((\"\"{9999}){9999}){9999}", "steps"},
            {"root ::= " + std::string(9999, '('), "nested"}}) {

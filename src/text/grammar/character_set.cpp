@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
 
 namespace ingot::grammar {
 
@@ -18,9 +19,8 @@ CharacterSet::CharacterSet(std::vector<Range> ranges) {
 }
 
 bool CharacterSet::contains(char32_t code_point) const {
-  return std::ranges::any_of(ranges_, [&](const Range& range) {
-    return code_point >= range.first && code_point <= range.second;
-  });
+  const auto range = std::ranges::lower_bound(ranges_, code_point, {}, &Range::second);
+  return range != ranges_.end() && range->first <= code_point;
 }
 
 CharacterSet CharacterSet::complement() const {
@@ -41,10 +41,14 @@ CharacterSet CharacterSet::without(const CharacterSet& other) const {
 }
 
 std::string CharacterSet::to_gbnf() const {
+  const auto spell = [](uint32_t code) {
+    if (code > 0xFF) return fmt::format("\\U{:08X}", code);
+    const bool is_plain = code < 0x80 && std::isalnum(static_cast<int>(code)) != 0;
+    return is_plain ? std::string(1, static_cast<char>(code)) : fmt::format("\\x{:02X}", code);
+  };
   std::string text = "[";
-  for (const auto& [first, last] : ranges_) {
-    text += fmt::format("\\U{:08X}-\\U{:08X}", uint32_t{first}, uint32_t{last});
-  }
+  for (const auto& [first, last] : ranges_)
+    text += first == last ? spell(first) : spell(first) + "-" + spell(last);
   return text + "]";
 }
 

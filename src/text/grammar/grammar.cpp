@@ -31,7 +31,9 @@ Grammar Grammar::from_json_schema(std::string_view json) {
   grammar::SchemaCompiler compiler;
   const std::string value = compiler.add(jinja::parse_json(json, "the schema"));
   // A SentencePiece model starts its replies with a space.
-  return from_gbnf("root ::= \" \"? " + value + "\n" + compiler.rules());
+  Grammar result = from_gbnf("root ::= \" \"? " + value + "\n" + compiler.rules());
+  result.unenforced_ = compiler.unenforced();
+  return result;
 }
 
 struct GrammarMatcher::State {

@@ -84,33 +84,32 @@ std::vector<State> after_plain(Automaton& automaton, const std::vector<State>& s
 }
 
 /// The count such that a plain token is allowed just if it has no more characters, if there is one.
-std::optional<size_t> plain_room(Automaton& automaton, State state) {
+std::optional<size_t> plain_room(Automaton& automaton, State state, size_t longest) {
   std::vector<State> states = {state};
-  for (size_t count = 0; count < max_plain_length; ++count) {
+  for (size_t count = 0; count < longest; ++count) {
     std::vector<State> next = after_plain(automaton, states);
     if (next.back() == Automaton::stuck) return count;
     if (next.front() == Automaton::stuck || next.size() > max_proof_states) return std::nullopt;
     if (next == states) break;
     states = std::move(next);
   }
-  return max_plain_length;
+  return longest;
 }
 
 }  // namespace
 
 Vocabulary::Vocabulary(const std::vector<std::string_view>& tokens)
-    : all_(tokens),
-      others_(without_plain(tokens)),
-      plain_(max_plain_length + 1, Mask((tokens.size() + 31) / 32)) {
+    : all_(tokens), others_(without_plain(tokens)), plain_(1, Mask((tokens.size() + 31) / 32)) {
   for (uint32_t id = 0; id < tokens.size(); ++id) {
-    for (size_t most = plain_length(tokens[id]); most > 0 && most < plain_.size(); ++most)
-      allow(plain_[most], id);
+    const size_t length = plain_length(tokens[id]);
+    while (plain_.size() <= length) plain_.push_back(plain_.back());
+    for (size_t most = length; most > 0 && most < plain_.size(); ++most) allow(plain_[most], id);
   }
 }
 
 /// Tokens that share their first bytes share the work of following them.
 Mask Vocabulary::allowed_by_bytes(Automaton& automaton, State state) const {
-  const std::optional<size_t> room = plain_room(automaton, state);
+  const std::optional<size_t> room = plain_room(automaton, state, plain_.size() - 1);
   const std::span<const TokenTrie::Node> nodes = (room ? others_ : all_).nodes;
   Mask mask = plain_[room.value_or(0)];
   std::vector<State> path(longest_bytes() + 1, state);
