@@ -10,7 +10,8 @@ import peft
 import torch
 import transformers
 from shapes import CONFIGS
-from support import ingot, median_seconds, print_table
+from support import ingot, print_table
+from torch_timing import median_seconds
 
 # Tokens a second, peak bytes of device memory, and seconds until the first step is done.
 Figures = tuple[float, int, float]

@@ -5,7 +5,8 @@ import statistics
 from typing import Any
 
 import torch
-from support import ingot, median_seconds, print_table
+from support import ingot, print_table
+from torch_timing import median_seconds
 
 
 def time_cublas(product: dict[str, Any], dtype: str) -> float:

@@ -11,9 +11,10 @@ from typing import Any
 
 import torch
 from rows_chart import draw_chart
-from support import ingot, median_seconds, print_table
+from support import ingot, print_table
 from torch import Tensor
 from torch.nn import functional
+from torch_timing import median_seconds
 
 # An op, a type and a width.
 Case = tuple[str, str, int]

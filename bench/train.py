@@ -4,8 +4,9 @@ import argparse
 import time
 
 import torch
-from support import ingot, median_seconds, print_table
+from support import ingot, print_table
 from torch_gpt import RECIPES, make_step
+from torch_timing import median_seconds
 
 # Tokens a second, peak bytes of device memory, and seconds until the first step is done.
 Figures = tuple[float, int, float]

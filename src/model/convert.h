@@ -20,7 +20,8 @@ struct ConvertOptions {
   std::optional<uint64_t> random_seed;
   int threads = 0;  ///< 0 means one for each core.
 
-  /// Of the model that is converted. It is asked once the files have been checked.
+  /// Of the model that is converted. It is asked once the files have been checked. Without it, a
+  /// model that is to be quantized is probed.
   std::function<Importance()> calibrate;
 
   /// A LoRA adapter to add to the stored weights, in f32, before they are converted.
@@ -39,7 +40,7 @@ struct Conversion {
 };
 
 /// Writes a GGUF if `destination` ends in ".gguf", and else a Hugging Face folder. It holds one
-/// tensor in memory at a time.
+/// layer in memory at a time.
 Conversion convert_model(const ModelSource& source, const Path& destination,
                          const ConvertOptions& options);
 

@@ -19,6 +19,7 @@
 #include "model/save.h"
 #include "model/stored_model.h"
 #include "ops/quantized/quantize.h"
+#include "ops/shared/launch.h"
 #include "text/gguf_vocabulary.h"
 
 namespace ingot {
@@ -26,45 +27,82 @@ namespace {
 
 // Whole blocks of every type.
 constexpr int64_t task_elements = 16384;
+constexpr int64_t task_rows = task_elements / span_length;
 // A larger random matrix is pieced together from a sample, as drawing and quantizing all of it
 // would take a minute for a benchmark's model.
 constexpr int64_t sample_elements = 1 << 17;
 constexpr int64_t sample_piece_elements = 256;
 
-/// False if the type cannot hold a value.
-bool encode(DType dtype, const float* values, std::byte* destination, size_t count,
-            const float* importance) {
-  if (is_quantized(dtype)) return quantize(dtype, values, destination, count, importance);
-  narrow(dtype, values, destination, count);
-  const auto overflows = [](float value) { return std::abs(value) >= 65520; };
-  return dtype != DType::f16 || std::none_of(values, values + count, overflows);
-}
+/// Converts a tensor in pieces, on many threads.
+class Encoder {
+ public:
+  Encoder(const HostTensor& source, DType dtype)
+      : source_(source), result_(HostTensor::zeros(dtype, source.shape)) {}
 
-/// `importance` is that of each column, or empty.
-HostTensor in_type(HostTensor tensor, const TensorOutline& wanted, const Device& cpu,
-                   std::span<const float> importance = {}) {
-  if (tensor.dtype == wanted.dtype) return tensor;
-  HostTensor result = HostTensor::zeros(wanted.dtype, tensor.shape);
-  const int64_t total = element_count(tensor.shape);
-  std::atomic<bool> fits = true;
-  const auto convert_part = [&](size_t task, Scratch& scratch) {
-    const int64_t first = static_cast<int64_t>(task) * task_elements;
-    const size_t count = std::min(task_elements, total - first);
-    float* values = scratch.floats(count);
-    widen(tensor.dtype, &tensor.bytes[size_of(tensor.dtype, first)], values, count);
-    float* own = importance.empty() ? nullptr : scratch.floats(count);
-    for (size_t i = 0; own != nullptr && i < count; ++i)
-      own[i] = importance[(first + i) % importance.size()];
-    if (!encode(result.dtype, values, &result.bytes[size_of(result.dtype, first)], count, own))
-      fits = false;
-  };
-  host_threads(cpu.runtime().backend())
-      .for_each((total + task_elements - 1) / task_elements, 1, convert_part);
-  if (!fits) {
-    fail("{} has a value that {} cannot hold. Try --type bf16.", wanted.name,
-         to_string(wanted.dtype));
+  void encode_evenly(ThreadPool& threads) {
+    const int64_t total = element_count(source_.shape);
+    threads.for_each(divide_up(total, task_elements), 1, [&](size_t task, Scratch& scratch) {
+      const int64_t first = static_cast<int64_t>(task) * task_elements;
+      encode(first, std::min(task_elements, total - first), nullptr, scratch);
+    });
   }
-  return result;
+
+  /// A task goes down one span of columns, so that its metric stays in a near cache.
+  void encode_for(const InputProducts& inputs, ThreadPool& threads) {
+    std::vector<std::optional<ErrorMetric>> metrics(inputs.size());
+    threads.for_each(inputs.size(), 1, [&](size_t span, Scratch&) {
+      metrics[span].emplace(inputs[span], group_length(result_.dtype));
+    });
+    const int64_t width = source_.shape.back();
+    const int64_t row_count = element_count(source_.shape) / width;
+    const size_t down = divide_up(row_count, task_rows);
+    threads.for_each(inputs.size() * down, 1, [&](size_t task, Scratch& scratch) {
+      const ErrorMetric& metric = *metrics[task / down];
+      const auto column = static_cast<int64_t>(task / down * span_length);
+      const auto first = static_cast<int64_t>(task % down) * task_rows;
+      for (int64_t row = first; row < std::min(first + task_rows, row_count); ++row)
+        encode(row * width + column, metric.size(), &metric, scratch);
+    });
+  }
+
+  HostTensor take(const std::string& name) {
+    if (fits_) return std::move(result_);
+    fail("{} has a value that {} cannot hold. Try --type bf16.", name, to_string(result_.dtype));
+  }
+
+ private:
+  void encode(int64_t first, size_t count, const ErrorMetric* metric, Scratch& scratch) {
+    const Scratch::Scope scope(scratch);
+    const DType dtype = result_.dtype;
+    float* values = scratch.floats(count);
+    widen(source_.dtype, &source_.bytes[size_of(source_.dtype, first)], values, count);
+    std::byte* destination = &result_.bytes[size_of(dtype, first)];
+    if (is_quantized(dtype)) {
+      if (!quantize(dtype, values, destination, count, metric)) fits_ = false;
+      return;
+    }
+    narrow(dtype, values, destination, count);
+    const auto overflows = [](float value) { return std::abs(value) >= 65520; };
+    if (dtype == DType::f16 && std::any_of(values, values + count, overflows)) fits_ = false;
+  }
+
+  const HostTensor& source_;
+  HostTensor result_;
+  std::atomic<bool> fits_ = true;
+};
+
+/// `inputs` may be null.
+HostTensor in_type(HostTensor tensor, const TensorOutline& wanted, const Device& cpu,
+                   const InputProducts* inputs = nullptr) {
+  if (tensor.dtype == wanted.dtype) return tensor;
+  ThreadPool& threads = host_threads(cpu.runtime().backend());
+  Encoder encoder(tensor, wanted.dtype);
+  if (inputs != nullptr && is_quantized(wanted.dtype)) {
+    encoder.encode_for(*inputs, threads);
+  } else {
+    encoder.encode_evenly(threads);
+  }
+  return encoder.take(wanted.name);
 }
 
 HostTensor random_tensor(const TensorOutline& wanted, Initial initial, uint64_t seed,
@@ -108,6 +146,23 @@ Contents random_contents(const ModelSource& source, uint64_t seed, const Device&
   return contents;
 }
 
+Importance importance_for(const ConvertOptions& options, StoredModel& stored,
+                          const std::map<std::string, StoredParameter>& parameters,
+                          const Device& cpu) {
+  if (options.calibrate) return options.calibrate();
+  if (!options.type || !is_quantized(options.type->dtype)) return {};
+  const auto read = [&](const ParameterInfo& info) {
+    const StoredParameter& packed = parameters.at(info.name);
+    const DType dtype = held_dtype(info.role, packed.dtype(), DType::f32, true);
+    const HostTensor values = packed.unpacked(dtype).read({0, info.shape[0]}, dtype);
+    stored.release();
+    return Tensor::from_bytes(cpu, info.shape, dtype, values.bytes);
+  };
+  return probe_importance(stored.config(), cpu, read, [&](double share) {
+    if (options.on_progress) options.on_progress("probing", share);
+  });
+}
+
 Contents stored_contents(const ModelSource& source, const ConvertOptions& options,
                          const Device& cpu) {
   StoredModel stored(source);
@@ -124,14 +179,14 @@ Contents stored_contents(const ModelSource& source, const ConvertOptions& option
     adapter = read_adapter(*options.adapter, contents.config,
                            adaptable_layers(contents.stream.parameters));
   }
-  Importance importance = options.calibrate ? options.calibrate() : Importance();
+  Importance importance = importance_for(options, stored, parameters, cpu);
   contents.stream.make = [=, adapter = std::move(adapter),
                           importance = std::move(importance)](const TensorOutline& wanted) mutable {
     const StoredParameter parameter = parameters.at(wanted.name).unpacked(wanted.dtype);
     HostTensor tensor = parameter.read({0, wanted.shape[0]}, parameter.dtype());
     stored.release();
     adapter.merge_into(wanted.name, tensor);
-    return in_type(std::move(tensor), wanted, cpu, importance[wanted.name]);
+    return in_type(std::move(tensor), wanted, cpu, importance[wanted.name].get());
   };
   return contents;
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "model/placement.h"
+
 namespace ingot {
 namespace {
 
@@ -92,7 +94,8 @@ void assign_types(const TypeMix& mix, const ModelConfig& config,
       dtype = for_values(mix, values, config.head_count >= 4 * config.key_value_heads());
       ++values.index;
     } else if (parameter.name.ends_with("down.weight")) {
-      const int64_t layer = std::stoll(parameter.name.substr(parameter.name.find('.') + 1));
+      const auto layer =
+          static_cast<int64_t>(layer_of_parameter(parameter.name, SIZE_MAX).value_or(0));
       dtype = for_down(mix, {layer, config.layer_count}, is_calibrated);
     } else if (parameter.name.ends_with("attention_output.weight")) {
       dtype = for_attention_output(mix);

@@ -22,12 +22,6 @@ uint32_t word_at(Bytes words, int64_t index) {
   return word;
 }
 
-blocks::Half to_half(float value) {
-  blocks::Half bits = 0;
-  narrow(DType::f16, &value, reinterpret_cast<std::byte*>(&bits), 1);
-  return bits;
-}
-
 /// `write_run(row, column, count, dtype, destination)` writes up to 32 neighbours. It goes down the
 /// columns, which is how AWQ's and GPTQ's words lie.
 template <typename WriteRun>

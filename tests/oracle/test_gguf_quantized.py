@@ -1,6 +1,7 @@
 """Quantized files, against the `gguf` package and llama.cpp."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,7 @@ import torch
 from gguf_support import llama, llama_perplexity, rewrite, types_in, values_in
 from safetensors.numpy import load_file
 from support import (
+    ROOT,
     Floats,
     command,
     edit_json,
@@ -60,6 +62,30 @@ def relative_error(actual: Floats, expected: Floats) -> float:
     return float(np.linalg.norm(actual - expected) / np.linalg.norm(expected))
 
 
+def product_errors(model: Any, ids: list[int], *paths: Path) -> list[float]:
+    """For each file, the sum of its matrices' relative errors on the inputs that `ids` give."""
+    inputs = {}
+    hooks = [
+        layer.register_forward_pre_hook(lambda _, x, name=name: inputs.update({name: x[0][0]}))
+        for name, layer in model.model.named_modules(prefix="model")
+        if isinstance(layer, torch.nn.Linear)
+    ]
+    torch_logits(model, ids)
+    for hook in hooks:
+        hook.remove()
+    errors = []
+    for path in paths:
+        run("convert", path, path.with_suffix(""), "--type", "f32")
+        rounded = load_file(path.with_suffix("") / "model.safetensors")
+        errors.append(0.0)
+        for name, x in inputs.items():
+            wanted = model.get_submodule(name).weight.detach().numpy()
+            errors[-1] += relative_error(
+                rounded[f"{name}.weight"] @ x.numpy().T, wanted @ x.numpy().T
+            )
+    return errors
+
+
 def to_8_bits(x: Any) -> Any:
     groups = x.unflatten(-1, (-1, 32))
     scales = groups.abs().amax(-1, keepdim=True) / 127
@@ -95,12 +121,9 @@ def test_types_and_errors_are_llama_quantizes(exact: Path, mix: str, tmp_path: P
     run("convert", exact, ours, "--type", mix)
     llama("quantize", exact, theirs, mix, 1)
     assert types_in(ours) == types_in(theirs)
-    wanted = values_in(exact)
-    errors = [
-        sum(relative_error(values, wanted[name]) for name, values in values_in(path).items())
-        for path in (ours, theirs)
-    ]
-    assert errors[0] < 1.01 * errors[1]
+    model = AutoModelForCausalLM.from_pretrained(exact.parent)
+    our_error, their_error = product_errors(model, IDS, ours, theirs)
+    assert our_error < their_error
 
 
 def test_mxfp4_takes_a_mixture_s_experts_alone(tmp_path: Path) -> None:
@@ -110,12 +133,12 @@ def test_mxfp4_takes_a_mixture_s_experts_alone(tmp_path: Path) -> None:
     run("convert", tmp_path, ours, "--type", "mxfp4")
     llama("quantize", exact, theirs, "mxfp4_moe", 1)
     assert types_in(ours) == types_in(theirs)
-    name = "blk.0.ffn_up_exps.weight"
+    name = "blk.0.ffn_down_exps.weight"
     errors = [relative_error(values_in(it)[name], values_in(exact)[name]) for it in (ours, theirs)]
     assert errors[0] < errors[1]
 
 
-def test_calibration_spares_the_columns_that_matter(prose: Path, tmp_path: Path) -> None:
+def test_calibration_lowers_the_error_on_more_of_the_text(prose: Path, tmp_path: Path) -> None:
     tokenizer = family_tokenizer("qwen2")
     shape = {"hidden_size": 256, "intermediate_size": 256, "num_hidden_layers": 8}
     model = random_model(
@@ -128,6 +151,7 @@ def test_calibration_spares_the_columns_that_matter(prose: Path, tmp_path: Path)
     exact, text = tmp_path / "exact.gguf", tmp_path / "text.txt"
     text.write_text(prose.read_text()[:4000])
     run("convert", tmp_path, exact)
+    unread = ingot_ids(exact, prose.read_text()[4000:5000])[:128]
     llama("imatrix", "-m", exact, "-f", text, "-o", tmp_path / "imatrix.gguf", "-c", 256, "-t", 1)
     for mix in ("q4_0", "q3_k_m", "iq4_xs"):
         plain, ours, theirs = (tmp_path / f"{mix}-{it}.gguf" for it in range(3))
@@ -135,18 +159,34 @@ def test_calibration_spares_the_columns_that_matter(prose: Path, tmp_path: Path)
         run("convert", exact, ours, "--type", mix, "--calibrate", text, "--device", "cpu")
         llama("quantize", "--imatrix", tmp_path / "imatrix.gguf", exact, theirs, mix, 1)
         assert types_in(ours) == types_in(theirs)
-        name = "blk.3.ffn_up.weight"
-        plain_error, our_error, their_error = (
-            relative_error(values_in(it)[name][:, ::8], values_in(exact)[name][:, ::8])
-            for it in (plain, ours, theirs)
-        )
-        assert our_error < min(0.9 * plain_error, 1.01 * their_error), mix
+        errors = product_errors(model, unread, plain, ours, theirs)
+        assert errors[1] < min(errors[0], errors[2]), (mix, errors)
 
     line = ["convert", exact, tmp_path / "refused.gguf", "--calibrate", text]
     assert "--calibrate needs a quantized --type" in error_of(*line, status=2)
     text.write_text("Too short.")
     assert "needs at least 256" in error_of(*line, "--type", "q4_0")
     assert not (tmp_path / "refused.gguf").exists()
+
+
+def test_llama_cpps_files_give_its_perplexity_on_the_same_tokens(
+    prose: Path, tmp_path: Path
+) -> None:
+    tokenizer = family_tokenizer("qwen2")
+    shape = {"hidden_size": 256, "intermediate_size": 256, "num_hidden_layers": 6}
+    shape |= {"vocab_size": tokenizer.get_vocab_size(), "max_position_embeddings": 512}
+    random_model("llama3", **shape, initializer_range=0.03).save_pretrained(tmp_path)
+    save(tokenizer, tmp_path)
+    text = tmp_path / "text.txt"
+    text.write_text(prose.read_text()[:6000])
+    line = [sys.executable, ROOT / "bench/same_perplexity.py", tmp_path, "--text", text]
+    line += ["--calibration", text, "--types", "f32,q2_k,iq4_xs,split", "--jobs", 1]
+    line += ["--context", 256, "--windows", 2]
+    table = subprocess.check_output([*map(str, line)], text=True)
+    exact, *quantized = (abs(float(it)) for it in re.findall(r"([-+][\d.]+)%", table))
+    assert exact <= 0.01
+    assert len(quantized) == 3
+    assert max(quantized) < 1
 
 
 def test_the_mix_for_packed_projections_and_an_output_of_its_own(tmp_path: Path) -> None:

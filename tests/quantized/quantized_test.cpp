@@ -109,25 +109,38 @@ TEST(Quantize, ErrorsAreWhatTheBitsAllow) {
               HasSubstr("iq2_s can be read, but not written"));
 }
 
-TEST(Quantize, ImportantValuesAreRoundedMoreFinely) {
-  const Floats source = normal_values(1 << 14, 3);
-  Floats importance(source.size(), 1);
-  for (size_t i = 0; i < importance.size(); i += 8) importance[i] = 100;
+/// The mean products of inputs that share one direction, and of which every eighth is large.
+double product_of(size_t i, size_t j) {
+  const auto size = [](size_t column) { return column % 8 == 3 ? 6.0 : 1.0; };
+  return size(i) * size(j) * (i == j ? 1 : (i + j) % 2 == 0 ? 0.8 : -0.8);
+}
+
+TEST(Quantize, AMetricLowersTheErrorOfTheProduct) {
   for (const auto& [dtype, limit] : written_formats) {
-    const auto error = [&, type = dtype](const float* told) {
-      std::vector<std::byte> bytes(size_of(type, std::ssize(source)));
-      Floats rounded(source.size());
-      quantize(type, source.data(), bytes.data(), source.size(), told);
-      widen(type, bytes.data(), rounded.data(), rounded.size());
+    const size_t length = block_length(dtype) == 32 ? 96 : span_length;
+    Floats products;
+    for (size_t i = 0; i < length; ++i) {
+      for (size_t j = 0; j <= i; ++j) products.push_back(static_cast<float>(product_of(i, j)));
+    }
+    const ErrorMetric metric(products, group_length(dtype));
+    const auto cost = [&, type = dtype](const ErrorMetric* told) {
       double total = 0;
-      for (size_t i = 0; i < source.size(); ++i)
-        total += importance[i] * std::pow(rounded[i] - source[i], 2);
+      for (unsigned seed = 0; seed < 40; ++seed) {
+        const Floats source = normal_values(length, seed);
+        std::vector<std::byte> bytes(size_of(type, std::ssize(source)));
+        Floats rounded(length);
+        EXPECT_TRUE(quantize(type, source.data(), bytes.data(), length, told));
+        widen(type, bytes.data(), rounded.data(), length);
+        for (size_t i = 0; i < length * length; ++i) {
+          const size_t row = i / length, column = i % length;
+          total += product_of(row, column) * (rounded[row] - source[row]) *
+                   (rounded[column] - source[column]);
+        }
+      }
       return total;
     };
-    // Q8_0 has no search, and MXFP4's has three choices.
-    if (dtype == DType::q8_0) continue;
-    EXPECT_LT(error(importance.data()), (dtype == DType::mxfp4 ? 1 : 0.8) * error(nullptr))
-        << to_string(dtype);
+    // Feedback can cancel the shared direction, which is four fifths of the cost.
+    EXPECT_LT(cost(&metric), 0.3 * cost(nullptr)) << to_string(dtype);
   }
 }
 
@@ -157,7 +170,7 @@ TEST(IntegerProduct, IsExactForExactActivationsInEveryInstructionSet) {
       std::fill_n(&weight.bytes[8 * size_of(dtype) - (dtype == DType::iq1_m ? 20 : 16)], 12,
                   std::byte{dtype == DType::q8_0 ? uint8_t{0x80} : uint8_t{0xFF}});
       widen(dtype, weight.bytes.data(), weight.values.data(), weight.values.size());
-      for (const int64_t rows : {1, 4, 5, 21, 300}) {
+      for (const int64_t rows : {1, 4, 5, 23, 300}) {
         Floats x = exact_values(rows * weight.shape[1], 3);
         std::fill_n(x.begin(), weight.shape[1], -127.0F / 4);
         const Tensor y =
