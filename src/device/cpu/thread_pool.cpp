@@ -1,5 +1,7 @@
 #include "device/cpu/thread_pool.h"
 
+#include <hwy/cache_control.h>
+
 #include <algorithm>
 #include <chrono>
 #include <new>
@@ -9,9 +11,24 @@
 namespace ingot {
 namespace {
 
-// How long a worker looks for the next job before it sleeps. Waking costs about as much, and a
-// step's kernels follow each other closely.
-constexpr std::chrono::microseconds spin_time{100};
+// How long a worker looks for the next job before it sleeps. A step's kernels follow each other
+// more closely, also with a GPU's share of a layer between them.
+constexpr std::chrono::microseconds spin_time{500};
+// A few microseconds, after which a thread that waits offers its core to others.
+constexpr int pauses_per_yield = 64;
+
+constexpr uint32_t open_door = 1U << 31;
+
+/// Whether `is_done` within a short wait.
+template <typename IsDone>
+bool spin_for(const IsDone& is_done) {
+  for (int i = 0; i < pauses_per_yield; ++i) {
+    if (is_done()) return true;
+    hwy::Pause();
+  }
+  std::this_thread::yield();
+  return false;
+}
 
 }  // namespace
 
@@ -27,12 +44,9 @@ ThreadPool::ThreadPool(int thread_count) : scratch_(thread_count) {
 }
 
 ThreadPool::~ThreadPool() {
-  {
-    const std::scoped_lock lock(mutex_);
-    stopping_ = true;
-    ++generation_;
-  }
-  job_posted_.notify_all();
+  stopping_ = true;
+  ++generation_;
+  generation_.notify_all();
   for (std::thread& worker : workers_) worker.join();
 }
 
@@ -41,18 +55,13 @@ void ThreadPool::run(const Job& job) {
   if (job.count <= job.grain || workers_.empty()) {
     take_part(job, scratch_[0]);
   } else {
-    {
-      const std::scoped_lock lock(mutex_);
-      job_ = &job;
-      ++generation_;
-    }
-    job_posted_.notify_all();
+    job_ = job;
+    door_ += open_door;
+    ++generation_;
+    generation_.notify_all();
     take_part(job, scratch_[0]);
-    {
-      const std::scoped_lock lock(mutex_);
-      job_ = nullptr;
-    }
-    while (busy_workers_ > 0) std::this_thread::yield();
+    door_ -= open_door;
+    while (!spin_for([&] { return door_ == 0; })) continue;
   }
   if (out_of_memory_.exchange(false)) fail("cpu has no memory left for a kernel's scratch space");
 }
@@ -72,21 +81,15 @@ void ThreadPool::take_part(const Job& job, Scratch& scratch) noexcept {
 }
 
 void ThreadPool::serve(Scratch& scratch) {
-  for (uint64_t seen = 0;;) {
+  for (uint32_t seen = 0;;) {
     const auto deadline = std::chrono::steady_clock::now() + spin_time;
-    while (generation_ == seen && std::chrono::steady_clock::now() < deadline) {
-      std::this_thread::yield();
+    while (!spin_for([&] { return generation_ != seen; })) {
+      if (std::chrono::steady_clock::now() > deadline) generation_.wait(seen);
     }
-    std::unique_lock lock(mutex_);
-    job_posted_.wait(lock, [&] { return generation_ != seen; });
-    if (stopping_) return;
     seen = generation_;
-    if (job_ == nullptr) continue;
-    const Job& job = *job_;
-    ++busy_workers_;
-    lock.unlock();
-    take_part(job, scratch);
-    --busy_workers_;
+    if (stopping_) return;
+    if (++door_ > open_door) take_part(job_, scratch);
+    --door_;
   }
 }
 

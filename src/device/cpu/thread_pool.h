@@ -3,16 +3,14 @@
 #include <hwy/aligned_allocator.h>
 
 #include <atomic>
-#include <condition_variable>
 #include <cstdint>
-#include <mutex>
 #include <thread>
 #include <vector>
 
 namespace ingot {
 
 /// A thread's working memory. It grows to the largest need and then allocates no more.
-class Scratch {
+class alignas(64) Scratch {
  public:
   /// Aligned for any vector, uninitialised, and valid until the task ends.
   float* floats(size_t count);
@@ -61,14 +59,15 @@ class ThreadPool {
   void take_part(const Job& job, Scratch& scratch) noexcept;
   void serve(Scratch& scratch);
 
-  std::mutex mutex_;
-  std::condition_variable job_posted_;
-  const Job* job_ = nullptr;  // Null once no more workers may join.
-  bool stopping_ = false;
-  std::atomic<uint64_t> generation_ = 0;
-  std::atomic<size_t> next_index_ = 0;
-  std::atomic<int> busy_workers_ = 0;
-  std::atomic<bool> out_of_memory_ = false;
+  // Each of the three counters has a cache line of its own, as all threads want them at once.
+  alignas(64) std::atomic<uint32_t> generation_ = 0;
+  Job job_;  // Workers read it only inside an open door.
+  std::atomic<bool> stopping_ = false;
+  /// The workers that are inside, and `open_door` while more may join. No job waits for a worker
+  /// that comes late.
+  alignas(64) std::atomic<uint32_t> door_ = 0;
+  alignas(64) std::atomic<size_t> next_index_ = 0;
+  alignas(64) std::atomic<bool> out_of_memory_ = false;
   std::vector<Scratch> scratch_;
   std::vector<std::thread> workers_;
 };
