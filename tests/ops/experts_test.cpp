@@ -300,5 +300,32 @@ TEST_P(Experts, QuantizedOnesGiveWhatTheirValuesGive) {
   EXPECT_LT(relative_error(collect_rows(results, choices.weights).to_floats(), exact_y), 1e-4);
 }
 
+TEST_P(Experts, QuantizedOnesGiveTheSameWithoutAGradient) {
+  const ExpertWeights packed{quantized({5, 96, 256}, DType::q4_k, 2),
+                             quantized({5, 96, 256}, DType::q4_k, 3),
+                             quantized({5, 256, 96}, DType::q5_0, 4)};
+  const Arrays stacks = [&] {
+    Arrays values;
+    for (const Tensor& stack : {packed.gate, packed.up, packed.down})
+      std::ranges::copy(stack.to_floats(), values.emplace_back(stack.shape()).values.begin());
+    return values;
+  }();
+  // On the CPU, the last gives one expert more rows than a task takes.
+  for (const int64_t rows : {1, 9, device().info().is_software ? 20 : 270}) {
+    std::vector<int32_t> experts;
+    for (int32_t row = 0; row < rows; ++row) experts.insert(experts.end(), {4, row % 7 % 3});
+    Arrays operands{Array({rows, 256}), Array({rows, 2}), stacks[0], stacks[1], stacks[2]};
+    const std::vector<float> x = uniform(rows * 256, 5), shares = uniform(rows * 2, 6);
+    std::ranges::copy(x, operands[0].values.begin());
+    std::ranges::copy(shares, operands[1].values.begin());
+    const std::vector<double> expected = mix(operands, experts).values;
+    const Tensor y = mix_experts(floats({rows, 256}, x),
+                                 {integers({rows, 2}, experts), floats({rows, 2}, shares)}, packed);
+    EXPECT_LT(relative_error(y.to_floats(), std::vector<float>(expected.begin(), expected.end())),
+              device().info().is_host ? 2e-2 : 5e-3)
+        << rows;
+  }
+}
+
 }  // namespace
 }  // namespace ingot::testing

@@ -5,6 +5,7 @@
 
 #include "core/stopwatch.h"
 #include "device/backends.h"
+#include "device/cpu/amx.h"
 #include "device/cpu/host.h"
 
 namespace ingot {
@@ -43,7 +44,7 @@ class CpuBackend final : public Backend {
   explicit CpuBackend(int thread_count)
       : threads_(thread_count),
         info_{.name = "cpu",
-              .hardware = host::processor_name(),
+              .hardware = host::processor_name() + (amx::is_granted() ? ", with AMX" : ""),
               .is_host = true,
               .memory_bytes = host::memory_bytes(),
               .max_binding_bytes = std::numeric_limits<size_t>::max(),

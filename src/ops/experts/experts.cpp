@@ -6,6 +6,7 @@
 #include "kernels/routing.h"
 #include "ops/matmul/grouped.h"
 #include "ops/pointwise/pointwise.h"
+#include "ops/quantized/integer_product.h"
 #include "ops/shared/checks.h"
 #include "ops/shared/rows.h"
 
@@ -148,6 +149,16 @@ Tensor mix_experts(const Tensor& x, const Choices& choices, const ExpertWeights&
          to_string(choices.experts.shape()));
   }
   const Device& device = x.device();
+#ifndef __EMSCRIPTEN__  // The browser's build has no CPU kernels.
+  if (device.info().is_host && weights.curve == ExpertCurve::swiglu &&
+      !weights.biases[0].defined() && weights.gate.dtype() == weights.up.dtype() &&
+      is_quantized(weights.up.dtype()) && is_quantized(weights.down.dtype()) &&
+      !needs_gradient(x) && !needs_gradient(choices.weights)) {
+    return Tensor(
+        queue_integer_mixture(as_rows(x), as_rows(choices.experts), as_rows(choices.weights),
+                              {weights.gate.view(), weights.up.view(), weights.down.view()}));
+  }
+#endif
   const int64_t expert_count = weights.up.size(0);
   const Tensor places = Tensor::empty(device, choices.experts.shape(), DType::i32);
   const Tensor bounds = Tensor::empty(device, {expert_count + 1}, DType::i32);

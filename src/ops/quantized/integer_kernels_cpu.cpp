@@ -14,7 +14,7 @@
 #include <hwy/highway.h>
 
 #include "ops/quantized/integer_dots-inl.h"
-#include "ops/quantized/integer_panel-inl.h"
+#include "ops/quantized/integer_tiles-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ingot::blocks::HWY_NAMESPACE {
@@ -24,13 +24,13 @@ namespace ingot::blocks::HWY_NAMESPACE {
 constexpr size_t prefetch_bytes = 2048;
 
 template <size_t GroupLength>
-void round_groups(const float* values, const RoundedRows& rows, size_t row) {
+void round_groups(const float* values, const RoundedRows& rows, size_t row, Range columns) {
   const hn::CappedTag<float, GroupLength> d;
   const hn::Rebind<int8_t, decltype(d)> bytes;
-  int8_t* codes = rows.codes(row);
-  float* scales = rows.scales(row);
-  float* sums = rows.sums(row);
-  for (size_t group = 0; group < rows.width / GroupLength; ++group) {
+  int8_t* codes = rows.codes(row) + columns.begin;
+  float* scales = rows.scales(row) + columns.begin / GroupLength;
+  float* sums = rows.sums(row) + columns.begin / GroupLength;
+  for (size_t group = 0; group < columns.size() / GroupLength; ++group) {
     const size_t first = group * GroupLength;
     auto largest = hn::Zero(d);
     auto total = hn::Zero(d);
@@ -63,20 +63,21 @@ class StreamedDot {
         sums_(x.sums(row)),
         block_count_(x.width / Block::length) {}
 
-  HWY_INLINE float operator()(const Block* row) const {
+  /// Meanwhile asks memory for the row `coming`.
+  HWY_INLINE float operator()(const Block* row, const Block* coming) const {
     // Two chains of each sum, as a multiply-add waits several cycles for the one before.
     Vector even = hn::Zero(floats), odd = even;
     Offsets even_offsets = hn::Zero(groups), odd_offsets = even_offsets;
     size_t block = 0;
     if constexpr (Block::group_count == 1) {
       for (; block + 2 <= block_count_; block += 2) {
-        prefetch<2>(row + block, prefetch_bytes);
+        prefetch<2>(coming + block, 0);
         add_block(row, block, even, odd, even_offsets);
         add_block(row, block + 1, odd, even, odd_offsets);
       }
     }
     for (; block < block_count_; ++block) {
-      prefetch(row + block, prefetch_bytes);
+      prefetch(coming + block, 0);
       add_block(row, block, even, odd, even_offsets);
     }
     return hn::ReduceSum(floats, hn::Add(even, odd)) -
@@ -130,25 +131,32 @@ class StreamedDot {
 };
 
 template <class Block>
-void multiply_streaming(const RoundedRows& x, const Block* weights, size_t count, float* products) {
-  for (size_t row = 0; row < x.count; ++row) {
-    const StreamedDot<Block> dot(x, row);
-    const size_t blocks_per_row = x.width / Block::length;
-    for (size_t i = 0; i < count; ++i) *products++ = dot(weights + i * blocks_per_row);
+void multiply_streaming(const RoundedRows& x, const WeightRows& weights, float* products) {
+  const size_t blocks_per_row = x.width / Block::length;
+  const size_t count = weights.count;
+  const auto* first = reinterpret_cast<const Block*>(weights.data);
+  const Block* next = weights.next != nullptr ? reinterpret_cast<const Block*>(weights.next)
+                                              : first + count * blocks_per_row;
+  const size_t lead = hwy::DivCeil(prefetch_bytes, HWY_MAX(blocks_per_row, 1) * sizeof(Block));
+  for (size_t i = 0; i < count; ++i) {
+    const Block* coming = i + lead < count ? first + (i + lead) * blocks_per_row
+                                           : next + (i + lead - count) * blocks_per_row;
+    for (size_t row = 0; row < x.count; ++row)
+      products[row * count + i] = StreamedDot<Block>(x, row)(first + i * blocks_per_row, coming);
   }
 }
 
-void round_any(const float* values, const RoundedRows& rows, size_t row) {
-  if (rows.group_length == 16) return round_groups<16>(values, rows, row);
-  round_groups<32>(values, rows, row);
+void round_any(const float* values, const RoundedRows& rows, size_t row, Range columns) {
+  if (rows.group_length == 16) return round_groups<16>(values, rows, row, columns);
+  round_groups<32>(values, rows, row, columns);
 }
 
 void multiply_any(const RoundedRows& x, const WeightRows& weights, float* products,
-                  Scratch& scratch) {
+                  Scratch& scratch, amx::StandIn* stand_in) {
   visit(weights.dtype, [&]<class Block>(const Block*) {
-    const auto* first = reinterpret_cast<const Block*>(weights.data);
-    if (x.count <= max_streamed_rows) return multiply_streaming(x, first, weights.count, products);
-    multiply_in_panels(x, first, weights.count, products, scratch);
+    if (x.count <= max_streamed_rows) return multiply_streaming<Block>(x, weights, products);
+    multiply_in_panels<PanelFormatOf<Block>>(x, weights, fill_panel<Block>, products, scratch,
+                                             stand_in);
   });
 }
 
@@ -164,15 +172,15 @@ HWY_EXPORT(multiply_any);
 
 }  // namespace blocks
 
-void round_row(const float* values, const RoundedRows& rows, size_t row) {
+void round_row(const float* values, const RoundedRows& rows, size_t row, Range columns) {
   using namespace blocks;
-  HWY_DYNAMIC_DISPATCH(round_any)(values, rows, row);
+  HWY_DYNAMIC_DISPATCH(round_any)(values, rows, row, columns);
 }
 
 void multiply_rounded(const RoundedRows& x, const WeightRows& weights, float* products,
-                      Scratch& scratch) {
+                      Scratch& scratch, amx::StandIn* stand_in) {
   using namespace blocks;
-  HWY_DYNAMIC_DISPATCH(multiply_any)(x, weights, products, scratch);
+  HWY_DYNAMIC_DISPATCH(multiply_any)(x, weights, products, scratch, stand_in);
 }
 
 }  // namespace ingot

@@ -5,6 +5,7 @@
 
 #include "core/blocks.h"
 #include "core/view.h"
+#include "device/cpu/amx.h"
 
 // The CPU's product with quantized weights. Activations are rounded to 8 bits, with a scale for
 // each of the weights' groups, so that a group's dot product is one of integers.
@@ -18,8 +19,23 @@ class Scratch;
 void queue_integer_product(const View& x, const View& weight, const View& y, bool accumulates,
                            const View& bias, const View& bounds = {});
 
+/// Quantized SwiGLU experts, each a stack `[experts, outputs, inputs]`. The gate's type is the up
+/// projection's.
+struct IntegerExperts {
+  View gate;
+  View up;
+  View down;
+};
+
+/// `mix_experts` on the CPU, in one launch. `chosen` and the f32 `shares` are `[rows, choices]`.
+View queue_integer_mixture(const View& x, const View& chosen, const View& shares,
+                           const IntegerExperts& experts);
+
 /// Rows of rounded activations. Each has its codes, then each group's scale, then each group's sum.
 struct RoundedRows {
+  /// For a product with weights of this type, and as yet without an address.
+  static RoundedRows layout(DType weights, int64_t count, int64_t width);
+
   std::byte* data;
   size_t count;
   size_t width;
@@ -43,19 +59,23 @@ struct WeightRows {
   const std::byte* data;
   DType dtype;
   size_t count;
+  const std::byte* next = nullptr;  ///< What the thread will read afterwards, if that is known.
 };
 
-void round_row(const float* values, const RoundedRows& rows, size_t row);
+/// Fills `columns` of a row, which are whole groups, from as many `values`.
+void round_row(const float* values, const RoundedRows& rows, size_t row, Range columns);
 
 /// Up to this many rows of activations, the weights are streamed as they lie. For more, it pays to
 /// rearrange them into panels first.
 constexpr size_t max_streamed_rows = 4;
 /// Whole panels, for every instruction set.
 constexpr size_t panel_row_multiple = 32;
+/// A panel is rearranged once for this many rows of activations, which then stay in a near cache.
+constexpr int64_t max_task_rows = 256;
 
 /// Writes the dot product of each row of `x` with each of `weights` to the dense `products`,
-/// `[x.count, weights.count]`, on this thread.
+/// `[x.count, weights.count]`, on this thread. A `stand_in` takes the place of AMX.
 void multiply_rounded(const RoundedRows& x, const WeightRows& weights, float* products,
-                      Scratch& scratch);
+                      Scratch& scratch, amx::StandIn* stand_in = nullptr);
 
 }  // namespace ingot

@@ -87,6 +87,14 @@ float exp_shifted_of(const float* x, float shift, float* y, size_t count) {
   return hn::ReduceSum(floats, total);
 }
 
+void gate_by_silu_of(const float* gate, const float* up, float* y, size_t count) {
+  for_each_vector(count, [&](size_t i, size_t lanes) HWY_ATTR {
+    const Vector x = load(gate + i, lanes);
+    const Vector active = hn::Div(x, hn::Add(splat(1), exponential(hn::Neg(x))));
+    store(up != nullptr ? hn::Mul(active, load(up + i, lanes)) : active, y + i, lanes);
+  });
+}
+
 }  // namespace ingot::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -99,6 +107,7 @@ HWY_EXPORT(sum_of);
 HWY_EXPORT(dot_of);
 HWY_EXPORT(finite_maximum_of);
 HWY_EXPORT(exp_shifted_of);
+HWY_EXPORT(gate_by_silu_of);
 
 namespace {
 
@@ -144,6 +153,10 @@ float simd::exp_shifted(const float* x, float shift, float* y, size_t count) {
   return sum_blocks(count, [&](size_t first, size_t length) {
     return HWY_DYNAMIC_DISPATCH(exp_shifted_of)(x + first, shift, y + first, length);
   });
+}
+
+void simd::gate_by_silu(const float* gate, const float* up, float* y, size_t count) {
+  HWY_DYNAMIC_DISPATCH(gate_by_silu_of)(gate, up, y, count);
 }
 
 }  // namespace ingot

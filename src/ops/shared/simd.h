@@ -20,4 +20,7 @@ float finite_maximum(const float* x, size_t count);
 /// Writes exp(x - shift) to `y`, which may be `x`, and returns the sum.
 float exp_shifted(const float* x, float shift, float* y, size_t count);
 
+/// Writes SiLU of `gate`, times `up` unless that is null, to `y`, which may be either.
+void gate_by_silu(const float* gate, const float* up, float* y, size_t count);
+
 }  // namespace ingot::simd

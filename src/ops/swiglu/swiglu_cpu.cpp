@@ -11,13 +11,13 @@ void run_on_host(const GateBySilu& arguments, ThreadPool& threads) {
     const size_t count = run.count;
     const float* gate = run.load(arguments.gate, operands);
     const float* up = run.load(arguments.up, operands);
-    float* sigmoid = run.scratch.floats(count);
-    for (size_t i = 0; i < count; ++i) sigmoid[i] = -gate[i];
-    simd::exp_shifted(sigmoid, 0, sigmoid, count);
-    for (size_t i = 0; i < count; ++i) sigmoid[i] = 1 / (1 + sigmoid[i]);
-
     float* result = run.scratch.floats(count);
     if (arguments.has_dy) {
+      float* sigmoid = run.scratch.floats(count);
+      for (size_t i = 0; i < count; ++i) sigmoid[i] = -gate[i];
+      simd::exp_shifted(sigmoid, 0, sigmoid, count);
+      for (size_t i = 0; i < count; ++i) sigmoid[i] = 1 / (1 + sigmoid[i]);
+
       const float* dy = run.load(arguments.dy, dense);
       for (size_t i = 0; i < count; ++i) result[i] = dy[i] * gate[i] * sigmoid[i];
       run.store(arguments.up_gradient, result, dense);
@@ -25,7 +25,7 @@ void run_on_host(const GateBySilu& arguments, ThreadPool& threads) {
         result[i] = dy[i] * up[i] * sigmoid[i] * (1 + gate[i] * (1 - sigmoid[i]));
       }
     } else {
-      for (size_t i = 0; i < count; ++i) result[i] = gate[i] * sigmoid[i] * up[i];
+      simd::gate_by_silu(gate, up, result, count);
     }
     run.store(arguments.result, result, dense);
   });
