@@ -41,10 +41,7 @@ void convolve(const ConvolveInCache& arguments, const StateRun& run, size_t firs
     if (shape.is_gated) {
       std::transform(sums, sums + count, third(1), sums, std::multiplies{});
     } else {
-      float* exponentials = scratch.floats(count);
-      std::transform(sums, sums + count, exponentials, std::negate{});
-      simd::exp_shifted(exponentials, 0, exponentials, count);
-      for (size_t i = 0; i < count; ++i) sums[i] /= 1 + exponentials[i];
+      simd::gate_by_silu(sums, nullptr, sums, count);
     }
     store_floats(arguments.y, row * shape.width + first, count, sums);
     std::shift_left(window, window + taps * count, static_cast<ptrdiff_t>(count));

@@ -13,14 +13,8 @@ namespace ingot::kernels {
 namespace {
 
 constexpr size_t chunk_length = slang::delta::chunk_length;
-
-struct Token {
-  const float* query;
-  const float* key;
-  float decay;
-  float strength;
-  float correction;
-};
+// More move the state between caches less often, and their own rows then fit less well.
+constexpr size_t tokens_at_once = 64;
 
 size_t key_head_of(const DeltaHeads& heads, size_t head) {
   return head / (heads.head_count / heads.key_head_count);
@@ -34,7 +28,7 @@ HeadMatrix zero_matrix(const DeltaHeads& heads, Scratch& scratch) {
 }
 
 /// Writes what the state failed to predict of the value, and the output.
-void advance(const HeadMatrix& state, const Token& token, const float* value, float* missed,
+void advance(const HeadMatrix& state, const HeadToken& token, const float* value, float* missed,
              float* output) {
   if (token.correction == 0) {
     std::copy_n(value, state.width, missed);
@@ -72,7 +66,7 @@ struct Line {
            (chunk * 2 + which) * heads.key_size * heads.value_size;
   }
 
-  Token token(size_t step) const {
+  HeadToken token(size_t step) const {
     const size_t row = first_row + step;
     const size_t index = (row * heads.key_head_count + key_head_of(heads, head)) * heads.key_size;
     const float* gates = elements<float>(arguments.gates) + 2 * (row * heads.head_count + head);
@@ -116,7 +110,7 @@ void run_on_host(const ScanBackward& arguments, ThreadPool& threads) {
       if (step + 1 == line.time || (step + 1) % chunk_length == 0) {
         std::copy_n(gradient.values, gradient.size(), line.matrix(step, 1));
       }
-      const Token token = line.token(step);
+      const HeadToken token = line.token(step);
       const float* given = line.values(arguments.upstream, step);
       float* for_update = scratch.floats(gradient.width);
       gradient.blend(1, 1, token.query, given);
@@ -163,7 +157,7 @@ void run_on_host(const ScanKeyGradients& arguments, ThreadPool& threads) {
     std::copy_n(line.matrix(first, 0), matrix.size(), matrix.values);
     for (size_t step = first; step < end; ++step) {
       const Scratch::Scope scope(scratch);
-      const Token token = line.token(step);
+      const HeadToken token = line.token(step);
       add_dots(gradient(step, 1), -token.correction * token.decay, line.work(step, 1));
       matrix.blend(token.decay, 1, token.key, line.work(step, 0));
       add_dots(gradient(step, 0), 1, line.values(arguments.upstream, step));
@@ -171,7 +165,7 @@ void run_on_host(const ScanKeyGradients& arguments, ThreadPool& threads) {
     std::copy_n(line.matrix(first, 1), matrix.size(), matrix.values);
     for (size_t step = end; step-- > first;) {
       const Scratch::Scope scope(scratch);
-      const Token token = line.token(step);
+      const HeadToken token = line.token(step);
       matrix.blend(1, 1, token.query, line.values(arguments.upstream, step));
       add_dots(gradient(step, 1), 1, line.work(step, 0));
       matrix.blend(token.decay, -token.correction * token.decay, token.key, line.work(step, 1));
@@ -214,23 +208,34 @@ void run_on_host(const ScanInCache& arguments, ThreadPool& threads) {
 
         const float rate = std::exp(elements<float>(arguments.log_rates)[head]);
         const float bias = elements<float>(arguments.step_biases)[head];
-        for (size_t row = run.first_row; row < size_t{run.first_row} + run.length; ++row) {
-          const Scratch::Scope scope(scratch);
+        const auto token_at = [&](size_t row) {
           const size_t first = row * shape.mixed_stride;
           const auto gate = [&](const Binding& x) {
             return *load_floats(x, row * shape.gate_stride + head, 1, scratch);
           };
           const float step = scalar::softplus(gate(arguments.steps) + bias);
-          const Token token{
+          return HeadToken{
               with_length(first + query_start, 1 / std::sqrt(static_cast<float>(heads.key_size))),
               with_length(first + key_start, 1), std::exp(-rate * step),
               corrects ? scalar::logistic(gate(arguments.strengths)) : step, heads.correction};
-          const float* value = load_floats(
-              arguments.mixed, first + value_start + head * state.width, state.width, scratch);
-          float* output = scratch.floats(state.width);
-          advance(state, token, value, scratch.floats(state.width), output);
-          store_floats(arguments.output, (row * heads.head_count + head) * state.width, state.width,
-                       output);
+        };
+        std::array<HeadToken, tokens_at_once> tokens{};
+        float* rows = scratch.floats(tokens.size() * state.width);
+        const size_t end = size_t{run.first_row} + run.length;
+        for (size_t first = run.first_row; first < end; first += tokens.size()) {
+          const Scratch::Scope scope(scratch);
+          const size_t count = std::min(tokens.size(), end - first);
+          for (size_t i = 0; i < count; ++i) {
+            tokens[i] = token_at(first + i);
+            copy_floats(arguments.mixed,
+                        (first + i) * shape.mixed_stride + value_start + head * state.width,
+                        state.width, rows + i * state.width);
+          }
+          state.read(std::span(tokens).first(count), rows, scratch);
+          for (size_t i = 0; i < count; ++i) {
+            store_floats(arguments.output, ((first + i) * heads.head_count + head) * state.width,
+                         state.width, rows + i * state.width);
+          }
         }
       });
 }
