@@ -139,7 +139,10 @@ void Runner::set_counts(int32_t sequence, std::span<const int32_t> counts) const
   row_of(sampling_.counts, sequence).write_ids(counts);
 }
 
-void Runner::set_mask(int32_t sequence, std::span<const uint32_t> mask) const {
+void Runner::set_mask(int32_t sequence, std::span<const uint32_t> mask) {
+  // Within a string it seldom changes, and the device would wait for each copy.
+  if (std::ranges::equal(masks_[sequence], mask)) return;
+  masks_[sequence].assign(mask.begin(), mask.end());
   row_of(sampling_.masks, sequence).write_bytes(std::as_bytes(mask));
 }
 

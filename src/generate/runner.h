@@ -56,7 +56,7 @@ class Runner {
 
   /// As SamplingTensors describes them.
   void set_counts(int32_t sequence, std::span<const int32_t> counts) const;
-  void set_mask(int32_t sequence, std::span<const uint32_t> mask) const;
+  void set_mask(int32_t sequence, std::span<const uint32_t> mask);
 
   /// Queues one pass. No two runs are of one sequence. If a draw is masked, `set_masks` is called
   /// once the rest of the pass is under way.
@@ -102,6 +102,7 @@ class Runner {
   SamplingTensors sampling_;
   Tensor guesses_;                     // As the tokens, where there is a multi-token head.
   std::vector<int32_t> last_outputs_;  // For each sequence, the number of its latest draw.
+  std::map<int32_t, std::vector<uint32_t>> masks_;    // By sequence, as the device has them.
   const std::function<void()>* set_masks_ = nullptr;  // During `run`.
   std::map<PassShape, Captured> graphs_;
 };
