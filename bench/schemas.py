@@ -35,10 +35,10 @@ def exact_multiple(_: Any, divisor: float, value: Any, __: Any) -> Iterator[Exce
 
 
 def either_pattern(_: Any, pattern: str, value: Any, __: Any) -> Iterator[Exception]:
-    """The standard's classes are ECMAScript's. Python's take U+001F for a space, too."""
-    if isinstance(value, str) and not (
-        re.search(pattern, value) or re.search(pattern, value, re.ASCII)
-    ):
+    """Takes the standard's white space too, which has U+FEFF and lacks Python's U+001F."""
+    if not isinstance(value, str) or re.search(pattern, value):
+        return
+    if not re.search(pattern, value.replace("\ufeff", " "), re.ASCII):
         yield jsonschema.ValidationError(f"{value!r} does not match {pattern!r}")
 
 

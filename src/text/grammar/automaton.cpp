@@ -1,6 +1,9 @@
 #include "text/grammar/automaton.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
+#include <map>
 #include <memory_resource>
 #include <unordered_set>
 
@@ -16,10 +19,20 @@ constexpr size_t max_frame_bytes = 128 << 20;
 
 }  // namespace
 
+size_t Automaton::Hash::operator()(const Thread& thread) const noexcept {
+  return (static_cast<size_t>(thread.frame) * 1'000'003 + thread.room) * 1'000'033 + thread.step;
+}
+
+size_t Automaton::Hash::operator()(const Threads& threads) const {
+  size_t hash = 0;
+  for (const Thread& thread : threads) hash = std::rotl(hash, 5) * 1'000'037 + (*this)(thread);
+  return hash;
+}
+
 int32_t Automaton::Numbering::number_of(Threads threads) {
   std::ranges::sort(threads);
   threads.erase(std::unique(threads.begin(), threads.end()), threads.end());
-  const auto [entry, is_new] = numbers_.try_emplace(std::move(threads), sets_.size());
+  const auto [entry, is_new] = numbers_.try_emplace(threads, sets_.size());
   if (is_new) {
     sets_.push_back(&entry->first);
     size_bytes_ += 96 + entry->first.capacity() * sizeof(Thread);
@@ -53,14 +66,16 @@ Automaton::State Automaton::state_of(Threads threads) {
 
 Automaton::State Automaton::close(Threads open) {
   using enum Step::Kind;
-  const auto hash = [](const Thread& thread) {
-    return (static_cast<size_t>(thread.frame) * 1'000'003 + thread.room) * 1'000'003 + thread.step;
-  };
+  // Most states are small, and are made without growing any of these.
+  constexpr size_t usual_count = 32;
   Threads waiting;
-  std::pmr::monotonic_buffer_resource arena;
-  std::pmr::unordered_set<Thread, decltype(hash)> seen(&arena);
+  waiting.reserve(usual_count);
+  open.reserve(usual_count);
+  std::array<std::byte, 4096> space;
+  std::pmr::monotonic_buffer_resource arena(space.data(), space.size());
+  std::pmr::unordered_set<Thread, Hash> seen(2 * usual_count, &arena);
   // By rule and room. Rules are entered in order, so that each has heard from all its callers.
-  std::map<std::pair<int32_t, int32_t>, Threads> callers;
+  std::pmr::map<std::pair<int32_t, int32_t>, Threads> callers(&arena);
   while (!open.empty() || !callers.empty()) {
     if (open.empty()) {
       auto first = callers.extract(callers.begin());
@@ -70,8 +85,9 @@ Automaton::State Automaton::close(Threads open) {
     const Thread thread = open.back();
     open.pop_back();
     charge(1);
-    if (!seen.insert(thread).second) continue;
     const Step& step = program_.steps[thread.step];
+    // A thread that waits leads to no others, and its repeats are removed with the state's.
+    if (step.kind != bytes && !seen.insert(thread).second) continue;
     const Threads& returns = frames_[thread.frame];
     if (step.kind == Step::Kind::fork) {
       open.insert(open.end(), {thread.at(step.next), thread.at(step.other)});

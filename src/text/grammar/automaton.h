@@ -1,8 +1,8 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "text/grammar/program.h"
@@ -63,6 +63,11 @@ class Automaton {
   };
   using Threads = std::vector<Thread>;
 
+  struct Hash {
+    size_t operator()(const Thread& thread) const noexcept;
+    size_t operator()(const Threads& threads) const;
+  };
+
   /// Gives equal sets equal numbers.
   class Numbering {
    public:
@@ -72,7 +77,7 @@ class Automaton {
     size_t size_bytes() const { return size_bytes_; }
 
    private:
-    std::map<Threads, int32_t> numbers_;
+    std::unordered_map<Threads, int32_t, Hash> numbers_;
     std::vector<const Threads*> sets_;
     size_t size_bytes_ = 0;
   };

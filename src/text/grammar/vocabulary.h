@@ -27,14 +27,15 @@ struct Memo {
 
 /// A tokenizer's tokens, arranged to find those that a grammar allows. Threads may share it.
 ///
-/// Most tokens are plain: whole characters that a JSON string holds as they are. Within a string
-/// all of them are allowed, up to some length, so only the few others need to be tried.
+/// Most tokens have only characters of one alphabet: small letters, say, or all that a JSON string
+/// holds unescaped. Where any text of an alphabet is allowed, up to some length, so are its tokens,
+/// and only the others need to be tried.
 class Vocabulary {
  public:
   /// From the bytes of each id. One with none is never allowed by its bytes.
   explicit Vocabulary(const std::vector<std::string_view>& tokens);
 
-  size_t longest_bytes() const { return all_.longest_bytes; }
+  size_t longest_bytes() const { return longest_bytes_; }
 
   Mask allowed_by_bytes(Automaton& automaton, Automaton::State state) const;
 
@@ -43,9 +44,14 @@ class Vocabulary {
                                  const Memo* full = nullptr) const;
 
  private:
-  TokenTrie all_;
-  TokenTrie others_;
-  std::vector<Mask> plain_;  // For each count, the plain tokens of no more characters.
+  /// For each alphabet from the narrowest, and then for the tokens that are in none.
+  struct Slice {
+    TokenTrie own;                // Its tokens that are in no narrower one.
+    std::vector<Mask> by_length;  // For each count, all its tokens of no more characters.
+  };
+
+  size_t longest_bytes_ = 0;
+  std::vector<Slice> slices_;
   mutable std::mutex mutex_;
   mutable std::list<std::shared_ptr<Memo>> memos_;  // The latest first.
 };

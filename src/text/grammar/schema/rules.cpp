@@ -14,7 +14,7 @@ namespace {
 // White space and digits are bounded, so that a model cannot go on in them for ever, and exponents
 // so that a number is finite. An escaped surrogate has its partner, and the two are one character.
 constexpr std::string_view common_rules = R"(
-space ::= (" " | "\n" [ \t]{0,40})?
+space ::= (" " | "\n" [ \t]{0,20})?
 comma ::= "," space
 character ::= [^"\\\x00-\x1F] | "\\" (["\\/bfnrt] | "u" (unit | [dD] [89abAB] hex hex "\\u" [dD] [c-fC-F]) hex hex)
 unit ::= [0-9a-cefA-CEF] hex | [dD] [0-7]
