@@ -6,6 +6,7 @@ import ipaddress
 import itertools
 import random
 import re
+import subprocess
 import time
 import uuid
 from typing import Annotated, Literal
@@ -13,6 +14,8 @@ from typing import Annotated, Literal
 import pydantic
 import pytest
 from schema_support import check_exact, try_texts, try_values
+from serving import save_chat_model
+from support import command, run_json
 from text_support import RefusedError
 
 INTEGER = {"type": "integer"}
@@ -265,3 +268,24 @@ def test_schemas_that_multiply_end_promptly():
     assert try_values({"allOf": choices})["unenforced"]
     assert try_values({"allOf": [{"pattern": f"{n}.{{40}}$"} for n in range(1000)]})["unenforced"]
     assert time.monotonic() - start < 30
+
+
+def test_run_warns_of_what_is_not_enforced(tmp_path):
+    save_chat_model(tmp_path)
+    (tmp_path / "schema").write_text('{"items": {"format": "colour"}, "uniqueItems": true}')
+    line = command(
+        "run", tmp_path, "--json-schema", tmp_path / "schema", "-n", 1, "--device", "cpu"
+    )
+    warnings = subprocess.run(line, capture_output=True, text=True, check=True).stderr
+    assert 'not enforced: uniqueItems at "#", format at "#/items"' in warnings
+
+
+def test_the_benchmark_times_replies_under_schemas(tmp_path):
+    save_chat_model(tmp_path)
+    sizes = ["-p", 4, "-n", 40, "--sequences", 2, "--device", "cpu"]
+    report = run_json("bench", "serve", tmp_path / "config.json", "--schema", *sizes)
+    for load in (report["one_schema"], report["new_schemas"]):
+        assert load["tokens_per_second"] == pytest.approx(
+            load["share"] * report["tokens_per_second"]
+        )
+        assert load["mask_us"] > 0
