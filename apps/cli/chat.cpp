@@ -1,5 +1,3 @@
-#include "ingot/chat.h"
-
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -9,6 +7,7 @@
 #include "generation.h"
 #include "ingot/error.h"
 #include "output.h"
+#include "text/utf8.h"
 
 namespace ingot::cli {
 namespace {
@@ -18,42 +17,43 @@ class Chat final : public Command {
   Flags flags() override {
     return Flags{model_flag(model_name_),
                  text_flag("-p,--prompt", "TEXT", prompt_,
-                           "Answer this alone (default: each line of stdin)"),
+                           "Answer this alone; - is all of stdin (default: each line of stdin)"),
                  text_flag("--system", "TEXT", system_, "The system message"),
-                 text_flag("--template-variables", "JSON", chat_options_.variables,
-                           R"(For the chat template, such as {"enable_thinking": false})"),
-                 parse_special_flag(chat_options_.parse_special)} +
-           generation_.flags() + engine_flags_.flags();
+                 text_flag("--template-variables", "JSON", chat_flags_.request.options.variables,
+                           R"(For the chat template, such as {"enable_thinking": false})")} +
+           chat_flags_.flags() + generation_.flags() + engine_flags_.flags();
   }
 
   int run(const CommonOptions& common) override {
+    if (prompt_ == "-") prompt_ = read_prompt(*prompt_);
     const ModelSource source = open_source(model_name_);
-    const std::optional<ChatTemplate> found = ChatTemplate::find(source, common.adapter());
+    const std::optional<ChatTemplate> found = chat_flags_.find_template(common, source);
     const ChatTemplate chat_template = found ? *found : ChatTemplate::load(source);
     const Tokenizer tokenizer = Tokenizer::load(source);
     const Model model = engine_flags_.load(common, source);
     engine_flags_.check_draft(tokenizer);
     Engine engine(model, tokenizer, engine_options_);
-    GenerateOptions options =
-        for_chat(chat_template, tokenizer, generation_.options_for(model.config()));
-    if (!common.json) options.on_text = print_text;
+    const ChatFormat format(chat_template, tokenizer);
+    GenerateOptions options = generation_.options_for(model.config());
+    if (!common.json) options.on_event = [this](const ReplyEvent& event) { show(event); };
 
-    if (system_) messages_.push_back({"system", *system_});
+    if (system_) messages_.push_back(message("system", *system_));
     const auto answer = [&](const std::string& line) {
-      std::vector<Message> asked = messages_;
-      asked.push_back({"user", line});
-      const std::vector<int32_t> ids =
-          encode_fitting(asked, chat_template, tokenizer,
-                         options.context_shift ? engine.options().context : INT64_MAX);
-      const Generation result = engine.generate(ids, options);
+      Json asked = messages_;
+      asked.push_back(message("user", line));
+      const PreparedChat chat = prepare_fitting(
+          asked, format, options, options.context_shift ? engine.options().context : INT64_MAX);
+      const Generation result = engine.generate(chat.prompt, chat.options);
       ++options.sampling.seed;
       messages_ = std::move(asked);
-      messages_.push_back({"assistant", result.text});
-      if (!common.json) return print_text("\n");
+      messages_.push_back(message("assistant", result.text));
+      if (!result.reasoning.empty()) messages_.back()["reasoning_content"] = result.reasoning;
+      if (!common.json) return show({.text = "\n"});
       print_json({{"text", result.text},
+                  {"reasoning", result.reasoning},
                   {"ids", result.ids},
                   {"stop_reason", name_of(result.stop_reason)},
-                  {"prompt_tokens", ids.size()},
+                  {"prompt_tokens", chat.prompt.size()},
                   {"reused_tokens", result.reused_tokens}});
     };
     prompt_ ? answer(*prompt_) : converse(answer);
@@ -61,13 +61,26 @@ class Chat final : public Command {
   }
 
  private:
+  static Json message(const char* role, const std::string& content) {
+    require_utf8(content, "a message");
+    return {{"role", role}, {"content", content}};
+  }
+
+  /// The reasoning goes to stderr, so that a pipe gets the answer alone.
+  void show(const ReplyEvent& event) {
+    const bool is_reasoning = event.kind == ReplyEvent::Kind::reasoning;
+    if (std::exchange(is_reasoning_, is_reasoning) && !is_reasoning) print_note("\n\n");
+    is_reasoning ? print_note(event.text) : print_text(event.text);
+  }
+
   /// Drops the oldest exchanges until the rest fits.
-  std::vector<int32_t> encode_fitting(std::vector<Message>& messages,
-                                      const ChatTemplate& chat_template, const Tokenizer& tokenizer,
-                                      int64_t context) const {
+  PreparedChat prepare_fitting(Json& messages, const ChatFormat& format,
+                               const GenerateOptions& options, int64_t context) const {
+    ChatRequest request = chat_flags_.request;
     for (const int first = system_ ? 1 : 0;;) {
-      std::vector<int32_t> ids = chat_template.encode(tokenizer, messages, chat_options_);
-      if (std::ssize(ids) <= context || std::ssize(messages) < first + 3) return ids;
+      request.messages = messages.dump();
+      PreparedChat chat = format.prepare(request, options);
+      if (std::ssize(chat.prompt) <= context || std::ssize(messages) < first + 3) return chat;
       messages.erase(messages.begin() + first, messages.begin() + first + 2);
     }
   }
@@ -81,7 +94,7 @@ class Chat final : public Command {
       if (line.ends_with('\r')) line.pop_back();
       try {
         if (line == "/reset") {
-          messages_.resize(system_ ? 1 : 0);
+          messages_.erase(messages_.begin() + (system_ ? 1 : 0), messages_.end());
         } else if (!line.empty()) {
           answer(line);
         }
@@ -96,11 +109,12 @@ class Chat final : public Command {
   std::string model_name_;
   std::optional<std::string> prompt_;
   std::optional<std::string> system_;
-  ChatOptions chat_options_;
+  ChatFlags chat_flags_;
   GenerationFlags generation_{2048};
   EngineOptions engine_options_;
   EngineFlags engine_flags_{engine_options_, usual_memory_share};
-  std::vector<Message> messages_;
+  Json messages_ = Json::array();
+  bool is_reasoning_ = false;
 };
 
 }  // namespace

@@ -2,13 +2,17 @@
 
 #include <fmt/format.h>
 
+#include <array>
+#include <iostream>
 #include <random>
 
 #include "command.h"
 #include "core/error.h"
 #include "core/terminal.h"
+#include "formats/text_file.h"
 #include "ingot/open_data.h"
 #include "text/grammar/schema.h"
+#include "text/utf8.h"
 
 namespace ingot::cli {
 namespace {
@@ -84,6 +88,40 @@ void EngineFlags::check_draft(const Tokenizer& own) const {
 Flag parse_special_flag(bool& target) {
   return switch_flag("--parse-special", target,
                      "Read control tokens that users' and tools' messages spell as those tokens");
+}
+
+Flags ChatFlags::flags() {
+  std::vector<std::pair<std::string, std::string>> efforts;
+  for (const char* name : {"none", "minimal", "low", "medium", "high"})
+    efforts.emplace_back(name, name);
+  return {only_once(text_flag("--chat-template", "FILE", template_path_,
+                              "Jinja to use in place of the model's own")),
+          parse_special_flag(request.options.parse_special),
+          choice_flag<bool>("--reasoning", request.inlines_reasoning,
+                            {{"apart", false}, {"inline", true}},
+                            "Whether reasoning is told from the answer (default: apart)"),
+          choice_flag("--reasoning-effort", request.reasoning_effort, efforts,
+                      "How long to reason (default: the model's own way)"),
+          count_flag("--reasoning-budget", request.reasoning_budget, 0,
+                     "Close the reasoning after this many tokens")};
+}
+
+std::optional<ChatTemplate> ChatFlags::find_template(const CommonOptions& common,
+                                                     const ModelSource& source) const {
+  if (!template_path_.empty()) return ChatTemplate::read(template_path_, source);
+  return ChatTemplate::find(source, common.adapter());
+}
+
+std::string read_prompt(const std::string& path) {
+  if (path != "-") return read_text(path);
+  std::string bytes;
+  for (std::array<char, 1 << 16> piece{}; std::cin.read(piece.data(), piece.size()).gcount() > 0;) {
+    bytes.append(piece.data(), static_cast<size_t>(std::cin.gcount()));
+    if (bytes.size() > max_text_file_bytes)
+      fail("stdin has over {}", format_bytes(max_text_file_bytes));
+  }
+  if (!is_utf16(bytes)) require_utf8(bytes, "stdin");
+  return to_plain_text(bytes, "stdin");
 }
 
 GenerationFlags::GenerationFlags(int64_t max_tokens)

@@ -4,6 +4,7 @@
 
 #include "command.h"
 #include "flag.h"
+#include "ingot/chat_format.h"
 #include "ingot/engine.h"
 
 namespace ingot::cli {
@@ -30,6 +31,24 @@ class EngineFlags {
 constexpr double usual_memory_share = 0.9;
 
 Flag parse_special_flag(bool& target);
+
+/// The flags of a command that holds conversations.
+class ChatFlags {
+ public:
+  Flags flags();
+
+  /// Nothing if the model has none, and none was given.
+  std::optional<ChatTemplate> find_template(const CommonOptions& common,
+                                            const ModelSource& source) const;
+
+  ChatRequest request;  ///< What each starts from.
+
+ private:
+  std::string template_path_;
+};
+
+/// A file's text, or for "-" that of stdin.
+std::string read_prompt(const std::string& path);
 
 /// The flags of a command that writes replies. What they leave open, the model decides.
 class GenerationFlags {

@@ -85,7 +85,7 @@ int run_program(int argument_count, char** arguments) {
   add(app, "train", train_command(), "Train or fine-tune a model");
   add(app, "run", run_command(), "Continue a prompt");
   add(app, "chat", chat_command(), "Hold a conversation, through the model's own template");
-  add(app, "serve", serve_command(), "Serve a model to OpenAI's clients");
+  add(app, "serve", serve_command(), "Serve a model to OpenAI's and Anthropic's clients");
   add(app, "eval", eval_command(), "Measure loss and perplexity on a text or on examples");
   add(app, "logits", logits_command(), "Write the logits of every position to a .npy file");
   add(app, "embed", embed_command(), "Print a text's pooled hidden state");

@@ -25,17 +25,21 @@ class Run final : public Command {
   Flags flags() override {
     return Flags{model_flag(model_name_),
                  text_flag("-p,--prompt", "TEXT", prompt_, "The text to continue (default: none)"),
+                 only_once(text_flag("-f,--file", "FILE", path_,
+                                     "Take the text from a file, or from stdin for -")),
                  count_flag("--logprobs", likeliest_count_, 0,
                             "With --json, score each token and this many alternatives")} +
            generation_.flags() + engine_flags_.flags();
   }
 
   int run(const CommonOptions& common) override {
+    if (prompt_ && path_) throw UsageError("--prompt and --file exclude each other");
+    const std::string prompt = path_ ? read_prompt(*path_) : prompt_.value_or("");
     const ModelSource source = open_source(model_name_);
     const Model model = engine_flags_.load(common, source);
     const Tokenizer tokenizer = Tokenizer::load(source);
     engine_flags_.check_draft(tokenizer);
-    const std::vector<int32_t> ids = encode_prompt(model.config(), tokenizer, prompt_);
+    const std::vector<int32_t> ids = encode_prompt(model.config(), tokenizer, prompt);
     GenerateOptions options = generation_.options_for(model.config());
     options.log_probabilities = likeliest_count_;
     if (!common.json) options.on_text = print_text;
@@ -65,7 +69,8 @@ class Run final : public Command {
 
  private:
   std::string model_name_;
-  std::string prompt_;
+  std::optional<std::string> prompt_;
+  std::optional<std::string> path_;
   std::optional<int64_t> likeliest_count_;
   GenerationFlags generation_{GenerateOptions().max_tokens};
   EngineOptions engine_options_;

@@ -29,7 +29,6 @@ class Serve final : public Command {
                  only_once(
                      text_flag("--api-key", "KEY", key_,
                                "Clients must send this (default: INGOT_API_KEY, if it is set)")),
-                 parse_special_flag(parse_special_),
                  text_flag("--name", "TEXT", options_.model_name,
                            "The model's id (default: MODEL's name)"),
                  count_flag("--sequences", options_.engine.sequences, 1,
@@ -38,7 +37,7 @@ class Serve final : public Command {
                             "Room in the KV cache that they share (default: what is free)"),
                  count_flag("--queue", options_.max_waiting, 0,
                             "Replies that may wait their turn (default: 256)")} +
-           engine_flags_.flags();
+           chat_flags_.flags() + engine_flags_.flags();
   }
 
   int run(const CommonOptions& common) override {
@@ -56,8 +55,8 @@ class Serve final : public Command {
       options_.model_name = exists(path) ? canonical(path).filename().string() : model_name_;
     }
     const ModelSource source = open_source(model_name_);
-    server::Language language{Tokenizer::load(source), ChatTemplate::find(source, common.adapter()),
-                              parse_special_};
+    server::Language language{Tokenizer::load(source), chat_flags_.find_template(common, source),
+                              chat_flags_.request};
     try {
       language.pooling = declared_pooling(source).value_or(Pooling::mean);
     } catch (const Error& error) {
@@ -76,7 +75,7 @@ class Serve final : public Command {
  private:
   std::string model_name_;
   std::optional<std::string> key_;
-  bool parse_special_ = false;
+  ChatFlags chat_flags_;
   server::ServerOptions options_;
   EngineFlags engine_flags_{options_.engine, usual_memory_share};
 };

@@ -132,9 +132,10 @@ HttpServer::HttpServer(const HttpOptions& options)
   for (const char* pattern : {"/", "/:a", "/:a/:b", "/:a/:b/:c", "/:a/:b/:c/:d"}) {
     server_->Get(pattern, handle).Post(pattern, handle);
   }
-  server_->set_error_handler([refuse = options.refuse](const auto&, httplib::Response& response) {
-    if (response.body.empty()) fill(response, refuse(response.status));
-  });
+  server_->set_error_handler(
+      [refuse = options.refuse](const httplib::Request& request, httplib::Response& response) {
+        if (response.body.empty()) fill(response, refuse(response.status, request.path));
+      });
   server_->new_task_queue = [most = options.max_connections] { return new ThreadForEach(most); };
   server_->set_payload_max_length(options.max_body_bytes);
   server_->set_default_headers(

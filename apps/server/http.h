@@ -40,7 +40,8 @@ struct HttpOptions {
   size_t max_connections = 0;
   size_t max_body_bytes = 0;
   std::function<Response(const Request&)> respond;
-  std::function<Response(int status)> refuse;  ///< For a request that does not get that far.
+  /// For a request that does not get that far.
+  std::function<Response(int status, std::string_view path)> refuse;
 };
 
 class HttpServer {

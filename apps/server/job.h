@@ -1,59 +1,37 @@
 #pragma once
 
-#include <ctime>
+#include <map>
 
-#include "ingot/embed.h"
-#include "ingot/tool_calls.h"
-#include "server/other_fields.h"
+#include "server/body.h"
+#include "server/service.h"
 #include "server/worker.h"
 
-// Reads the bodies of requests. What is wrong with one is thrown as an Error that names the key.
+// The one request that every protocol's becomes, and the fields that they have in common.
 
 namespace ingot::server {
 
-constexpr size_t max_body_bytes = size_t{8} << 20;
+constexpr int64_t max_likeliest = 20;
 
-struct Language {
-  Tokenizer tokenizer;
-  std::optional<ChatTemplate> chat_template;
-  bool parse_special = false;
-  Pooling pooling = Pooling::mean;
-  std::string pooling_refusal;  ///< Why the model's own cannot be used, which only embeddings need.
-};
-
-/// What every connection may read at once.
-struct Service : Language {
-  Service(Language language, ModelConfig model_config, std::string name, int64_t context_tokens);
-
-  ModelConfig config;
-  std::string model_name;
-  int64_t context;
-  std::time_t start_time = std::time(nullptr);
-  GenerateOptions chat_options;
-  std::optional<ToolCallFormat> tool_format;
-  OtherFields other_fields;
-};
-
-/// A request for completions, or for the next turn of a chat.
 struct Job {
-  bool is_chat = false;
-  bool streams = false;
-  bool streams_usage = false;
-  bool may_call_tools = false;
-  bool may_call_several = true;
-  int64_t prompt_tokens = 0;
+  std::vector<std::vector<int32_t>> prompts;
+  GenerateOptions options;
   size_t replies_per_prompt = 1;
-  std::vector<Order> orders;
+  bool streams = false;
+  bool scores_prompts = false;
+  std::map<std::string, std::string> headers = {};  ///< For the response.
 };
 
-struct EmbeddingJob {
-  std::vector<std::vector<int32_t>> inputs;
-  bool as_base64 = false;
-  Pooling pooling = Pooling::mean;
-};
+/// Sampling, limits and grammars, under the names that OpenAI, vLLM and llama.cpp give them.
+Job read_job(const Service& service, Body& body, int64_t default_max_tokens);
 
-Job read_completion(const Service& service, std::string_view body);
-Job read_chat(const Service& service, std::string_view body);
-EmbeddingJob read_embeddings(const Service& service, std::string_view body);
+void add_stop_strings(const JsonValue& stop, Job& job);
+/// `format` has a `type`, and `described` the `schema` and whether it is `strict`.
+void add_format(Body& body, const JsonValue& format, const JsonValue& described, Job& job);
+
+/// The server's defaults, with the variables and the reasoning that a request asks for.
+ChatRequest read_chat_settings(const Service& service, Body& body);
+
+/// Unless it `must_fit`, a prompt may be longer than the context.
+void add_chat(const Service& service, ChatRequest request, Job& job, bool must_fit = true);
 
 }  // namespace ingot::server

@@ -2,6 +2,7 @@
 
 #include <mutex>
 #include <set>
+#include <span>
 #include <string>
 
 #include "formats/json.h"
@@ -13,8 +14,9 @@ namespace ingot::server {
 /// once.
 class OtherFields {
  public:
-  /// `body` is watched. Any thread may call this.
-  void check(const JsonValue& body) const;
+  /// `body` is watched, and keys that start with one of `read_whole` have been read. Any thread may
+  /// call this.
+  void check(const JsonValue& body, std::span<const std::string> read_whole) const;
 
  private:
   mutable std::mutex mutex_;

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "formats/ascii.h"
-#include "server/answers.h"
 #include "server/chat_page.h"
+#include "server/protocols.h"
 #include "text/words.h"
 
 namespace ingot::server {
@@ -12,6 +12,8 @@ namespace {
 
 // Beyond those that hold a reply: for the other routes, and for clients that stay connected.
 constexpr int64_t spare_connections = 4096;
+
+constexpr size_t max_body_bytes = size_t{8} << 20;
 
 // Reading a body takes several times its size, so those above this take turns.
 constexpr size_t large_body_bytes = size_t{1} << 20;
@@ -31,21 +33,38 @@ bool are_equal_secrets(std::string_view given, std::string_view expected) {
   return difference == 0;
 }
 
-/// The scheme's name may be in any case.
-bool has_key(const std::string& authorization, const std::string& key) {
+/// The scheme's name may be in any case. Anthropic's clients have a header of their own.
+bool has_key(const Request& request, const std::string& key) {
+  const std::string expected = as_header_is_read(key);
+  const std::string authorization = request.header("Authorization");
   const size_t space = authorization.find(' ');
-  return space != std::string::npos && lower_case(authorization.substr(0, space)) == "bearer" &&
-         are_equal_secrets(trim(std::string_view(authorization).substr(space)),
-                           as_header_is_read(key));
+  return are_equal_secrets(request.header("X-Api-Key"), expected) ||
+         (space != std::string::npos && lower_case(authorization.substr(0, space)) == "bearer" &&
+          are_equal_secrets(trim(std::string_view(authorization).substr(space)), expected));
 }
 
-Response refuse(int status) {
-  if (status == 404) return error_response({status, "not_found", "there is no such route"});
-  if (status == 413) {
-    return error_response(
-        {status, "too_large", fmt::format("the body is over {} MiB", max_body_bytes >> 20)});
-  }
-  return error_response({status, "bad_http", "the request is not valid HTTP for this server"});
+/// In the form that the clients of `path` expect.
+Response error_response(const ApiError& error, std::string_view path) {
+  const bool is_anthropics = path.starts_with("/v1/messages");
+  Response response{error.status,
+                    text_of(is_anthropics ? anthropic_error(error) : openai_error(error))};
+  // The clients repeat any request that gets a 500, and here each would fail again.
+  if (error.status == 500) response.headers["X-Should-Retry"] = "false";
+  if (error.status == 429 || error.status == 503) response.headers["Retry-After"] = "1";
+  if (error.status == 401) response.headers["WWW-Authenticate"] = "Bearer";
+  return response;
+}
+
+ApiError refusal(int status) {
+  if (status == 404) return {status, "not_found", "there is no such route"};
+  if (status == 413)
+    return {status, "too_large", fmt::format("the body is over {} MiB", max_body_bytes >> 20)};
+  return {status, "bad_http", "the request is not valid HTTP for this server"};
+}
+
+void require_method(const Request& request, std::string_view method) {
+  if (request.method == method || (method == "GET" && request.method == "HEAD")) return;
+  throw ApiError(405, "wrong_method", fmt::format("{} takes {}", request.path, method));
 }
 
 }  // namespace
@@ -63,9 +82,9 @@ Server::Server(Language language, Model model, ServerOptions options)
              .max_body_bytes = max_body_bytes,
              .respond = [this](const Request& request) { return respond(request); },
              .refuse =
-                 [this](int status) {
-                   return is_stopping_ ? error_response({503, "stopping", "the server is stopping"})
-                                       : refuse(status);
+                 [this](int status, std::string_view path) {
+                   const ApiError stopping(503, "stopping", "the server is stopping");
+                   return error_response(is_stopping_ ? stopping : refusal(status), path);
                  }}) {}
 
 std::string Server::url() const {
@@ -90,13 +109,13 @@ Response Server::respond(const Request& request) {
     check_access(request);
     return route(request);
   } catch (const ApiError& error) {
-    return error_response(error);
+    return error_response(error, request.path);
   } catch (const OutOfMemory& error) {
-    return error_response({500, "out_of_memory", error.what()});
+    return error_response({500, "out_of_memory", error.what()}, request.path);
   } catch (const Error& error) {
-    return error_response({400, "invalid_request", error.what()});
+    return error_response({400, "invalid_request", error.what()}, request.path);
   } catch (const std::exception& error) {
-    return error_response({500, "internal", error.what()});
+    return error_response({500, "internal", error.what()}, request.path);
   }
 }
 
@@ -113,43 +132,53 @@ void Server::check_access(const Request& request) const {
                    "without --api-key, the server answers neither other sites' pages nor, on "
                    "loopback, other host names");
   }
-  if (request.path.starts_with("/v1/") &&
-      !has_key(request.header("Authorization"), options_.api_key)) {
+  const bool is_open = request.method != "POST" && !request.path.starts_with("/v1/");
+  if (!is_open && !has_key(request, options_.api_key)) {
     throw ApiError(401, "invalid_api_key", "the API key is missing or wrong");
   }
 }
 
 Response Server::route(const Request& request) {
   const std::string_view path = request.path;
-  const auto require = [&](std::string_view method) {
-    if (request.method == method || (method == "GET" && request.method == "HEAD")) return;
-    throw ApiError(405, "wrong_method", fmt::format("{} takes {}", path, method));
-  };
   if (std::optional<Response> file = chat_page_file(path)) {
-    require("GET");
+    require_method(request, "GET");
     return std::move(*file);
   }
   constexpr std::string_view model_prefix = "/v1/models/";
   if (path == "/health" || path == "/v1/models" || path.starts_with(model_prefix)) {
-    require("GET");
+    require_method(request, "GET");
     if (path == "/health") return health();
     return models(path.substr(std::min(path.size(), model_prefix.size())));
   }
+  return route_post(request);
+}
+
+Response Server::route_post(const Request& request) {
+  static const std::map<std::string_view, decltype(&read_chat)> protocols = {
+      {"/v1/completions", read_completion},
+      {"/v1/chat/completions", read_chat},
+      {"/v1/responses", read_response},
+      {"/v1/messages", read_message}};
+  static const std::map<std::string_view, decltype(&tokenize)> lookups = {
+      {"/v1/messages/count_tokens", count_tokens},
+      {"/tokenize", tokenize},
+      {"/detokenize", detokenize}};
   const auto read_with = [&](const auto& reader) {
+    require_method(request, "POST");
     std::unique_lock lock(large_bodies_, std::defer_lock);
     if (request.body.size() > large_body_bytes) lock.lock();
-    return reader(service_, request.body);
+    Body body(request.body);
+    auto result = reader(service_, body);
+    body.check_rest(service_.other_fields);
+    return result;
   };
-  if (path == "/v1/embeddings") {
-    require("POST");
-    return answer_embeddings(service_, read_with(read_embeddings), model_, worker_,
-                             request.is_abandoned);
-  }
-  const bool is_chat = path == "/v1/chat/completions";
-  if (!is_chat && path != "/v1/completions") return refuse(404);
-  require("POST");
-  Job job = read_with(is_chat ? read_chat : read_completion);
-  return answer_job(service_, std::move(job), worker_, request.is_abandoned);
+  if (const auto found = protocols.find(request.path); found != protocols.end())
+    return read_with(found->second)->respond(worker_, model_, request.is_abandoned);
+  if (const auto found = lookups.find(request.path); found != lookups.end())
+    return json_response(read_with(found->second));
+  if (request.path != "/v1/embeddings") throw refusal(404);
+  return answer_embeddings(service_, read_with(read_embeddings), model_, worker_,
+                           request.is_abandoned);
 }
 
 Response Server::health() const {

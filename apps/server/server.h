@@ -1,7 +1,8 @@
 #pragma once
 
 #include "server/http.h"
-#include "server/job.h"
+#include "server/service.h"
+#include "server/worker.h"
 
 namespace ingot::server {
 
@@ -14,7 +15,7 @@ struct ServerOptions {
   int64_t max_waiting = 256;
 };
 
-/// OpenAI's routes over one model.
+/// OpenAI's and Anthropic's routes over one model.
 class Server {
  public:
   Server(Language language, Model model, ServerOptions options);
@@ -28,6 +29,7 @@ class Server {
   Response respond(const Request& request);
   void check_access(const Request& request) const;
   Response route(const Request& request);
+  Response route_post(const Request& request);
   Response health() const;
   Response models(std::string_view name) const;
 

@@ -9,6 +9,13 @@ namespace {
 
 constexpr const char* stopping_message = "the server is stopping";
 
+/// A client that is slow to read gets fewer, longer pieces.
+void append(const ReplyEvent& event, std::vector<ReplyEvent>& events) {
+  if (events.empty() || events.back().kind != event.kind || event.kind == ReplyEvent::Kind::call)
+    return events.push_back(event);
+  events.back().text += event.text;
+}
+
 }  // namespace
 
 void Channel::update(size_t reply, const std::function<void(Progress&)>& change) {
@@ -59,8 +66,8 @@ void Worker::start(const std::shared_ptr<Channel>& channel, std::vector<Order> o
   for (size_t i = 0; i < orders.size(); ++i) {
     GenerateOptions& options = orders[i].options;
     options.is_cancelled = [channel] { return channel->is_cancelled.load(); };
-    options.on_text = [=](std::string_view text) {
-      channel->update(i, [&](Progress& progress) { progress.text += text; });
+    options.on_event = [=](const ReplyEvent& event) {
+      channel->update(i, [&](Progress& progress) { append(event, progress.events); });
     };
     options.on_score = [=](const TokenScore& score) {
       channel->update(i, [&](Progress& progress) { progress.scores.push_back(score); });

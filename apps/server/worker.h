@@ -14,7 +14,7 @@ namespace ingot::server {
 
 /// What one of a request's replies has gained.
 struct Progress {
-  std::string text;
+  std::vector<ReplyEvent> events;
   std::vector<TokenScore> scores;
   std::optional<Generation> result;  ///< Once it has ended.
 };

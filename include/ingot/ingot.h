@@ -6,6 +6,7 @@
 #include "ingot/attention.h"
 #include "ingot/autograd.h"
 #include "ingot/chat.h"
+#include "ingot/chat_format.h"
 #include "ingot/compare.h"
 #include "ingot/data.h"
 #include "ingot/device.h"

@@ -63,7 +63,7 @@ bool is_reserved(std::string_view name) {
   return is_among(model_names, name) || is_among(adapter_names, name) || is_name_in_run(name) ||
          is_among(tokenizer_names, name) || is_among(older_tokenizer_names, name) ||
          is_name_in_tokens(name) || name == index_name || name == "chat_template.json" ||
-         name == "1_Pooling";
+         name == "1_Pooling" || name == "additional_chat_templates";
 }
 
 }  // namespace

@@ -86,6 +86,7 @@ void Drafter::guess(std::span<const Wish> wishes) {
                          ? read(*wish, unread_count(*wish))
                          : ledger_.try_token(wish->holding, SequenceRun::drawn_token, ahead - 1));
       runs.back().draws = {wish->reply.draw(runs.back().sequence, ahead)};
+      runs.back().draws[0].is_masked = 0;  // A guess that is not allowed is only a wrong one.
     }
     if (ahead == 0) {
       for (const Wish* wish : active) ledger_.end_run(wish->holding);

@@ -22,6 +22,7 @@ void Engine::check(const std::vector<int32_t>& prompt, const GenerateOptions& op
          is_all ? "model's " : "", context, is_all ? "" : " or a larger --context");
   }
   model.check_ids(prompt);
+  for (const auto& [id, bias] : options.sampling.logit_bias) model.check_ids({&id, 1});
 }
 
 void Engine::submit(std::vector<int32_t> prompt, GenerateOptions options,

@@ -2,30 +2,16 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "core/error.h"
+#include "generate/score.h"
 
 namespace ingot {
 namespace {
 
-TokenScore score(int32_t id, std::span<const float> logits, int64_t likeliest_count) {
-  const float largest = std::ranges::max(logits);
-  double total = 0;
-  for (const float logit : logits) total += std::exp(logit - largest);
-  const auto scored = [&, shift = largest + static_cast<float>(std::log(total))](int32_t token) {
-    return ScoredToken{token, logits[token] - shift};
-  };
+using Kind = ReplyEvent::Kind;
 
-  std::vector<int32_t> order(logits.size());
-  std::iota(order.begin(), order.end(), 0);
-  const auto end = order.begin() + std::min<int64_t>(likeliest_count, std::ssize(order));
-  std::ranges::partial_sort(order, end, {},
-                            [&](int32_t token) { return std::pair(-logits[token], token); });
-  TokenScore result{scored(id)};
-  std::transform(order.begin(), end, std::back_inserter(result.likeliest), scored);
-  return result;
-}
+constexpr float max_bias = 100;
 
 }  // namespace
 
@@ -45,19 +31,26 @@ void check_options(const GenerateOptions& options) {
   if (!std::isfinite(sampling.frequency_penalty + sampling.presence_penalty)) {
     fail("the frequency and presence penalties must be finite");
   }
+  for (const auto& [id, bias] : sampling.logit_bias) {
+    if (!(std::abs(bias) <= max_bias))
+      fail("the bias of token {} must be from -100 to 100, not {}", id, bias);
+  }
   if (const int64_t count = options.log_probabilities.value_or(0); count < 0) {
     fail("cannot list the {} likeliest tokens", count);
   }
 }
 
 Reply::Reply(const ModelConfig& config, const Tokenizer* tokenizer, GenerateOptions options)
-    : tokenizer_(tokenizer), options_(std::move(options)), stream_(options_.stop) {
+    : tokenizer_(tokenizer),
+      options_(std::move(options)),
+      reader_(options_.plan ? options_.plan : std::make_shared<ReplyPlan>()),
+      stream_(options_.stop) {
   std::vector<int32_t>& ends = options_.end_tokens;
   ends.insert(ends.end(), config.end_tokens.begin(), config.end_tokens.end());
   if (options_.ignore_end) ends.clear();
-  if (options_.grammar) {
+  if (replies::Guide::is_needed(reader_.plan(), options_.grammar)) {
     if (tokenizer == nullptr) fail("a grammar needs a tokenizer");
-    matcher_.emplace(*options_.grammar, *tokenizer);
+    guide_.emplace(reader_, options_.grammar, *tokenizer);
   }
   has_ended_ = room() == 0;
 }
@@ -65,7 +58,11 @@ Reply::Reply(const ModelConfig& config, const Tokenizer* tokenizer, GenerateOpti
 bool Reply::is_penalised() const {
   const SamplingOptions& sampling = options_.sampling;
   return sampling.repetition_penalty != 1 || sampling.frequency_penalty != 0 ||
-         sampling.presence_penalty != 0;
+         sampling.presence_penalty != 0 || !sampling.logit_bias.empty();
+}
+
+size_t Reply::checkable_count(std::span<const int32_t> guesses) const {
+  return guide_ ? guide_->free_count(reader_, guesses, result_.reasoning_tokens) : guesses.size();
 }
 
 Draw Reply::draw(int32_t sequence, int64_t ahead) const {
@@ -77,7 +74,7 @@ Draw Reply::draw(int32_t sequence, int64_t ahead) const {
           .number = static_cast<uint32_t>(size() + ahead),
           .top_k = static_cast<uint32_t>(std::min<int64_t>(sampling.top_k, INT32_MAX)),
           .is_penalised = is_penalised(),
-          .is_masked = matcher_.has_value(),
+          .is_masked = is_masked(),
           .temperature = sampling.temperature,
           .top_p = sampling.top_p,
           .min_p = sampling.min_p,
@@ -94,20 +91,23 @@ std::vector<int32_t> Reply::counts(std::span<const int32_t> tokens, int64_t choi
     int32_t& count = counts[tokens[i]];
     count = i < prompt_size ? 1 : count + 2;
   }
+  for (const auto& [id, bias] : options_.sampling.logit_bias) {
+    if (id < choice_count) counts[id] += bias_in_count(bias);
+  }
   return counts;
 }
 
 std::vector<uint32_t> Reply::mask(int64_t choice_count) {
   std::vector<uint32_t> mask;
-  if (!matcher_) return mask;
+  if (!guide_) return mask;
   try {
-    std::ranges::copy(matcher_->allowed(), std::back_inserter(mask));
+    std::ranges::copy(guide_->allowed(reader_), std::back_inserter(mask));
   } catch (const Error& error) {
     end(StopReason::failure, error.what());
     return mask;
   }
   mask.resize((choice_count + 31) / 32);
-  const bool can_end = matcher_->can_end();
+  const bool can_end = guide_->can_end(reader_);
   if (can_end && std::ranges::count(mask, 0) == std::ssize(mask)) end(StopReason::end_token);
   for (const int32_t id : options_.end_tokens) {
     if (id < 0 || id >= choice_count) continue;
@@ -122,32 +122,56 @@ void Reply::add(int32_t id, std::span<const float> logits) {
     return end(StopReason::failure,
                "the model's logits are not finite. Try --dtype f32, or check its weights.");
   }
-  if (std::ranges::count(options_.end_tokens, id) > 0) return end(StopReason::end_token);
-  result_.ids.push_back(id);
+  const bool is_end = std::ranges::count(options_.end_tokens, id) > 0;
   if (options_.log_probabilities) {
-    result_.scores.push_back(score(id, logits, *options_.log_probabilities));
-    if (options_.on_score) options_.on_score(result_.scores.back());
+    TokenScore score = score_token(id, logits, *options_.log_probabilities);
+    if (options_.on_score && !is_end) options_.on_score(score);
+    (is_end ? result_.end_score.emplace() : result_.scores.emplace_back()) = std::move(score);
   }
-  if (matcher_) matcher_->accept(id);
-  if (tokenizer_ != nullptr) {
-    std::string_view bytes = tokenizer_->token_bytes(id);
-    const bool is_start = size() == 1 && options_.starts_text && tokenizer_->strips_leading_space();
-    if (is_start && !matcher_ && bytes.starts_with(' ')) bytes.remove_prefix(1);
-    emit(stream_.push(bytes));
+  if (is_end) return end(StopReason::end_token);
+  result_.ids.push_back(id);
+  if (tokenizer_ != nullptr) read(id);
+  if (stream_.stopped() || room() == 0) return end(StopReason::length);
+  try {
+    if (guide_) guide_->accept(reader_, id, result_.reasoning_tokens);
+  } catch (const Error& error) {
+    end(StopReason::failure, error.what());
   }
-  if (stream_.stopped() || room() == 0) end(StopReason::length);
+}
+
+void Reply::read(int32_t id) {
+  std::string_view bytes = tokenizer_->token_bytes(id);
+  const bool is_start = size() == 1 && options_.starts_text && tokenizer_->strips_leading_space();
+  if (is_start && !options_.grammar && bytes.starts_with(' ')) bytes.remove_prefix(1);
+  const bool was_reasoning = reader_.zone() == replies::Zone::reasoning;
+  route(reader_.push(characters_.push(bytes)));
+  if (was_reasoning && reader_.zone() == replies::Zone::reasoning) ++result_.reasoning_tokens;
 }
 
 void Reply::end(StopReason reason, std::string failure) {
   has_ended_ = true;
-  emit(stream_.finish());
+  route(reader_.push(characters_.finish()));
+  route(reader_.finish());
+  emit({Kind::text, stream_.finish()});
   result_.stop_reason = stream_.stopped() ? StopReason::stop_string : reason;
+  result_.stop_string = stream_.stop_string();
   result_.failure = std::move(failure);
 }
 
-void Reply::emit(const std::string& text) {
-  result_.text += text;
-  if (options_.on_text && !text.empty()) options_.on_text(text);
+void Reply::route(const std::vector<ReplyEvent>& events) {
+  for (const ReplyEvent& event : events) {
+    emit({Kind::text, event.kind == Kind::text ? stream_.push(event.text) : stream_.finish()});
+    if (event.kind != Kind::text && !stream_.stopped()) emit(event);
+  }
+}
+
+void Reply::emit(const ReplyEvent& event) {
+  replies::add_to_calls(event, result_.calls);
+  if (event.text.empty()) return;
+  if (event.kind == Kind::reasoning) result_.reasoning += event.text;
+  if (event.kind == Kind::text) result_.text += event.text;
+  if (event.kind == Kind::text && options_.on_text) options_.on_text(event.text);
+  if (options_.on_event) options_.on_event(event);
 }
 
 }  // namespace ingot

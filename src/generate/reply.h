@@ -2,6 +2,7 @@
 
 #include "ingot/generate.h"
 #include "ops/sample/sample.h"
+#include "text/replies/guide.h"
 #include "text/text_stream.h"
 
 namespace ingot {
@@ -20,6 +21,9 @@ class Reply {
   int64_t room() const { return options_.max_tokens - size(); }
   bool has_ended() const { return has_ended_; }
   bool is_penalised() const;
+  bool is_masked() const { return guide_.has_value(); }
+  /// How many of these guesses can be checked under one mask.
+  size_t checkable_count(std::span<const int32_t> guesses) const;
 
   /// For the token `ahead` places after the next one.
   Draw draw(int32_t sequence, int64_t ahead) const;
@@ -36,12 +40,17 @@ class Reply {
   Generation& result() { return result_; }
 
  private:
-  void emit(const std::string& text);
+  void read(int32_t id);
+  void route(const std::vector<ReplyEvent>& events);
+  void emit(const ReplyEvent& event);
 
   const Tokenizer* tokenizer_;
   GenerateOptions options_;
-  std::optional<GrammarMatcher> matcher_;
+  // Bytes become characters, those become events, and only the text of those has stop strings.
+  TextStream characters_;
+  replies::Reader reader_;
   TextStream stream_;
+  std::optional<replies::Guide> guide_;
   Generation result_;
   bool has_ended_ = false;
 };

@@ -49,6 +49,7 @@ Demand Scheduler::demand_of(Request& request) {
     return {.token_count = request.unread_count(),
             .room = Ledger::room_before_stop(request.holding)};
   }
+  request.guesses.resize(request.reply.checkable_count(request.guesses));
   if (!request.guesses.empty() && !ledger_.make_undoable(request.holding)) request.guesses.clear();
   return {.token_count = 1 + std::ssize(request.guesses), .is_reply = true};
 }
@@ -78,7 +79,7 @@ SequenceRun Scheduler::begin_run(Request& request, int64_t length) {
 
 void Scheduler::set_masks(const Flight& flight) {
   for (const Handle& request : flight.drawing) {
-    if (!request || !request->reply.options().grammar || request->reply.has_ended()) continue;
+    if (!request || !request->reply.is_masked() || request->reply.has_ended()) continue;
     const std::vector<uint32_t> mask = request->reply.mask(choice_count_);
     if (!request->reply.has_ended()) runner_.set_mask(request->holding.sequence, mask);
   }

@@ -234,7 +234,10 @@ GgufMetadata describe(const ModelSource& source, const ModelConfig& config, bool
     const Gguf file(source.gguf_path());
     for (const auto& [key, value] : file.metadata()) {
       const bool is_general = key.starts_with("general.") && key != "general.alignment";
-      if (is_general || key.starts_with("tokenizer.")) metadata.copy(value);
+      // The template for tools is part of the one that is written below.
+      const bool is_named =
+          key == "tokenizer.chat_template.tool_use" || key == "tokenizer.chat_templates";
+      if (is_general || (key.starts_with("tokenizer.") && !is_named)) metadata.copy(value);
     }
     if (chat_template) metadata.set_text("tokenizer.chat_template", chat_template->text());
   } else {

@@ -5,15 +5,12 @@
 #include <span>
 
 #include "core/error.h"
-#include "formats/text_file.h"
 #include "ingot/chat.h"
 #include "text/chat_messages.h"
 #include "text/chat_turns.h"
-#include "text/gguf_vocabulary.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/interpreter.h"
 #include "text/jinja/json.h"
-#include "text/tokenizer_json.h"
 #include "text/words.h"
 
 namespace ingot {
@@ -23,32 +20,7 @@ using jinja::Dict;
 using jinja::List;
 using jinja::Value;
 
-/// `entry` is a template, or a list of named ones.
-std::optional<std::string> default_template(const JsonValue& entry) {
-  if (!entry.present()) return std::nullopt;
-  if (!entry.is_list()) return entry.text();
-  for (const JsonValue& named : entry.items()) {
-    if (named["name"].text() == "default") return named["template"].text();
-  }
-  entry.reject("but has no template named \"default\"");
-}
-
-JsonValue read_if_there(const ModelSource& source, const std::string& file) {
-  const auto path = source.find(file);
-  return path ? JsonValue::read(*path) : JsonValue();
-}
-
-std::map<std::string, std::string> named_tokens_of(const ModelSource& source) {
-  if (source.is_gguf()) return read_named_tokens(Gguf(source.gguf_path()));
-  std::map<std::string, std::string> tokens;
-  for (const char* name : {"tokenizer_config.json", "special_tokens_map.json"}) {
-    const JsonValue file = read_if_there(source, name);
-    for (const char* role : token_roles) {
-      if (file[role].present()) tokens.emplace(role, read_token_text(file[role]));
-    }
-  }
-  return tokens;
-}
+constexpr std::string_view continuation_mark = "CONTINUE_FINAL_MESSAGE_TAG ";
 
 }  // namespace
 
@@ -76,23 +48,45 @@ struct ChatTemplate::State {
     return result;
   }
 
-  jinja::Output render(const List& messages, Dict variables, bool add_generation_prompt) {
-    {
-      const std::scoped_lock lock(mutex);
-      if (!program) program = jinja::parse_template(text, name);
+  const jinja::Node& parse() {
+    const std::scoped_lock lock(mutex);
+    if (!program) program = jinja::parse_template(text, name);
+    return *program;
+  }
+
+  jinja::Output render(List messages, Dict variables, bool add_generation_prompt) {
+    for (Value& message : messages) {
+      if (message["role"] == "developer" && !knows_developers)
+        message = with(message, "role", "system");
     }
-    variables.set("messages", messages);
+    variables.set("messages", std::move(messages));
     variables.set("add_generation_prompt", add_generation_prompt);
-    return jinja::render(*program, variables, name);
+    return jinja::render(parse(), variables, name);
+  }
+
+  std::string render_text(List messages, const ChatOptions& options,
+                          const Tokenizer* escaper = nullptr) {
+    const Dict given = variables(options, escaper);
+    if (!options.continue_final_message)
+      return render(std::move(messages), given, options.add_generation_prompt).text;
+    if (messages.empty()) fail("there is no message to continue");
+    Value& last = messages.back();
+    last = with(last, "content", last["content"].to_string().append(continuation_mark));
+    const std::string whole = render(std::move(messages), given, false).text;
+    const size_t end = whole.rfind(trim_end(continuation_mark));
+    if (end == std::string::npos)
+      fail("{} does not show the message that is to be continued", name);
+    // The mark's own space tells whether the template trims.
+    const std::string_view start = std::string_view(whole).substr(0, end);
+    return std::string(whole.rfind(continuation_mark) == end ? start : trim_end(start));
   }
 
   std::vector<int32_t> encode(const Tokenizer& tokenizer, const List& messages,
                               const ChatOptions& options) {
     const bool escapes = !options.parse_special;
     const std::string prompt =
-        render(escapes ? escaped_messages(messages, tokenizer) : messages,
-               variables(options, escapes ? &tokenizer : nullptr), options.add_generation_prompt)
-            .text;
+        escapes ? render_text(escaped_messages(messages, tokenizer), options, &tokenizer)
+                : render_text(messages, options);
     const std::array<std::string_view, 1> pieces{prompt};
     return std::move(tokenizer.encode_pieces(pieces, {false, options.max_tokens}, escapes).front());
   }
@@ -109,6 +103,7 @@ struct ChatTemplate::State {
   std::string text;
   std::map<std::string, std::string> tokens;
   std::string name;
+  bool knows_developers = false;
   std::mutex mutex;
   std::optional<jinja::Node> program;
 };
@@ -117,55 +112,19 @@ ChatTemplate::ChatTemplate(std::string text, const std::map<std::string, std::st
                            std::string name)
     : state_(std::make_shared<State>()) {
   state_->text = std::move(text);
+  state_->knows_developers = state_->text.find("'developer'") != std::string::npos ||
+                             state_->text.find("\"developer\"") != std::string::npos;
   state_->tokens = tokens;
   state_->name = std::move(name);
 }
 
-std::optional<ChatTemplate> ChatTemplate::find(const ModelSource& source) {
-  const std::string name = "the chat template of " + source.name();
-  if (source.is_gguf()) {
-    const Gguf file(source.gguf_path());
-    const GgufValue text = file["tokenizer.chat_template"];
-    if (!text.present()) return std::nullopt;
-    return ChatTemplate(std::string(text.text()), read_named_tokens(file), name);
-  }
-
-  std::optional<std::string> text;
-  if (const auto path = source.find("chat_template.jinja")) text = read_text_file(*path);
-  if (!text)
-    text = default_template(read_if_there(source, "tokenizer_config.json")["chat_template"]);
-  if (!text) text = default_template(read_if_there(source, "chat_template.json")["chat_template"]);
-  if (!text) return std::nullopt;
-  return ChatTemplate(*std::move(text), named_tokens_of(source), name);
-}
-
-std::optional<ChatTemplate> ChatTemplate::find(const ModelSource& base,
-                                               const std::optional<ModelSource>& adapter) {
-  std::optional<ChatTemplate> own = adapter ? find(*adapter) : std::nullopt;
-  if (!own) return find(base);
-  // An adapter's folder need not repeat the names of the tokens.
-  own->state_->tokens.merge(named_tokens_of(base));
-  return own;
-}
-
-ChatTemplate ChatTemplate::load(const ModelSource& source) {
-  if (auto found = find(source)) return *std::move(found);
-  fail("{} has no chat template. Use a model that was tuned for chat.", source.name());
-}
-
 std::string ChatTemplate::render(std::span<const Message> messages,
                                  const ChatOptions& options) const {
-  return state_
-      ->render(to_template_messages(messages), state_->variables(options),
-               options.add_generation_prompt)
-      .text;
+  return state_->render_text(to_template_messages(messages), options);
 }
 
 std::string ChatTemplate::render_json(std::string_view messages, const ChatOptions& options) const {
-  return state_
-      ->render(parse_template_messages(messages), state_->variables(options),
-               options.add_generation_prompt)
-      .text;
+  return state_->render_text(parse_template_messages(messages), options);
 }
 
 std::vector<int32_t> ChatTemplate::encode(const Tokenizer& tokenizer,
@@ -197,6 +156,7 @@ MarkedChat ChatTemplate::mark_json(const Tokenizer& tokenizer, std::string_view 
 
 std::string ChatTemplate::end_of_turn(ChatOptions options) const {
   options.add_generation_prompt = false;
+  options.continue_final_message = false;
   const std::string probe = "the_probe_reply";
   const std::string text =
       render(std::vector<Message>{{"user", "Hello"}, {"assistant", probe}}, options);
@@ -213,11 +173,6 @@ std::string ChatTemplate::end_of_turn(ChatOptions options) const {
 const std::string& ChatTemplate::text() const { return state_->text; }
 
 const std::string& ChatTemplate::name() const { return state_->name; }
-
-void ChatTemplate::save(const std::filesystem::path& folder) const {
-  make_folders(folder);
-  write_file(folder / "chat_template.jinja", state_->text);
-}
 
 EncodedChat encode_chat(const Tokenizer& tokenizer, const MarkedChat& chat) {
   // Pieces alternate between the others' text and the assistant's.

@@ -44,13 +44,16 @@ void TextStream::decode_characters(bool at_end) {
 }
 
 std::string TextStream::release(bool at_end) {
-  if (stopped_) return {};
+  if (stopped()) return {};
   decode_characters(at_end);
 
   size_t end = held_.size();
-  for (const std::string& stop : stop_strings_) end = std::min(end, held_.find(stop));
-  stopped_ = end < held_.size();
-  if (!stopped_ && !at_end) {
+  for (const std::string& stop : stop_strings_) {
+    if (held_.find(stop) >= end) continue;
+    end = held_.find(stop);
+    stop_string_ = stop;
+  }
+  if (!stopped() && !at_end) {
     for (const std::string& stop : stop_strings_) end = std::min(end, partial_match(held_, stop));
   }
   std::string text = held_.substr(0, end);

@@ -18,7 +18,9 @@ class TextStream {
   /// Returns what was held back.
   std::string finish();
 
-  bool stopped() const { return stopped_; }
+  bool stopped() const { return !stop_string_.empty(); }
+  /// The one that was found.
+  const std::string& stop_string() const { return stop_string_; }
 
  private:
   void decode_characters(bool at_end);
@@ -27,7 +29,7 @@ class TextStream {
   std::vector<std::string> stop_strings_;
   std::string undecoded_;
   std::string held_;
-  bool stopped_ = false;
+  std::string stop_string_;
 };
 
 }  // namespace ingot

@@ -78,7 +78,9 @@ def data(_):
 
 
 def texts(_):
-    yield from (("template", joined(it)) for it in (ROOT / "tests/oracle/templates").iterdir())
+    yield from (
+        ("template", joined(it)) for it in (ROOT / "tests/oracle/templates").rglob("*.jinja")
+    )
     for source in ["tests/text/chat_test.cpp", "tests/oracle/test_text_chat.py"]:
         found = re.findall(r"\{[{%].*[%}]\}", (ROOT / source).read_text())
         yield from (("template", it.encode()) for it in found)
@@ -94,6 +96,8 @@ def texts(_):
         {**chat, "tools": [tool], "tool_choice": "required", "stream": True, "max_tokens": 5},
         {**chat, "response_format": {"type": "json_schema", "json_schema": {"schema": {}}}},
         {"input": [[1, 2], [3]], "encoding_format": "base64"},
+        {**chat, "system": "Be brief.", "tools": [{"name": "f", "input_schema": {}}]},
+        {"instructions": "Be brief.", "input": [{"role": "user", "content": "Hello"}]},
     ]:
         yield "request", json.dumps(body).encode()
     yield "request", b'Yes.<tool_call>{"name": "f", "arguments": {"a": 1}}</tool_call>'

@@ -7,7 +7,7 @@
 #include "formats/text_file.h"
 #include "ingot/ingot.h"
 #include "model/outline.h"
-#include "server/job.h"
+#include "server/protocols.h"
 #include "support/small_model.h"
 #include "support/temporary_folder.h"
 #include "train/metrics.h"
@@ -150,14 +150,19 @@ void data(std::string_view input) {
 void request(std::string_view input) {
   static const server::Service service({bytes_tokenizer(), ChatTemplate(template_text)},
                                        {.vocabulary_size = 300}, "model", 4096);
-  service.tool_format.value().parse(input);
-  service.tool_format.value().streamable_size(input);
-  if (input.find("\"messages\"") != std::string_view::npos) {
-    server::read_chat(service, input);
-  } else if (input.find("\"input\"") != std::string_view::npos) {
-    server::read_embeddings(service, input);
+  static const ToolCallFormat format = ToolCallFormat::detect(*service.chat_template).value();
+  format.parse(input);
+  format.streamable_size(input);
+  server::Body body(input);
+  const auto has = [&](std::string_view key) { return input.find(key) != std::string_view::npos; };
+  if (has("\"messages\"")) {
+    (has("\"system\":") ? server::read_message : server::read_chat)(service, body);
+  } else if (has("\"instructions\"")) {
+    server::read_response(service, body);
+  } else if (has("\"input\"")) {
+    server::read_embeddings(service, body);
   } else {
-    server::read_completion(service, input);
+    server::read_completion(service, body);
   }
 }
 

@@ -101,6 +101,9 @@ TEST_P(Sampling, PenaltiesFollowTheCounts) {
   EXPECT_THAT(three_draws({.repetition_penalty = 2}, {1, 0, 0, 0}), ElementsAre(1, 0, 0));
   EXPECT_THAT(three_draws({.frequency_penalty = 0.6F}, {1, 0, 0, 0}), ElementsAre(0, 0, 1));
   EXPECT_THAT(three_draws({.presence_penalty = 2}, {0, 0, 0, 0}), ElementsAre(0, 1, 2));
+  EXPECT_THAT(three_draws({.frequency_penalty = 0.6F},
+                          {1 + bias_in_count(-100), 0, 0, bias_in_count(3.75F)}),
+              ElementsAre(3, 3, 1));
 }
 
 TEST_P(Sampling, AMaskHidesTokensWhateverTheyHold) {

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import anthropic
 import openai
 import torch
 from support import ROOT, command
@@ -20,6 +21,14 @@ from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 CONTEXT = 512
 # Straight to the server, whatever proxy the environment names.
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+CHAT_ROUTES = ["chat/completions", "responses", "messages"]
+
+
+def chat_body(route: str, text: str, **fields: object) -> dict[str, object]:
+    """One question, in a form that the route takes."""
+    messages = [{"role": "user", "content": text}]
+    return {"input" if route == "responses" else "messages": messages, **fields}
 
 
 @dataclass
@@ -33,6 +42,10 @@ class Served:
         return openai.OpenAI(
             base_url=f"{self.url}/v1", api_key=key, max_retries=0, http_client=http
         )
+
+    def anthropic_client(self, key: str = "none") -> anthropic.Anthropic:
+        http = anthropic.DefaultHttpxClient(trust_env=False)
+        return anthropic.Anthropic(base_url=self.url, api_key=key, max_retries=0, http_client=http)
 
     def send(self, path: str, body: bytes | None = None, **headers: str) -> tuple[int, Any]:
         try:

@@ -9,11 +9,12 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+import anthropic
 import openai
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
-from serving import save_chat_model, serve
+from serving import CHAT_ROUTES, save_chat_model, serve
 from support import error_of, run, run_json
 
 HELLO = [{"role": "user", "content": "Hello"}]
@@ -39,33 +40,47 @@ def post(connection, path, body, size=None):
     )
 
 
-def test_256_clients_at_once_all_start_before_any_connection_closes(model):
+async def open_stream(route, client):
+    """Returns it once the model has written something, and not all."""
+    request = {"model": "", "stream": True, "extra_body": {"ignore_eos": True}}
+    if route == "responses":
+        stream = await client.responses.create(input=HELLO, **request)
+    else:
+        create = (client.messages if route == "messages" else client.chat.completions).create
+        stream = await create(messages=HELLO, max_tokens=4000, **request)
+    event = await anext(stream)
+    while "delta" not in getattr(event, "type", "delta"):
+        event = await anext(stream)
+    assert route != "chat/completions" or event.choices[0].finish_reason is None
+    return stream
+
+
+@pytest.mark.parametrize("route", CHAT_ROUTES)
+def test_256_clients_at_once_all_start_before_any_connection_closes(route, model):
     async def burst(served):
-        http = openai.DefaultAsyncHttpxClient(trust_env=False)
-        client = openai.AsyncOpenAI(
-            base_url=f"{served.url}/v1", api_key="none", max_retries=0, timeout=60, http_client=http
+        package, kind, url = (
+            (anthropic, anthropic.AsyncAnthropic, served.url)
+            if route == "messages"
+            else (openai, openai.AsyncOpenAI, f"{served.url}/v1")
         )
+        http = package.DefaultAsyncHttpxClient(trust_env=False)
+        client = kind(base_url=url, api_key="none", max_retries=0, timeout=60, http_client=http)
         started = asyncio.Barrier(256)
         # The server finds all of them waiting in the same instant.
         served.process.send_signal(signal.SIGSTOP)
         asyncio.get_running_loop().call_later(2, served.process.send_signal, signal.SIGCONT)
 
         async def one():
-            extra = {"ignore_eos": True}
-            stream = await client.chat.completions.create(
-                model="", messages=HELLO, stream=True, extra_body=extra
-            )
-            async with stream:
-                chunk = await anext(aiter(stream))
+            async with await open_stream(route, client):
                 if await started.wait() == 0:
                     assert served.send("/health")[1]["running"] == 256
                 await started.wait()
-                return chunk.choices[0].finish_reason
 
-        return await asyncio.wait_for(asyncio.gather(*(one() for _ in range(256))), 60)
+        await asyncio.wait_for(asyncio.gather(*(one() for _ in range(256))), 60)
 
     with serve(model, "--sequences", 256, "--cache-tokens", 1 << 20, "--threads", 1) as served:
-        assert asyncio.run(burst(served)) == [None] * 256
+        asyncio.run(burst(served))
+        served.wait_for(running=0)
 
 
 def test_health_answers_beside_a_burst_of_idle_connections(model):
@@ -165,21 +180,13 @@ def test_a_field_is_obeyed_refused_harmless_or_named(model, capfd):
             return served.send("/v1/chat/completions", json.dumps(body).encode())
 
         changing = {
-            "guided_json": {"type": "object"},
-            "guided_choice": ["a"],
+            "guided_regex": "a",
             "min_tokens": 3,
             "stop_token_ids": [4],
-        }
-        changing |= {
             "structured_outputs": {"regex": "a"},
-            "json_schema": {},
-            "continue_final_message": True,
-        }
-        changing |= {
-            "add_generation_prompt": False,
-            "logit_bias": {"5": 9},
             "repeat_penalty": 1.2,
             "modalities": ["audio"],
+            "echo": True,
         }
         for name, value in changing.items():
             status, reply = send(**{name: value})

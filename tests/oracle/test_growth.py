@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from serving import save_chat_model, serve
+from serving import CHAT_ROUTES, chat_body, save_chat_model, serve
 from support import command
 
 pytestmark = pytest.mark.measures_memory
@@ -77,18 +77,19 @@ def test_many_small_files(tmp_path):
     check_growth("500 files", cost(500), cost(5000))
 
 
-@pytest.mark.parametrize("route", ["completions", "chat/completions", "embeddings"])
+@pytest.mark.parametrize("route", ["completions", "embeddings", *CHAT_ROUTES])
 def test_twelve_large_requests(route, model):
     def cost(size):
         text = "word " * (size // 5)
         body = {"completions": {"prompt": text}, "embeddings": {"input": text}}.get(
-            route, {"messages": [{"role": "user", "content": text}]}
+            route, chat_body(route, text)
         )
         with serve(model) as served, ThreadPoolExecutor(12) as pool:
             for status, reply in pool.map(
                 served.send, [f"/v1/{route}"] * 12, [json.dumps(body).encode()] * 12
             ):
-                assert (status, reply["error"]["code"]) == (400, "context_length_exceeded")
+                assert status == 400
+                assert "tokens and the context is" in reply["error"]["message"]
             process = Path(f"/proc/{served.process.pid}")
             ticks = sum(map(int, (process / "stat").read_text().split()[13:15]))
             peak = int((process / "status").read_text().split("VmHWM:")[1].split()[0])

@@ -15,7 +15,7 @@ import numpy as np
 import openai
 import pytest
 import torch
-from serving import CONTEXT, DIRECT, Served, save_chat_model, serve
+from serving import CHAT_ROUTES, CONTEXT, DIRECT, Served, chat_body, save_chat_model, serve
 from support import command, error_of
 
 QUESTION = [{"role": "user", "content": "Who may copy the Work?"}]
@@ -73,11 +73,12 @@ def chat(client: openai.OpenAI, **settings: Any) -> Any:
     return client.chat.completions.create(**{**defaults, **settings})
 
 
-def open_request(served: Served, **body: object) -> socket.socket:
-    """Sends a request for a completion, and reads nothing."""
-    text = json.dumps({"prompt": "a", "ignore_eos": True, **body})
+def open_request(served: Served, route: str = "completions", **body: object) -> socket.socket:
+    """Sends a request, and reads nothing."""
+    start = {"prompt": "a"} if route == "completions" else {}
+    text = json.dumps({**start, "ignore_eos": True, **body})
     connection = socket.create_connection(("127.0.0.1", int(served.url.rpartition(":")[2])))
-    head = f"POST /v1/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(text)}"
+    head = f"POST /v1/{route} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(text)}"
     connection.sendall(f"{head}\r\n\r\n{text}".encode())
     return connection
 
@@ -150,18 +151,29 @@ def test_embeddings(client: openai.OpenAI, reference: Any) -> None:
     for settings in ({}, {"encoding_format": "float"}):
         reply = client.embeddings.create(model="any", input=["other", "The Work"], **settings)
         np.testing.assert_allclose(reply.data[1].embedding, expected, atol=1e-5)
+    assert len(client.embeddings.create(model="any", input=["a"] * 2048).data) == 2048
+    with pytest.raises(openai.BadRequestError, match="over 2048 inputs"):
+        client.embeddings.create(model="any", input=["a"] * 2049)
 
 
 def test_tool_calls(client: openai.OpenAI) -> None:
     named = {"type": "function", "function": {"name": "b"}}
-    choice = chat(client, tools=TOOLS, tool_choice=named, max_tokens=150).choices[0]
+    forced: Any = {
+        "tools": TOOLS,
+        "tool_choice": named,
+        "max_tokens": 150,
+        "reasoning_effort": "none",
+    }
+    forced["frequency_penalty"] = 2  # Against a long run of white space.
+    choice = chat(client, **forced).choices[0]
     (call,) = choice.message.tool_calls
     assert (choice.finish_reason, call.function.name) == ("tool_calls", "b")
     jsonschema.validate(json.loads(call.function.arguments), WEATHER)
 
-    chunks = [*chat(client, tools=TOOLS, tool_choice=named, max_tokens=150, stream=True)]
+    chunks = [*chat(client, **forced, stream=True)]
     assert not any(chunk.choices[0].delta.content for chunk in chunks)
-    assert chunks[-1].choices[0].delta.tool_calls[0].function.arguments == call.function.arguments
+    pieces = [it for chunk in chunks for it in chunk.choices[0].delta.tool_calls or []]
+    assert "".join(it.function.arguments for it in pieces) == call.function.arguments
 
     result = {"role": "tool", "tool_call_id": call.id, "content": "rain"}
     later = chat(client, tools=TOOLS, messages=[*QUESTION, choice.message, result])
@@ -172,15 +184,115 @@ def test_each_of_200_constrained_replies_that_finishes_validates(client: openai.
     def finishes(seed: int) -> bool:
         schema = SCHEMAS[seed % len(SCHEMAS)]
         shape = {"type": "json_schema", "json_schema": {"name": "it", "schema": schema}}
-        reply = chat(client, response_format=shape, temperature=1, seed=seed, max_tokens=200)
+        settings = {"temperature": 1, "seed": seed, "max_tokens": 200, "reasoning_effort": "none"}
+        reply = chat(client, response_format=shape, **settings)
         if reply.choices[0].finish_reason == "stop":
             jsonschema.validate(json.loads(reply.choices[0].message.content), schema)
         return bool(reply.choices[0].finish_reason == "stop")
 
     with ThreadPoolExecutor(8) as pool:
         assert sum(pool.map(finishes, range(200))) > 150
-    reply = chat(client, extra_body={"grammar": 'root ::= "yes" | "no"'})
-    assert reply.choices[0].message.content in ("yes", "no")
+
+
+def test_every_name_for_a_grammar_is_obeyed(client: openai.OpenAI) -> None:
+    grammar, choices, schema = 'root ::= "1" | "23"', ["1", "23"], {"enum": [1, 23]}
+    fields = [{"grammar": grammar}, {"guided_grammar": grammar}, {"guided_choice": choices}]
+    fields += [
+        {"guided_json": schema},
+        {"guided_json": json.dumps(schema)},
+        {"json_schema": schema},
+    ]
+    for key, value in {"grammar": grammar, "choice": choices, "json": schema}.items():
+        fields.append({"structured_outputs": {key: value}})
+    for extra in fields:
+        reply = chat(client, extra_body=extra, reasoning_effort="none")
+        assert reply.choices[0].message.content.strip() in choices, extra
+
+    loose = {"name": "it", "schema": {"type": "array", "uniqueItems": True}}
+    shape = {"type": "json_schema", "json_schema": loose}
+    raw = chat(client.with_raw_response, response_format=shape)
+    assert raw.headers["X-Unenforced-Keywords"] == "uniqueItems"
+    with pytest.raises(openai.BadRequestError, match=r"strict.*uniqueItems"):
+        chat(client, response_format={**shape, "json_schema": {**loose, "strict": True}})
+
+
+def test_an_echo_has_the_prompts_scores(client: openai.OpenAI, reference: Any) -> None:
+    model, tokenizer = reference
+    text = "The naïve Work " * 12
+    ids = tokenizer.encode(text)
+    rows = model(torch.tensor([ids])).logits[0].log_softmax(-1)
+    expected = [
+        None,
+        *(pytest.approx(rows[i, it].item(), abs=1e-4) for i, it in enumerate(ids[1:])),
+    ]
+    request: Any = {"model": "", "echo": True, "logprobs": 1, "temperature": 0}
+    for choice in client.completions.create(prompt=[ids, ids], max_tokens=0, **request).choices:
+        assert (choice.text, choice.logprobs.token_logprobs) == (text, expected)
+        best = [max(it.values()) for it in choice.logprobs.top_logprobs[1:]]
+        assert best == pytest.approx(rows[:-1].max(-1).values.tolist(), abs=1e-4)
+
+    chunks = [*client.completions.create(prompt=text, max_tokens=3, stream=True, **request)]
+    assert "".join(it.choices[0].text for it in chunks) == text + greedy(reference, ids, 3)
+    scores = [score for it in chunks for score in it.choices[0].logprobs.token_logprobs]
+    assert scores[:-3] == expected
+    # A harness drops the last score, so an end token has to have one.
+    ended = client.completions.create(prompt=text, max_tokens=1, logit_bias={"1": 100}, **request)
+    end_score = pytest.approx(rows[-1, 1].item(), abs=1e-4)
+    assert ended.choices[0].logprobs.token_logprobs == [*expected, end_score]
+
+
+def test_a_bias_moves_a_logit_by_its_amount(folder: Path, reference: Any, device: str) -> None:
+    model, tokenizer = reference
+    ids = tokenizer.encode("The Work")
+    values, (first, second) = model(torch.tensor([ids])).logits[0, -1].topk(2)
+    lead = (values[0] - values[1]).item()
+    with serve(folder, device=device) as served, served.client() as client:
+        for token, bias, winner in [
+            (second, lead + 0.02, second),
+            (second, lead - 0.02, first),
+            (first, -lead - 0.02, second),
+            (first, -lead + 0.02, first),
+        ]:
+            request: Any = {"prompt": ids, "max_tokens": 1, "logit_bias": {str(token.item()): bias}}
+            reply = client.completions.create(model="", temperature=0, **request)
+            assert reply.choices[0].text == tokenizer.decode(winner)
+
+
+def test_a_final_message_is_continued(
+    served: Served, client: openai.OpenAI, reference: Any
+) -> None:
+    messages: Any = [*QUESTION, {"role": "assistant", "content": "You may"}]
+    ids = reference[1].apply_chat_template(messages, continue_final_message=True)["input_ids"]
+    extra = {"continue_final_message": True, "add_generation_prompt": False}
+    reply = chat(client, messages=messages, extra_body=extra)
+    expected = greedy(reference, ids, 12)
+    assert (reply.usage.prompt_tokens, reply.choices[0].message.content) == (len(ids), expected)
+    with served.anthropic_client() as other:
+        greedily = {"temperature": 0}
+        reply = other.messages.create(
+            model="", messages=messages, max_tokens=12, extra_body=greedily
+        )
+        assert reply.content[0].text == expected
+    with pytest.raises(openai.BadRequestError, match="last message of the assistant's"):
+        chat(client, extra_body=extra)
+
+
+def test_tokens_both_ways(served: Served, reference: Any) -> None:
+    def send(path: str, **body: object) -> Any:
+        return served.send(path, json.dumps(body).encode())[1]
+
+    text = "The naïve Work " * 300
+    ids = reference[1].encode(text)
+    assert send("/tokenize", prompt=text) == {
+        "tokens": ids,
+        "count": len(ids),
+        "max_model_len": CONTEXT,
+    }
+    assert send("/tokenize", content=text)["tokens"] == ids
+    assert send("/detokenize", tokens=ids) == {"prompt": text, "content": text}
+    prompt = reference[1].apply_chat_template(QUESTION, add_generation_prompt=True)["input_ids"]
+    assert send("/tokenize", messages=QUESTION)["tokens"] == prompt
+    assert "from 0 to 399" in send("/detokenize", tokens=[400])["error"]["message"]
 
 
 def test_batched_greedy_replies_equal_solo_ones(folder: Path, reference: Any, device: str) -> None:
@@ -200,7 +312,9 @@ BAD_BODIES = {
     b'{"prompt": [400]}': "prompt",
     b'{"prompt": "a", "max_tokens": -1}': "max_tokens",
     b'{"prompt": "a", "top_p": 2}': "top-p",
-    b'{"prompt": "a", "logit_bias": {"1": 2}}': "logit_bias",
+    b'{"prompt": "a", "logit_bias": {"400": 2}}': "logit_bias",
+    b'{"prompt": "a", "logit_bias": {"1": 101}}': "from -100 to 100",
+    b'{"prompt": "a", "guided_choice": ["a"], "json_schema": {}}': "another grammar",
     b'{"prompt": "a", "grammar": "root ::= other"}': "other",
     b"[" * 65: "nested over 64",
     json.dumps({"prompt": [2] * 600}).encode(): f"600 tokens and the context is {CONTEXT}",
@@ -257,6 +371,17 @@ def test_2000_mixed_requests_leak_nothing(served: Served) -> None:
                 it.recv(300 if seed % 4 == 0 else 0)
         elif seed % 5 == 2:
             assert served.send("/v1/embeddings", json.dumps({"input": prompt}).encode())[0] == 200
+        elif seed % 5 == 3:
+            route = chooser.choice(CHAT_ROUTES)
+            function = {"name": f"tool{seed % 7}", "parameters": {}, "input_schema": {}}
+            kind = "custom" if route == "messages" else "function"
+            tools = [{"type": kind, **({"function": function} if "/" in route else function)}]
+            asked = chat_body(route, str(seed), tools=tools, max_tokens=6)
+            if seed % 3 == 0:
+                with open_request(served, route, **asked | {"max_tokens": 200}, stream=True) as it:
+                    assert it.recv(12) == b"HTTP/1.1 200"
+            else:
+                assert served.send(f"/v1/{route}", json.dumps(asked).encode())[0] == 200
         else:
             shape = {"type": "json_object" if seed % 3 == 0 else "text"}
             body = {"prompt": prompt, "max_tokens": 6, "logprobs": 1, "response_format": shape}

@@ -1,7 +1,6 @@
 """Chat templates against transformers."""
 
 import json
-import os
 import random
 from pathlib import Path
 from typing import Any
@@ -9,14 +8,12 @@ from typing import Any
 import jinja2
 import pytest
 from huggingface_hub import hf_hub_download
+from reply_forms import OWN, template_paths
 from text_support import SMOLLM, RefusedError, ask
 from transformers import AutoTokenizer
 from transformers.utils.chat_template_utils import render_jinja_template
 
-OWN = Path(__file__).parent / "templates"
-TEMPLATES = sorted(OWN.glob("*.jinja"))
-if folder := os.environ.get("INGOT_TEST_TEMPLATES"):
-    TEMPLATES += sorted(Path(folder).glob("*.jinja"))
+TEMPLATES = template_paths()
 
 PUBLISHED = [
     SMOLLM,
@@ -102,6 +99,20 @@ def test_conversations(path: Path) -> None:
     compare_conversations(path.read_text())
 
 
+@pytest.mark.parametrize("name", ["tagged", "bare", "listed"])
+def test_a_final_message_is_left_open(name: str) -> None:
+    messages = [QUESTION, say("assistant", "It is ")]
+    assert compare((OWN / f"{name}.jinja").read_text(), messages, {}, continue_final_message=True)
+
+
+def test_a_developer_is_the_system_unless_the_template_knows_the_role() -> None:
+    roles = "{{ messages[0].role }}"
+    messages = [say("developer", "Be brief.")]
+    assert ask("render", template=roles, messages=messages) == "system"
+    knowing = "{% if messages[0].role == 'developer' %}known{% endif %}"
+    assert ask("render", template=knowing, messages=messages) == "known"
+
+
 @pytest.mark.hub
 @pytest.mark.parametrize("name", PUBLISHED)
 def test_published_templates(name: str) -> None:
@@ -178,6 +189,11 @@ d.a|select|list ;; d.a|reject('none')|map('string')|join('|')
 ['b', 'A', 'a']|unique|list ;; ['b', 'C']|max ;; [3, 1]|min ;; [1, 2.5]|sum ;; d|reverse|list
 '4.5'|int ;; 'x'|int(3) ;; n|float ;; -n|abs ;; 'a\n\nb'|indent(2) ;; 'a\nb\n'|indent(first=true)
 range(3)|list ;; range(9, 2, -3)|list ;; dict(a=1) ;; namespace(a=1).a ;; {'a': {'b': 1}} ;; tools
+s|safe + '<é&>' ;; '"' + s|safe + "'" ;; '<' ~ s|safe ~ '>' ;; '<'|safe + '>'|safe ;; ['<'|safe]
+(s|safe|trim|upper|string)[1:] + '<' ;; s|safe|replace('b', '<') + '<' ;; '<'|safe == '<'
+(s|safe).replace('b', '<') ;; ('<'|safe).join(['<', '>']) ;; ('%s %d'|safe) % ('<', 1)
+(s|safe).split()[0] + '<' ;; ('{}'|safe).format('<') ;; ['<'|safe, '>']|join + '<'
+'<&'|e|e ;; d|tojson + '<' ;; ('<'|safe)[0] + '>'
 raise_exception('no') ;; n|no_such_filter ;; n() ;; 1 + ;; (1
 """
 STATEMENTS = [
@@ -190,6 +206,9 @@ STATEMENTS = [
     "{% macro f(k, t='.') %}{{ k }}{{ f(k - 1, t=t) if k else t }}{% endmacro %}{{ f(3)|length }}",
     "{% macro f(a, b=a) %}{{ i }}{{ b }}{% endmacro %}{% for i in [1] %}{{ f(2) }}{% endfor %}",
     "{% set t | trim | upper %} a{{ n }} {% endset %}{{ t }}{% filter upper %}b{% endfilter %}",
+    "{% set n = namespace(all=[]) %}{% for i in 'ab' %}{% set n.all = n.all + [namespace(v=i)] %}"
+    "{% endfor %}{% set m = n.all[0] %}{% set m.v = {'n': n} %}"
+    "{{ m.v.n.all[1].v }}{{ m in n.all }}",
     "{% for i in none %}{% endfor %}",
     "{% set d.b = 2 %}",
     "{% if n %}",

@@ -3,12 +3,15 @@
 
 #include <iostream>
 #include <random>
+#include <utility>
 
-#include "ingot/chat.h"
+#include "generate/reply.h"
+#include "ingot/chat_format.h"
 #include "ingot/error.h"
 #include "ingot/tool_calls.h"
 #include "text/gguf_vocabulary.h"
 #include "text/jinja/json.h"
+#include "text/utf8.h"
 
 namespace {
 
@@ -67,8 +70,10 @@ ChatTemplate template_of(const Value& request) {
 }
 
 ChatOptions options_of(const Value& request) {
-  return {request["add_generation_prompt"].is_true(), json_or_empty(request["tools"]),
-          json_or_empty(request["variables"])};
+  return {.add_generation_prompt = request["add_generation_prompt"].is_true(),
+          .tools = json_or_empty(request["tools"]),
+          .variables = json_or_empty(request["variables"]),
+          .continue_final_message = request["continue_final_message"].is_true()};
 }
 
 Value render(const Value& request) {
@@ -119,6 +124,27 @@ Grammar grammar_of(const Value& request, const Tokenizer& tokenizer) {
                                     {request["name"].to_string(), request["several"].is_true()});
 }
 
+bool allows(std::span<const uint32_t> mask, int32_t id) {
+  return (mask[id / 32] >> (id % 32) & 1) != 0;
+}
+
+/// -1 if there is none.
+int32_t random_token(std::span<const uint32_t> mask, const Tokenizer& tokenizer,
+                     std::mt19937& random) {
+  std::vector<int32_t> allowed;
+  std::vector<int32_t> closing;
+  for (int32_t id = 0; id < tokenizer.vocabulary_size(); ++id) {
+    if (!allows(mask, id)) continue;
+    allowed.push_back(id);
+    if (tokenizer.token_bytes(id).find_first_of("\"']}<") != std::string::npos)
+      closing.push_back(id);
+  }
+  if (allowed.empty()) return -1;
+  // Left to chance, strings would run to hundreds of tokens.
+  const std::vector<int32_t>& pool = !closing.empty() && random() % 4 == 0 ? closing : allowed;
+  return pool[random() % pool.size()];
+}
+
 /// The bytes of random replies that the masks allow.
 Value walk(const Value& request) {
   const Tokenizer tokenizer = Tokenizer::load(request["model"].string());
@@ -129,19 +155,8 @@ Value walk(const Value& request) {
     GrammarMatcher matcher(grammar, tokenizer);
     std::string text;
     while (!matcher.can_end() || random() % 4 != 0) {
-      const std::span<const uint32_t> mask = matcher.allowed();
-      std::vector<int32_t> allowed;
-      std::vector<int32_t> closing;
-      for (int32_t id = 0; id < tokenizer.vocabulary_size(); ++id) {
-        if ((mask[id / 32] >> (id % 32) & 1) == 0) continue;
-        allowed.push_back(id);
-        if (tokenizer.token_bytes(id).find_first_of("\"]}") != std::string::npos)
-          closing.push_back(id);
-      }
-      if (allowed.empty()) break;
-      // Left to chance, strings would run to hundreds of tokens.
-      const std::vector<int32_t>& pool = !closing.empty() && random() % 4 == 0 ? closing : allowed;
-      const int32_t id = pool[random() % pool.size()];
+      const int32_t id = random_token(matcher.allowed(), tokenizer, random);
+      if (id < 0) break;
       matcher.accept(id);
       text += tokenizer.token_bytes(id);
     }
@@ -168,12 +183,99 @@ Value match(const Value& request) {
   return results;
 }
 
+/// A reply's events, with those joined that only continue another.
+Value events_of(const PreparedChat& chat, const std::vector<std::string_view>& pieces) {
+  replies::Reader reader(chat.options.plan);
+  std::vector<ReplyEvent> events;
+  for (const std::string_view piece : pieces)
+    std::ranges::copy(reader.push(piece), back_inserter(events));
+  std::ranges::copy(reader.finish(), back_inserter(events));
+  std::string text;
+  std::optional<ReplyEvent::Kind> last;
+  for (const auto& [kind, more, id] : events) {
+    if (std::exchange(last, kind) != kind) text += "@" + std::to_string(static_cast<int>(kind));
+    text += more;
+  }
+  return text;
+}
+
+void check_every_split(const PreparedChat& chat, std::string_view text) {
+  const Value whole = events_of(chat, {text});
+  std::vector<std::string_view> characters;
+  for (size_t cut = 0; cut < text.size(); cut += characters.back().size()) {
+    characters.push_back(text.substr(cut, first_character(text.substr(cut)).size_bytes));
+    if (events_of(chat, {text.substr(0, cut), text.substr(cut)}) != whole)
+      throw Error("the events differ for a cut after " + std::string(text.substr(0, cut)));
+  }
+  if (events_of(chat, characters) != whole) throw Error("the events differ by character");
+}
+
+/// Plays a model that writes `script` for as long as it may. With a seed, it goes on at random.
+Value play(const PreparedChat& chat, const Tokenizer& tokenizer, const std::string& script,
+           const Value& seed) {
+  Reply reply({}, &tokenizer, chat.options);
+  const int32_t end = tokenizer.eos_id().value();
+  std::vector<int32_t> wanted = tokenizer.encode(script, {.add_special_tokens = false});
+  if (seed.is_absent()) wanted.push_back(end);
+  std::mt19937 random(seed.is_absent() ? 0 : seed.integer());
+  bool is_followed = true;
+  for (size_t i = 0; !reply.has_ended(); ++i) {
+    std::vector<uint32_t> mask = reply.mask(tokenizer.vocabulary_size());
+    if (reply.has_ended()) break;
+    mask.resize((tokenizer.vocabulary_size() + 31) / 32, ~0U);
+    if (i < wanted.size() && !allows(mask, wanted[i])) is_followed = false;
+    reply.add(i < wanted.size() && is_followed         ? wanted[i]
+              : allows(mask, end) && random() % 2 == 0 ? end
+                                                       : random_token(mask, tokenizer, random),
+              {});
+  }
+  const Generation& result = reply.result();
+  if (result.stop_reason == StopReason::failure) throw Error(result.failure);
+  const std::string written = tokenizer.decode(result.ids);
+  if (seed.is_absent() || written.size() < 200) check_every_split(chat, written);
+  List calls;
+  for (const ToolCall& call : result.calls)
+    calls.emplace_back(Dict{{"name", call.name}, {"arguments", call.arguments}});
+  return Dict{{"prompt", tokenizer.decode(chat.prompt)},
+              {"written", written},
+              {"is_followed", is_followed},
+              {"is_cut", result.stop_reason == StopReason::length},
+              {"reasoning", result.reasoning},
+              {"reasoning_tokens", result.reasoning_tokens},
+              {"text", result.text},
+              {"calls", calls}};
+}
+
+/// A conversation's next turn, as the engine would read and steer it.
+Value converse(const Value& request) {
+  static std::map<std::string, std::pair<Tokenizer, ChatFormat>> models;
+  const std::string folder = request["model"].string();
+  if (!models.contains(folder)) {
+    const Tokenizer tokenizer = Tokenizer::load(folder);
+    models.try_emplace(folder, tokenizer, ChatFormat(ChatTemplate::load(folder), tokenizer));
+  }
+  const auto& [tokenizer, format] = models.at(folder);
+  ChatRequest asked{.messages = to_json(request["messages"]),
+                    .options = options_of(request),
+                    .requires_call = request["requires_call"].is_true(),
+                    .tool_choice = {.allows_several = !request["only_one"].is_true()},
+                    .reasoning_effort = request["effort"].to_string(),
+                    .inlines_reasoning = request["inline"].is_true()};
+  asked.options.add_generation_prompt = true;
+  if (request["budget"].is_integer()) asked.reasoning_budget = request["budget"].integer();
+  GenerateOptions options{.max_tokens = 1500};
+  if (!request["schema"].is_absent())
+    options.grammar = Grammar::from_json_schema(to_json(request["schema"]));
+  return play(format.prepare(asked, options), tokenizer, request["script"].to_string(),
+              request["seed"]);
+}
+
 }  // namespace
 
 int main() {
   const std::map<std::string, Value (*)(const Value&)> actions = {
       {"tokenize", tokenize}, {"convert", convert}, {"render", render}, {"mark", mark},
-      {"parse", parse},       {"walk", walk},       {"match", match}};
+      {"parse", parse},       {"walk", walk},       {"match", match},   {"converse", converse}};
   for (std::string line; std::getline(std::cin, line);) {
     Dict reply;
     try {

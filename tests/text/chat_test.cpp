@@ -85,7 +85,7 @@ TEST(ChatTemplate, NoneRunsWithoutBound) {
            {growing("'x'", "n.v ~ n.v"), "larger than"},
            {growing("1", "[n.v, n.v]"), "larger than"},
            {growing("1", "[n.v]"), "nested"},
-           {growing("1", "n"), "namespace"},
+           {"{% set n = namespace() %}{% set n.v = [n] %}{{ n.v }}", "namespace"},
            {"{{ " + repeated("(", 9999) + "}}", "nested"},
            {"{{ " + repeated("not ", 9999) + "}}", "nested"},
            {"{{ 1" + repeated("+1", 9999) + "}}", "chains"},

@@ -1,4 +1,4 @@
-// Applies the penalties and masks, and finds each chunk's largest logit, so that draw_tokens.slang
+// Applies the penalties, biases and masks, and finds each chunk's largest logit, so that draw_tokens.slang
 // can pass over most chunks. A team takes a chunk.
 // variants: ELEMENT=f32|bf16|f16
 
@@ -28,10 +28,12 @@ void adjust_logits(uniform Vocabulary vocabulary, uniform Rows teams, uniform ui
     const bool is_allowed = (allowed >> i & 1) != 0;
     const bool is_usable = is_finite(values[i]) || is_minus_infinity(values[i]);
     if (draw.is_penalised && is_allowed) {
-      const uint count = counts.stored(draw.sequence * vocabulary.size + first + i);
+      const uint word = counts.stored(draw.sequence * vocabulary.size + first + i);
+      const uint count = word & ((1u << count_bits) - 1);
       const float penalty = count != 0 ? draw.repetition_penalty : 1.0;
       values[i] = (values[i] > 0.0 ? values[i] / penalty : values[i] * penalty) -
-                  (count > 1 ? draw.presence_penalty + count / 2 * draw.frequency_penalty : 0.0);
+                  (count > 1 ? draw.presence_penalty + count / 2 * draw.frequency_penalty : 0.0) +
+                  float(int(word) >> count_bits) / float(bias_steps);
     }
     values[i] = !is_allowed ? lowest_float : is_usable ? max(values[i], lowest_float) : not_finite;
   }

@@ -4,6 +4,10 @@ __exported import memory;
 
 static const uint chunk_length = 64;
 
+// A token's count has the low bits of a word. The rest are its bias, signed, in steps of a logit.
+static const uint count_bits = 18;
+static const uint bias_steps = 64;
+
 struct Draw {
   bool is_wanted;
   uint sequence;

@@ -1,5 +1,7 @@
 #include "ops/sample/sample.h"
 
+#include <cmath>
+
 #include "kernels/adjust_logits.h"
 #include "kernels/constants/draws.h"
 #include "kernels/draw_tokens.h"
@@ -11,6 +13,11 @@ namespace {
 using slang::draws::chunk_length;
 
 }  // namespace
+
+int32_t bias_in_count(float bias) {
+  return static_cast<int32_t>(std::lround(bias * slang::draws::bias_steps)) *
+         (1 << slang::draws::count_bits);
+}
 
 void sample_tokens(const Tensor& logits, const SamplingTensors& tensors) {
   const Device& device = logits.device();

@@ -29,11 +29,15 @@ constexpr int64_t draw_words = sizeof(Draw) / sizeof(uint32_t);
 /// All i32.
 struct SamplingTensors {
   Tensor draws;  ///< `[rows, draw_words]`.
-  /// `[sequences, vocabulary]`: 1 for a token of the prompt, plus 2 for each draw of it.
+  /// `[sequences, vocabulary]`: 1 for a token of the prompt, plus 2 for each draw of it, plus
+  /// `bias_in_count`.
   Tensor counts;
   Tensor masks;   ///< `[sequences, words]`, with a bit set for each token that is allowed.
   Tensor tokens;  ///< `[rows]`: the results, or -1 where the logits are not finite or all masked.
 };
+
+/// A bias of less than 128 either way, as the high bits of a count. A penalised draw adds it.
+int32_t bias_in_count(float bias);
 
 /// From `[rows, vocabulary]`. Tokens that tie with the last one that a filter keeps are kept too.
 void sample_tokens(const Tensor& logits, const SamplingTensors& tensors);

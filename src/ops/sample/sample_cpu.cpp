@@ -23,12 +23,16 @@ using slang::numbers::lowest_float;
 constexpr float not_finite = -lowest_float;
 constexpr float largest_drop = 32;
 
-float penalised(const Draw& draw, float logit, uint32_t count) {
-  if (count == 0) return logit;
+float penalised(const Draw& draw, float logit, uint32_t word) {
+  using slang::draws::count_bits;
+  const float bias =
+      static_cast<float>(static_cast<int32_t>(word) >> count_bits) / slang::draws::bias_steps;
+  const uint32_t count = word & ((1U << count_bits) - 1);
+  if (count == 0) return logit + bias;
   const uint32_t times_drawn = count / 2;
   return (logit > 0 ? logit / draw.repetition_penalty : logit * draw.repetition_penalty) -
          (times_drawn > 0 ? draw.presence_penalty : 0) -
-         static_cast<float>(times_drawn) * draw.frequency_penalty;
+         static_cast<float>(times_drawn) * draw.frequency_penalty + bias;
 }
 
 /// Of how far each token's scaled logit lies below the largest: the most that top-k and top-p keep.

@@ -29,6 +29,9 @@ Dict global_functions(std::time_t now);
 /// As std::string_view::find, but in linear time.
 size_t find_text(std::string_view text, std::string_view part, size_t offset = 0);
 
+/// As markup, with the characters that HTML reserves escaped unless it is that already.
+Value escape_html(const Value& value);
+
 /// Python's % on strings, for %s, %d and %r.
 std::string format_percent(std::string_view format, const List& values);
 

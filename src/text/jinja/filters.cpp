@@ -181,11 +181,14 @@ bool maps_items(std::string_view filter) {
 Value apply_filter(std::string_view name, const Value& subject, const Arguments& arguments) {
   if (name == "length" || name == "count") return subject.length();
   if (name == "tojson") return to_json_filter(subject, arguments);
-  if (name == "string" || name == "safe") return subject.to_string();
-  if (name == "trim") return call_method(subject.to_string(), "strip", arguments);
-  if (name == "lower" || name == "upper" || name == "capitalize" || name == "replace") {
-    return call_method(subject.to_string(), name, arguments);
-  }
+  const auto text = [&] { return subject.is_string() ? subject : Value(subject.to_string()); };
+  if (name == "string") return text();
+  if (name == "safe") return Value::markup(subject.to_string());
+  if (name == "escape" || name == "e") return escape_html(subject);
+  if (name == "trim") return call_method(text(), "strip", arguments);
+  if (name == "lower" || name == "upper" || name == "capitalize")
+    return call_method(text(), name, arguments);
+  if (name == "replace") return call_method(subject.to_string(), name, arguments);
   if (name == "default" || name == "d") {
     const bool lacks =
         arguments.get(1, "boolean").is_true() ? !subject.is_true() : subject.is_undefined();
@@ -209,7 +212,7 @@ Value apply_filter(std::string_view name, const Value& subject, const Arguments&
   if (name == "abs") return subject.number() < 0 ? apply_operator("-", 0, subject) : subject;
   if (name == "indent") return indent(subject, arguments);
   if (name == "title") return title(subject);
-  if (name == "format") return format_percent(subject.to_string(), arguments.positional);
+  if (name == "format") return apply_operator("%", text(), Value::tuple(arguments.positional));
   fail("the filter {} is not implemented", name);
 }
 

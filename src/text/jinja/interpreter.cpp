@@ -28,6 +28,9 @@ enum class Flow { next, break_loop, continue_loop };
 class Interpreter {
  public:
   explicit Interpreter(const Dict& globals) : globals_(globals) {}
+  ~Interpreter() { std::ranges::for_each(namespaces_, &Value::clear_attributes); }
+  Interpreter(const Interpreter&) = delete;
+  Interpreter& operator=(const Interpreter&) = delete;
 
   Output run(const Node& program) {
     execute(program);
@@ -174,7 +177,8 @@ class Interpreter {
     }
     Value result = node.kind == Kind::call ? subject.call(arguments)
                                            : apply_filter(node.name, subject, arguments);
-    charge(result.size_bytes());
+    if (result.is_namespace()) namespaces_.push_back(result);
+    charge(result.is_namespace() ? 1024 : result.size_bytes());
     return result;
   }
 
@@ -295,6 +299,7 @@ class Interpreter {
 
   const Dict& globals_;
   std::shared_ptr<Scope> scope_ = std::make_shared<Scope>();
+  List namespaces_;
   Output output_;
   size_t steps_ = 0;
   int depth_ = 0;

@@ -188,6 +188,26 @@ constexpr auto string_methods = std::to_array<std::pair<std::string_view, Method
      [](const Value& self, const Arguments&) -> Value { return capitalized(self.string()); }},
 });
 
+/// Markup escapes the texts that go into it, and what comes of it is markup.
+Value call_on_markup(const std::pair<std::string_view, Method>& method, const Value& self,
+                     Arguments arguments) {
+  const auto each = [](const Value& value, const auto& change) -> Value {
+    if (!value.is_list()) return value.is_string() ? change(value) : value;
+    List items = value.list();
+    for (Value& item : items) item = item.is_string() ? change(item) : item;
+    return items;
+  };
+  const auto& [name, body] = method;
+  if (name == "join" || name == "format" || name == "replace") {
+    for (size_t i = name == "replace" ? 1 : 0; i < arguments.positional.size(); ++i)
+      arguments.positional[i] = each(arguments.positional[i], escape_html);
+    for (const auto& [key, value] : Dict(arguments.named))
+      arguments.named.set(key, each(value, escape_html));
+  }
+  return each(body(self, arguments),
+              [](const Value& text) { return Value::markup(text.string()); });
+}
+
 template <bool keys, bool values>
 Value view(const Value& self, const Arguments&) {
   List items;
@@ -243,6 +263,8 @@ Value get_attribute(const Value& object, std::string_view name) {
   if (object.is_dict()) methods = dict_methods;
   for (const auto& entry : methods) {
     if (entry.first != name) continue;
+    if (object.is_markup())
+      return Value::function(std::bind_front(call_on_markup, entry, object), object);
     return Value::function(std::bind_front(entry.second, object), object);
   }
   return object[name];

@@ -5,9 +5,15 @@
 #include "core/error.h"
 #include "text/jinja/builtins.h"
 #include "text/utf8.h"
+#include "text/words.h"
 
 namespace ingot::jinja {
 namespace {
+
+/// What is made from markup is markup.
+Value text_like(const Value& source, std::string text) {
+  return source.is_markup() ? Value::markup(std::move(text)) : Value(std::move(text));
+}
 
 bool contains(const Value& container, const Value& item) {
   if (container.is_string())
@@ -28,7 +34,7 @@ Value repeat(const Value& sequence, int64_t count) {
       items.insert(items.end(), sequence.list().begin(), sequence.list().end());
     }
   }
-  return sequence.is_string() ? Value(std::move(text)) : Value(std::move(items));
+  return sequence.is_string() ? text_like(sequence, std::move(text)) : Value(std::move(items));
 }
 
 Value calculate(std::string_view symbol, const Value& left, const Value& right) {
@@ -61,6 +67,18 @@ size_t find_text(std::string_view text, std::string_view part, size_t offset) {
   return found == nullptr ? std::string::npos : static_cast<const char*>(found) - text.data();
 }
 
+Value escape_html(const Value& value) {
+  if (value.is_markup()) return value;
+  std::string text = value.to_string();
+  for (const auto& [letter, entity] :
+       {std::pair("&", "&amp;"), std::pair("<", "&lt;"), std::pair(">", "&gt;"),
+        std::pair("'", "&#39;"), std::pair("\"", "&#34;")}) {
+    require_size(text.size());
+    text = replace_all(text, letter, entity);
+  }
+  return Value::markup(std::move(text));
+}
+
 std::string format_percent(std::string_view format, const List& values) {
   std::string text;
   size_t used = 0;
@@ -88,6 +106,9 @@ Value apply_operator(std::string_view symbol, const Value& left, const Value& ri
   if (symbol == ">=") return left.compare(right) >= 0;
   if (symbol == "in") return contains(right, left);
   if (symbol == "not in") return !contains(right, left);
+  if (symbol == "+" && left.is_string() && right.is_string() &&
+      (left.is_markup() || right.is_markup()))
+    return Value::markup(escape_html(left).string() + escape_html(right).string());
   if (symbol == "~" || (symbol == "+" && left.is_string() && right.is_string())) {
     return left.to_string() + right.to_string();
   }
@@ -100,7 +121,11 @@ Value apply_operator(std::string_view symbol, const Value& left, const Value& ri
   if (symbol == "*" && (left.is_string() || left.is_list())) return repeat(left, right.integer());
   if (symbol == "*" && (right.is_string() || right.is_list())) return repeat(right, left.integer());
   if (symbol == "%" && left.is_string()) {
-    return format_percent(left.string(), right.is_tuple() ? right.list() : List(1, right));
+    List values = right.is_tuple() ? right.list() : List(1, right);
+    for (Value& value : values) {
+      if (left.is_markup() && !value.is_number()) value = escape_html(value);
+    }
+    return text_like(left, format_percent(left.string(), values));
   }
   fail("cannot apply {} to {} and {}", symbol, left.type_name(), right.type_name());
 }
@@ -112,7 +137,8 @@ Value get_item(const Value& object, const Value& key) {
   const auto length = static_cast<int64_t>(object.length());
   const int64_t place = key.integer() < 0 ? key.integer() + length : key.integer();
   if (place < 0 || place >= length) return {};
-  return object.is_list() ? object.list()[place] : to_utf8(to_code_points(object.string())[place]);
+  return object.is_list() ? object.list()[place]
+                          : text_like(object, to_utf8(to_code_points(object.string())[place]));
 }
 
 Value get_slice(const Value& object, const Value& start, const Value& stop, const Value& step) {
@@ -138,7 +164,7 @@ Value get_slice(const Value& object, const Value& start, const Value& stop, cons
       items.push_back(object.list()[place]);
     }
   }
-  return object.is_string() ? Value(std::move(text)) : Value(std::move(items));
+  return object.is_string() ? text_like(object, std::move(text)) : Value(std::move(items));
 }
 
 }  // namespace ingot::jinja

@@ -71,8 +71,6 @@ Value::Value(Dict members) {
 }
 
 void Value::count(const Value& part) {
-  // Nothing else can change, so with this rule no value can contain itself.
-  if (part.is_namespace()) fail("a namespace cannot be part of another value");
   if (part.depth_ >= max_value_depth) fail("a value is nested more than {} deep", max_value_depth);
   depth_ = std::max<int>(depth_, part.depth_ + 1);
   size_bytes_ += part.size_bytes_;
@@ -85,8 +83,16 @@ Value Value::tuple(List items) {
   return result;
 }
 
+Value Value::markup(std::string text) {
+  Value result(std::move(text));
+  result.is_variant_ = true;
+  return result;
+}
+
+// Nothing prints or compares what a namespace holds, so it counts as small and flat.
 Value Value::make_namespace(Dict members) {
-  Value result(std::move(members));
+  Value result;
+  result.data_ = std::make_shared<Dict>(std::move(members));
   result.is_variant_ = true;
   return result;
 }
@@ -146,9 +152,10 @@ Value Value::call(const Arguments& arguments) const {
 
 void Value::set_attribute(std::string_view name, Value value) const {
   if (!is_namespace()) reject("a namespace");
-  Value().count(value);
   std::get<std::shared_ptr<Dict>>(data_)->set(name, std::move(value));
 }
+
+void Value::clear_attributes() const { *std::get<std::shared_ptr<Dict>>(data_) = {}; }
 
 const Value& Value::operator[](std::string_view key) const {
   static const Value undefined;
@@ -188,7 +195,7 @@ std::string Value::repr() const {
     const std::string digits = fmt::format("{}", number());
     return digits.find_first_of(".en") == std::string::npos ? digits + ".0" : digits;
   }
-  if (is_string()) return quote(string());
+  if (is_string()) return is_markup() ? "Markup(" + quote(string()) + ")" : quote(string());
 
   std::string text;
   const auto add = [&](const std::string& part) {
@@ -205,9 +212,9 @@ std::string Value::repr() const {
 
 bool Value::operator==(const Value& other) const {
   if (is_number() && other.is_number()) return compare(other) == 0;
+  if (is_string() && other.is_string()) return string() == other.string();
   if (data_.index() != other.data_.index() || is_variant_ != other.is_variant_) return false;
   if (data_ == other.data_) return true;
-  if (is_string()) return string() == other.string();
   if (is_list()) return list() == other.list();
   return is_dict() && length() == other.length() &&
          std::ranges::all_of(dict(), [&](const Dict::Member& member) {

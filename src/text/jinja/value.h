@@ -40,6 +40,8 @@ class Value {
   Value(Dict members);
 
   static Value tuple(List items);
+  /// Text that Jinja takes as safe in HTML, and that escapes what is added to it.
+  static Value markup(std::string text);
   static Value make_namespace(Dict members);
   static Value function(Function body) { return function(std::move(body), {}); }
   /// `held` is what the function has captured, which counts towards the limits.
@@ -53,6 +55,7 @@ class Value {
   bool is_integer() const { return holds<int64_t>() || is_boolean(); }
   bool is_number() const { return is_integer() || holds<double>(); }
   bool is_string() const { return holds<std::shared_ptr<std::string>>(); }
+  bool is_markup() const { return is_string() && is_variant_; }
   bool is_list() const { return holds<std::shared_ptr<List>>(); }
   bool is_tuple() const { return is_list() && is_variant_; }
   bool is_dict() const { return holds<std::shared_ptr<Dict>>() && !is_variant_; }
@@ -71,6 +74,8 @@ class Value {
   const Dict& dict() const;
   Value call(const Arguments& arguments) const;
   void set_attribute(std::string_view name, Value value) const;
+  /// Namespaces may hold each other, so whoever makes one empties it in the end.
+  void clear_attributes() const;
 
   /// A member of a dict or a namespace. Otherwise undefined.
   const Value& operator[](std::string_view key) const;
@@ -104,7 +109,7 @@ class Value {
       data_;
   uint32_t size_bytes_ = 32;
   uint8_t depth_ = 0;
-  bool is_variant_ = false;  // A tuple rather than a list, or a namespace rather than a dict.
+  bool is_variant_ = false;  // A tuple, a namespace or markup, rather than a list, dict or string.
 };
 
 /// Members in the order in which they were first set.

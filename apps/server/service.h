@@ -1,0 +1,37 @@
+#pragma once
+
+#include <ctime>
+
+#include "ingot/chat_format.h"
+#include "ingot/embed.h"
+#include "server/other_fields.h"
+
+namespace ingot::server {
+
+struct Language {
+  Tokenizer tokenizer;
+  std::optional<ChatTemplate> chat_template;
+  ChatRequest chat_defaults = {};  ///< What a request starts from.
+  Pooling pooling = Pooling::mean;
+  std::string pooling_refusal;  ///< Why the model's own cannot be used, which only embeddings need.
+};
+
+/// What every connection may read at once.
+struct Service : Language {
+  Service(Language language, ModelConfig model_config, std::string name, int64_t context_tokens)
+      : Language(std::move(language)),
+        config(std::move(model_config)),
+        model_name(std::move(name)),
+        context(context_tokens) {
+    if (chat_template) chat_format.emplace(*chat_template, tokenizer);
+  }
+
+  ModelConfig config;
+  std::string model_name;
+  int64_t context;
+  std::time_t start_time = std::time(nullptr);
+  std::optional<ChatFormat> chat_format;
+  OtherFields other_fields;
+};
+
+}  // namespace ingot::server
