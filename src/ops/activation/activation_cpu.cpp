@@ -35,9 +35,11 @@ HWY_INLINE Vector normal_gate(Vector x, Vector& derivative) {
 
 HWY_INLINE Vector tanh_gate(Vector x, Vector& derivative) {
   const Vector linear = splat(1.59576912F);
-  const Vector cubic = hn::Mul(splat(0.07135482F), hn::Mul(x, x));
-  const Vector gate = sigmoid(hn::Mul(x, hn::Add(linear, cubic)), derivative);
-  derivative = hn::Mul(derivative, hn::MulAdd(splat(3), cubic, linear));
+  constexpr float cubic = 0.07135482F;
+  // Fused by hand: the compiler would choose otherwise for a run's last vector than for the rest.
+  const Vector square = hn::Mul(x, x);
+  const Vector gate = sigmoid(hn::Mul(x, hn::MulAdd(splat(cubic), square, linear)), derivative);
+  derivative = hn::Mul(derivative, hn::MulAdd(splat(3 * cubic), square, linear));
   return gate;
 }
 
