@@ -59,8 +59,10 @@ class CpuBackend final : public Backend {
     if (size_bytes >= checked_allocation_bytes && size_bytes > free_bytes()) return nullptr;
     auto buffer = std::make_unique<CpuBuffer>();
     buffer->owned = hwy::AllocateAligned<std::byte>(size_bytes);
+    if (!buffer->owned) return nullptr;
     buffer->bytes = buffer->owned.get();
-    return buffer->owned ? std::move(buffer) : nullptr;
+    host::prefer_large_pages(buffer->bytes, size_bytes);
+    return buffer;
   }
 
   std::unique_ptr<Buffer> borrow(void* address) override {

@@ -1,11 +1,13 @@
 #include "device/cpu/host.h"
 
 #include <sched.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
+#include <memory>
 #include <optional>
 #include <thread>
 
@@ -51,6 +53,15 @@ size_t available_bytes() {
     available = std::min(available, limit - std::min(limit, used));
   }
   return available;
+}
+
+void prefer_large_pages([[maybe_unused]] std::byte* first, [[maybe_unused]] size_t size_bytes) {
+#ifdef __linux__
+  constexpr size_t page_bytes = size_t{2} << 20;
+  void* start = first;
+  if (std::align(page_bytes, page_bytes, start, size_bytes) != nullptr)
+    madvise(start, size_bytes / page_bytes * page_bytes, MADV_HUGEPAGE);
+#endif
 }
 
 }  // namespace ingot::host

@@ -17,4 +17,7 @@ size_t memory_bytes();
 /// What can be allocated without swapping or passing a container's limit.
 size_t available_bytes();
 
+/// Asks for large pages where whole ones fit, which makes streaming through the memory faster.
+void prefer_large_pages(std::byte* first, size_t size_bytes);
+
 }  // namespace ingot::host
