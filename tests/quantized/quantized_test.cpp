@@ -200,6 +200,23 @@ TEST(IntegerProduct, RoundsActivationsFinelyAndKeepsNaNToItsRow) {
   }
 }
 
+TEST(IntegerProduct, AHugeActivationDoesNotSpoilItsNeighbours) {
+  const Device cpu = shared_device("cpu", {.check_memory = true});
+  for (const DType dtype : {DType::q4_k, DType::q6_k}) {
+    const Matrix weight(dtype, 70);
+    const int64_t width = weight.shape[1];
+    for (const int64_t rows : {1, 3, 300}) {
+      Floats x = normal_values(rows * width, 5);
+      for (int64_t row = 0; row < rows; row += 1 + row % 2 * 3) x[row * width + row] = 300;
+      const Floats expected = weight.times(x, true);
+      const Floats y =
+          linear(Tensor::from_floats(cpu, {rows, width}, x), weight.on(cpu)).to_floats();
+      // The ordinary values alone give products of about 28, which 8 bits would miss by 3.
+      for (size_t i = 0; i < y.size(); ++i) ASSERT_NEAR(y[i], expected[i], 0.8) << i;
+    }
+  }
+}
+
 class Quantized : public DeviceTest {
  protected:
   static Device checked() { return device({.check_memory = true}); }

@@ -62,6 +62,7 @@ class Mixer {
       if (place == 0 || bands_.back().expert != expert || bands_.back().count == max_task_rows)
         bands_.push_back({expert, place, 0});
       ++bands_.back().count;
+      rows_.push_back(static_cast<uint32_t>(sorted_[place] / it_.choice_count));
     }
   }
 
@@ -91,22 +92,9 @@ class Mixer {
     });
   }
 
-  size_t row_at(size_t place) const { return sorted_[place] / it_.choice_count; }
-
-  RoundedRows gathered(const Band& band, Scratch& scratch) const {
-    RoundedRows rows = x_.some(row_at(band.first), band.count);
-    if (band.count == 1) return rows;
-    const size_t row_bytes = x_.row_bytes();
-    rows.data =
-        reinterpret_cast<std::byte*>(scratch.floats(band.count * row_bytes / sizeof(float)));
-    for (size_t i = 0; i < band.count; ++i)
-      std::copy_n(x_.codes(row_at(band.first + i)), row_bytes, rows.codes(i));
-    return rows;
-  }
-
   /// Writes some columns of a band's inner rows.
   void widen(const Band& band, Range columns, Scratch& scratch) const {
-    const RoundedRows rows = gathered(band, scratch);
+    const RoundedRows rows = x_.gathered({&rows_[band.first], band.count}, scratch);
     const size_t count = band.count * columns.size();
     float* gates = scratch.floats(count);
     float* values = scratch.floats(count);
@@ -136,7 +124,7 @@ class Mixer {
       multiply_rounded(inner_.some(band.first, band.count), down, products, scratch);
       for (size_t i = 0; i < band.count; ++i) {
         const float share = shares[sorted_[band.first + i]];
-        float* own = sums + row_at(band.first + i) * width;
+        float* own = sums + rows_[band.first + i] * width;
         for (size_t j = 0; j < width; ++j) own[j] += share * products[i * width + j];
       }
     }
@@ -148,6 +136,7 @@ class Mixer {
   RoundedRows x_;
   RoundedRows inner_;
   std::vector<uint32_t> sorted_;  // The numbers of the choices, by expert.
+  std::vector<uint32_t> rows_;    // That made each of those.
   std::vector<Band> bands_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "core/blocks.h"
 #include "core/view.h"
@@ -52,6 +53,8 @@ struct RoundedRows {
   RoundedRows some(size_t first, size_t row_count) const {
     return {data + first * row_bytes(), row_count, width, group_length};
   }
+  /// Those of these numbers, next to each other.
+  RoundedRows gathered(std::span<const uint32_t> rows, Scratch& scratch) const;
 };
 
 /// Contiguous rows of blocks.

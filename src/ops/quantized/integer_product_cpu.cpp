@@ -4,6 +4,7 @@
 #include "ops/quantized/quantize.h"
 #include "ops/shared/host_memory.h"
 #include "ops/shared/rows.h"
+#include "ops/shared/simd.h"
 
 namespace ingot {
 namespace {
@@ -13,13 +14,17 @@ namespace {
 constexpr int64_t max_streamed_task_bytes = 256 << 10;
 constexpr int64_t tasks_per_thread = 4;
 constexpr int64_t max_task_columns = 64;
+// A few huge values leave the rest of their groups no precision. Where that multiplies the square
+// of a row's error by this much, what rounding left of the row is multiplied too, which doubles its
+// cost.
+constexpr float coarse_error_ratio = 50;
 
 struct Product {
   kernels::Input x;
   kernels::Input weight;
   kernels::Input bias;
   kernels::Input bounds;
-  kernels::Output rounded;
+  kernels::Output rounded;  ///< The rows, and then room for the remainder of each.
   kernels::Output y;
   RoundedRows layout;  ///< Without its address.
   int64_t column_count;
@@ -81,14 +86,55 @@ void store_products(const Product& product, Range rows, Range columns, float* va
   }
 }
 
+bool is_coarse(const RoundedRows& x, size_t row) {
+  const std::span scales(x.scales(row), x.group_count());
+  const float total = simd::dot(scales.data(), scales.data(), scales.size());
+  const float fine = total / (coarse_error_ratio * static_cast<float>(scales.size()));
+  return 2 * std::ranges::count_if(scales, [&](float it) { return it * it < fine; }) >
+         std::ssize(scales);
+}
+
+/// Returns the numbers of the rows that have a remainder, as rows of `x` beyond its count.
+std::vector<uint32_t> round_rows(const Product& product, const RoundedRows& x,
+                                 ThreadPool& threads) {
+  const Range all{0, static_cast<int64_t>(x.width)};
+  std::vector<uint32_t> remainders(x.count);
+  threads.for_each(x.count, grain_for(x.width / 2), [&](size_t row, Scratch& scratch) {
+    const float* values = load_floats(product.x, row * product.x_stride, x.width, scratch);
+    round_row(values, x, row, all);
+    if (!is_coarse(x, row)) return;
+    float* left = scratch.floats(x.width);
+    for (size_t group = 0; group < x.group_count(); ++group) {
+      const float scale = x.scales(row)[group];
+      const int8_t* codes = x.codes(row);
+      for (size_t i = group * x.group_length; i < (group + 1) * x.group_length; ++i)
+        left[i] = values[i] - scale * static_cast<float>(codes[i]);
+    }
+    remainders[row] = static_cast<uint32_t>(x.count + row);
+    round_row(left, x, remainders[row], all);
+  });
+  std::erase(remainders, 0);
+  return remainders;
+}
+
+/// Adds to the `values` of some rows the products of the remainders that they have.
+void add_remainders(const RoundedRows& x, std::span<const uint32_t> remainders, Range rows,
+                    const WeightRows& weights, float* values, Scratch& scratch) {
+  const std::span own(std::ranges::lower_bound(remainders, x.count + rows.begin),
+                      std::ranges::lower_bound(remainders, x.count + rows.end));
+  if (own.empty()) return;
+  float* terms = scratch.floats(own.size() * weights.count);
+  multiply_rounded(x.gathered(own, scratch), weights, terms, scratch);
+  for (const uint32_t remainder : own) {
+    float* sums = values + (remainder - x.count - rows.begin) * weights.count;
+    for (size_t i = 0; i < weights.count; ++i) sums[i] += *terms++;
+  }
+}
+
 void run(const Product& product, ThreadPool& threads) {
   RoundedRows x = product.layout;
   x.data = host_address(product.rounded);
-  threads.for_each(x.count, grain_for(x.width / 2), [&](size_t row, Scratch& scratch) {
-    round_row(load_floats(product.x, row * product.x_stride, x.width, scratch), x, row,
-              {0, static_cast<int64_t>(x.width)});
-  });
-
+  const std::vector<uint32_t> remainders = round_rows(product, x, threads);
   const std::vector<Band> bands = bands_of(product);
   const int64_t task_columns = columns_per_task(product, bands.size(), threads.thread_count());
   const int64_t across = divide_up(product.column_count, task_columns);
@@ -101,6 +147,7 @@ void run(const Product& product, ThreadPool& threads) {
         product.weight.dtype, static_cast<size_t>(columns.size())};
     float* values = scratch.floats(rows.size() * columns.size());
     multiply_rounded(x.some(rows.begin, rows.size()), weights, values, scratch);
+    add_remainders(x, remainders, rows, weights, values, scratch);
     store_products(product, rows, columns, values, scratch);
   });
 }
@@ -112,11 +159,23 @@ RoundedRows RoundedRows::layout(DType weights, int64_t count, int64_t width) {
           ingot::group_length(weights)};
 }
 
+RoundedRows RoundedRows::gathered(std::span<const uint32_t> rows, Scratch& scratch) const {
+  RoundedRows result = some(rows.front(), rows.size());
+  if (std::ranges::adjacent_find(rows, [](uint32_t a, uint32_t b) { return b != a + 1; }) ==
+      rows.end())
+    return result;
+  result.data =
+      reinterpret_cast<std::byte*>(scratch.floats(rows.size() * row_bytes() / sizeof(float)));
+  for (size_t i = 0; i < rows.size(); ++i)
+    std::copy_n(codes(rows[i]), row_bytes(), result.codes(i));
+  return result;
+}
+
 void queue_integer_product(const View& x, const View& weight, const View& y, bool accumulates,
                            const View& bias, const View& bounds) {
   const RoundedRows layout = RoundedRows::layout(weight.dtype, x.shape[0], x.shape[1]);
-  const View rounded =
-      View::allocate(x.device, {x.shape[0], static_cast<int64_t>(layout.row_bytes())}, DType::u8);
+  const View rounded = View::allocate(
+      x.device, {2 * x.shape[0], static_cast<int64_t>(layout.row_bytes())}, DType::u8);
   const View f32_bias = bias.present() ? as_f32_vector(Tensor(bias)) : View{};
   const Product product{.x = x,
                         .weight = weight,
