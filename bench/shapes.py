@@ -113,6 +113,20 @@ CONFIGS["qwen3-32b"] = CONFIGS["qwen3-0.6b"] | {
     "num_attention_heads": 64,
     "tie_word_embeddings": False,
 }
+CONFIGS["qwen3.5-0.8b"] = CONFIGS["qwen3.5-9b"] | {
+    "hidden_size": 1024,
+    "intermediate_size": 3584,
+    "num_hidden_layers": 24,
+    "num_attention_heads": 8,
+    "num_key_value_heads": 2,
+    "linear_num_value_heads": 16,
+    "tie_word_embeddings": True,
+}
+# A twelfth of the layers and of the vocabulary, so that each part keeps its share of the time.
+CONFIGS["qwen3-30b-a3b-twelfth"] = CONFIGS["qwen3-30b-a3b"] | {
+    "num_hidden_layers": 4,
+    "vocab_size": 12672,
+}
 # The same weights and arithmetic, in heads of two sizes.
 CONFIGS |= {
     f"heads-of-{size}": {
