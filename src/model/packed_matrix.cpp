@@ -173,8 +173,10 @@ StoredTensor from_mxfp4(const StoredTensor& nibbles, const StoredTensor& exponen
     const int64_t index = (row * shape.back() + first) / run_length;
     const auto* pairs = reinterpret_cast<const uint8_t*>(&nibbles.bytes[16 * index]);
     blocks::MXFP4 block{.exponent = std::to_integer<uint8_t>(exponents.bytes[index])};
-    for (size_t i = 0; i < 16; ++i)
-      block.nibbles[i] = blocks::field<4>(pairs, i) | blocks::field<4>(pairs, i + 16) << 4;
+    for (size_t i = 0; i < 8; ++i) {
+      block.nibbles[2 * i] = (pairs[i] & 0x0F) | pairs[i + 8] << 4;
+      block.nibbles[2 * i + 1] = pairs[i] >> 4 | (pairs[i + 8] & 0xF0);
+    }
     if (is_quantized(dtype)) {
       std::memcpy(destination, &block, sizeof block);
       return;

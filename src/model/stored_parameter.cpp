@@ -31,24 +31,35 @@ StoredParameter StoredParameter::unpacked(DType wanted) const {
     return *this;
   const DType own = first.dtype().value();
   const DType type = wanted == own || is_floating(wanted) ? wanted : DType::f32;
+  const int64_t width = first.shape.back();
+  // Of a tensor that several parameters share, only this one's rows are unpacked.
+  const bool picks_rows = arrangement.share && arrangement.step == 1 && shape.back() == width;
+  const auto stored_row = [&](int64_t row) {
+    return picks_rows ? arrangement.share(row) / width : row;
+  };
+  const Shape& held = picks_rows ? shape : first.shape;
   std::vector<std::shared_ptr<HostTensor>> tensors;
   tensors.reserve(slabs.size());
   for (const StoredTensor& slab : slabs) {
-    tensors.push_back(std::make_shared<HostTensor>(slab.unpack ? HostTensor::zeros(type, slab.shape)
+    tensors.push_back(std::make_shared<HostTensor>(slab.unpack ? HostTensor::zeros(type, held)
                                                                : convert(slab, type)));
   }
-  const int64_t width = first.shape.back();
-  const int64_t row_count = element_count(first.shape) / width;
+  const int64_t row_count = element_count(held) / width;
   const int64_t band_count = (row_count + band_rows - 1) / band_rows;
   for_each_number(std::ssize(slabs) * band_count, [&](int64_t number) {
     const int64_t slab = number / band_count;
-    const int64_t row = number % band_count * band_rows;
     if (!slabs[slab].unpack) return;
-    slabs[slab].unpack(row, std::min(band_rows, row_count - row), type,
-                       &tensors[slab]->bytes[size_of(type, row * width)]);
+    const int64_t end = std::min((number % band_count + 1) * band_rows, row_count);
+    for (int64_t row = number % band_count * band_rows, count = 0; row < end; row += count) {
+      for (count = 1; row + count < end && stored_row(row + count) == stored_row(row) + count;)
+        ++count;
+      slabs[slab].unpack(stored_row(row), count, type,
+                         &tensors[slab]->bytes[size_of(type, row * width)]);
+    }
   });
 
-  StoredParameter result{{}, shape, arrangement, {tensors.begin(), tensors.end()}};
+  StoredParameter result{
+      {}, shape, picks_rows ? Arrangement() : arrangement, {tensors.begin(), tensors.end()}};
   for (const auto& tensor : tensors) result.slabs.push_back(tensor->stored());
   return result;
 }
