@@ -3,8 +3,8 @@
 // A block of 256 weights in each of 16 rows, times TILES tiles of digits. Codes go into the
 // products as bytes, and the sums within a block are exact. core/*_blocks.h has the layouts.
 //
-// In a format's `add`, `staged` has the 16 rows, which start `offsets` bytes into those of this
-// lane's two, and `input` is the lane's first pack of the block's digits.
+// In a format's `add`, `staged` has the 16 rows, of which this lane's two start `offset` bytes
+// into theirs, and `input` is the lane's first pack of the block's digits.
 
 #include "ops/quantized/digits.cuh"
 

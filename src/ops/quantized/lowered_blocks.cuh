@@ -16,8 +16,7 @@ struct Lowered : Format {
   using Format::row_packs;
   static constexpr bool has_fifth_bits = Format::block_bytes > 144;
 
-  __device__ static void add(Sums& sums, const uint4* staged, const uint (&)[2],
-                             const uint4* input) {
+  __device__ static void add(Sums& sums, const uint4* staged, uint /*offset*/, const uint4* input) {
     uint scales[2][2];
     uint minimums[4];
     uint steps[2];

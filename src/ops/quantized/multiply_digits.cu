@@ -27,11 +27,8 @@ struct Strips {
   __device__ uint width() const { return (gated_offset != 0 ? 1 : 2) * digits::weight_rows; }
   __device__ bool has(uint strip) const { return strip * width() < output_count; }
 
-  /// Rows beyond the last repeat it.
-  __device__ uint weight_row(uint strip, uint half, uint row) const {
-    const uint output =
-        strip * width() + (gated_offset != 0 ? 0 : half * digits::weight_rows) + row;
-    return min(output, output_count - 1) + half * gated_offset;
+  __device__ uint first_row(uint strip, uint half) const {
+    return strip * width() + half * (gated_offset != 0 ? gated_offset : digits::weight_rows);
   }
 };
 
@@ -39,7 +36,8 @@ struct Strips {
 class Stream {
  public:
   __device__ Stream(const WEIGHT* weights, Strips strips, uint block_count, uint4* room)
-      : weights_(reinterpret_cast<uintptr_t>(weights)),
+      : lead_(reinterpret_cast<uintptr_t>(weights) % 16),
+        packs_(reinterpret_cast<const uint8_t*>(weights) - lead_),
         strips_(strips),
         block_count_(block_count),
         room_(room),
@@ -55,9 +53,9 @@ class Stream {
       asm volatile("cp.async.wait_group %0;" ::"n"(stage_count - 1) : "memory");
       __syncwarp();
       if (block < block_count_) {
-        const uint offsets[2] = {uint(address(strip, lane() / 4, block)) % 16,
-                                 uint(address(strip, lane() / 4 + 8, block)) % 16};
-        WEIGHT::add(sums, room_ + stage_ * stage_packs, offsets,
+        // A lane's two rows are eight apart, and so start equally far into their packs.
+        const uint offset = (byte_of(strip, block) + lane() / 4 * row_bytes()) % 16;
+        WEIGHT::add(sums, room_ + stage_ * stage_packs, offset,
                     input + block * block_packs + lane());
       }
       __syncwarp();
@@ -68,27 +66,29 @@ class Stream {
  private:
   __device__ static uint slice() { return threadIdx.x / 64; }
 
-  __device__ uintptr_t address(uint strip, uint row, uint block) const {
-    return weights_ +
-           (strips_.weight_row(strip, threadIdx.x / 32 % 2, row) * block_count_ + block) *
-               WEIGHT::block_bytes;
+  __device__ uint row_bytes() const { return block_count_ * WEIGHT::block_bytes; }
+
+  /// Of the warp's first row, from `packs_`.
+  __device__ uint byte_of(uint strip, uint block) const {
+    return lead_ + strips_.first_row(strip, threadIdx.x / 32 % 2) * row_bytes() +
+           block * WEIGHT::block_bytes;
   }
 
-  /// Into the stage that was used last.
+  /// Into the stage that was used last. Beyond the weights, it takes zeros.
   __device__ void fetch_next() {
     constexpr uint count = digits::weight_rows * WEIGHT::copied_packs;
+    const uint end = lead_ + (strips_.gated_offset + strips_.output_count) * row_bytes();
+    const uint start = byte_of(next_strip_, next_block_);
     if (next_block_ < block_count_ && strips_.has(next_strip_)) {
 #pragma unroll
       for (uint first = 0; first < count; first += 32) {
         const uint row = (first + lane()) / WEIGHT::copied_packs;
         const uint pack = (first + lane()) % WEIGHT::copied_packs;
-        const uintptr_t start = address(next_strip_, row, next_block_);
-        // The last pack may lie beyond the block, and so beyond the weights.
-        const bool exists = 16 * (WEIGHT::copied_packs - 1) < WEIGHT::block_bytes ||
-                            16 * pack < start % 16 + WEIGHT::block_bytes;
-        if (first + lane() < count) {
-          start_copy<16>(room_ + stage_ * stage_packs + row * WEIGHT::row_packs + pack,
-                         reinterpret_cast<const uint4*>(start & ~uintptr_t{15}) + pack, exists);
+        const uint byte =
+            (start + (row * row_bytes() + 16 * pack)) & (WEIGHT::alignment < 16 ? ~15U : ~0U);
+        if (first + 32 <= count || first + lane() < count) {
+          start_copy<16>(room_ + stage_ * stage_packs + (row * WEIGHT::row_packs + pack),
+                         packs_ + byte, byte < end);
         }
       }
     }
@@ -100,7 +100,8 @@ class Stream {
     next_strip_ += strips_.step;
   }
 
-  uintptr_t weights_;
+  uint lead_;  // Between `packs_` and the weights.
+  const uint8_t* packs_;
   Strips strips_;
   uint block_count_;
   uint4* room_;

@@ -12,11 +12,11 @@ __device__ inline void multiply_signed(int (&sums)[4], const uint (&a)[2], uint 
       : "r"(a[0]), "r"(a[1]), "r"(b), "r"(0));
 }
 
-__device__ inline void multiply_signed(int (&sums)[4], const uint (&a)[4], uint b0, uint b1) {
+__device__ inline void add_signed(int (&sums)[4], const uint (&a)[4], uint b0, uint b1) {
   asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
-      "{%10,%10,%10,%10};"
-      : "=r"(sums[0]), "=r"(sums[1]), "=r"(sums[2]), "=r"(sums[3])
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1), "r"(0));
+      "{%0,%1,%2,%3};"
+      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
 }
 
 /// Each of the four low nibbles of `selector` picks a byte of the two words. One with its top bit
@@ -40,16 +40,16 @@ __device__ inline uint six_bit_multiples(uint lows, uint tops) {
 template <typename Format>
 struct Words {
   const uint* first;
-  uint offset;
+  uint shift;
 
-  __device__ Words(const uint4* staged, const uint (&offsets)[2], uint row)
+  __device__ Words(const uint4* staged, uint offset, uint row)
       : first(reinterpret_cast<const uint*>(staged + (lane() / 4 + 8 * row) * Format::row_packs) +
-              offsets[row] / 4),
-        offset(offsets[row]) {}
+              offset / 4),
+        shift(8 * offset) {}
 
   __device__ uint operator[](uint index) const {
     return Format::alignment % 4 == 0 ? first[index]
-                                      : __funnelshift_r(first[index], first[index + 1], 8 * offset);
+                                      : __funnelshift_r(first[index], first[index + 1], shift);
   }
 };
 
@@ -69,9 +69,8 @@ __device__ inline void add_totals(Sums& sums, const int (&totals)[TILES][4], flo
 /// For groups of 16, four of which are a part. `Format::codes` gives this lane's four of a group.
 template <typename Format>
 struct ShortGroups : Format {
-  __device__ static void add(Sums& sums, const uint4* staged, const uint (&offsets)[2],
-                             const uint4* input) {
-    const Words<Format> rows[2] = {{staged, offsets, 0}, {staged, offsets, 1}};
+  __device__ static void add(Sums& sums, const uint4* staged, uint offset, const uint4* input) {
+    const Words<Format> rows[2] = {{staged, offset, 0}, {staged, offset, 1}};
     int totals[TILES][4] = {};
 #pragma unroll
     for (uint part = 0; part < 4; ++part) {
@@ -130,17 +129,18 @@ struct Q6K : BlockFormat<210, digits::q6_k_staging> {
 using q6_k = ShortGroups<Q6K>;
 
 struct iq4_xs : BlockFormat<136, digits::iq4_xs_staging> {
-  /// Of the four low nibbles. Each table has the sizes of the levels of one sign, and gives 0 for
-  /// the others.
-  __device__ static uint levels(uint nibbles) {
-    const uint below = pick_bytes_or_signs(0x4153687F, 0x0A162331, nibbles);
-    const uint above = pick_bytes_or_signs(0x26190D01, 0x71594535, nibbles ^ 0x8888);
-    return (0x80808080 + above - below) ^ 0x80808080;
+  // The level of each of four nibbles is the sum of two bytes, which the tensor cores add. The
+  // first table has the negative levels, and gives -1 for the others. The second has one more than
+  // those others, and gives 0 for the negative ones.
+  __device__ static uint below(uint nibbles) {
+    return pick_bytes_or_signs(0xBFAD9881, 0xF6EADDCF, nibbles);
+  }
+  __device__ static uint above(uint flipped) {
+    return pick_bytes_or_signs(0x271A0E02, 0x725A4636, flipped);
   }
 
-  __device__ static void add(Sums& sums, const uint4* staged, const uint (&offsets)[2],
-                             const uint4* input) {
-    const Words<iq4_xs> rows[2] = {{staged, offsets, 0}, {staged, offsets, 1}};
+  __device__ static void add(Sums& sums, const uint4* staged, uint offset, const uint4* input) {
+    const Words<iq4_xs> rows[2] = {{staged, offset, 0}, {staged, offset, 1}};
     uint multiples[2][2];  // Of the even groups, and of the odd ones.
 #pragma unroll
     for (uint row = 0; row < 2; ++row) {
@@ -153,19 +153,24 @@ struct iq4_xs : BlockFormat<136, digits::iq4_xs_staging> {
     int totals[TILES][4] = {};
 #pragma unroll
     for (uint group = 0; group < 8; ++group) {
-      uint codes[4];
+      uint codes[2][4];
 #pragma unroll
-      for (uint i = 0; i < 4; ++i)
-        codes[i] = levels(rows[i % 2][2 + 4 * group + lane() % 4] >> i / 2 * 16);
+      for (uint i = 0; i < 4; ++i) {
+        const uint nibbles = rows[i % 2][2 + 4 * group + lane() % 4];
+        codes[0][i] = below(nibbles >> i / 2 * 16);
+        codes[1][i] = above((nibbles ^ 0x88888888) >> i / 2 * 16);
+      }
 #pragma unroll
       for (uint tile = 0; tile < TILES; ++tile) {
         // Nibbles take turns between the halves of a group, so the inputs do too.
         const uint4 right = input[tile * digits::tile_packs + group / 2 * 32];
         const uint first = word_of(right, group % 2 * 2);
         const uint second = word_of(right, group % 2 * 2 + 1);
-        int products[4];
-        multiply_signed(products, codes, __byte_perm(first, second, 0x5140),
-                        __byte_perm(first, second, 0x7362));
+        int products[4] = {};
+#pragma unroll
+        for (const auto& term : codes)
+          add_signed(products, term, __byte_perm(first, second, 0x5140),
+                     __byte_perm(first, second, 0x7362));
 #pragma unroll
         for (uint i = 0; i < 4; ++i)
           totals[tile][i] += products[i] * signed_byte(multiples[i / 2][group % 2], group / 2);
