@@ -117,6 +117,48 @@ class Experts : public OpTest {
     EXPECT_TRUE(quantize(dtype, values.data(), bytes.data(), values.size()));
     return Tensor::from_bytes(checked_device(), shape, dtype, bytes);
   }
+
+  static void check_mxfp4(int64_t width, int64_t inner, const std::vector<int64_t>& row_counts) {
+    const DeviceInfo info = checked_device().info();
+    const auto random = [](const Shape& shape, uint32_t seed) {
+      return Tensor::from_floats(checked_device(), shape, uniform(element_count(shape), seed));
+    };
+    const ExpertWeights weights{
+        .gate = quantized({4, inner, width}, DType::mxfp4, 2),
+        .up = quantized({4, inner, width}, DType::mxfp4, 3),
+        .down = quantized({4, width, inner}, DType::mxfp4, 4),
+        .biases = {random({4, inner}, 5), random({4, inner}, 6), random({4, width}, 7) * 10},
+        .curve = ExpertCurve::clamped_swiglu};
+    place_together(weights.widening());
+    for (const int64_t rows : row_counts) {
+      const DType dtype =
+          rows > max_fused_rows && info.cuda_capability > 0 ? DType::bf16 : DType::f32;
+      std::vector<int32_t> experts;
+      for (int32_t row = 0; row < rows; ++row)
+        experts.insert(experts.end(), {2, row % 7 == 0 ? 0 : 1});
+      const Choices choices{Tensor::from_ids(checked_device(), {rows, 2}, experts),
+                            random({rows, 2}, 1)};
+      const Tensor x =
+          cast(random({rows, width}, 8) * (16 / std::sqrt(static_cast<float>(width))), dtype);
+      Arrays operands;
+      for (const Tensor& it : {x, choices.weights, weights.gate, weights.up, weights.down,
+                               weights.biases[0], weights.biases[1], weights.biases[2]})
+        std::ranges::copy(cast(it, DType::f32).to_floats(),
+                          operands.emplace_back(it.shape()).values.begin());
+      const std::vector<double> exact = mix(operands, experts, clamped_swiglu_of).values;
+
+      const Tensor chosen = try_chosen_experts(x, choices.experts, weights, {});
+      EXPECT_EQ(chosen.defined(), rows <= max_fused_rows && !info.is_host);
+      const Tensor y = chosen.defined() ? collect_rows(chosen, choices.weights)
+                                        : mix_experts(x, choices, weights);
+      // The CPU rounds the rows to 8 bits, and bf16 is rounded after each of three launches.
+      EXPECT_LT(relative_error(y.to_floats(), std::vector<float>(exact.begin(), exact.end())),
+                info.is_host           ? 2e-2
+                : dtype == DType::bf16 ? 6e-3
+                                       : 2e-5)
+          << rows;
+    }
+  }
 };
 INSTANTIATE_ON_DEVICES(Experts);
 
@@ -227,46 +269,9 @@ TEST_P(Experts, NoRowIsDroppedHoweverUnevenTheLoad) {
 }
 
 TEST_P(Experts, InMxfp4WithBiasesAndTheClampedGate) {
-  constexpr int64_t width = 320;
-  constexpr int64_t inner = 192;
-  const DeviceInfo info = device().info();
-  const auto random = [](const Shape& shape, uint32_t seed) {
-    return Tensor::from_floats(checked_device(), shape, uniform(element_count(shape), seed));
-  };
-  const ExpertWeights weights{
-      .gate = quantized({3, inner, width}, DType::mxfp4, 2),
-      .up = quantized({3, inner, width}, DType::mxfp4, 3),
-      .down = quantized({3, width, inner}, DType::mxfp4, 4),
-      .biases = {random({3, inner}, 5), random({3, inner}, 6), random({3, width}, 7) * 10},
-      .curve = ExpertCurve::clamped_swiglu};
-  place_together(weights.widening());
-  for (const int64_t rows : {1, 5, 17, 50}) {
-    const DType dtype =
-        rows > max_fused_rows && info.cuda_capability > 0 ? DType::bf16 : DType::f32;
-    std::vector<int32_t> experts;
-    for (int32_t row = 0; row < rows; ++row)
-      experts.insert(experts.end(), {2, row % 7 == 0 ? 0 : 1});
-    const Choices choices{Tensor::from_ids(checked_device(), {rows, 2}, experts),
-                          random({rows, 2}, 1)};
-    const Tensor x = cast(random({rows, width}, 8), dtype);
-    Arrays operands;
-    for (const Tensor& it : {x, choices.weights, weights.gate, weights.up, weights.down,
-                             weights.biases[0], weights.biases[1], weights.biases[2]})
-      std::ranges::copy(cast(it, DType::f32).to_floats(),
-                        operands.emplace_back(it.shape()).values.begin());
-    const std::vector<double> exact = mix(operands, experts, clamped_swiglu_of).values;
-
-    const Tensor chosen = try_chosen_experts(x, choices.experts, weights, {});
-    EXPECT_EQ(chosen.defined(), rows <= max_fused_rows && !info.is_host);
-    const Tensor y =
-        chosen.defined() ? collect_rows(chosen, choices.weights) : mix_experts(x, choices, weights);
-    // The CPU rounds the rows to 8 bits, and bf16 is rounded after each of three launches.
-    EXPECT_LT(relative_error(y.to_floats(), std::vector<float>(exact.begin(), exact.end())),
-              info.is_host           ? 2e-2
-              : dtype == DType::bf16 ? 6e-3
-                                     : 2e-5)
-        << rows;
-  }
+  check_mxfp4(320, 192, {1, 5, 17, 50});
+  // Only CUDA has a kernel for deep rows.
+  if (device().info().cuda_capability > 0) check_mxfp4(2880, 1600, {1, 3, 11, 13});
 }
 
 TEST_P(Experts, QuantizedOnesGiveWhatTheirValuesGive) {

@@ -54,6 +54,10 @@ FusedProduct digit_product(const View& x, const RowNorm& norm);
 /// A stack in MXFP4, which CUDA widens to bf16 in the registers of its tensor cores.
 bool suits_fp4(const View& x, const RowNorm& norm, const Matrix& matrix);
 FusedProduct fp4_product(const View& x, const RowNorm& norm);
+/// The same in the place of `multiply_chosen`, for some of its operands.
+bool suits_chosen_fp4(const View& x, const Matrix& matrix, const View& y);
+void multiply_chosen_fp4(const View& x, const RowNorm& norm, const Matrix& matrix,
+                         const View& choices, const View& y, Finish finish);
 
 /// Any quantized type, unpacked on its way into the matrix units.
 bool suits_blocks(const View& x, const RowNorm& norm, const Matrix& matrix);

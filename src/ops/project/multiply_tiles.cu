@@ -71,18 +71,6 @@ __device__ Task find_task(FusedShape shape, const i32* bounds, Shared& shared) {
           all_steps * (split + 1) / shape.split_count - first_step};
 }
 
-/// Goes round the stages.
-struct Cursor {
-  uint stage = 0;
-  uint round = 0;
-
-  __device__ void advance(uint stage_count) {
-    if (++stage < stage_count) return;
-    stage = 0;
-    ++round;
-  }
-};
-
 /// For one thread. The first stages' weights are on their way before the rows are there.
 __device__ void fetch(Task task, Shared& shared, uint stage_count, bool is_read_once,
                       const Tiles<WEIGHT>& weights, const Tiles<WEIGHT>& x) {

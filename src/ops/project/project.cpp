@@ -213,8 +213,11 @@ Tensor project_chosen(const Tensor& x, std::span<const LinearWeights> layers, co
                       const ProjectOptions& options) {
   const View y = View::allocate(
       x.device(), {choices.element_count(), layers.front().weight.size(1)}, x.dtype());
-  multiply_chosen(as_rows(x), norm_of(options), matrices_of(layers).front(), as_flat(choices), y,
-                  {.is_gated = options.gated, .scale = options.scale, .clamps = options.clamps});
+  const View rows = as_rows(x);
+  const Matrix matrix = matrices_of(layers).front();
+  const auto multiply = suits_chosen_fp4(rows, matrix, y) ? multiply_chosen_fp4 : multiply_chosen;
+  multiply(rows, norm_of(options), matrix, as_flat(choices), y,
+           {.is_gated = options.gated, .scale = options.scale, .clamps = options.clamps});
   return Tensor(y);
 }
 

@@ -171,3 +171,25 @@ struct alignas(64) Tiles {
 __device__ inline void sync_cluster() {
   asm volatile("barrier.cluster.arrive.release; barrier.cluster.wait.acquire;" ::: "memory");
 }
+
+/// Has the copy engine bring whole packs, and count their bytes at the barrier.
+__device__ inline void start_long_copy(void* destination, const void* source, uint size_bytes,
+                                       const Barrier& barrier) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
+          "r"(shared_address(destination)),
+      "l"(source), "r"(size_bytes), "r"(barrier.address())
+      : "memory");
+}
+
+/// Goes round some stages.
+struct Cursor {
+  uint stage = 0;
+  uint round = 0;
+
+  __device__ void advance(uint stage_count) {
+    if (++stage < stage_count) return;
+    stage = 0;
+    ++round;
+  }
+};
