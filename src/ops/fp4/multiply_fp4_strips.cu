@@ -2,8 +2,10 @@
 // whole rows come through Hopper's copy engine in the order that they are stored in. Each warp has
 // one step of the depth, whose inputs stay in its registers. Rows of bf16 come in groups, and
 // `picks` has their bounds. Each row of f32 has a matrix for each of its `picks`, and is split into
-// three of bf16 that add up to it. includes: finish_product targets: hopper variants: WEIGHT=mxfp4
-// ELEMENT=f32|bf16
+// three of bf16 that add up to it.
+// includes: finish_product
+// targets: hopper
+// variants: WEIGHT=mxfp4 ELEMENT=f32|bf16
 
 #include "kernels/finish_product.h"
 #include "ops/fp4/widening.cuh"
