@@ -7,7 +7,10 @@
 
 #include "core/error.h"
 #include "formats/file.h"
+#include "generate/engine_sizes.h"
 #include "ingot/adapter.h"
+#include "model/decoder.h"
+#include "ops/collective/broadcast.h"
 #include "output.h"
 #include "progress.h"
 
@@ -55,6 +58,8 @@ Flags CommonOptions::flags() {
                         "Narrow the layers' matrices as they are loaded, where the GPU has fp8"),
       only_once(
           text_flag("--adapter", "DIR", adapter_name, "Apply a LoRA adapter in PEFT's format")),
+      switch_flag("--tensor-parallel", is_tensor_parallel,
+                  "Under mpirun, divide each layer among the processes"),
       count_flag("--threads", device_options.threads, 0, "CPU threads (default: one per core)"),
       switch_flag("--portable", device_options.portable_only,
                   "Use no vendor library and no matrix units"),
@@ -73,6 +78,36 @@ Flags CommonOptions::flags() {
   };
 }
 
+void CommonOptions::prepare_for(std::string_view command) {
+  if (!is_tensor_parallel) return;
+  constexpr std::array running{"run", "chat", "serve", "eval", "logits", "embed", "decode"};
+  if (std::ranges::count(running, command) == 0)
+    throw UsageError(fmt::format("{} takes no --tensor-parallel", command));
+  if (device_names.size() > 1 || memory_bytes > 0) {
+    throw UsageError("--tensor-parallel gives each process one device, so it takes neither "
+                     "--memory nor a list in --device");
+  }
+  group = ProcessGroup::join();
+  if (!group) throw UsageError("--tensor-parallel needs several processes: mpirun -n 2 ingot ...");
+}
+
+void CommonOptions::follow() const {
+  const Device device = open_devices().front();
+  ingot::follow(load_divided({}, device, load_options(device)));
+}
+
+Model CommonOptions::load_divided(std::string name, const Device& device, LoadOptions options) const {
+  Packet order(broadcast_text(
+      *group, Packet().put(name, options.dtype, options.fp8_weights, options.multi_token_head).bytes()));
+  order.take(name, options.dtype, options.fp8_weights, options.multi_token_head);
+  const Model model = load_model(open_source(name), Placement{.device = device, .group = group}, options);
+  const Peers& peers = *model.decoder().peers();
+  print_note(fmt::format("process {} of {}: {} has {} of weights, and sums through {}\n", peers.rank(),
+                         peers.count(), device.name(), format_bytes(weight_bytes_on(device, model)),
+                         peers.uses_nccl() ? "NCCL" : "MPI"));
+  return with_adapter(model);
+}
+
 const std::string& CommonOptions::only_device_name() const {
   if (device_names.size() > 1 || memory_bytes > 0) {
     throw UsageError(
@@ -88,6 +123,7 @@ void CommonOptions::observe(const Device& device) const {
 }
 
 Device CommonOptions::open_device() const {
+  if (group) throw UsageError("this needs the whole model in one process, so it takes no --tensor-parallel");
   Device device = Device::open(only_device_name(), device_options);
   observe(device);
   return device;
@@ -95,8 +131,10 @@ Device CommonOptions::open_device() const {
 
 std::vector<Device> CommonOptions::open_devices() const {
   std::vector<Device> devices;
-  for (const std::string& name : device_names)
-    observe(devices.emplace_back(Device::open(name, device_options)));
+  for (const std::string& name : device_names) {
+    observe(devices.emplace_back(group ? group->open_device(name, device_options)
+                                       : Device::open(name, device_options)));
+  }
   return devices;
 }
 
@@ -123,6 +161,7 @@ Model CommonOptions::load_placed(const ModelSource& source, const std::vector<De
   const Device& first = devices.front();
   LoadOptions options = load_options(first);
   options.multi_token_head = run.multi_token_head;
+  if (group) return load_divided(source.name(), first, options);
   if (devices.size() == 1 && first.info().is_host && memory_bytes == 0)
     return with_adapter(load_model(source, first, options));
 

@@ -27,12 +27,20 @@ struct CommonOptions {
   std::optional<DType> dtype;
   bool fp8_weights = false;
   std::string adapter_name;
+  bool is_tensor_parallel = false;
+  std::shared_ptr<ProcessGroup> group;  ///< Of the processes that then divide the model.
   bool json = false;
   bool prints_profile = false;
   std::string trace_path;
   std::shared_ptr<Profile> profile = std::make_shared<Profile>();
 
   Flags flags();
+  /// Refuses what the command of this name cannot do, and joins any other processes.
+  void prepare_for(std::string_view command);
+
+  /// Whether this process only takes part in the passes of the first, with `follow`.
+  bool follows() const { return group && group->place().rank > 0; }
+  void follow() const;
 
   /// For a command that takes one device, and no cap on its memory.
   const std::string& only_device_name() const;
@@ -53,6 +61,8 @@ struct CommonOptions {
 
  private:
   void observe(const Device& device) const;
+  /// Every process calls this, and loads its share of what the first names.
+  Model load_divided(std::string name, const Device& device, LoadOptions options) const;
   Model with_adapter(const Model& model) const;
 };
 

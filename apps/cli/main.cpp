@@ -113,6 +113,11 @@ int run_program(int argument_count, char** arguments) {
     std::map<std::string, std::string> given;
     leading_flags.apply(given);
     subcommand.flags.apply(given);
+    common.prepare_for(subcommand.app->get_name());
+    if (common.follows()) {
+      common.follow();
+      return 0;
+    }
     const int status = subcommand.command->run(common);
     common.report_profile();
     return status;

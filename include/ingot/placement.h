@@ -6,6 +6,7 @@
 
 #include "ingot/engine.h"
 #include "ingot/model.h"
+#include "ingot/process_group.h"
 
 namespace ingot {
 
@@ -28,6 +29,9 @@ struct Placement {
   Device device;
   std::vector<LayerPlace> layers = {};  ///< One for each, or none to have all on `device`.
   std::vector<DeviceUse> uses = {};     ///< Only for reports.
+  /// If present, these processes divide each layer, and all of them load the model, each onto its
+  /// own `device`. The first then uses it as any other, while the rest `follow`.
+  std::shared_ptr<ProcessGroup> group = {};
 
   /// Whether any layer or expert is on another device than `device`.
   bool is_spread() const;
@@ -44,6 +48,10 @@ Placement place_model(const ModelSource& source, const std::vector<Device>& devi
 /// Beside another device the CPU computes in f32, and reads weights from the mapped files where
 /// they lie as it needs them. Those files must not be overwritten while the model exists.
 Model load_model(const ModelSource& source, const Placement& placement, const LoadOptions& options);
+
+/// For every process of a `Placement::group` but the first: takes part in each pass that the first
+/// makes, and returns when its model is destroyed. All must have given theirs the same adapters.
+void follow(const Model& model);
 
 /// What goes where, in a line for each of its `uses`.
 std::string to_string(const Placement& placement);

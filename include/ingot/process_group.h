@@ -9,7 +9,8 @@
 
 namespace ingot {
 
-/// Processes that train one model together, each on its own rows of every step.
+/// Processes that train one model together, each on its own rows of every step, or that divide its
+/// layers to run it.
 ///
 /// All of them make the same calls in the same order, and a call returns once its result is there.
 /// Calls may come from any thread, but never from two at once.

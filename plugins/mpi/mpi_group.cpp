@@ -9,7 +9,7 @@
 
 #include "core/stopwatch.h"
 #include "ingot/error.h"
-#include "train/parallel/mpi_plugin.h"
+#include "ops/collective/mpi_plugin.h"
 
 namespace ingot {
 namespace {
@@ -19,7 +19,10 @@ constexpr size_t max_count = size_t{1} << 28;
 
 // Polling for longer answers sooner, and takes a core from the backward pass.
 constexpr double busy_polling_seconds = 2e-3;
-constexpr std::chrono::microseconds polling_pause{50};
+// After that a pause is a share of the wait so far, so that an idle server's followers cost little.
+constexpr double pause_share = 0.01;
+constexpr double least_pause_seconds = 50e-6;
+constexpr double most_pause_seconds = 1e-3;
 
 /// `action` completes "MPI could not ...".
 void check(int result, const std::string& action) {
@@ -37,8 +40,10 @@ int await(MPI_Request& request) {
     int is_done = 0;
     const int result = MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
     if (result != MPI_SUCCESS || is_done != 0) return result;
-    waiting.seconds() < busy_polling_seconds ? std::this_thread::yield()
-                                             : std::this_thread::sleep_for(polling_pause);
+    const double seconds = waiting.seconds();
+    const std::chrono::duration<double> pause(
+        std::clamp(pause_share * seconds, least_pause_seconds, most_pause_seconds));
+    seconds < busy_polling_seconds ? std::this_thread::yield() : std::this_thread::sleep_for(pause);
   }
 }
 

@@ -50,6 +50,12 @@ size_t all_weight_bytes(const Device& device, const Model& model, const EngineOp
          (options.draft ? weight_bytes_on(device, *options.draft) : 0);
 }
 
+std::optional<size_t> free_bytes_on(const Device& device, const Model& model) {
+  const std::optional<size_t> own = device.runtime().free_bytes();
+  const Peers* peers = model.decoder().peers().get();
+  return peers != nullptr ? std::min(own, peers->free_bytes()) : own;
+}
+
 /// Nothing without a cap or a share, or where the device does not say what is free.
 std::optional<int64_t> affordable_tokens_on(const Device& device, const Model& model,
                                             EngineOptions options) {
@@ -63,7 +69,7 @@ std::optional<int64_t> affordable_tokens_on(const Device& device, const Model& m
   };
   std::optional<int64_t> tokens;
   if (const auto free_bytes =
-          options.memory_share > 0 ? device.runtime().free_bytes() : std::nullopt) {
+          options.memory_share > 0 ? free_bytes_on(device, model) : std::nullopt) {
     // Other programs share the host's memory.
     const DeviceInfo& info = device.info();
     const double budget = static_cast<double>(*free_bytes) * options.memory_share /

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
+#include "ops/collective/packet.h"
 #include "ops/sample/sample.h"
 
 namespace ingot {
@@ -34,5 +36,9 @@ struct SequenceRun {
   int32_t next_id = 0;       ///< What follows the ids, unless that is drawn.
   bool wants_guess = false;  ///< Of the token after each that is drawn.
 };
+
+/// For a process that follows another's passes. It has no use for the logits.
+void put_runs(Packet& packet, std::span<const SequenceRun> runs);
+std::vector<SequenceRun> take_runs(Packet& packet);
 
 }  // namespace ingot

@@ -19,9 +19,10 @@ constexpr int64_t max_short_run_on_host = 8;
 
 /// Of the first layer that attends; the others' differ little.
 CachedHeads usual_heads(const Model& model, CacheType cache) {
+  const int64_t process_count = model.decoder().peers() ? model.decoder().peers()->count() : 1;
   for (const StateSpec& state : model.decoder().states()) {
     if (const auto* tokens = std::get_if<TokenState>(&state)) {
-      return {model.config().head_count, tokens->key_head_count, tokens->head_size,
+      return {divide_up(model.config().head_count, process_count), tokens->key_head_count, tokens->head_size,
               element_of(model.dtype(), cache)};
     }
   }
@@ -107,13 +108,13 @@ size_t Runner::working_bytes(const ModelConfig& config, const Device& device, DT
          size_of(DType::f32, (4 * captured_rows + 3 * options.max_draws) * config.vocabulary_size);
 }
 
-Runner::Runner(Model model, const Options& options)
+Runner::Runner(Model model, const Options& options, const std::optional<Tuning>& tuning)
     : model_(std::move(model)),
       options_{fitted(model_, options.cache, options.sizes), options.max_draws,
                options.choice_count, options.cache},
       layout_(model_.decoder().states(), options_.sizes),
       max_captured_rows_(most_captured_rows(model_.device(), options.max_draws)),
-      max_exact_rows_(exact_rows_of(model_)),
+      tuning_(tuning.value_or(Tuning{usual_heads(model_, options.cache), exact_rows_of(model_)})),
       last_outputs_(options.sizes.sequence_count + 1) {
   const Device& device = model_.device();
   const StateSizes& sizes = options_.sizes;
@@ -133,7 +134,16 @@ Runner::Runner(Model model, const Options& options)
                .masks = ids({sizes.sequence_count, divide_up(options.choice_count, 32)}),
                .tokens = ids({largest.output_count})};
   if (largest.has_head) guesses_ = ids({largest.output_count});
+  if (peers() != nullptr) peers()->tell([&] { return packet(Cue::open_runner).put(options_, tuning_); });
 }
+
+Runner::~Runner() {
+  if (peers() != nullptr) peers()->tell_if_in_step(packet(Cue::close_runner));
+}
+
+Peers* Runner::peers() const { return model_.decoder().peers().get(); }
+
+Packet Runner::packet(Cue cue) const { return Packet().put(cue, std::bit_cast<Id>(this)); }
 
 void Runner::set_counts(int32_t sequence, std::span<const int32_t> counts) const {
   row_of(sampling_.counts, sequence).write_ids(counts);
@@ -160,7 +170,7 @@ int64_t Runner::split_count(KeyCounts keys) const {
   const Device& device = model_.device();
   return is_invariant(device)
              ? 1
-             : cache_split_count(device, usual_heads(model_, options_.cache), keys);
+             : cache_split_count(device, tuning_.usual_heads, keys);
 }
 
 PassRows Runner::lay_out(std::span<const SequenceRun> runs) const {
@@ -223,7 +233,7 @@ Tensor Runner::words(int64_t start, int64_t count, int64_t width) const {
 }
 
 DType Runner::dtype_for(int64_t row_count) const {
-  return row_count <= max_exact_rows_ ? DType::f32 : model_.dtype();
+  return row_count <= tuning_.max_exact_rows ? DType::f32 : model_.dtype();
 }
 
 Tensor Runner::output_logits(const PassRows& rows, const Tensor& hidden_states) const {
@@ -266,6 +276,7 @@ Tensor Runner::queue(const PassRows& rows) const {
       (*set_masks_)();
     }
     draw(logits, rows.draws_start(), sampling_.tokens);
+    if (peers() != nullptr) peers()->broadcast(sampling_.tokens);
   }
   if (!rows.has_head) return logits;
 
@@ -287,8 +298,9 @@ const Runner::Captured& Runner::captured(const PassRows& rows) {
   return graphs_.emplace(rows, Captured{graph, LogitRows(logits)}).first->second;
 }
 
-void Runner::warm_up() {
-  if (model_.device().info().is_host) return;
+void Runner::capture_usual_passes() {
+  if (peers() != nullptr) peers()->tell([&] { return packet(Cue::capture); });
+  const Peers::Commitment commitment(peers());
   const StateSizes& sizes = options_.sizes;
   // The largest first, so that the others find its memory in their pool.
   for (int64_t count = max_captured_rows_; count > 0; --count) {
@@ -301,6 +313,12 @@ void Runner::warm_up() {
         captured(captured_rows({.count = count, .split_count = splits, .guesses = true}));
     }
   }
+}
+
+void Runner::warm_up() {
+  if (model_.device().info().is_host) return;
+  capture_usual_passes();
+  const StateSizes& sizes = options_.sizes;
   // The padding's sequence has no state to spoil.
   for (int64_t length = std::min(sizes.step_rows, sizes.context); length > 0; length /= 2) {
     const SequenceRun padding{.sequence = static_cast<int32_t>(sizes.sequence_count),
@@ -312,6 +330,14 @@ void Runner::warm_up() {
 
 PassResults Runner::run(std::span<const SequenceRun> runs, const std::function<void()>& set_masks) {
   const Device& device = model_.device();
+  if (peers() != nullptr) {
+    peers()->tell([&] {
+      Packet step = packet(Cue::step);
+      put_runs(step, runs);
+      return step;
+    });
+  }
+  const Peers::Commitment commitment(peers());
   const PassRows rows = lay_out(runs);
   write_inputs(runs, rows);
   set_masks_ = &set_masks;

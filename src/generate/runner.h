@@ -10,6 +10,7 @@
 #include "ingot/graph.h"
 #include "ingot/sequence.h"
 #include "model/fused_pass.h"
+#include "ops/collective/peers.h"
 
 namespace ingot {
 
@@ -32,6 +33,16 @@ class Runner {
     CacheType cache = CacheType::automatic;
   };
 
+  /// What shapes its passes, as the model's weights suggest. Processes that divide a model all take
+  /// the first one's, so that they capture alike and sum in one type.
+  struct Tuning {
+    CachedHeads usual_heads;
+    int64_t max_exact_rows = 0;
+  };
+
+  /// By which the processes that follow know it.
+  using Id = uintptr_t;
+
   /// The rows of a pass where memory or speed is short.
   static constexpr int64_t modest_step_rows = 512;
 
@@ -46,8 +57,8 @@ class Runner {
                               const Options& options);
 
   /// There may be fewer snapshots than were asked for, if the device can bind no more.
-  Runner(Model model, const Options& options);
-
+  Runner(Model model, const Options& options, const std::optional<Tuning>& tuning = {});
+  ~Runner();
   Runner(const Runner&) = delete;
   Runner& operator=(const Runner&) = delete;
 
@@ -64,6 +75,7 @@ class Runner {
 
   /// Captures the usual passes, and runs some long ones, so that no reply waits for a compiler.
   void warm_up();
+  void capture_usual_passes();
 
  private:
   /// Where logits lie. It does not keep their memory from the next pass.
@@ -79,6 +91,9 @@ class Runner {
     LogitRows logits;
   };
 
+  Peers* peers() const;
+  /// The start of a packet about this runner.
+  Packet packet(Cue cue) const;
   PassRows captured_rows(const PassShape& shape) const;
   PassRows lay_out(std::span<const SequenceRun> runs) const;
   int64_t split_count(KeyCounts keys) const;
@@ -95,7 +110,7 @@ class Runner {
   Options options_;
   StateLayout layout_;
   int64_t max_captured_rows_;
-  int64_t max_exact_rows_;
+  Tuning tuning_;
   PageTables tables_;
   std::vector<PagedCache> states_;
   Tensor inputs_;  // All that describes a pass, so that one upload carries it.

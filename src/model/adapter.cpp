@@ -7,22 +7,23 @@
 #include "core/philox.h"
 #include "model/decoder.h"
 #include "model/name_patterns.h"
+#include "model/split.h"
 
 namespace ingot {
 namespace {
 
 /// `make` gives the adapter's own parameters, on the device of the weight that they change.
-Model adapted(
-    const Model& base, Lora lora,
-    const std::function<Tensor(const std::string& name, const Shape&, const Device&)>& make) {
+Model adapted(const Model& base, Lora lora,
+              const std::function<Tensor(const ParameterInfo&, const Device&)>& make) {
   if (base.adapter() != nullptr) fail("the model has an adapter already");
   std::map<std::string, Tensor> frozen;
   for (const auto& [name, tensor] : base.named_parameters()) frozen[name] = tensor.detach();
-  const ParameterSource source([&](const std::string& name, const Shape& shape, Initial) {
+  const ParameterSource source([&](const ParameterInfo& info) {
+    const std::string& name = info.name;
     if (frozen.contains(name)) return frozen.at(name);
-    return make(name, shape, frozen.at(name.substr(0, name.rfind('.')) + ".weight").device());
+    return make(info, frozen.at(name.substr(0, name.rfind('.')) + ".weight").device());
   });
-  return {base.config(), source.with_adapter(std::move(lora)), base.dtype()};
+  return {base.config(), source.with_adapter(std::move(lora)).with_peers(base.decoder().peers()), base.dtype()};
 }
 
 /// As PEFT starts A: uniform within 1 / sqrt(inputs) of zero.
@@ -77,7 +78,9 @@ Model add_adapter(const Model& base, const LoraOptions& options) {
 
   return adapted(
       base, std::move(lora),
-      [&](const std::string& name, const Shape& shape, const Device& device) {
+      [&](const ParameterInfo& info, const Device& device) {
+        const std::string& name = info.name;
+        const Shape& shape = info.shape;
         if (name.ends_with(".lora_b")) return zeros(device, shape).require_grad();
         const auto joined = joined_module(base.config(), name.substr(0, name.rfind('.')));
         const uint64_t seed = options.seed ^ stable_hash(bytes_of(joined.value_or(name)));
@@ -89,10 +92,12 @@ Model load_adapter(const Model& base, const ModelSource& source,
                    const LoadAdapterOptions& options) {
   const HostAdapter adapter = read_adapter(source, base.config(), adaptable_layers(base));
   return adapted(
-      base, adapter.lora, [&](const std::string& name, const Shape& shape, const Device& device) {
+      base, adapter.lora, [&](const ParameterInfo& info, const Device& device) {
+        const std::string& name = info.name;
+        const HostTensor own = share_of(adapter.tensors.at(name), info.split);
         const bool is_fixed = name.ends_with(".lora_a") &&
                               joined_module(base.config(), name.substr(0, name.rfind('.')));
-        return Tensor::from_bytes(device, shape, DType::f32, adapter.tensors.at(name).bytes)
+        return Tensor::from_bytes(device, own.shape, DType::f32, own.bytes)
             .require_grad(options.trainable && !is_fixed);
       });
 }
@@ -107,6 +112,7 @@ std::vector<NamedTensor> adapter_parameters(const Model& model) {
 
 void save_adapter(const Model& model, const Path& folder) {
   if (model.adapter() == nullptr) fail("the model has no adapter to save");
+  if (model.decoder().peers()) fail("the adapter of a model that processes divide cannot be saved");
   write_adapter(model.config(), adaptable_layers(model), *model.adapter(),
                 read_tensors(adapter_parameters(model)), folder);
 }

@@ -14,7 +14,8 @@ Tensor times(const Tensor& x, float factor) { return factor == 1 ? x : x * facto
 }  // namespace
 
 Decoder::Decoder(const Blueprint& blueprint, const ParameterSource& given)
-    : input_scale_(blueprint.input.scale),
+    : peers_(given.peers()),
+      input_scale_(blueprint.input.scale),
       logit_divisor_(blueprint.head.divisor),
       logit_cap_(blueprint.head.cap) {
   const ParameterSource source =
@@ -72,6 +73,8 @@ Decoder::Decoder(const Blueprint& blueprint, const ParameterSource& given)
     if (std::ranges::count(devices_, tensor.device()) == 0) devices_.push_back(tensor.device());
   }
   if (is_spread()) check_spread();
+  if (peers_ && !trainable_parameters().empty())
+    fail("a model that processes divide cannot be trained, nor can its adapter");
 }
 
 void Decoder::check_spread() const {
@@ -96,7 +99,7 @@ Decoder::BuiltBranch Decoder::add_branch(const Branch& branch, const PartContext
   BuiltBranch built{.before = add_norm(branch.before), .scale = branch.scale, .site = context.site};
   // The norm shows where the source puts this layer.
   if (built.before) context.constants.move_to(named_parameters().back().tensor.device());
-  built.part = std::visit([&](const auto& spec) { return make_part(spec, context); }, branch.part);
+  built.part = summed(std::visit([&](const auto& spec) { return make_part(spec, context); }, branch.part), context);
   for (const NamedTensor& parameter : built.part->named_parameters()) add(parameter);
   built.after = add_norm(branch.after);
   if (branch.scales_stream) built.stream_scale = add(context.untrained("stream.scale", 1, {1}));

@@ -42,6 +42,8 @@ class Decoder : public Module {
   /// Those that the source put parameters on, with that of the embeddings first.
   const std::vector<Device>& devices() const { return devices_; }
   bool is_spread() const { return devices_.size() > 1; }
+  /// Null unless processes divide its layers.
+  const std::shared_ptr<Peers>& peers() const { return peers_; }
   /// Its experts may be on another.
   const Device& device_of(size_t layer) const { return layer_devices_[layer]; }
   /// For each of the states.
@@ -77,6 +79,7 @@ class Decoder : public Module {
   BuiltBranch add_branch(const Branch& branch, const PartContext& context);
   void check_spread() const;
 
+  std::shared_ptr<Peers> peers_;
   float input_scale_;
   float logit_divisor_;
   float logit_cap_;

@@ -40,6 +40,7 @@ class FusedPass final : public Pass {
   Tensor recur(RawRecurrence raw, const Taps& taps, Site site) override;
   LayerOutput mix_experts(const LayerInput& input, const Choices& choices,
                           const ExpertWeights& weights) override;
+  bool is_step() const override { return true; }
 
  private:
   ResidualStream add_branch(const Tensor& sum, const LayerOutput& output, float scale);

@@ -7,7 +7,9 @@
 #include "model/name_patterns.h"
 #include "model/outline.h"
 #include "model/placement.h"
+#include "model/split.h"
 #include "model/stored_model.h"
+#include "ops/collective/peers.h"
 #include "ops/project/fp8.h"
 
 namespace ingot {
@@ -86,7 +88,19 @@ bool can_narrow(const Device& device, DType dtype) {
   return is_floating(dtype) && device.info().supports(dtype);
 }
 
+/// Of the quantized types among the matrices of the layers.
+int64_t longest_block(const StoredModel& stored) {
+  int64_t longest = 1;
+  for (const auto& [name, tensor] : stored.untaken()) {
+    const bool is_table = !tensor.shape.empty() && tensor.shape[0] == stored.config().vocabulary_size;
+    if (!is_table) longest = std::max<int64_t>(longest, block_length(tensor.dtype().value_or(DType::f32)));
+  }
+  return longest;
+}
+
 void check_placement(const Placement& placement, const LoadOptions& options) {
+  if (placement.group && (options.trainable || placement.is_spread()))
+    fail("a model that processes divide cannot be trained, and has one device in each");
   if (options.trainable && placement.is_spread())
     fail("a model on several devices cannot be trained. Load it with `trainable` off.");
   const auto check = [&](const Device& device) {
@@ -127,13 +141,8 @@ class Loader {
       if (Tensor mapped = try_map(stored_, parameter, device, dtype); mapped.defined())
         return mapped;
     }
-    const Tensor tensor = Tensor::empty(device, info.shape, dtype);
-    const bool is_in_host_memory = device.info().is_host || device.info().is_software;
-    for (const Range rows :
-         parameter.pieces(is_in_host_memory ? host_piece_elements : gpu_piece_elements)) {
-      write_rows(parameter, rows, tensor.view().slice(0, rows));
-      stored_->release();
-    }
+    const Tensor tensor = Tensor::empty(device, info.split.held_shape(info.shape), dtype);
+    fill(tensor, parameter, info);
     return narrows ? narrowed(info.name, tensor) : tensor.require_grad(trainable);
   }
 
@@ -147,6 +156,18 @@ class Loader {
   }
 
  private:
+  void fill(const Tensor& tensor, const StoredParameter& parameter, const ParameterInfo& info) const {
+    const DeviceInfo& device = tensor.device().info();
+    const int64_t piece_elements =
+        device.is_host || device.is_software ? host_piece_elements : gpu_piece_elements;
+    if (!info.split.runs.empty() || info.split.is_zeroed)
+      return write_share(parameter, info, tensor, piece_elements, [&] { stored_->release(); });
+    for (const Range rows : parameter.pieces(piece_elements)) {
+      write_rows(parameter, rows, tensor.view().slice(0, rows));
+      stored_->release();
+    }
+  }
+
   Tensor narrowed(const std::string& name, const Tensor& weight) {
     if (is_quantized(weight.dtype())) {
       fail("{} is {} already. fp8 weights are made from F32, BF16 or F16.", name,
@@ -187,11 +208,14 @@ Model load_model(const ModelSource& source, const Placement& placement,
   }
   Loader loader(stored, placement, options);
   if (const Device& device = placement.device;
-      !placement.is_spread() && can_narrow(device, options.dtype))
+      !placement.is_spread() && !placement.group && can_narrow(device, options.dtype))
     device.runtime().require_room(least_bytes(*stored, device, options));
   const ParameterSource parameters([&](const ParameterInfo& info) { return loader.load(info); });
-  Model model(stored->config(), parameters, options.dtype);
+  const auto peers = placement.group ? std::make_shared<Peers>(placement.group, placement.device, longest_block(*stored)) : nullptr;
+  const Peers::Commitment commitment(peers.get());
+  Model model(stored->config(), parameters.with_peers(peers), options.dtype);
   loader.finish();
+  if (peers) peers->measure_memory();
   return model;
 }
 

@@ -9,7 +9,9 @@
 #include "model/composed_pass.h"
 #include "model/decoder.h"
 #include "model/fused_pass.h"
+#include "model/split.h"
 #include "model/spread.h"
+#include "ops/collective/peers.h"
 
 namespace ingot {
 namespace {
@@ -38,7 +40,7 @@ Handover cut_loose(Handover handover, Tensor& x) {
 }
 
 void require_one_device(const Decoder& decoder, std::string_view what) {
-  if (decoder.is_spread()) fail("{} needs a model that is on one device", what);
+  if (decoder.is_spread() || decoder.peers()) fail("{} needs a model that is on one device", what);
 }
 
 }  // namespace
@@ -83,6 +85,8 @@ Tensor Model::run(const Tensor& ids, const ForwardOptions& given,
   }
 
   if (options.dropout != 0) require_one_device(*decoder_, "dropout");
+  if (decoder_->peers()) tell_of_pass(decoder_->peers(), ids, options);
+  const Peers::Commitment commitment(decoder_->peers().get());
   ComposedPass pass(options, losses);
   ResidualStream stream{
       dropout(decoder_->start(ids, dtype_, pass), options.dropout, options.key.with_stream(0))};

@@ -23,6 +23,8 @@ class LayerPart : public Module {
 
   virtual LayerOutput operator()(const LayerInput& input, Pass& pass) const = 0;
   virtual StateSpec state() const { return {}; }
+  /// Whether each process computes a term of the result, from its share of the parameters.
+  virtual bool is_split() const { return false; }
 
   /// f32 `[batch, heads, query, key]`, or absent for a part that does not attend.
   virtual Tensor attention_maps(const Tensor& /*x*/, ComposedPass& /*pass*/) const { return {}; }
@@ -43,6 +45,21 @@ class Constants {
   std::map<std::vector<float>, Tensor> made_;
 };
 
+/// Of some units, such as heads, those that this process computes.
+struct Portion {
+  int64_t total = 0;
+  int64_t begin = 0;
+  int64_t end = total;
+
+  int64_t size() const { return end - begin; }
+  bool is_whole() const { return size() == total; }
+  /// The same in units that are so many times smaller.
+  Portion operator*(int64_t factor) const { return {total * factor, begin * factor, end * factor}; }
+};
+
+/// For a dimension along which these lie side by side.
+Split split_of(std::initializer_list<Portion> shares, int dimension = 0);
+
 /// What a part is built from.
 struct PartContext {
   ParameterSource source;  ///< Its layer's.
@@ -53,11 +70,25 @@ struct PartContext {
 
   /// A projection from the residual stream.
   Linear from_stream(std::string_view name, int64_t outputs, bool has_bias = false) const;
+  Linear from_stream(std::string_view name, std::initializer_list<Portion> outputs,
+                     bool has_bias = false) const;
   /// One that adds to the stream, whose variance then does not grow with depth.
   Linear to_stream(std::string_view name, int64_t inputs, bool has_bias = false) const;
+  Linear to_stream(std::string_view name, Portion inputs, bool has_bias = false) const;
   /// A stored vector that training leaves alone.
   NamedTensor untrained(std::string_view name, int64_t size, Initial initial) const;
+
+  int64_t process_count() const;
+  /// No process has more than the first. If there are too few to go round, each has them all.
+  Portion share_of_heads(int64_t count) const;
+  /// In whole blocks of the model's quantized types, where that can be. Any that are left over go
+  /// to other processes in each layer.
+  Portion share_of_columns(int64_t count) const;
 };
+
+/// With the sum over the processes after it, if it is split.
+std::shared_ptr<const LayerPart> summed(std::shared_ptr<const LayerPart> part,
+                                        const PartContext& context);
 
 /// Returns layers that share their input, with their frozen weights next to each other.
 std::vector<Linear> placed_together(std::vector<Linear> layers);

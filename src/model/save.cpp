@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "model/config_file.h"
+#include "model/decoder.h"
 #include "model/family.h"
 #include "model/gguf_config.h"
 
@@ -156,6 +157,7 @@ void add_end_of_turn(const ChatTemplate& chat_template, const Tokenizer& tokeniz
 }
 
 void save_model(const Model& model, const Path& folder) {
+  if (model.decoder().peers()) fail("a model that processes divide cannot be saved");
   if (model.adapter() != nullptr) fail("the model has an adapter. Save that with save_adapter.");
   if (std::ranges::count(model.parameters(), DType::fp8, &Tensor::dtype) > 0)
     fail("a model with fp8 weights cannot be saved. Load it without them.");

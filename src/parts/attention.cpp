@@ -1,3 +1,4 @@
+#include "core/error.h"
 #include "model/composed_pass.h"
 #include "model/part.h"
 #include "ops/pointwise/pointwise.h"
@@ -15,21 +16,48 @@ std::vector<float> query_gains_of(const AttentionSpec& spec) {
   return gains;
 }
 
+struct HeadPortions {
+  Portion queries;
+  Portion keys;
+};
+
+/// A key head goes with its queries. If key heads are too few, several processes have each.
+HeadPortions share_heads(const AttentionSpec& spec, const PartContext& context) {
+  const int64_t count = context.process_count();
+  const int64_t queries_per_key = spec.head_count / spec.key_head_count;
+  if (spec.key_head_count >= count) {
+    const Portion keys = context.share_of_heads(spec.key_head_count);
+    return {keys * queries_per_key, keys};
+  }
+  if (count % spec.key_head_count != 0 || spec.head_count % count != 0) {
+    fail("{} processes cannot divide attention with {} heads and {} key heads. Use at most {}, or "
+         "a multiple of that which divides {}.", count, spec.head_count, spec.key_head_count,
+         spec.key_head_count, spec.head_count);
+  }
+  const Portion queries = context.share_of_heads(spec.head_count);
+  const int64_t key = queries.begin / queries_per_key;
+  return {queries, {spec.key_head_count, key, key + 1}};
+}
+
 class Attention final : public LayerPart {
  public:
   Attention(const AttentionSpec& spec, const PartContext& context)
       : spec_(spec),
+        shares_(share_heads(spec, context)),
         site_(context.site),
         projections_(placed_together(add_projections(context))),
         weights_{add_head_norm(context.source / "query_norm"),
                  borrows() ? std::nullopt : add_head_norm(context.source / "key_norm"),
                  context.constants.of(spec.rope.frequencies),
                  context.constants.of(spec.rope.long_frequencies),
-                 spec.has_sinks ? add(context.source.get("attention.sinks", {spec.head_count}, {}))
+                 spec.has_sinks ? add(context.source.get("attention.sinks", {spec.head_count}, {}, ParameterRole::exact, split_of({shares_.queries})))
                                 : Tensor(),
                  context.constants.of(query_gains_of(spec))},
-        output_(add(context.to_stream("attention_output", spec.head_count * spec.head_size,
-                                      spec.has_output_bias))) {}
+        output_(add(context.to_stream("attention_output", shares_.queries * spec.head_size,
+                                      spec.has_output_bias))) {
+    spec_.head_count = shares_.queries.size();
+    spec_.key_head_count = shares_.keys.size();
+  }
 
   LayerOutput operator()(const LayerInput& input, Pass& pass) const override {
     const Projected projected = pass.project(input, projections_);
@@ -44,6 +72,8 @@ class Attention final : public LayerPart {
     return TokenState{spec_.key_head_count, spec_.head_size, spec_.window};
   }
 
+  bool is_split() const override { return true; }
+
   Tensor attention_maps(const Tensor& x, ComposedPass& pass) const override {
     return attention_maps_of(pass.heads_of(pass.project({x}, projections_), spec_, weights_),
                              spec_.scale, spec_.window, weights_.sinks);
@@ -53,15 +83,16 @@ class Attention final : public LayerPart {
   bool borrows() const { return spec_.projected == ProjectedHeads::none; }
 
   std::vector<Linear> add_projections(const PartContext& context) {
-    const auto projection = [&](std::string_view name, int64_t head_count) {
-      return add(context.from_stream(name, head_count * spec_.head_size, spec_.has_input_bias));
+    const auto projection = [&](std::string_view name, std::initializer_list<Portion> outputs) {
+      return add(context.from_stream(name, outputs, spec_.has_input_bias));
     };
-    if (spec_.is_packed)
-      return {projection("query_key_value", spec_.head_count + 2 * spec_.key_head_count)};
-    std::vector<Linear> layers{projection("query", (spec_.has_gates ? 2 : 1) * spec_.head_count)};
-    if (!borrows()) layers.push_back(projection("key", spec_.key_head_count));
+    const Portion queries = shares_.queries * spec_.head_size;
+    const Portion keys = shares_.keys * spec_.head_size;
+    if (spec_.is_packed) return {projection("query_key_value", {queries, keys, keys})};
+    std::vector<Linear> layers{projection("query", {queries * (spec_.has_gates ? 2 : 1)})};
+    if (!borrows()) layers.push_back(projection("key", {keys}));
     if (spec_.projected == ProjectedHeads::keys_and_values)
-      layers.push_back(projection("value", spec_.key_head_count));
+      layers.push_back(projection("value", {keys}));
     return layers;
   }
 
@@ -70,7 +101,8 @@ class Attention final : public LayerPart {
     return add(RmsNorm(source, spec_.head_size, *spec_.head_norm_epsilon));
   }
 
-  AttentionSpec spec_;
+  AttentionSpec spec_;  // With the heads of this process.
+  HeadPortions shares_;
   Site site_;
   std::vector<Linear> projections_;  // Query, and any key and value; or one for all three.
   HeadWeights weights_;

@@ -8,21 +8,24 @@ class Dense final : public LayerPart {
   Dense(const DenseSpec& spec, const PartContext& context)
       : spec_(spec),
         widening_(placed_together(add_widening(spec, context))),
-        down_(add(context.to_stream(spec.prefix + "down", spec.inner_width, spec.has_bias))) {}
+        down_(add(context.to_stream(spec.prefix + "down", context.share_of_columns(spec.inner_width), spec.has_bias))) {}
 
   LayerOutput operator()(const LayerInput& input, Pass& pass) const override {
     const Tensor active = pass.activate(input, widening_, spec_);
     return {spec_.is_squared ? active * active : active, &down_};
   }
 
+  bool is_split() const override { return true; }
+
  private:
   std::vector<Linear> add_widening(const DenseSpec& spec, const PartContext& context) {
-    const auto layer = [&](const char* name, int64_t count = 1) {
-      return add(context.from_stream(spec.prefix + name, count * spec.inner_width, spec.has_bias));
+    const auto layer = [&](const char* name, std::initializer_list<Portion> outputs) {
+      return add(context.from_stream(spec.prefix + name, outputs, spec.has_bias));
     };
-    if (spec.is_packed) return {layer("gate_up", 2)};
-    if (!spec.is_gated) return {layer("up")};
-    return {layer("gate"), layer("up")};
+    const Portion inner = context.share_of_columns(spec.inner_width);
+    if (spec.is_packed) return {layer("gate_up", {inner, inner})};
+    if (!spec.is_gated) return {layer("up", {inner})};
+    return {layer("gate", {inner}), layer("up", {inner})};
   }
 
   DenseSpec spec_;

@@ -44,6 +44,8 @@ class Experts final : public LayerPart {
     return {pass.finish(routed) + share * shared};
   }
 
+  bool is_split() const override { return true; }
+
  private:
   struct Detour {
     Linear there;
@@ -100,27 +102,26 @@ class Experts final : public LayerPart {
 
   ExpertWeights add_weights(const PartContext& context) {
     const int64_t width = spec_.input_width > 0 ? spec_.input_width : context.width;
-    ExpertWeights weights{
-        .gate = is_gated() ? add_stack(context, "experts_gate.weight", spec_.inner_width, width)
-                           : Tensor(),
-        .up = add_stack(context, "experts_up.weight", spec_.inner_width, width),
-        .down = add_stack(context, "experts_down.weight", width, spec_.inner_width),
-        .curve = spec_.curve};
+    // Every process has a share of each expert, so their loads do not depend on the routing.
+    const Portion inner = context.share_of_columns(spec_.inner_width);
     const std::array names{"experts_gate", "experts_up", "experts_down"};
-    const std::array stacks{weights.gate, weights.up, weights.down};
-    for (size_t i = is_gated() ? 0 : 1; i < stacks.size(); ++i) {
+    const Shape widening{spec_.count, inner.total, width};
+    const std::array shapes{widening, widening, Shape{spec_.count, width, inner.total}};
+    const std::array splits{split_of({inner}, 1), split_of({inner}, 1), split_of({inner}, 2)};
+    const size_t first = is_gated() ? 0 : 1;
+    std::array<Tensor, 3> stacks;
+    for (size_t i = first; i < stacks.size(); ++i) {
+      stacks[i] = add((context.source / names[i]).get("weight", shapes[i], {0, initial_deviation},
+                                                      ParameterRole::experts, splits[i]));
+    }
+    ExpertWeights weights{.gate = stacks[0], .up = stacks[1], .down = stacks[2], .curve = spec_.curve};
+    for (size_t i = first; i < stacks.size(); ++i) {
       weights.scales[i] = add_scales(context, names[i], stacks[i]);
-      if (spec_.has_bias)
-        weights.biases[i] =
-            add((context.source / names[i]).get("bias", {spec_.count, stacks[i].size(1)}, {}));
+      if (!spec_.has_bias) continue;
+      weights.biases[i] = add((context.source / names[i]).get("bias", {spec_.count, shapes[i][1]}, {},
+                                                              ParameterRole::exact, splits[i].of_bias(3)));
     }
     return weights;
-  }
-
-  Tensor add_stack(const PartContext& context, std::string_view name, int64_t outputs,
-                   int64_t inputs) {
-    return add(context.source.get(name, {spec_.count, outputs, inputs}, {0, initial_deviation},
-                                  ParameterRole::experts));
   }
 
   Tensor add_scales(const PartContext& context, std::string_view name, const Tensor& stack) {

@@ -9,18 +9,19 @@ class LatentAttention final : public LayerPart {
   LatentAttention(const LatentAttentionSpec& spec, const PartContext& context)
       : spec_(spec),
         site_(context.site),
+        heads_(context.share_of_heads(spec.head_count)),
         frequencies_(context.constants.of(spec.rope.frequencies)),
         projections_(placed_together(
             {add(spec.query_rank > 0
                      ? context.from_stream("query_latent", spec.query_rank, spec.has_bias)
-                     : context.from_stream("query", query_width())),
+                     : context.from_stream("query", {query_columns()})),
              add(context.from_stream("latent", spec.latent_rank + turned_size(), spec.has_bias))})),
         query_(add_query(context.source)),
         norm_(add(RmsNorm(context.source / "latent_norm", spec.latent_rank, spec.norm_epsilon))),
         key_weights_(add_by_head(context, "latent_keys.weight", spec.latent_rank, spec.plain_size)),
         value_weights_(
             add_by_head(context, "latent_values.weight", spec.value_size, spec.latent_rank)),
-        output_(add(context.to_stream("attention_output", spec.head_count * spec.value_size,
+        output_(add(context.to_stream("attention_output", heads_ * spec.value_size,
                                       spec.has_bias))) {}
 
   LayerOutput operator()(const LayerInput& input, Pass& pass) const override {
@@ -31,6 +32,9 @@ class LatentAttention final : public LayerPart {
   StateSpec state() const override {
     return TokenState{1, (spec_.latent_rank + turned_size() + 1) / 2};
   }
+
+  /// Every process has the whole latent.
+  bool is_split() const override { return !heads_.is_whole(); }
 
   Tensor attention_maps(const Tensor& x, ComposedPass& pass) const override {
     return attention_maps_of(heads_of({x}, pass).expanded(), spec_.scale);
@@ -44,20 +48,20 @@ class LatentAttention final : public LayerPart {
   };
 
   int64_t turned_size() const { return 2 * std::ssize(spec_.rope.frequencies); }
-  int64_t query_width() const { return spec_.head_count * (spec_.plain_size + turned_size()); }
+  Portion query_columns() const { return heads_ * (spec_.plain_size + turned_size()); }
 
   std::optional<QueryExpansion> add_query(const ParameterSource& source) {
     if (spec_.query_rank == 0) return std::nullopt;
     return QueryExpansion{
         add(RmsNorm(source / "query_latent_norm", spec_.query_rank, spec_.norm_epsilon)),
-        add(Linear(source / "query_expansion", spec_.query_rank, query_width(), {.bias = false}))};
+        add(Linear(source / "query_expansion", spec_.query_rank, query_columns().total, {.bias = false, .split = split_of({query_columns()})}))};
   }
 
   /// As a table, it keeps its stored type and takes no adapter.
   Tensor add_by_head(const PartContext& context, std::string_view name, int64_t rows,
                      int64_t columns) {
     return add(context.source.get(name, {spec_.head_count, rows, columns}, {0, initial_deviation},
-                                  ParameterRole::table));
+                                  ParameterRole::table, split_of({heads_})));
   }
 
   /// Neighbours are first parted into halves, which changes no product of a query and a key.
@@ -75,7 +79,7 @@ class LatentAttention final : public LayerPart {
     const int64_t time = input.x.size(1);
     const Tensor queries =
         reshape(query_ ? pass.project({query_->norm(parts[0])}, query_->projection) : parts[0],
-                {batch, time, spec_.head_count, -1});
+                {batch, time, heads_.size(), -1});
     const Tensor key = slice(parts[1], 2, spec_.latent_rank, parts[1].size(2));
     return {slice(queries, 3, 0, spec_.plain_size),
             turned(slice(queries, 3, spec_.plain_size, queries.size(3)), pass),
@@ -87,6 +91,7 @@ class LatentAttention final : public LayerPart {
 
   LatentAttentionSpec spec_;
   Site site_;
+  Portion heads_;
   Tensor frequencies_;
   std::vector<Linear> projections_;  // For the queries, and for the keys and values.
   std::optional<QueryExpansion> query_;

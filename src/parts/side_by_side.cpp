@@ -7,9 +7,9 @@ class SideBySide final : public LayerPart {
  public:
   SideBySide(const SideBySideSpec& spec, const PartContext& context)
       : before_dense_(add(StreamNorm(spec.before_dense, context.source, context.width))),
-        dense_(add_part(make_part(spec.dense, context))),
+        dense_(add_part(summed(make_part(spec.dense, context), context))),
         after_dense_(add(StreamNorm(spec.after_dense, context.source, context.width))),
-        experts_(add_part(make_part(spec.experts, context))),
+        experts_(add_part(summed(make_part(spec.experts, context), context))),
         after_experts_(add(StreamNorm(spec.after_experts, context.source, context.width))) {}
 
   LayerOutput operator()(const LayerInput& input, Pass& pass) const override {

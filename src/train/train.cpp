@@ -10,7 +10,7 @@
 #include "train/checkpoint.h"
 #include "train/memory_hint.h"
 #include "train/metrics.h"
-#include "train/parallel/broadcast.h"
+#include "ops/collective/broadcast.h"
 #include "train/run_folder.h"
 
 namespace ingot {

@@ -9,7 +9,7 @@
 #include "ingot/ops.h"
 #include "train/check_batch.h"
 #include "train/memory_hint.h"
-#include "train/parallel/sum_gradients.h"
+#include "train/sum_gradients.h"
 
 namespace ingot {
 namespace {

@@ -9,7 +9,7 @@
 #include "ingot/ingot.h"
 #include "support/devices.h"
 #include "support/small_model.h"
-#include "train/parallel/sum_gradients.h"
+#include "train/sum_gradients.h"
 
 namespace ingot::testing {
 namespace {

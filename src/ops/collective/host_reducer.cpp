@@ -2,7 +2,8 @@
 #include <future>
 
 #include "core/backend.h"
-#include "train/parallel/reducer.h"
+#include "core/dtype.h"
+#include "ops/collective/reducer.h"
 
 namespace ingot {
 namespace {
@@ -36,6 +37,19 @@ class HostReducer final : public Reducer {
     }
   }
 
+  void sum(const Binding& tensor) override {
+    change(tensor, [&](std::span<std::byte> bytes) {
+      floats_.resize(bytes.size() / size_of(tensor.dtype));
+      widen(tensor.dtype, bytes.data(), floats_.data(), floats_.size());
+      group_->sum(floats_);
+      narrow(tensor.dtype, floats_.data(), bytes.data(), floats_.size());
+    });
+  }
+
+  void broadcast(const Binding& tensor) override {
+    change(tensor, [&](std::span<std::byte> bytes) { group_->broadcast(bytes); });
+  }
+
   bool is_recordable() const override { return false; }
 
  private:
@@ -60,8 +74,17 @@ class HostReducer final : public Reducer {
     std::vector<float> values;
   };
 
+  void change(const Binding& tensor, const std::function<void(std::span<std::byte>)>& on_host) {
+    bytes_.resize(tensor.size_bytes);
+    backend_.read(tensor.buffer(), tensor.offset_bytes, bytes_);
+    on_host(bytes_);
+    backend_.write(tensor.buffer(), tensor.offset_bytes, bytes_);
+  }
+
   Backend& backend_;
   std::shared_ptr<ProcessGroup> group_;
+  std::vector<std::byte> bytes_;
+  std::vector<float> floats_;
   std::deque<Copy> copies_;
   size_t started_count_ = 0;
   std::future<void> latest_;  // Last, so that the thread ends before what it uses.

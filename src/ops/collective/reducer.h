@@ -11,7 +11,7 @@ namespace ingot {
 /// Contiguous f32 tensors that are summed over the processes together, each in place.
 using Bucket = std::vector<Binding>;
 
-/// Sums buckets while the device goes on with other work.
+/// Sums tensors over the processes: buckets while the device goes on with other work, or one at once.
 class Reducer {
  public:
   virtual ~Reducer() = default;
@@ -21,7 +21,11 @@ class Reducer {
   /// Work that is queued after this sees the sums of all the buckets.
   virtual void finish() = 0;
 
-  /// Whether the device can record the two calls among its launches.
+  /// These two work in place, in turn with the device's other work. A sum takes any floats.
+  virtual void sum(const Binding& tensor) = 0;
+  virtual void broadcast(const Binding& tensor) = 0;
+
+  /// Whether the device can record these calls among its launches.
   virtual bool is_recordable() const = 0;
 };
 

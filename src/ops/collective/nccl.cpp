@@ -4,7 +4,7 @@
 #include "core/error.h"
 #include "device/cuda/cuda_backend.h"
 #include "device/cuda/cuda_driver.h"
-#include "train/parallel/reducer.h"
+#include "ops/collective/reducer.h"
 
 namespace ingot {
 namespace {
@@ -16,14 +16,14 @@ struct Nccl {
     std::array<std::byte, 128> bytes;
   };
   enum class Result : int { success = 0 };
-  enum class Type : int { f32 = 7 };
+  enum class Type : int { u8 = 1, f16 = 6, f32 = 7, bf16 = 9 };
   enum class Operation : int { sum = 0, average = 4 };
 
   static SharedLibrary load() {
     try {
       return SharedLibrary({"libnccl.so.2"});
     } catch (const Error& error) {
-      fail("training on several CUDA devices needs NCCL on LD_LIBRARY_PATH: {}", error.what());
+      fail("processes on several CUDA devices need NCCL on LD_LIBRARY_PATH: {}", error.what());
     }
   }
 
@@ -55,9 +55,11 @@ struct Nccl {
   Result (*end_group)() = Symbol{library, "ncclGroupEnd"};
   Result (*all_reduce)(const void* source, void* destination, size_t count, Type, Operation,
                        Communicator, CUstream) = Symbol{library, "ncclAllReduce"};
+  Result (*broadcast)(const void* source, void* destination, size_t count, Type, int root,
+                      Communicator, CUstream) = Symbol{library, "ncclBroadcast"};
 };
 
-/// Sums on a stream of its own. Events tie that to the device's stream, and so into its graph.
+/// Sums buckets on a stream of its own. Events tie that to the device's stream, and so into its graph.
 class NcclReducer final : public Reducer {
  public:
   NcclReducer(Backend& backend, ProcessGroup& group) : backend_(backend) {
@@ -103,6 +105,23 @@ class NcclReducer final : public Reducer {
   }
 
   void finish() override { make_wait(cuda::use_stream(backend_), stream_.get()); }
+
+  void sum(const Binding& tensor) override {
+    const Nccl::Type type = tensor.dtype == DType::f32   ? Nccl::Type::f32
+                            : tensor.dtype == DType::f16 ? Nccl::Type::f16
+                                                         : Nccl::Type::bf16;
+    void* values = cuda::device_address(tensor);
+    nccl_.check(nccl_.all_reduce(values, values, tensor.size_bytes / size_of(tensor.dtype), type,
+                                 operation_, communicator_, cuda::use_stream(backend_)),
+                "sum over the processes");
+  }
+
+  void broadcast(const Binding& tensor) override {
+    void* bytes = cuda::device_address(tensor);
+    nccl_.check(nccl_.broadcast(bytes, bytes, tensor.size_bytes, Nccl::Type::u8, 0, communicator_,
+                                cuda::use_stream(backend_)),
+                "broadcast");
+  }
 
   bool is_recordable() const override { return true; }
 

@@ -1,4 +1,4 @@
-#include "train/parallel/sum_gradients.h"
+#include "train/sum_gradients.h"
 
 #include <algorithm>
 #include <ranges>
@@ -7,7 +7,7 @@
 #include "core/tape.h"
 #include "core/view.h"
 #include "ingot/ops.h"
-#include "train/parallel/reducer.h"
+#include "ops/collective/reducer.h"
 
 namespace ingot {
 namespace {

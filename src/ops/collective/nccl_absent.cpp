@@ -1,7 +1,7 @@
 // Stands in for NCCL in a build without nvcc.
 
 #include "core/error.h"
-#include "train/parallel/reducer.h"
+#include "ops/collective/reducer.h"
 
 namespace ingot {
 

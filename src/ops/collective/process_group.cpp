@@ -10,7 +10,7 @@
 #include "core/error.h"
 #include "core/shared_library.h"
 #include "device/cpu/host.h"
-#include "train/parallel/mpi_plugin.h"
+#include "ops/collective/mpi_plugin.h"
 
 namespace ingot {
 namespace {
@@ -28,7 +28,7 @@ SharedLibrary load_mpi_plugin() {
     // The loader reads $ORIGIN as the library's folder.
     return SharedLibrary({"$ORIGIN/libingot_mpi.so", "libingot_mpi.so"});
   } catch (const Error& error) {
-    fail("training in several processes needs a build with MPI: {}", error.what());
+    fail("running in several processes needs a build with MPI: {}", error.what());
   }
 }
 

@@ -1,4 +1,4 @@
-#include "train/parallel/broadcast.h"
+#include "ops/collective/broadcast.h"
 
 namespace ingot {
 
