@@ -45,6 +45,23 @@ Flag memory_flag(size_t& target) {
           }};
 }
 
+Flag adapter_flag(CommonOptions& target) {
+  return repeatable({"--adapter", "[NAME=]DIR",
+       "Apply a LoRA adapter: PEFT's folder or a GGUF. With names, serve takes many, and a request's model chooses",
+       [&target](const std::string& value) {
+         // A folder may well be called "lr=0.1".
+         const size_t sign = value.find('=');
+         if (sign != std::string::npos && !is_folder(value) && !is_file(value)) {
+           if (sign == 0 || sign + 1 == value.size()) reject_value("--adapter", "DIR or NAME=DIR", value);
+           target.named_adapters.emplace_back(value.substr(0, sign), value.substr(sign + 1));
+         } else if (target.adapter_name.empty() || target.adapter_name == value) {
+           target.adapter_name = value;
+         } else {
+           throw UsageError("--adapter may be given only once without a name");
+         }
+       }});
+}
+
 }  // namespace
 
 Flags CommonOptions::flags() {
@@ -56,8 +73,7 @@ Flags CommonOptions::flags() {
                          "Type to compute in (default: the device's fastest)"),
       choice_flag<bool>("--quantize", fp8_weights, {{"fp8", true}},
                         "Narrow the layers' matrices as they are loaded, where the GPU has fp8"),
-      only_once(
-          text_flag("--adapter", "DIR", adapter_name, "Apply a LoRA adapter in PEFT's format")),
+      adapter_flag(*this),
       switch_flag("--tensor-parallel", is_tensor_parallel,
                   "Under mpirun, divide each layer among the processes"),
       count_flag("--threads", device_options.threads, 0, "CPU threads (default: one per core)"),
@@ -79,6 +95,10 @@ Flags CommonOptions::flags() {
 }
 
 void CommonOptions::prepare_for(std::string_view command) {
+  if (!named_adapters.empty() && command != "serve") {
+    const auto& [name, source] = named_adapters.front();
+    throw UsageError(fmt::format("there is no folder {}={}, and only serve chooses among adapters by name", name, source));
+  }
   if (!is_tensor_parallel) return;
   constexpr std::array running{"run", "chat", "serve", "eval", "logits", "embed", "decode"};
   if (std::ranges::count(running, command) == 0)
@@ -148,7 +168,10 @@ LoadOptions CommonOptions::load_options(const Device& device) const {
 }
 
 Model CommonOptions::with_adapter(const Model& model) const {
-  return adapter_name.empty() ? model : load_adapter(model, open_source(adapter_name));
+  std::vector<NamedAdapter> choices;
+  choices.reserve(named_adapters.size());
+  for (const auto& [name, source] : named_adapters) choices.push_back({name, open_source(source)});
+  return load_adapters(adapter_name.empty() ? model : load_adapter(model, open_source(adapter_name)), choices);
 }
 
 Model CommonOptions::load_for_inference(const ModelSource& source) const {

@@ -27,6 +27,7 @@ struct CommonOptions {
   std::optional<DType> dtype;
   bool fp8_weights = false;
   std::string adapter_name;
+  std::vector<std::pair<std::string, std::string>> named_adapters;  ///< Each name, and its source.
   bool is_tensor_parallel = false;
   std::shared_ptr<ProcessGroup> group;  ///< Of the processes that then divide the model.
   bool json = false;

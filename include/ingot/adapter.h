@@ -29,9 +29,20 @@ struct LoadAdapterOptions {
   bool trainable = false;
 };
 
-/// From a folder in PEFT's format, or a hub name.
+/// From a folder in PEFT's format, a GGUF of llama.cpp's, or a hub name.
 Model load_adapter(const Model& base, const ModelSource& source,
                    const LoadAdapterOptions& options = {});
+
+struct NamedAdapter {
+  std::string name;
+  ModelSource source;
+};
+
+/// With adapters among which each reply of an Engine chooses, by `GenerateOptions::adapter`, also
+/// within one step. They are held in the model's type, each with the largest rank of all. Nothing
+/// else that is done with the model sees them.
+Model load_adapters(const Model& base, const std::vector<NamedAdapter>& adapters);
+std::vector<std::string> adapter_names(const Model& model);
 
 /// Writes adapter_config.json and adapter_model.safetensors, each atomically, as PEFT reads them.
 void save_adapter(const Model& model, const std::filesystem::path& folder);

@@ -75,6 +75,8 @@ struct GenerateOptions {
   std::shared_ptr<const ReplyPlan> plan = {};
   /// Receives the text too, in its place among the reasoning and the calls.
   std::function<void(const ReplyEvent&)> on_event = {};
+
+  std::string adapter = {};  ///< The name of one from `load_adapters`, or empty for none.
 };
 
 enum class StopReason : uint8_t { length, end_token, stop_string, cancelled, failure };

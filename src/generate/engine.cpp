@@ -3,6 +3,7 @@
 #include "core/error.h"
 #include "generate/engine_sizes.h"
 #include "generate/scheduler.h"
+#include "model/adapter_bank.h"
 
 namespace ingot {
 
@@ -23,6 +24,7 @@ void Engine::check(const std::vector<int32_t>& prompt, const GenerateOptions& op
   }
   model.check_ids(prompt);
   for (const auto& [id, bias] : options.sampling.logit_bias) model.check_ids({&id, 1});
+  AdapterBank::number_of(model.adapter_bank(), options.adapter);
 }
 
 void Engine::submit(std::vector<int32_t> prompt, GenerateOptions options,

@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "core/runtime.h"
 #include "generate/scheduler.h"
+#include "model/adapter_bank.h"
 #include "model/decoder.h"
 #include "model/distant_experts.h"
 #include "ops/shared/launch.h"
@@ -164,7 +165,7 @@ bool is_capped(const Device& device, const Device& first, const EngineOptions& o
 }
 
 size_t weight_bytes_on(const Device& device, const Model& model) {
-  size_t total = 0;
+  size_t total = model.adapter_bank() != nullptr ? model.adapter_bank()->bytes_on(device) : 0;
   for (const auto& [name, tensor] : model.named_parameters()) {
     if (tensor.device() == device) total += size_of(tensor.dtype(), tensor.element_count());
   }

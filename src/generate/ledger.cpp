@@ -44,13 +44,13 @@ bool Ledger::can_resume(std::span<const Pages::Key> keys) const {
   return true;
 }
 
-std::optional<Holding> Ledger::start(Tokens tokens, int64_t length, size_t spare_pages) {
+std::optional<Holding> Ledger::start(Tokens tokens, int64_t length, size_t spare_pages, int32_t adapter) {
   if (free_sequences_.empty()) return std::nullopt;
   // The last token is read in any case, for its logits.
   const int64_t last_boundary =
       std::max<int64_t>(std::ssize(tokens) - 1, 0) / page_length * page_length;
   std::vector<Pages::Key> keys;
-  for (Pages::Prefix prefix = 0; std::ssize(keys) * page_length < last_boundary;) {
+  for (Pages::Prefix prefix = Pages::start_of(adapter); std::ssize(keys) * page_length < last_boundary;) {
     const Pages::Key key = Pages::key_of(prefix, tokens.subspan(keys.size() * page_length));
     const std::optional<Pages::Prefix> next = pools_.front().find(key);
     if (!next) break;
@@ -62,9 +62,11 @@ std::optional<Holding> Ledger::start(Tokens tokens, int64_t length, size_t spare
   while (!keys.empty() && !can_resume(keys)) keys.pop_back();
 
   Holding holding{.sequence = free_sequences_.back(),
+                  .adapter = adapter,
                   .tables = std::vector<Holding::Table>(pools_.size()),
                   .read_count = std::ssize(keys) * page_length,
-                  .published_count = keys.size()};
+                  .published_count = keys.size(),
+ .prefix = Pages::start_of(adapter)};
   free_sequences_.pop_back();
   for (size_t pool = 0; pool < pools_.size(); ++pool) {
     Holding::Table& table = holding.tables[pool];
@@ -138,7 +140,8 @@ SequenceRun Ledger::begin_run(Holding& holding, std::vector<int32_t> ids, int64_
                   .past = holding.read_count,
                   .ids = std::move(ids),
                   .source = holding.source,
-                  .destination = holding.own};
+                  .destination = holding.own,
+ .adapter = holding.adapter};
   const int64_t end = run.past + std::ssize(run.ids);
   for (size_t pool = 0; pool < pools_.size(); ++pool) {
     Holding::Table& table = holding.tables[pool];

@@ -19,6 +19,7 @@ struct Holding {
   };
 
   int32_t sequence = -1;
+  int32_t adapter = 0;
   std::vector<Table> tables;  ///< By pool.
   int64_t read_count = 0;     ///< Tokens that are in the state, or queued to be.
   size_t published_count = 0;
@@ -48,8 +49,8 @@ class Ledger {
   void reserve(Holding& holding, int64_t length);
 
   /// Starts a sequence after as much of `tokens`, but the last, as is remembered. Nothing, unless
-  /// there is room for `length` tokens and `spare_pages` besides.
-  std::optional<Holding> start(Tokens tokens, int64_t length, size_t spare_pages);
+  /// there is room for `length` tokens and `spare_pages` besides. Only sequences with one adapter share pages.
+  std::optional<Holding> start(Tokens tokens, int64_t length, size_t spare_pages, int32_t adapter = 0);
 
   /// Between passes: offers what has been read of `tokens` to others, and frees what has left a
   /// window.

@@ -15,12 +15,14 @@ namespace ingot {
 /// sequence that starts with the same tokens, until nobody holds it and its room is needed.
 class Pages {
  public:
-  /// Stands for the tokens of some whole pages from the start of a sequence; 0 for none. A number
+  /// Stands for an adapter, and the tokens of some whole pages from the start of a sequence. A number
   /// never stands for anything else later.
   using Prefix = uint64_t;
   /// What comes before a page, and its own tokens.
   using Key = std::pair<Prefix, std::array<int32_t, page_length>>;
 
+  /// Before any token. Pages count their prefixes up from 1, and these count down.
+  static Prefix start_of(int32_t adapter) { return 0 - static_cast<Prefix>(adapter); }
   /// `tokens` start with the page's.
   static Key key_of(Prefix prefix, std::span<const int32_t> tokens);
 

@@ -47,6 +47,11 @@ std::vector<int32_t> PassRows::words(std::span<const SequenceRun> runs,
           StateRun{u32(first), u32(length), u32(run.source), u32(run.destination)});
     }
   }
+  if (adapter_tile_count == 0) return result;
+
+  std::vector<int32_t> adapters(count);
+  for (size_t i = 0; i < runs.size(); ++i) std::fill_n(&adapters[first_rows[i]], runs[i].ids.size(), runs[i].adapter);
+  std::ranges::copy(adapter_tiles(adapters, adapter_tile_count), &result[tiles_start()]);
   return result;
 }
 

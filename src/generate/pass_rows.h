@@ -5,6 +5,7 @@
 
 #include "generate/run.h"
 #include "ops/cache/cache.h"
+#include "ops/low_rank/chosen_adapters.h"
 
 namespace ingot {
 
@@ -16,6 +17,7 @@ struct PassShape {
   int64_t split_count = 1;
   bool has_masks = false;  ///< It stops before its draws, for the host to set them.
   bool guesses = false;    ///< The multi-token head draws too.
+  int64_t adapter_tile_count = 0;  ///< Unless 0, rows have adapters.
 
   auto operator<=>(const PassShape&) const = default;
 };
@@ -38,11 +40,12 @@ struct PassRows : PassShape {
   int64_t kept_count() const { return std::max<int64_t>(output_count, 1); }
 
   // Among the words: each row's id, position and sequence; each output's row, and its draw; the
-  // runs; and for a multi-token head each row's next id, and each output's draw of a guess.
+  // runs; the tiles of adapters; and for a multi-token head each row's next id, and each output's draw of a guess.
   int64_t output_rows_start() const { return 3 * count; }
   int64_t draws_start() const { return output_rows_start() + kept_count(); }
   int64_t runs_start() const { return draws_start() + output_count * draw_words; }
-  int64_t next_ids_start() const { return runs_start() + run_count * run_words; }
+  int64_t tiles_start() const { return runs_start() + run_count * run_words; }
+  int64_t next_ids_start() const { return tiles_start() + adapter_tile_count * adapter_tile_words; }
   int64_t guess_draws_start() const { return next_ids_start() + count; }
   int64_t word_count() const {
     return has_head ? guess_draws_start() + output_count * draw_words : next_ids_start();

@@ -28,6 +28,7 @@ struct SequenceRun {
   /// The slots of its state before and after. A source of 0 stands for zeros.
   int32_t source = 0;
   int32_t destination = 0;
+  int32_t adapter = 0;  ///< Its number in the model's bank, or 0 for none.
 
   std::vector<Draw> draws = {};  ///< For as many of its last rows.
   bool wants_logits = false;     ///< Of those rows.

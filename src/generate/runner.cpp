@@ -6,6 +6,7 @@
 #include "core/dtype.h"
 #include "core/runtime.h"
 #include "ingot/autograd.h"
+#include "model/adapter_bank.h"
 #include "model/decoder.h"
 #include "ops/shared/launch.h"
 
@@ -128,6 +129,7 @@ Runner::Runner(Model model, const Options& options, const std::optional<Tuning>&
   states_ = allocate_state(model_, options.cache, layout_, tables_);
   PassRows largest = captured_rows({std::max(options.max_draws, max_captured_rows_)});
   largest.count = std::max(sizes.step_rows, largest.count);
+  largest.adapter_tile_count = adapter_tile_count(largest.count);
   largest.run_count = sizes.sequence_count + 1;
   inputs_ = ids({largest.word_count()});
   sampling_ = {.counts = ids({sizes.sequence_count, options.choice_count}),
@@ -166,6 +168,12 @@ PassRows Runner::captured_rows(const PassShape& shape) const {
   return rows;
 }
 
+int64_t Runner::adapter_tile_count(int64_t row_count) const {
+  const AdapterBank* bank = model_.adapter_bank();
+  if (bank == nullptr) return 0;
+  return most_adapter_tiles(row_count, std::min(std::ssize(bank->names()), options_.sizes.sequence_count));
+}
+
 int64_t Runner::split_count(KeyCounts keys) const {
   const Device& device = model_.device();
   return is_invariant(device)
@@ -190,6 +198,9 @@ PassRows Runner::lay_out(std::span<const SequenceRun> runs) const {
   shape.split_count = split_count(keys);
   const bool is_captured = keys.row_count == shape.count && shape.count <= max_captured_rows_;
   if (is_captured) shape.count = padded_row_count(shape.count);
+  // A gate rounds otherwise beside adapters, which must not depend on the other rows.
+  if (is_invariant(device) || std::ranges::any_of(runs, &SequenceRun::adapter))
+    shape.adapter_tile_count = adapter_tile_count(shape.count);
 
   PassRows rows = captured_rows(shape);
   rows.is_captured = is_captured;
@@ -210,7 +221,7 @@ PassRows Runner::lay_out(std::span<const SequenceRun> runs) const {
   }
   if (is_captured) return rows;
   rows.drops_rows = !rows.has_head && !is_invariant(device) && !model_.decoder().hands_over() &&
-                    !model_.decoder().is_spread();
+                    !model_.decoder().is_spread() && rows.adapter_tile_count == 0;
   rows.output_count = static_cast<int64_t>(draw_count);
   if (rows.run_count > 0) rows.run_count = std::ssize(runs);
   return rows;
@@ -252,7 +263,7 @@ void Runner::draw(const Tensor& logits, int64_t draws_start, const Tensor& token
 
 Tensor Runner::queue(const PassRows& rows) const {
   const NoGrad no_grad;
-  const CachePass pass{.states = states_,
+  CachePass pass{.states = states_,
                        .element = element_of(model_.dtype(), options_.cache),
                        .places = {.places = words(rows.count, 2, rows.count),
                                   .runs = words(rows.runs_start(), rows.run_count, run_words),
@@ -262,6 +273,10 @@ Tensor Runner::queue(const PassRows& rows) const {
                        .kept_rows = rows.drops_rows
                                         ? words(rows.output_rows_start(), 1, rows.kept_count())
                                         : Tensor()};
+  if (rows.adapter_tile_count > 0) {
+    pass.adapters = model_.adapter_bank();
+    pass.adapter_tiles = words(rows.tiles_start(), rows.adapter_tile_count, adapter_tile_words);
+  }
   const Tensor positions = row_of(pass.places.places, 0);
   const Tensor hidden = model_.hidden_states(feed_tokens(words(0, 1, rows.count), sampling_.tokens),
                                              {.positions = positions, .cache = &pass});
@@ -308,9 +323,11 @@ void Runner::capture_usual_passes() {
     for (int64_t length = 1; length < 2 * sizes.context; length *= 2) {
       const int64_t keys = std::min(length, sizes.context);
       const int64_t splits = split_count({count, keys, count * keys});
-      captured(captured_rows({count, splits}));
-      if (guesses_.defined())
-        captured(captured_rows({.count = count, .split_count = splits, .guesses = true}));
+      for (const int64_t tile_count : {adapter_tile_count(count), int64_t{0}}) {
+        for (const bool guesses : {false, guesses_.defined()}) {
+          captured(captured_rows({.count = count, .split_count = splits, .guesses = guesses, .adapter_tile_count = tile_count}));
+        }
+      }
     }
   }
 }
@@ -321,10 +338,11 @@ void Runner::warm_up() {
   const StateSizes& sizes = options_.sizes;
   // The padding's sequence has no state to spoil.
   for (int64_t length = std::min(sizes.step_rows, sizes.context); length > 0; length /= 2) {
-    const SequenceRun padding{.sequence = static_cast<int32_t>(sizes.sequence_count),
+    SequenceRun padding{.sequence = static_cast<int32_t>(sizes.sequence_count),
                               .ids = std::vector<int32_t>(length),
                               .draws = std::vector<Draw>(std::min(length, options_.max_draws))};
-    run({&padding, 1}).tokens();
+    for (; padding.adapter <= (model_.adapter_bank() != nullptr ? 1 : 0); ++padding.adapter)
+      run({&padding, 1}).tokens();
   }
 }
 

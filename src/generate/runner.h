@@ -96,6 +96,8 @@ class Runner {
   Packet packet(Cue cue) const;
   PassRows captured_rows(const PassShape& shape) const;
   PassRows lay_out(std::span<const SequenceRun> runs) const;
+  /// 0 without a bank.
+  int64_t adapter_tile_count(int64_t row_count) const;
   int64_t split_count(KeyCounts keys) const;
   void write_inputs(std::span<const SequenceRun> runs, const PassRows& rows) const;
   Tensor words(int64_t start, int64_t count, int64_t width) const;

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "model/adapter_bank.h"
+
 namespace ingot {
 namespace {
 
@@ -59,9 +61,10 @@ EngineStatus Scheduler::status() const {
 
 void Scheduler::submit(std::vector<int32_t> prompt, GenerateOptions options,
                        std::function<void(Generation)> on_done) {
+  const int32_t adapter = AdapterBank::number_of(model().adapter_bank(), options.adapter);
   waiting_.push_back(std::make_shared<Request>(
       Request{Reply(model().config(), tokenizer_ ? &*tokenizer_ : nullptr, std::move(options)),
-              std::move(on_done), std::move(prompt)}));
+              std::move(on_done), std::move(prompt), adapter}));
 }
 
 bool Scheduler::step() {
@@ -115,7 +118,7 @@ bool Scheduler::should_wait(const Request& request) const {
   int64_t unread_count = 0;
   for (const Handle& other : running_) {
     unread_count += other->unread_count();
-    if (other->unread_count() < least_shared_tokens) continue;
+    if (other->unread_count() < least_shared_tokens || other->adapter != request.adapter) continue;
     const int64_t shared =
         std::ranges::mismatch(request.tokens, other->tokens).in1 - request.tokens.begin();
     if (shared >= other->holding.read_count + least_shared_tokens) return true;
@@ -128,7 +131,7 @@ void Scheduler::admit() {
     Request& request = *waiting_.front();
     // A page to spare for each keeps the newcomer from having to give way at once.
     std::optional<Holding> holding =
-        ledger_.start(request.tokens, length_after_step(request), running_.size());
+        ledger_.start(request.tokens, length_after_step(request), running_.size(), request.adapter);
     if (!holding) return;
     request.holding = std::move(*holding);
     Reply& reply = request.reply;

@@ -36,6 +36,7 @@ class Scheduler {
     Reply reply;
     std::function<void(Generation)> on_done;
     std::vector<int32_t> tokens;  // Those in the context.
+    int32_t adapter = 0;
 
     // While it runs:
     Holding holding = {};

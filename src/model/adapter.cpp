@@ -15,7 +15,7 @@ namespace {
 /// `make` gives the adapter's own parameters, on the device of the weight that they change.
 Model adapted(const Model& base, Lora lora,
               const std::function<Tensor(const ParameterInfo&, const Device&)>& make) {
-  if (base.adapter() != nullptr) fail("the model has an adapter already");
+  if (base.adapter() != nullptr || base.adapter_bank() != nullptr) fail("the model has an adapter already");
   std::map<std::string, Tensor> frozen;
   for (const auto& [name, tensor] : base.named_parameters()) frozen[name] = tensor.detach();
   const ParameterSource source([&](const ParameterInfo& info) {
@@ -37,6 +37,10 @@ std::vector<float> draw_uniform(const Shape& shape, uint64_t seed) {
 }
 
 }  // namespace
+
+HostAdapter read_adapter(const ModelSource& source, const ModelConfig& config, const LinearShapes& layers) {
+  return (source.is_gguf() ? read_gguf_adapter : read_peft_adapter)(source, config, layers);
+}
 
 LinearShapes adaptable_layers(const Model& model) {
   return adaptable_layers(model.decoder().declarations());

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "ingot/adapter.h"
-#include "model/host_tensor.h"
+#include "model/arrangement.h"
 
 namespace ingot {
 
@@ -41,8 +41,15 @@ struct HostAdapter {
 /// them one A, so ours start with the same and do not train it.
 std::optional<std::string> joined_module(const ModelConfig& config, const std::string& layer);
 
-/// Checks that it fits `layers`.
+/// That of a layer's B within the B of a module that it shares with others, from its weight's.
+Arrangement shared_b(const Arrangement& weight, int64_t rank);
+
+/// Each checks that it fits `layers`. The first takes either format.
 HostAdapter read_adapter(const ModelSource& source, const ModelConfig& config,
+                         const LinearShapes& layers);
+HostAdapter read_peft_adapter(const ModelSource& source, const ModelConfig& config,
+                         const LinearShapes& layers);
+HostAdapter read_gguf_adapter(const ModelSource& source, const ModelConfig& config,
                          const LinearShapes& layers);
 void write_adapter(const ModelConfig& config, const LinearShapes& layers, const Lora& lora,
                    const HostTensors& tensors, const Path& folder);

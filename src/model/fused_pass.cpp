@@ -4,6 +4,7 @@
 #include <array>
 
 #include "ingot/gated.h"
+#include "model/adapter_bank.h"
 #include "model/composed_pass.h"
 #include "ops/shared/launch.h"
 
@@ -36,9 +37,9 @@ Tensor project_unfused(const Tensor& x, std::span<const Linear> layers,
   return options.sum.defined() ? y + options.sum : y;
 }
 
-/// The op `project`, for layers that may have adapters.
-Tensor project_layers(const LayerInput& input, std::span<const Linear> layers,
-                      const ProjectOptions& options = {}) {
+/// With any adapter that all rows have.
+Tensor project_alike(const LayerInput& input, std::span<const Linear> layers,
+                     const ProjectOptions& options) {
   if (std::ranges::any_of(layers, &Linear::has_adapter)) {
     return project_unfused(input.normalised(), layers, options);
   }
@@ -60,6 +61,15 @@ std::vector<LinearWeights> weights_of(std::span<const Linear> layers) {
   for (const Linear& layer : layers)
     weights.push_back({layer.weight(), layer.bias(), layer.scales()});
   return weights;
+}
+
+Tensor FusedPass::project_layers(const LayerInput& input, std::span<const Linear> layers,
+                                 const ProjectOptions& options) const {
+  const auto found = cache_.adapters != nullptr ? cache_.adapters->find(layers) : std::nullopt;
+  if (!found) return project_alike(input, layers, options);
+  return project_adapted_rows(input.x, found->stack, found->layers, cache_.adapter_tiles, with_norm(input, options), [&] {
+    return project_alike(input, layers, {.scale = options.scale, .sum = options.sum});
+  });
 }
 
 std::pair<Tensor, LayerInput> FusedPass::enter(const StreamNorm& norm,

@@ -6,6 +6,8 @@
 
 namespace ingot {
 
+class AdapterBank;
+
 /// The ragged rows of a step of generation, and the state that they add to. Its ids are `[1,
 /// rows]`.
 struct CachePass {
@@ -17,6 +19,10 @@ struct CachePass {
   /// If present, the i32 `[1, count]` numbers of the only rows whose results are wanted. The others
   /// go no further than the last branch that has state.
   Tensor kept_rows = {};
+  /// Unless null, each row has one of these adapters or none, as `adapter_tiles` gave them. All
+  /// rows are then kept.
+  const AdapterBank* adapters = nullptr;
+  Tensor adapter_tiles = {};
 };
 
 /// A pass with no gradient, whose projections take the norm before them and the residual after them
@@ -43,6 +49,9 @@ class FusedPass final : public Pass {
   bool is_step() const override { return true; }
 
  private:
+  /// The op `project`, for layers that may have adapters.
+  Tensor project_layers(const LayerInput& input, std::span<const Linear> layers,
+                        const ProjectOptions& options = {}) const;
   ResidualStream add_branch(const Tensor& sum, const LayerOutput& output, float scale);
 
   const CachePass& cache_;

@@ -42,9 +42,7 @@ std::string stored_layer(const ModelConfig& config, const std::string& layer) {
 /// Of a layer's B within that of its module, if it is joined with others.
 Arrangement arrangement_of_b(const ModelConfig& config, const std::string& layer, int64_t rank) {
   const Arrangement weight = place_of(config, layer).arrangement;
-  if (!weight.share) return {};
-  return {.shape = Shape{weight.shape->front(), rank},
-          .share = [=](int64_t row) { return weight.share(row) / weight.shape->back() * rank; }};
+  return weight.share ? shared_b(weight, rank) : Arrangement();
 }
 
 /// Other ways of starting also change the base model's weights.
@@ -102,7 +100,12 @@ std::optional<std::string> joined_module(const ModelConfig& config, const std::s
   return place.arrangement.share ? std::optional(place.name) : std::nullopt;
 }
 
-HostAdapter read_adapter(const ModelSource& source, const ModelConfig& config,
+Arrangement shared_b(const Arrangement& weight, int64_t rank) {
+  return {.shape = Shape{weight.shape->front(), rank},
+          .share = [=](int64_t row) { return weight.share(row) / weight.shape->back() * rank; }};
+}
+
+HostAdapter read_peft_adapter(const ModelSource& source, const ModelConfig& config,
                          const LinearShapes& layers) {
   const Family& family = find_family(config.family);
   const JsonValue json = JsonValue::read(source.require(config_file)).watched();
