@@ -6,6 +6,8 @@
 
 #include "core/owned.h"
 #include "core/philox.h"
+#include "model/adapter_bank.h"
+#include "text/utf8.h"
 
 namespace ingot::cli {
 
@@ -41,6 +43,37 @@ Json BenchModel::describe(const Model& model) {
 std::string BenchModel::title(const Model& model) const {
   return fmt::format("{} in {} on {} ({})\n", name_, to_string(model.dtype()),
                      model.device().name(), model.device().info().hardware);
+}
+
+Tokenizer BenchModel::tokenizer_for(const Model& model) {
+  constexpr char32_t first = 0x10000;
+  std::string characters;
+  for (int64_t id = 0; id < model.config().vocabulary_size; ++id) characters += to_utf8(first + id);
+  return Tokenizer::from_characters(characters);
+}
+
+Model BenchModel::with_random_adapters(const Model& model, int64_t count, int64_t rank) {
+  uint32_t state = 1;
+  const auto draw = [&](Shape shape) {
+    HostTensor factor = HostTensor::zeros(DType::f32, std::move(shape));
+    for (float& value :
+         std::span(reinterpret_cast<float*>(factor.bytes.data()), element_count(factor.shape))) {
+      state = state * 1664525 + 1013904223;
+      value = static_cast<float>(static_cast<int32_t>(state)) * 0x1p-37F;
+    }
+    return factor;
+  };
+  std::vector<std::string> names;
+  std::vector<HostAdapter> adapters(count, {{.rank = rank, .alpha = static_cast<float>(rank)}});
+  for (HostAdapter& adapter : adapters) {
+    names.push_back(std::to_string(names.size()));
+    for (const auto& [layer, shape] : adaptable_layers(model)) {
+      adapter.lora.layers.insert(layer);
+      adapter.tensors[layer + ".lora_a"] = draw({rank, shape[1]});
+      adapter.tensors[layer + ".lora_b"] = draw({shape[0], rank});
+    }
+  }
+  return model.with_bank(std::make_shared<AdapterBank>(model, names, adapters));
 }
 
 std::vector<int32_t> BenchModel::random_ids(int64_t count) {

@@ -22,6 +22,11 @@ class BenchModel {
   static Json describe(const Model& model);
   std::string title(const Model& model) const;
 
+  /// Each token is a character, so that each one's arrival shows as text, as it would to a client.
+  static Tokenizer tokenizer_for(const Model& model);
+  /// With so many random adapters of that rank on all linear layers, named by their numbers from 0.
+  static Model with_random_adapters(const Model& model, int64_t count, int64_t rank);
+
   /// New ones each time, so that nothing is found in the cache.
   std::vector<int32_t> random_ids(int64_t count);
 

@@ -8,18 +8,9 @@
 #include "bench_schema.h"
 #include "core/stopwatch.h"
 #include "generation.h"
-#include "text/utf8.h"
 
 namespace ingot::cli {
 namespace {
-
-/// Each token is a character, so that each one's arrival shows as text, as it would to a client.
-Tokenizer tokenizer_of_size(int64_t size) {
-  constexpr char32_t first = 0x10000;
-  std::string characters;
-  for (int64_t id = 0; id < size; ++id) characters += to_utf8(first + id);
-  return Tokenizer::from_characters(characters);
-}
 
 /// By the nearest rank, in milliseconds.
 double percentile(std::vector<double> seconds, double share) {
@@ -60,7 +51,10 @@ class BenchServe final : public Command {
                count_flag("--sequences", options_.sequences, 1,
                           "Clients, each with one request at a time (default: 32)"),
                count_flag("--requests", request_count_, 1, "In all (default: two for each client)"),
-               switch_flag("--schema", has_schema_, "Time the load under JSON schemas too")} +
+               switch_flag("--schema", has_schema_, "Time the load under JSON schemas too"),
+               count_flag("--adapters", adapter_count_, 1,
+                          "Time the load over this many random adapters too"),
+               count_flag("--lora-rank", rank_, 1, "Of those (default: 16)")} +
            engine_flags_.flags();
   }
 
@@ -69,9 +63,10 @@ class BenchServe final : public Command {
     if (options_.context < prompt_size_ + reply_size_)
       throw UsageError("--context cannot hold a prompt and its reply");
     options_.cache_tokens = options_.sequences * (options_.context + 32);
-    const Model model = subject_.load(common, engine_flags_);
-    const Tokenizer tokenizer =
-        (has_schema_ ? tokenizer_like_a_model : tokenizer_of_size)(model.config().vocabulary_size);
+    Model model = subject_.load(common, engine_flags_);
+    if (adapter_count_ > 0) model = BenchModel::with_random_adapters(model, adapter_count_, rank_);
+    const Tokenizer tokenizer = has_schema_ ? tokenizer_like_a_model(model.config().vocabulary_size)
+                                            : BenchModel::tokenizer_for(model);
     Engine engine(model, tokenizer, options_);
 
     // The same load first compiles the kernels, and captures every size of step.
@@ -116,16 +111,29 @@ class BenchServe final : public Command {
       add_schemas("new_schemas", "each under a new schema",
                   [](int64_t index) { return 1 + index; });
     }
+    if (adapter_count_ > 0) {
+      serve(engine, count, {}, adapter_count_);
+      const Waits adapted = serve(engine, count, {}, adapter_count_);
+      const double share = waits.all_seconds / adapted.all_seconds;
+      const double rate = share * request_rate * static_cast<double>(reply_size_);
+      report["adapted_tokens_per_second"] = rate;
+      text += fmt::format(
+          "over {} adapters of rank {}: {:.1f} new tokens/s, {:.3f} of the rate without\n",
+          adapter_count_, rank_, rate, share);
+      add("adapted_first_token_ms", "to the first token", adapted.first);
+      add("adapted_between_tokens_ms", "between tokens", adapted.between);
+    }
     common.json ? print_json(report) : print_text(text);
     return 0;
   }
 
  private:
   void submit(Engine& engine, Waits& waits, int64_t& open_count,
-              const std::optional<Grammar>& grammar) {
+              const std::optional<Grammar>& grammar, std::string adapter) {
     GenerateOptions options{
         .max_tokens = reply_size_, .sampling = {.temperature = 0}, .ignore_end = true};
     options.grammar = grammar;
+    options.adapter = std::move(adapter);
     options.on_text = [&waits, since = Stopwatch(), is_first = true](std::string_view) mutable {
       (std::exchange(is_first, false) ? waits.first : waits.between).push_back(since.seconds());
       since.restart();
@@ -139,14 +147,17 @@ class BenchServe final : public Command {
                   });
   }
 
-  /// A client sends its next request when its last is answered. Each has one of any `grammars`.
-  Waits serve(Engine& engine, int64_t count, std::span<const Grammar> grammars = {}) {
+  /// A client sends its next request when its last is answered. Each has one of any `grammars`, and
+  /// takes any adapters in turn.
+  Waits serve(Engine& engine, int64_t count, std::span<const Grammar> grammars = {},
+              int64_t adapter_count = 0) {
     Waits waits;
     const Stopwatch stopwatch;
     for (int64_t open_count = 0; count > 0 || open_count > 0; engine.step()) {
       for (; count > 0 && open_count < options_.sequences; --count)
         submit(engine, waits, open_count,
-               grammars.empty() ? std::nullopt : std::optional(grammars[count - 1]));
+               grammars.empty() ? std::nullopt : std::optional(grammars[count - 1]),
+               adapter_count > 0 ? std::to_string(count % adapter_count) : "");
     }
     waits.all_seconds = stopwatch.seconds();
     return waits;
@@ -156,6 +167,8 @@ class BenchServe final : public Command {
   int64_t prompt_size_ = 512;
   int64_t reply_size_ = 128;
   std::optional<int64_t> request_count_;
+  int64_t adapter_count_ = 0;
+  int64_t rank_ = 16;
   bool has_schema_ = false;
   EngineOptions options_{.sequences = 32};
   EngineFlags engine_flags_{options_};

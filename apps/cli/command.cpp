@@ -47,19 +47,22 @@ Flag memory_flag(size_t& target) {
 
 Flag adapter_flag(CommonOptions& target) {
   return repeatable({"--adapter", "[NAME=]DIR",
-       "Apply a LoRA adapter: PEFT's folder or a GGUF. With names, serve takes many, and a request's model chooses",
-       [&target](const std::string& value) {
-         // A folder may well be called "lr=0.1".
-         const size_t sign = value.find('=');
-         if (sign != std::string::npos && !is_folder(value) && !is_file(value)) {
-           if (sign == 0 || sign + 1 == value.size()) reject_value("--adapter", "DIR or NAME=DIR", value);
-           target.named_adapters.emplace_back(value.substr(0, sign), value.substr(sign + 1));
-         } else if (target.adapter_name.empty() || target.adapter_name == value) {
-           target.adapter_name = value;
-         } else {
-           throw UsageError("--adapter may be given only once without a name");
-         }
-       }});
+                     "Apply a LoRA adapter: PEFT's folder or a GGUF. With names, serve takes many, "
+                     "and a request's model chooses",
+                     [&target](const std::string& value) {
+                       // A folder may well be called "lr=0.1".
+                       const size_t sign = value.find('=');
+                       if (sign != std::string::npos && !is_folder(value) && !is_file(value)) {
+                         if (sign == 0 || sign + 1 == value.size())
+                           reject_value("--adapter", "DIR or NAME=DIR", value);
+                         target.named_adapters.emplace_back(value.substr(0, sign),
+                                                            value.substr(sign + 1));
+                       } else if (target.adapter_name.empty() || target.adapter_name == value) {
+                         target.adapter_name = value;
+                       } else {
+                         throw UsageError("--adapter may be given only once without a name");
+                       }
+                     }});
 }
 
 }  // namespace
@@ -97,15 +100,17 @@ Flags CommonOptions::flags() {
 void CommonOptions::prepare_for(std::string_view command) {
   if (!named_adapters.empty() && command != "serve") {
     const auto& [name, source] = named_adapters.front();
-    throw UsageError(fmt::format("there is no folder {}={}, and only serve chooses among adapters by name", name, source));
+    throw UsageError(fmt::format(
+        "there is no folder {}={}, and only serve chooses among adapters by name", name, source));
   }
   if (!is_tensor_parallel) return;
   constexpr std::array running{"run", "chat", "serve", "eval", "logits", "embed", "decode"};
   if (std::ranges::count(running, command) == 0)
     throw UsageError(fmt::format("{} takes no --tensor-parallel", command));
   if (device_names.size() > 1 || memory_bytes > 0) {
-    throw UsageError("--tensor-parallel gives each process one device, so it takes neither "
-                     "--memory nor a list in --device");
+    throw UsageError(
+        "--tensor-parallel gives each process one device, so it takes neither "
+        "--memory nor a list in --device");
   }
   group = ProcessGroup::join();
   if (!group) throw UsageError("--tensor-parallel needs several processes: mpirun -n 2 ingot ...");
@@ -116,14 +121,18 @@ void CommonOptions::follow() const {
   ingot::follow(load_divided({}, device, load_options(device)));
 }
 
-Model CommonOptions::load_divided(std::string name, const Device& device, LoadOptions options) const {
+Model CommonOptions::load_divided(std::string name, const Device& device,
+                                  LoadOptions options) const {
   Packet order(broadcast_text(
-      *group, Packet().put(name, options.dtype, options.fp8_weights, options.multi_token_head).bytes()));
+      *group,
+      Packet().put(name, options.dtype, options.fp8_weights, options.multi_token_head).bytes()));
   order.take(name, options.dtype, options.fp8_weights, options.multi_token_head);
-  const Model model = load_model(open_source(name), Placement{.device = device, .group = group}, options);
+  const Model model =
+      load_model(open_source(name), Placement{.device = device, .group = group}, options);
   const Peers& peers = *model.decoder().peers();
-  print_note(fmt::format("process {} of {}: {} has {} of weights, and sums through {}\n", peers.rank(),
-                         peers.count(), device.name(), format_bytes(weight_bytes_on(device, model)),
+  print_note(fmt::format("process {} of {}: {} has {} of weights, and sums through {}\n",
+                         peers.rank(), peers.count(), device.name(),
+                         format_bytes(weight_bytes_on(device, model)),
                          peers.uses_nccl() ? "NCCL" : "MPI"));
   return with_adapter(model);
 }
@@ -143,7 +152,8 @@ void CommonOptions::observe(const Device& device) const {
 }
 
 Device CommonOptions::open_device() const {
-  if (group) throw UsageError("this needs the whole model in one process, so it takes no --tensor-parallel");
+  if (group)
+    throw UsageError("this needs the whole model in one process, so it takes no --tensor-parallel");
   Device device = Device::open(only_device_name(), device_options);
   observe(device);
   return device;
@@ -171,7 +181,8 @@ Model CommonOptions::with_adapter(const Model& model) const {
   std::vector<NamedAdapter> choices;
   choices.reserve(named_adapters.size());
   for (const auto& [name, source] : named_adapters) choices.push_back({name, open_source(source)});
-  return load_adapters(adapter_name.empty() ? model : load_adapter(model, open_source(adapter_name)), choices);
+  return load_adapters(
+      adapter_name.empty() ? model : load_adapter(model, open_source(adapter_name)), choices);
 }
 
 Model CommonOptions::load_for_inference(const ModelSource& source) const {

@@ -93,6 +93,7 @@ std::unique_ptr<Command> convert_command();
 std::unique_ptr<Command> bench_train_command();
 std::unique_ptr<Command> bench_decode_command();
 std::unique_ptr<Command> bench_serve_command();
+std::unique_ptr<Command> bench_restart_command();
 std::unique_ptr<Command> bench_matmul_command();
 std::unique_ptr<Command> bench_rows_command();
 

@@ -49,7 +49,19 @@ Flags EngineFlags::flags() {
           text_flag("--draft", "MODEL|self", draft_name_,
                     "Guess ahead with a smaller model, or with the model's multi-token head")),
       count_flag("--speculate", options_.speculate, 0,
-                 "Guess this many tokens: a draft's (default: 4), or from repeats in the text")};
+                 "Guess this many tokens: a draft's (default: 4), or from repeats in the text"),
+      only_once({"--prefix-cache", "DIR", "Also keep prompts' state in this folder, for later runs",
+                 [this](const std::string& value) {
+                   if (value.empty()) reject_value("--prefix-cache", "a folder", value);
+                   options_.prefix_cache = value;
+                 }}),
+      {"--prefix-cache-size", "GIB", "The most that it may hold (default: 32)",
+       [this](const std::string& value) {
+         if (options_.prefix_cache.empty())
+           throw UsageError("--prefix-cache-size needs --prefix-cache");
+         options_.prefix_cache_bytes =
+             static_cast<uint64_t>(parse_number("--prefix-cache-size", value, 0.001, 1e6) * 0x1p30);
+       }}};
   if (options_.memory_share == 0) return flags;
   return flags + Flags{{"--memory-share", "X",
                         "Of the free memory, for the cache and the steps (default: 0.9)",
@@ -61,6 +73,8 @@ Flags EngineFlags::flags() {
 Model EngineFlags::load(const CommonOptions& common, const ModelSource& source) {
   if (draft_name_ == "self" && options_.speculate > 1)
     throw UsageError("a multi-token head makes one guess, so leave out --speculate");
+  if (common.group && !options_.prefix_cache.empty())
+    throw UsageError("--prefix-cache and --tensor-parallel exclude each other");
   const std::vector<Device> devices = common.open_devices();
   const bool has_head = draft_name_ == "self";
   // The draft comes first, so that the model is fitted to what it leaves.

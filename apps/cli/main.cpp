@@ -96,6 +96,7 @@ int run_program(int argument_count, char** arguments) {
   add(bench, "train", bench_train_command(), "Time training steps on random tokens");
   add(bench, "decode", bench_decode_command(), "Time prefill and decoding");
   add(bench, "serve", bench_serve_command(), "Time many requests, and their waits for tokens");
+  add(bench, "restart", bench_restart_command(), "Time a long prompt with a prefix cache on disk");
   add(bench, "rows", bench_rows_command(), "Time softmax, cross-entropy and the norms");
   add(bench, "matmul", bench_matmul_command(), "Time the matrix products of GPT-2");
 

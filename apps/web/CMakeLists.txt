@@ -20,7 +20,7 @@ foreach(folder INGOT_KERNELS INGOT_HEADERS)
 endforeach()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${library}/*.cpp runtime/*.cpp text/*.cpp webgpu/*.cpp)
-foreach(native "_cpu" "/src/c/[^/]*"
+foreach(native "_cpu" "/src/c/[^/]*" "/generate/disk/[^/]*"
                "/device/(cpu|cuda|vulkan)/[^/]*" "/shared/(gemm|simd|host_memory)"
                "/formats/(http|hub|hub_cache|hub_client|hub_hash)" "/src/text/(pattern|unicode)"
                "/core/shared_library" "/attention/cudnn_graph"

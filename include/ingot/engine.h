@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -37,6 +38,11 @@ struct EngineOptions {
   /// CPU if it has the whole model. Defaults shrink to that, and a whole model's step reads 512
   /// tokens.
   size_t memory_bytes = 0;
+  /// Unless empty, prefixes are also kept in this folder, for later engines and other processes
+  /// too. It gets their tokens as well as their state. The least recently used go, to keep the
+  /// limit.
+  std::filesystem::path prefix_cache = {};
+  uint64_t prefix_cache_bytes = uint64_t{32} << 30;
 };
 
 struct EngineStatus {
@@ -67,8 +73,8 @@ class Engine {
   void submit(std::vector<int32_t> prompt, GenerateOptions options,
               std::function<void(Generation)> on_done);
 
-  /// Takes each running reply a token further. Returns whether any is unfinished. After it has
-  /// thrown, the engine can only be destroyed.
+  /// Takes each running reply a token further. Returns whether any is unfinished, or a prefix is
+  /// still to be written. After it has thrown, the engine can only be destroyed.
   bool step();
 
   /// Submits, and steps until all is done. A failure is thrown.

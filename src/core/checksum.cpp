@@ -14,7 +14,9 @@ using Lanes = std::array<uint64_t, 8>;
 constexpr uint64_t golden_ratio = 0x9E3779B97F4A7C15;
 
 /// One-to-one in each argument, so a change to a single word always shows.
-uint64_t absorb(uint64_t state, uint64_t word) { return std::rotl((state + word) * golden_ratio, 29); }
+uint64_t absorb(uint64_t state, uint64_t word) {
+  return std::rotl((state + word) * golden_ratio, 29);
+}
 
 void absorb_stripe(Lanes& lanes, const std::byte* stripe) {
   for (size_t i = 0; i < lanes.size(); ++i) {
@@ -29,7 +31,8 @@ void absorb_stripe(Lanes& lanes, const std::byte* stripe) {
 uint64_t checksum(std::span<const std::byte> bytes, uint64_t seed) {
   uint64_t sum = absorb(absorb(golden_ratio, seed), bytes.size());
   Lanes lanes{1, 2, 3, 4, 5, 6, 7, 8};
-  for (; bytes.size() >= sizeof lanes; bytes = bytes.subspan(sizeof lanes)) absorb_stripe(lanes, bytes.data());
+  for (; bytes.size() >= sizeof lanes; bytes = bytes.subspan(sizeof lanes))
+    absorb_stripe(lanes, bytes.data());
   std::array<std::byte, sizeof lanes> rest{};
   std::ranges::copy(bytes, rest.begin());
   absorb_stripe(lanes, rest.data());

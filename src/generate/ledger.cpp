@@ -10,6 +10,11 @@ namespace {
 
 size_t pages_for(int64_t length) { return (length + page_length - 1) / page_length; }
 
+/// The last token is read in any case, for its logits.
+int64_t last_boundary(Ledger::Tokens tokens) {
+  return std::max<int64_t>(std::ssize(tokens) - 1, 0) / page_length * page_length;
+}
+
 }  // namespace
 
 Ledger::Ledger(const StateLayout& layout, int64_t sequence_count)
@@ -44,19 +49,29 @@ bool Ledger::can_resume(std::span<const Pages::Key> keys) const {
   return true;
 }
 
-std::optional<Holding> Ledger::start(Tokens tokens, int64_t length, size_t spare_pages, int32_t adapter) {
-  if (free_sequences_.empty()) return std::nullopt;
-  // The last token is read in any case, for its logits.
-  const int64_t last_boundary =
-      std::max<int64_t>(std::ssize(tokens) - 1, 0) / page_length * page_length;
+std::vector<Pages::Key> Ledger::known_keys(Tokens tokens, int32_t adapter) const {
   std::vector<Pages::Key> keys;
-  for (Pages::Prefix prefix = Pages::start_of(adapter); std::ssize(keys) * page_length < last_boundary;) {
+  for (Pages::Prefix prefix = Pages::start_of(adapter);
+       std::ssize(keys) * page_length < last_boundary(tokens);) {
     const Pages::Key key = Pages::key_of(prefix, tokens.subspan(keys.size() * page_length));
     const std::optional<Pages::Prefix> next = pools_.front().find(key);
     if (!next) break;
     keys.push_back(key);
     prefix = *next;
   }
+  return keys;
+}
+
+std::vector<Pages::Key> Ledger::remembered(Tokens tokens, int32_t adapter) const {
+  std::vector<Pages::Key> keys = known_keys(tokens, adapter);
+  while (!keys.empty() && !can_resume(keys)) keys.pop_back();
+  return keys;
+}
+
+std::optional<Holding> Ledger::start(Tokens tokens, int64_t length, size_t spare_pages,
+                                     int32_t adapter) {
+  if (free_sequences_.empty()) return std::nullopt;
+  std::vector<Pages::Key> keys = known_keys(tokens, adapter);
   // Where this prompt parts from an earlier one, a third may part too.
   const int64_t parting = std::ssize(keys) * page_length;
   while (!keys.empty() && !can_resume(keys)) keys.pop_back();
@@ -66,7 +81,7 @@ std::optional<Holding> Ledger::start(Tokens tokens, int64_t length, size_t spare
                   .tables = std::vector<Holding::Table>(pools_.size()),
                   .read_count = std::ssize(keys) * page_length,
                   .published_count = keys.size(),
- .prefix = Pages::start_of(adapter)};
+                  .prefix = Pages::start_of(adapter)};
   free_sequences_.pop_back();
   for (size_t pool = 0; pool < pools_.size(); ++pool) {
     Holding::Table& table = holding.tables[pool];
@@ -85,11 +100,24 @@ std::optional<Holding> Ledger::start(Tokens tokens, int64_t length, size_t spare
     return std::nullopt;
   }
   reserve(holding, length);
-  if (slots_) {
-    holding.own = slots_->take();
-    holding.stops = {parting, last_boundary};
-  }
+  if (slots_) holding.own = slots_->take();
+  holding.stops = {parting, last_boundary(tokens)};
   return holding;
+}
+
+void Ledger::skip_to(Holding& holding, int64_t read_count) {
+  holding.read_count = read_count;
+  for (size_t pool = 1; pool < pools_.size(); ++pool) {
+    Holding::Table& table = holding.tables[pool];
+    const size_t first = first_needed_page(pool, read_count);
+    while (table.first_held < std::min(first, table.pages.size()))
+      pools_[pool].release(table.pages[table.first_held++]);
+    table.sent_count = table.first_held = first;
+    table.pages.resize(std::max(table.pages.size(), first));
+    while (table.pages.size() < pages_for(read_count)) table.pages.push_back(pools_[pool].take());
+  }
+  if (holding.source != 0) slots_->release(holding.source);
+  holding.source = holding.own;
 }
 
 void Ledger::settle(Holding& holding, Tokens tokens) {
@@ -124,6 +152,7 @@ void Ledger::take_snapshot(Holding& holding) {
 }
 
 int64_t Ledger::room_before_stop(const Holding& holding) {
+  if (holding.own == 0) return INT64_MAX;
   const auto next = std::ranges::upper_bound(holding.stops, holding.read_count);
   return next != holding.stops.end() ? *next - holding.read_count : INT64_MAX;
 }
@@ -141,7 +170,7 @@ SequenceRun Ledger::begin_run(Holding& holding, std::vector<int32_t> ids, int64_
                   .ids = std::move(ids),
                   .source = holding.source,
                   .destination = holding.own,
- .adapter = holding.adapter};
+                  .adapter = holding.adapter};
   const int64_t end = run.past + std::ssize(run.ids);
   for (size_t pool = 0; pool < pools_.size(); ++pool) {
     Holding::Table& table = holding.tables[pool];

@@ -30,7 +30,9 @@ struct Holding {
   /// a snapshot, or must outlive guesses.
   int32_t source = 0;
   int32_t own = 0;
-  std::vector<int64_t> stops;  ///< Where its runs must end, for a snapshot that others may want.
+  /// Where others may want to resume: where it parted from an earlier sequence, and its prompt's
+  /// last whole page. With snapshots, its runs must end there.
+  std::vector<int64_t> stops;
   std::optional<Pages::Key> passing_snapshot;  ///< One that the next makes needless.
 };
 
@@ -49,8 +51,23 @@ class Ledger {
   void reserve(Holding& holding, int64_t length);
 
   /// Starts a sequence after as much of `tokens`, but the last, as is remembered. Nothing, unless
-  /// there is room for `length` tokens and `spare_pages` besides. Only sequences with one adapter share pages.
-  std::optional<Holding> start(Tokens tokens, int64_t length, size_t spare_pages, int32_t adapter = 0);
+  /// there is room for `length` tokens and `spare_pages` besides. Only sequences with one adapter
+  /// share pages.
+  std::optional<Holding> start(Tokens tokens, int64_t length, size_t spare_pages,
+                               int32_t adapter = 0);
+
+  /// For one that has just started: makes it hold what it would after `read_count` tokens, which
+  /// are whole pages. The caller fills the pages that are new to it, and its own slot.
+  void skip_to(Holding& holding, int64_t read_count);
+
+  /// The keys of as many pages of `tokens`, but the last, as a sequence could resume after.
+  std::vector<Pages::Key> remembered(Tokens tokens, int32_t adapter) const;
+  /// Each is 0 if it has been forgotten.
+  int32_t find_page(size_t pool, const Pages::Key& key) const {
+    return pools_[pool].number_of(key);
+  }
+  int32_t find_snapshot(const Pages::Key& key) const { return slots_->number_of(key); }
+  size_t first_needed_page(size_t pool, int64_t read_count) const;
 
   /// Between passes: offers what has been read of `tokens` to others, and frees what has left a
   /// window.
@@ -71,7 +88,8 @@ class Ledger {
   void stop(Holding& holding, Tokens tokens);
 
  private:
-  size_t first_needed_page(size_t pool, int64_t read_count) const;
+  /// Those that the first pool has.
+  std::vector<Pages::Key> known_keys(Tokens tokens, int32_t adapter) const;
   bool can_resume(std::span<const Pages::Key> keys) const;
   void take_snapshot(Holding& holding);
 

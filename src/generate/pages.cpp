@@ -39,6 +39,11 @@ std::optional<Pages::Prefix> Pages::find(const Key& key) const {
   return found != published_.end() ? std::optional(pages_[found->second].prefix) : std::nullopt;
 }
 
+int32_t Pages::number_of(const Key& key) const {
+  const auto found = published_.find(key);
+  return found != published_.end() ? found->second : 0;
+}
+
 int32_t Pages::reuse(const Key& key) {
   const int32_t number = published_.at(key);
   Page& page = pages_[number];

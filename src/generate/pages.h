@@ -15,8 +15,8 @@ namespace ingot {
 /// sequence that starts with the same tokens, until nobody holds it and its room is needed.
 class Pages {
  public:
-  /// Stands for an adapter, and the tokens of some whole pages from the start of a sequence. A number
-  /// never stands for anything else later.
+  /// Stands for an adapter, and the tokens of some whole pages from the start of a sequence. A
+  /// number never stands for anything else later.
   using Prefix = uint64_t;
   /// What comes before a page, and its own tokens.
   using Key = std::pair<Prefix, std::array<int32_t, page_length>>;
@@ -37,6 +37,8 @@ class Pages {
 
   /// What the tokens up to the end of the page with this key stand for, if it is there.
   std::optional<Prefix> find(const Key& key) const;
+  /// That page's number, or 0.
+  int32_t number_of(const Key& key) const;
   /// Takes that page, which must be there.
   int32_t reuse(const Key& key);
   /// Offers a page for that, unless another has its key. Returns what `find` now would.

@@ -50,7 +50,8 @@ std::vector<int32_t> PassRows::words(std::span<const SequenceRun> runs,
   if (adapter_tile_count == 0) return result;
 
   std::vector<int32_t> adapters(count);
-  for (size_t i = 0; i < runs.size(); ++i) std::fill_n(&adapters[first_rows[i]], runs[i].ids.size(), runs[i].adapter);
+  for (size_t i = 0; i < runs.size(); ++i)
+    std::fill_n(&adapters[first_rows[i]], runs[i].ids.size(), runs[i].adapter);
   std::ranges::copy(adapter_tiles(adapters, adapter_tile_count), &result[tiles_start()]);
   return result;
 }

@@ -15,8 +15,8 @@ constexpr int64_t run_words = sizeof(StateRun) / sizeof(int32_t);
 struct PassShape {
   int64_t count = 0;  ///< Of rows.
   int64_t split_count = 1;
-  bool has_masks = false;  ///< It stops before its draws, for the host to set them.
-  bool guesses = false;    ///< The multi-token head draws too.
+  bool has_masks = false;          ///< It stops before its draws, for the host to set them.
+  bool guesses = false;            ///< The multi-token head draws too.
   int64_t adapter_tile_count = 0;  ///< Unless 0, rows have adapters.
 
   auto operator<=>(const PassShape&) const = default;
@@ -40,7 +40,8 @@ struct PassRows : PassShape {
   int64_t kept_count() const { return std::max<int64_t>(output_count, 1); }
 
   // Among the words: each row's id, position and sequence; each output's row, and its draw; the
-  // runs; the tiles of adapters; and for a multi-token head each row's next id, and each output's draw of a guess.
+  // runs; the tiles of adapters; and for a multi-token head each row's next id, and each output's
+  // draw of a guess.
   int64_t output_rows_start() const { return 3 * count; }
   int64_t draws_start() const { return output_rows_start() + kept_count(); }
   int64_t runs_start() const { return draws_start() + output_count * draw_words; }

@@ -7,8 +7,8 @@ namespace {
 
 template <typename Run>
 auto sent_members(Run& run) {
-  return std::tie(run.sequence, run.past, run.ids, run.source, run.destination, run.adapter, run.draws,
-                  run.next_id, run.wants_guess);
+  return std::tie(run.sequence, run.past, run.ids, run.source, run.destination, run.adapter,
+                  run.draws, run.next_id, run.wants_guess);
 }
 
 }  // namespace

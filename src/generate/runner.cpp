@@ -23,8 +23,8 @@ CachedHeads usual_heads(const Model& model, CacheType cache) {
   const int64_t process_count = model.decoder().peers() ? model.decoder().peers()->count() : 1;
   for (const StateSpec& state : model.decoder().states()) {
     if (const auto* tokens = std::get_if<TokenState>(&state)) {
-      return {divide_up(model.config().head_count, process_count), tokens->key_head_count, tokens->head_size,
-              element_of(model.dtype(), cache)};
+      return {divide_up(model.config().head_count, process_count), tokens->key_head_count,
+              tokens->head_size, element_of(model.dtype(), cache)};
     }
   }
   return {1, 1, 1};
@@ -136,7 +136,8 @@ Runner::Runner(Model model, const Options& options, const std::optional<Tuning>&
                .masks = ids({sizes.sequence_count, divide_up(options.choice_count, 32)}),
                .tokens = ids({largest.output_count})};
   if (largest.has_head) guesses_ = ids({largest.output_count});
-  if (peers() != nullptr) peers()->tell([&] { return packet(Cue::open_runner).put(options_, tuning_); });
+  if (peers() != nullptr)
+    peers()->tell([&] { return packet(Cue::open_runner).put(options_, tuning_); });
 }
 
 Runner::~Runner() {
@@ -171,14 +172,13 @@ PassRows Runner::captured_rows(const PassShape& shape) const {
 int64_t Runner::adapter_tile_count(int64_t row_count) const {
   const AdapterBank* bank = model_.adapter_bank();
   if (bank == nullptr) return 0;
-  return most_adapter_tiles(row_count, std::min(std::ssize(bank->names()), options_.sizes.sequence_count));
+  return most_adapter_tiles(row_count,
+                            std::min(std::ssize(bank->names()), options_.sizes.sequence_count));
 }
 
 int64_t Runner::split_count(KeyCounts keys) const {
   const Device& device = model_.device();
-  return is_invariant(device)
-             ? 1
-             : cache_split_count(device, tuning_.usual_heads, keys);
+  return is_invariant(device) ? 1 : cache_split_count(device, tuning_.usual_heads, keys);
 }
 
 PassRows Runner::lay_out(std::span<const SequenceRun> runs) const {
@@ -264,15 +264,15 @@ void Runner::draw(const Tensor& logits, int64_t draws_start, const Tensor& token
 Tensor Runner::queue(const PassRows& rows) const {
   const NoGrad no_grad;
   CachePass pass{.states = states_,
-                       .element = element_of(model_.dtype(), options_.cache),
-                       .places = {.places = words(rows.count, 2, rows.count),
-                                  .runs = words(rows.runs_start(), rows.run_count, run_words),
-                                  .long_runs = rows.long_runs,
-                                  .split_count = rows.split_count},
-                       .dtype = dtype_for(rows.count),
-                       .kept_rows = rows.drops_rows
-                                        ? words(rows.output_rows_start(), 1, rows.kept_count())
-                                        : Tensor()};
+                 .element = element_of(model_.dtype(), options_.cache),
+                 .places = {.places = words(rows.count, 2, rows.count),
+                            .runs = words(rows.runs_start(), rows.run_count, run_words),
+                            .long_runs = rows.long_runs,
+                            .split_count = rows.split_count},
+                 .dtype = dtype_for(rows.count),
+                 .kept_rows = rows.drops_rows
+                                  ? words(rows.output_rows_start(), 1, rows.kept_count())
+                                  : Tensor()};
   if (rows.adapter_tile_count > 0) {
     pass.adapters = model_.adapter_bank();
     pass.adapter_tiles = words(rows.tiles_start(), rows.adapter_tile_count, adapter_tile_words);
@@ -325,7 +325,10 @@ void Runner::capture_usual_passes() {
       const int64_t splits = split_count({count, keys, count * keys});
       for (const int64_t tile_count : {adapter_tile_count(count), int64_t{0}}) {
         for (const bool guesses : {false, guesses_.defined()}) {
-          captured(captured_rows({.count = count, .split_count = splits, .guesses = guesses, .adapter_tile_count = tile_count}));
+          captured(captured_rows({.count = count,
+                                  .split_count = splits,
+                                  .guesses = guesses,
+                                  .adapter_tile_count = tile_count}));
         }
       }
     }
@@ -339,8 +342,8 @@ void Runner::warm_up() {
   // The padding's sequence has no state to spoil.
   for (int64_t length = std::min(sizes.step_rows, sizes.context); length > 0; length /= 2) {
     SequenceRun padding{.sequence = static_cast<int32_t>(sizes.sequence_count),
-                              .ids = std::vector<int32_t>(length),
-                              .draws = std::vector<Draw>(std::min(length, options_.max_draws))};
+                        .ids = std::vector<int32_t>(length),
+                        .draws = std::vector<Draw>(std::min(length, options_.max_draws))};
     for (; padding.adapter <= (model_.adapter_bank() != nullptr ? 1 : 0); ++padding.adapter)
       run({&padding, 1}).tokens();
   }

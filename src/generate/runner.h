@@ -64,6 +64,8 @@ class Runner {
 
   const Model& model() const { return model_; }
   const StateLayout& layout() const { return layout_; }
+  /// For each branch.
+  const std::vector<PagedCache>& states() const { return states_; }
 
   /// As SamplingTensors describes them.
   void set_counts(int32_t sequence, std::span<const int32_t> counts) const;

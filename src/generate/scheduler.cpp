@@ -42,6 +42,9 @@ Scheduler::Scheduler(const Model& model, std::optional<Tokenizer> tokenizer,
       runner_(model, runner_options(options, choice_count_)),
       ledger_(runner_.layout(), options.sequences) {
   if (options.draft) drafter_.emplace(*options.draft, runner_options(options, choice_count_));
+#ifndef __EMSCRIPTEN__
+  if (!options.prefix_cache.empty()) store_ = PrefixStore::open(options, runner_, ledger_);
+#endif
 }
 
 void Scheduler::warm_up() {
@@ -69,7 +72,7 @@ void Scheduler::submit(std::vector<int32_t> prompt, GenerateOptions options,
 
 bool Scheduler::step() {
   retire();
-  for (const Handle& request : running_) ledger_.settle(request->holding, request->tokens);
+  for (const Handle& request : running_) settle(*request);
   make_room();
   admit();
   queue_pass();
@@ -78,7 +81,17 @@ bool Scheduler::step() {
     collect(in_flight_, true);
   retire();
   if (running_.empty()) in_flight_.reset();
-  return !running_.empty() || !waiting_.empty();
+  const bool is_busy = !running_.empty() || !waiting_.empty();
+  return (store_ && store_->write_some(!is_busy)) || is_busy;
+}
+
+void Scheduler::settle(Request& request) {
+  ledger_.settle(request.holding, request.tokens);
+  std::erase_if(request.unkept_stops, [&](int64_t stop) {
+    if (stop > request.holding.read_count) return false;
+    store_->keep(std::span(request.tokens).first(static_cast<size_t>(stop) + 1), request.adapter);
+    return true;
+  });
 }
 
 bool Scheduler::is_guessing() const {
@@ -126,14 +139,23 @@ bool Scheduler::should_wait(const Request& request) const {
   return unread_count >= options_.step_tokens;
 }
 
-void Scheduler::admit() {
-  for (; !waiting_.empty() && !should_wait(*waiting_.front()); waiting_.pop_front()) {
-    Request& request = *waiting_.front();
+std::optional<Holding> Scheduler::start(const Request& request) {
+  while (true) {
     // A page to spare for each keeps the newcomer from having to give way at once.
     std::optional<Holding> holding =
         ledger_.start(request.tokens, length_after_step(request), running_.size(), request.adapter);
+    if (!holding || !store_ || store_->restore(*holding, request.tokens)) return holding;
+    ledger_.stop(*holding, {});
+  }
+}
+
+void Scheduler::admit() {
+  for (; !waiting_.empty() && !should_wait(*waiting_.front()); waiting_.pop_front()) {
+    Request& request = *waiting_.front();
+    std::optional<Holding> holding = start(request);
     if (!holding) return;
     request.holding = std::move(*holding);
+    if (store_) request.unkept_stops = request.holding.stops;
     Reply& reply = request.reply;
     if (reply.size() == 0) reply.result().reused_tokens = request.holding.read_count;
     if (reply.is_penalised())
@@ -143,6 +165,10 @@ void Scheduler::admit() {
 }
 
 void Scheduler::stop_running(Request& request) {
+  if (store_ && request.holding.sequence >= 0) {
+    settle(request);
+    store_->keep(request.tokens, request.adapter);
+  }
   ledger_.stop(request.holding, request.tokens);
   if (drafter_) drafter_->stop(request.draft_holding, request.tokens);
   request.is_drawing = false;

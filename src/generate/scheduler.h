@@ -7,6 +7,7 @@
 #include "generate/ledger.h"
 #include "generate/payoff.h"
 #include "generate/planner.h"
+#include "generate/prefix_store.h"
 #include "generate/reply.h"
 #include "generate/runner.h"
 #include "ingot/engine.h"
@@ -41,6 +42,7 @@ class Scheduler {
     // While it runs:
     Holding holding = {};
     Holding draft_holding = {};
+    std::vector<int64_t> unkept_stops = {};  // Those of its holding that are still to be stored.
     std::optional<int32_t> head_guess = {};  // Of the token after its latest.
     bool is_drawing = false;                 // In the pass that is in flight.
     std::vector<int32_t> guesses = {};       // In its latest run.
@@ -65,7 +67,9 @@ class Scheduler {
   size_t missing_pages() const;
   void make_room();
   bool should_wait(const Request& request) const;
+  std::optional<Holding> start(const Request& request);
   void admit();
+  void settle(Request& request);
   void stop_running(Request& request);
   void retire();
 
@@ -86,6 +90,7 @@ class Scheduler {
   Runner runner_;
   Ledger ledger_;
   std::optional<Drafter> drafter_;
+  std::unique_ptr<PrefixStore> store_;
   Payoff payoff_;
   Stopwatch since_tokens_;
   std::deque<Handle> waiting_;

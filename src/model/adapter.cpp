@@ -15,7 +15,8 @@ namespace {
 /// `make` gives the adapter's own parameters, on the device of the weight that they change.
 Model adapted(const Model& base, Lora lora,
               const std::function<Tensor(const ParameterInfo&, const Device&)>& make) {
-  if (base.adapter() != nullptr || base.adapter_bank() != nullptr) fail("the model has an adapter already");
+  if (base.adapter() != nullptr || base.adapter_bank() != nullptr)
+    fail("the model has an adapter already");
   std::map<std::string, Tensor> frozen;
   for (const auto& [name, tensor] : base.named_parameters()) frozen[name] = tensor.detach();
   const ParameterSource source([&](const ParameterInfo& info) {
@@ -23,7 +24,8 @@ Model adapted(const Model& base, Lora lora,
     if (frozen.contains(name)) return frozen.at(name);
     return make(info, frozen.at(name.substr(0, name.rfind('.')) + ".weight").device());
   });
-  return {base.config(), source.with_adapter(std::move(lora)).with_peers(base.decoder().peers()), base.dtype()};
+  return {base.config(), source.with_adapter(std::move(lora)).with_peers(base.decoder().peers()),
+          base.dtype()};
 }
 
 /// As PEFT starts A: uniform within 1 / sqrt(inputs) of zero.
@@ -38,7 +40,8 @@ std::vector<float> draw_uniform(const Shape& shape, uint64_t seed) {
 
 }  // namespace
 
-HostAdapter read_adapter(const ModelSource& source, const ModelConfig& config, const LinearShapes& layers) {
+HostAdapter read_adapter(const ModelSource& source, const ModelConfig& config,
+                         const LinearShapes& layers) {
   return (source.is_gguf() ? read_gguf_adapter : read_peft_adapter)(source, config, layers);
 }
 
@@ -80,30 +83,27 @@ Model add_adapter(const Model& base, const LoraOptions& options) {
   excluded.require_all_matched("linear layer of a block");
   if (lora.layers.empty()) fail("every layer is frozen, so none is left for the adapter");
 
-  return adapted(
-      base, std::move(lora),
-      [&](const ParameterInfo& info, const Device& device) {
-        const std::string& name = info.name;
-        const Shape& shape = info.shape;
-        if (name.ends_with(".lora_b")) return zeros(device, shape).require_grad();
-        const auto joined = joined_module(base.config(), name.substr(0, name.rfind('.')));
-        const uint64_t seed = options.seed ^ stable_hash(bytes_of(joined.value_or(name)));
-        return Tensor::from_floats(device, shape, draw_uniform(shape, seed)).require_grad(!joined);
-      });
+  return adapted(base, std::move(lora), [&](const ParameterInfo& info, const Device& device) {
+    const std::string& name = info.name;
+    const Shape& shape = info.shape;
+    if (name.ends_with(".lora_b")) return zeros(device, shape).require_grad();
+    const auto joined = joined_module(base.config(), name.substr(0, name.rfind('.')));
+    const uint64_t seed = options.seed ^ stable_hash(bytes_of(joined.value_or(name)));
+    return Tensor::from_floats(device, shape, draw_uniform(shape, seed)).require_grad(!joined);
+  });
 }
 
 Model load_adapter(const Model& base, const ModelSource& source,
                    const LoadAdapterOptions& options) {
   const HostAdapter adapter = read_adapter(source, base.config(), adaptable_layers(base));
-  return adapted(
-      base, adapter.lora, [&](const ParameterInfo& info, const Device& device) {
-        const std::string& name = info.name;
-        const HostTensor own = share_of(adapter.tensors.at(name), info.split);
-        const bool is_fixed = name.ends_with(".lora_a") &&
-                              joined_module(base.config(), name.substr(0, name.rfind('.')));
-        return Tensor::from_bytes(device, own.shape, DType::f32, own.bytes)
-            .require_grad(options.trainable && !is_fixed);
-      });
+  return adapted(base, adapter.lora, [&](const ParameterInfo& info, const Device& device) {
+    const std::string& name = info.name;
+    const HostTensor own = share_of(adapter.tensors.at(name), info.split);
+    const bool is_fixed =
+        name.ends_with(".lora_a") && joined_module(base.config(), name.substr(0, name.rfind('.')));
+    return Tensor::from_bytes(device, own.shape, DType::f32, own.bytes)
+        .require_grad(options.trainable && !is_fixed);
+  });
 }
 
 std::vector<NamedTensor> adapter_parameters(const Model& model) {

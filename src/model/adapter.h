@@ -48,9 +48,9 @@ Arrangement shared_b(const Arrangement& weight, int64_t rank);
 HostAdapter read_adapter(const ModelSource& source, const ModelConfig& config,
                          const LinearShapes& layers);
 HostAdapter read_peft_adapter(const ModelSource& source, const ModelConfig& config,
-                         const LinearShapes& layers);
+                              const LinearShapes& layers);
 HostAdapter read_gguf_adapter(const ModelSource& source, const ModelConfig& config,
-                         const LinearShapes& layers);
+                              const LinearShapes& layers);
 void write_adapter(const ModelConfig& config, const LinearShapes& layers, const Lora& lora,
                    const HostTensors& tensors, const Path& folder);
 

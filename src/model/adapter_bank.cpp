@@ -18,11 +18,14 @@
 namespace ingot {
 namespace {
 
-std::string layer_of(const ParameterInfo& weight) { return weight.name.substr(0, weight.name.rfind('.')); }
+std::string layer_of(const ParameterInfo& weight) {
+  return weight.name.substr(0, weight.name.rfind('.'));
+}
 
 uint64_t checksum_of_weights(const HostAdapter& adapter) {
   uint64_t sum = std::bit_cast<uint32_t>(adapter.lora.scale());
-  for (const auto& [name, tensor] : adapter.tensors) sum = checksum(tensor.bytes, checksum(bytes_of(name), sum));
+  for (const auto& [name, tensor] : adapter.tensors)
+    sum = checksum(tensor.bytes, checksum(bytes_of(name), sum));
   return sum;
 }
 
@@ -31,13 +34,15 @@ std::vector<float> padded(const HostTensor& matrix, const Shape& shape, float sc
   std::vector<float> values(element_count(shape));
   const auto* row = reinterpret_cast<const float*>(matrix.bytes.data());
   for (int64_t i = 0; i < matrix.shape[0]; ++i, row += matrix.shape[1])
-    std::transform(row, row + matrix.shape[1], &values[i * shape[1]], [=](float it) { return it * scale; });
+    std::transform(row, row + matrix.shape[1], &values[i * shape[1]],
+                   [=](float it) { return it * scale; });
   return values;
 }
 
 }  // namespace
 
-AdapterBank::AdapterBank(const Model& model, std::vector<std::string> names, std::span<const HostAdapter> adapters)
+AdapterBank::AdapterBank(const Model& model, std::vector<std::string> names,
+                         std::span<const HostAdapter> adapters)
     : names_(std::move(names)) {
   std::set<std::string> changed;
   for (const HostAdapter& adapter : adapters) {
@@ -53,12 +58,15 @@ AdapterBank::AdapterBank(const Model& model, std::vector<std::string> names, std
   }
   for (const auto& [layer, weights] : by_layer) {
     const Device& device = decoder.device_of(layer);
-    add_stack(weights, device, device == model.device() ? model.dtype() : dtype_elsewhere(device.info(), model.dtype()), adapters);
+    add_stack(
+        weights, device,
+        device == model.device() ? model.dtype() : dtype_elsewhere(device.info(), model.dtype()),
+        adapters);
   }
 }
 
-void AdapterBank::add_stack(std::span<const ParameterInfo> weights, const Device& device, DType dtype,
-                            std::span<const HostAdapter> adapters) {
+void AdapterBank::add_stack(std::span<const ParameterInfo> weights, const Device& device,
+                            DType dtype, std::span<const HostAdapter> adapters) {
   std::vector<std::byte> bytes;
   // Appends one factor of each adapter, and returns where they start.
   const auto append = [&](const ParameterInfo& weight, bool is_a, const Shape& shape) {
@@ -70,20 +78,23 @@ void AdapterBank::add_stack(std::span<const ParameterInfo> weights, const Device
     for (size_t i = 0; i < adapters.size(); ++i) {
       const auto found = adapters[i].tensors.find(name);
       if (found == adapters[i].tensors.end()) continue;
-      const std::vector<float> values = padded(share_of(found->second, split), shape, is_a ? 1 : adapters[i].lora.scale());
+      const std::vector<float> values =
+          padded(share_of(found->second, split), shape, is_a ? 1 : adapters[i].lora.scale());
       narrow(dtype, values.data(), &bytes[start + i * size_bytes], values.size());
     }
     return static_cast<int64_t>(start / size_of(dtype));
   };
   for (const ParameterInfo& weight : weights) {
     const Shape held = weight.split.held_shape(weight.shape);
-    entries_[weight.name] = {stacks_.size(),
-                             {.output_count = held[0],
-                              .is_present = true,
-                              .a_start = append(weight, true, {rank_, divide_up(held[1], pack_size) * pack_size}),
-                              .b_start = append(weight, false, {held[0], rank_})}};
+    entries_[weight.name] = {
+        stacks_.size(),
+        {.output_count = held[0],
+         .is_present = true,
+         .a_start = append(weight, true, {rank_, divide_up(held[1], pack_size) * pack_size}),
+         .b_start = append(weight, false, {held[0], rank_})}};
   }
-  stacks_.push_back(Tensor::from_bytes(device, {static_cast<int64_t>(bytes.size() / size_of(dtype))}, dtype, bytes));
+  stacks_.push_back(Tensor::from_bytes(
+      device, {static_cast<int64_t>(bytes.size() / size_of(dtype))}, dtype, bytes));
 }
 
 int32_t AdapterBank::number_of(const AdapterBank* bank, const std::string& name) {
@@ -101,7 +112,8 @@ std::optional<AdapterBank::Found> AdapterBank::find(std::span<const Linear> laye
     const auto entry = entries_.find(layer.named_parameters().front().name);
     const bool is_changed = entry != entries_.end();
     if (is_changed) found.stack.weights = stacks_[entry->second.stack];
-    found.layers.push_back(is_changed ? entry->second.factors : StackedFactors{layer.weight().size(0)});
+    found.layers.push_back(is_changed ? entry->second.factors
+                                      : StackedFactors{layer.weight().size(0)});
   }
   return found.stack.weights.defined() ? std::optional(found) : std::nullopt;
 }
@@ -129,7 +141,8 @@ Model load_adapters(const Model& base, const std::vector<NamedAdapter>& adapters
 }
 
 std::vector<std::string> adapter_names(const Model& model) {
-  return model.adapter_bank() != nullptr ? model.adapter_bank()->names() : std::vector<std::string>();
+  return model.adapter_bank() != nullptr ? model.adapter_bank()->names()
+                                         : std::vector<std::string>();
 }
 
 }  // namespace ingot

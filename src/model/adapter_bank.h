@@ -10,8 +10,8 @@
 
 namespace ingot {
 
-/// Adapters among which each row of a step chooses, by a number from 1. Each layer of the decoder has
-/// a stack on its own device, in which all adapters have the largest rank, by zeros.
+/// Adapters among which each row of a step chooses, by a number from 1. Each layer of the decoder
+/// has a stack on its own device, in which all adapters have the largest rank, by zeros.
 class AdapterBank {
  public:
   /// For layers that share their input.
@@ -21,7 +21,8 @@ class AdapterBank {
   };
 
   /// `adapters` fit `model`, and have those names.
-  AdapterBank(const Model& model, std::vector<std::string> names, std::span<const HostAdapter> adapters);
+  AdapterBank(const Model& model, std::vector<std::string> names,
+              std::span<const HostAdapter> adapters);
 
   const std::vector<std::string>& names() const { return names_; }
   /// 0 for an empty name. Throws for one that is not known.

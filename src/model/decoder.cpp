@@ -99,7 +99,8 @@ Decoder::BuiltBranch Decoder::add_branch(const Branch& branch, const PartContext
   BuiltBranch built{.before = add_norm(branch.before), .scale = branch.scale, .site = context.site};
   // The norm shows where the source puts this layer.
   if (built.before) context.constants.move_to(named_parameters().back().tensor.device());
-  built.part = summed(std::visit([&](const auto& spec) { return make_part(spec, context); }, branch.part), context);
+  built.part = summed(
+      std::visit([&](const auto& spec) { return make_part(spec, context); }, branch.part), context);
   for (const NamedTensor& parameter : built.part->named_parameters()) add(parameter);
   built.after = add_norm(branch.after);
   if (branch.scales_stream) built.stream_scale = add(context.untrained("stream.scale", 1, {1}));

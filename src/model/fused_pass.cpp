@@ -67,9 +67,9 @@ Tensor FusedPass::project_layers(const LayerInput& input, std::span<const Linear
                                  const ProjectOptions& options) const {
   const auto found = cache_.adapters != nullptr ? cache_.adapters->find(layers) : std::nullopt;
   if (!found) return project_alike(input, layers, options);
-  return project_adapted_rows(input.x, found->stack, found->layers, cache_.adapter_tiles, with_norm(input, options), [&] {
-    return project_alike(input, layers, {.scale = options.scale, .sum = options.sum});
-  });
+  return project_adapted_rows(
+      input.x, found->stack, found->layers, cache_.adapter_tiles, with_norm(input, options),
+      [&] { return project_alike(input, layers, {.scale = options.scale, .sum = options.sum}); });
 }
 
 std::pair<Tensor, LayerInput> FusedPass::enter(const StreamNorm& norm,

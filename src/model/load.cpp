@@ -92,8 +92,10 @@ bool can_narrow(const Device& device, DType dtype) {
 int64_t longest_block(const StoredModel& stored) {
   int64_t longest = 1;
   for (const auto& [name, tensor] : stored.untaken()) {
-    const bool is_table = !tensor.shape.empty() && tensor.shape[0] == stored.config().vocabulary_size;
-    if (!is_table) longest = std::max<int64_t>(longest, block_length(tensor.dtype().value_or(DType::f32)));
+    const bool is_table =
+        !tensor.shape.empty() && tensor.shape[0] == stored.config().vocabulary_size;
+    if (!is_table)
+      longest = std::max<int64_t>(longest, block_length(tensor.dtype().value_or(DType::f32)));
   }
   return longest;
 }
@@ -156,7 +158,8 @@ class Loader {
   }
 
  private:
-  void fill(const Tensor& tensor, const StoredParameter& parameter, const ParameterInfo& info) const {
+  void fill(const Tensor& tensor, const StoredParameter& parameter,
+            const ParameterInfo& info) const {
     const DeviceInfo& device = tensor.device().info();
     const int64_t piece_elements =
         device.is_host || device.is_software ? host_piece_elements : gpu_piece_elements;
@@ -211,7 +214,9 @@ Model load_model(const ModelSource& source, const Placement& placement,
       !placement.is_spread() && !placement.group && can_narrow(device, options.dtype))
     device.runtime().require_room(least_bytes(*stored, device, options));
   const ParameterSource parameters([&](const ParameterInfo& info) { return loader.load(info); });
-  const auto peers = placement.group ? std::make_shared<Peers>(placement.group, placement.device, longest_block(*stored)) : nullptr;
+  const auto peers = placement.group ? std::make_shared<Peers>(placement.group, placement.device,
+                                                               longest_block(*stored))
+                                     : nullptr;
   const Peers::Commitment commitment(peers.get());
   Model model(stored->config(), parameters.with_peers(peers), options.dtype);
   loader.finish();

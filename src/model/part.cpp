@@ -101,9 +101,11 @@ Portion PartContext::share_of_columns(int64_t count) const {
   if (!source.peers()) return {count};
   const Peers& peers = *source.peers();
   // Kernels are fastest on multiples of 32, or at least of 8.
-  for (const int64_t unit : {std::max<int64_t>(peers.column_unit(), 32), int64_t{32}, int64_t{8}, int64_t{1}}) {
+  for (const int64_t unit :
+       {std::max<int64_t>(peers.column_unit(), 32), int64_t{32}, int64_t{8}, int64_t{1}}) {
     if (count % unit != 0 || count / unit < peers.count()) continue;
-    return share_in_turn(count / unit, (peers.rank() + site.layer) % peers.count(), peers.count()) * unit;
+    return share_in_turn(count / unit, (peers.rank() + site.layer) % peers.count(), peers.count()) *
+           unit;
   }
   fail("{} processes cannot divide a width of {}", peers.count(), count);
 }

@@ -106,7 +106,7 @@ Arrangement shared_b(const Arrangement& weight, int64_t rank) {
 }
 
 HostAdapter read_peft_adapter(const ModelSource& source, const ModelConfig& config,
-                         const LinearShapes& layers) {
+                              const LinearShapes& layers) {
   const Family& family = find_family(config.family);
   const JsonValue json = JsonValue::read(source.require(config_file)).watched();
   HostAdapter adapter{read_settings(json)};

@@ -14,9 +14,10 @@ void check_blocks(const ParameterInfo& info, DType dtype) {
   if (info.split.dimension + 1 < std::ssize(info.shape)) return;
   for (const auto& [begin, end] : info.split.runs) {
     if (begin % block_length(dtype) == 0 && end % block_length(dtype) == 0) continue;
-    fail("this process would hold the columns from {} to {} of {}, but {} keeps them in blocks of "
-         "{}. Use fewer processes, or a file with shorter blocks or with floats.",
-         begin, end, info.name, to_string(dtype), block_length(dtype));
+    fail(
+        "this process would hold the columns from {} to {} of {}, but {} keeps them in blocks of "
+        "{}. Use fewer processes, or a file with shorter blocks or with floats.",
+        begin, end, info.name, to_string(dtype), block_length(dtype));
   }
 }
 
@@ -45,10 +46,12 @@ HostTensor share_of(const HostTensor& whole, const Split& split) {
   HostTensor share = HostTensor::zeros(whole.dtype, split.held_shape(whole.shape));
   if (split.is_zeroed) return share;
   if (split.runs.empty()) return whole;
-  const int64_t inner = element_count({whole.shape.begin() + split.dimension + 1, whole.shape.end()});
+  const int64_t inner =
+      element_count({whole.shape.begin() + split.dimension + 1, whole.shape.end()});
   const auto bytes_of = [&](int64_t count) { return size_of(whole.dtype, count * inner); };
   auto next = share.bytes.begin();
-  for (size_t start = 0; start < whole.bytes.size(); start += bytes_of(whole.shape[split.dimension])) {
+  for (size_t start = 0; start < whole.bytes.size();
+       start += bytes_of(whole.shape[split.dimension])) {
     for (const auto& [begin, end] : split.runs)
       next = std::copy_n(&whole.bytes[start + bytes_of(begin)], bytes_of(end - begin), next);
   }
@@ -66,7 +69,8 @@ void write_share(const StoredParameter& parameter, const ParameterInfo& info, co
   };
   const std::vector<Range> pieces = parameter.pieces(piece_elements);
   if (info.split.dimension > 0 || info.split.is_zeroed || pieces.size() == 1) {
-    for (const Range rows : pieces) append(share_of(parameter.read(rows, tensor.dtype()), info.split));
+    for (const Range rows : pieces)
+      append(share_of(parameter.read(rows, tensor.dtype()), info.split));
     return;
   }
   // The rows of other processes are never read.
@@ -105,7 +109,8 @@ void follow_pass(const Model& model, Packet& packet) {
   const NoGrad no_grad;
   const Tensor ids = take_ids(packet, model.device());
   const Tensor positions = take_ids(packet, model.device());
-  model.hidden_states(ids, {.positions = positions, .example_positions = take_ids(packet, model.device())});
+  model.hidden_states(
+      ids, {.positions = positions, .example_positions = take_ids(packet, model.device())});
 }
 
 }  // namespace ingot

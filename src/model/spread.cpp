@@ -32,11 +32,18 @@ Tensor run_elsewhere(const std::shared_ptr<const Decoder>& decoder, Range layers
   // The states outlive a runner's graphs, and a pass with long runs is never captured.
   const CachePlaces& places = options.cache->places;
   return compute_on(
-      device, {x, handover.layer_embeddings, places.places, places.runs, options.cache->adapter_tiles},
-      [run, states = options.cache->states, element = options.cache->element, adapters = options.cache->adapters,
-       long_runs = places.long_runs, split_count = device.info().is_host ? 1 : places.split_count](
-          std::span<const Tensor> inputs) {
-        const CachePass cache{.states = states, .element = element, .places = {inputs[2], inputs[3], long_runs, split_count}, .dtype = inputs[0].dtype(), .adapters = adapters, .adapter_tiles = inputs[4]};
+      device,
+      {x, handover.layer_embeddings, places.places, places.runs, options.cache->adapter_tiles},
+      [run, states = options.cache->states, element = options.cache->element,
+       adapters = options.cache->adapters, long_runs = places.long_runs,
+       split_count =
+           device.info().is_host ? 1 : places.split_count](std::span<const Tensor> inputs) {
+        const CachePass cache{.states = states,
+                              .element = element,
+                              .places = {inputs[2], inputs[3], long_runs, split_count},
+                              .dtype = inputs[0].dtype(),
+                              .adapters = adapters,
+                              .adapter_tiles = inputs[4]};
         FusedPass pass(cache);
         return run(inputs, pass);
       });

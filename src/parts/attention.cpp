@@ -30,9 +30,10 @@ HeadPortions share_heads(const AttentionSpec& spec, const PartContext& context) 
     return {keys * queries_per_key, keys};
   }
   if (count % spec.key_head_count != 0 || spec.head_count % count != 0) {
-    fail("{} processes cannot divide attention with {} heads and {} key heads. Use at most {}, or "
-         "a multiple of that which divides {}.", count, spec.head_count, spec.key_head_count,
-         spec.key_head_count, spec.head_count);
+    fail(
+        "{} processes cannot divide attention with {} heads and {} key heads. Use at most {}, or "
+        "a multiple of that which divides {}.",
+        count, spec.head_count, spec.key_head_count, spec.key_head_count, spec.head_count);
   }
   const Portion queries = context.share_of_heads(spec.head_count);
   const int64_t key = queries.begin / queries_per_key;
@@ -50,8 +51,10 @@ class Attention final : public LayerPart {
                  borrows() ? std::nullopt : add_head_norm(context.source / "key_norm"),
                  context.constants.of(spec.rope.frequencies),
                  context.constants.of(spec.rope.long_frequencies),
-                 spec.has_sinks ? add(context.source.get("attention.sinks", {spec.head_count}, {}, ParameterRole::exact, split_of({shares_.queries})))
-                                : Tensor(),
+                 spec.has_sinks
+                     ? add(context.source.get("attention.sinks", {spec.head_count}, {},
+                                              ParameterRole::exact, split_of({shares_.queries})))
+                     : Tensor(),
                  context.constants.of(query_gains_of(spec))},
         output_(add(context.to_stream("attention_output", shares_.queries * spec.head_size,
                                       spec.has_output_bias))) {

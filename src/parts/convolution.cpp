@@ -8,10 +8,13 @@ class Convolution final : public LayerPart {
   Convolution(const ConvolutionSpec& spec, const PartContext& context)
       : site_(context.site),
         channels_(context.share_of_columns(context.width)),
-        input_(add(context.from_stream("convolution_input", {channels_, channels_, channels_}, spec.has_bias))),
+        input_(add(context.from_stream("convolution_input", {channels_, channels_, channels_},
+                                       spec.has_bias))),
         taps_{add(context.source.get("convolution.weight", {context.width, 1, spec.tap_count},
-                                     {0, initial_deviation}, ParameterRole::filter, split_of({channels_}))),
-              spec.has_bias ? add(context.source.get("convolution.bias", {context.width}, {}, ParameterRole::exact, split_of({channels_})))
+                                     {0, initial_deviation}, ParameterRole::filter,
+                                     split_of({channels_}))),
+              spec.has_bias ? add(context.source.get("convolution.bias", {context.width}, {},
+                                                     ParameterRole::exact, split_of({channels_})))
                             : Tensor()},
         output_(add(context.to_stream("convolution_output", channels_, spec.has_bias))) {}
 

@@ -8,7 +8,8 @@ class Dense final : public LayerPart {
   Dense(const DenseSpec& spec, const PartContext& context)
       : spec_(spec),
         widening_(placed_together(add_widening(spec, context))),
-        down_(add(context.to_stream(spec.prefix + "down", context.share_of_columns(spec.inner_width), spec.has_bias))) {}
+        down_(add(context.to_stream(spec.prefix + "down",
+                                    context.share_of_columns(spec.inner_width), spec.has_bias))) {}
 
   LayerOutput operator()(const LayerInput& input, Pass& pass) const override {
     const Tensor active = pass.activate(input, widening_, spec_);

@@ -111,15 +111,18 @@ class Experts final : public LayerPart {
     const size_t first = is_gated() ? 0 : 1;
     std::array<Tensor, 3> stacks;
     for (size_t i = first; i < stacks.size(); ++i) {
-      stacks[i] = add((context.source / names[i]).get("weight", shapes[i], {0, initial_deviation},
-                                                      ParameterRole::experts, splits[i]));
+      stacks[i] = add(
+          (context.source / names[i])
+              .get("weight", shapes[i], {0, initial_deviation}, ParameterRole::experts, splits[i]));
     }
-    ExpertWeights weights{.gate = stacks[0], .up = stacks[1], .down = stacks[2], .curve = spec_.curve};
+    ExpertWeights weights{
+        .gate = stacks[0], .up = stacks[1], .down = stacks[2], .curve = spec_.curve};
     for (size_t i = first; i < stacks.size(); ++i) {
       weights.scales[i] = add_scales(context, names[i], stacks[i]);
       if (!spec_.has_bias) continue;
-      weights.biases[i] = add((context.source / names[i]).get("bias", {spec_.count, shapes[i][1]}, {},
-                                                              ParameterRole::exact, splits[i].of_bias(3)));
+      weights.biases[i] = add((context.source / names[i])
+                                  .get("bias", {spec_.count, shapes[i][1]}, {},
+                                       ParameterRole::exact, splits[i].of_bias(3)));
     }
     return weights;
   }

@@ -21,8 +21,8 @@ class LatentAttention final : public LayerPart {
         key_weights_(add_by_head(context, "latent_keys.weight", spec.latent_rank, spec.plain_size)),
         value_weights_(
             add_by_head(context, "latent_values.weight", spec.value_size, spec.latent_rank)),
-        output_(add(context.to_stream("attention_output", heads_ * spec.value_size,
-                                      spec.has_bias))) {}
+        output_(
+            add(context.to_stream("attention_output", heads_ * spec.value_size, spec.has_bias))) {}
 
   LayerOutput operator()(const LayerInput& input, Pass& pass) const override {
     return {pass.attend(heads_of(input, pass), spec_.scale, site_), &output_};
@@ -54,7 +54,8 @@ class LatentAttention final : public LayerPart {
     if (spec_.query_rank == 0) return std::nullopt;
     return QueryExpansion{
         add(RmsNorm(source / "query_latent_norm", spec_.query_rank, spec_.norm_epsilon)),
-        add(Linear(source / "query_expansion", spec_.query_rank, query_columns().total, {.bias = false, .split = split_of({query_columns()})}))};
+        add(Linear(source / "query_expansion", spec_.query_rank, query_columns().total,
+                   {.bias = false, .split = split_of({query_columns()})}))};
   }
 
   /// As a table, it keeps its stored type and takes no adapter.

@@ -11,14 +11,14 @@ class Recurrence final : public LayerPart {
         site_(context.site),
         key_heads_(context.share_of_heads(heads_.key_head_count)),
         value_heads_(key_heads_ * (heads_.head_count / heads_.key_head_count)),
-        projections_(
-            placed_together({add(context.from_stream("recurrence_input", {keys(), keys(), values()})),
-                             add(context.from_stream("recurrence_gate", {values()})),
-                             add(context.from_stream("recurrence_strength", {value_heads_})),
-                             add(context.from_stream("recurrence_step", {value_heads_}))})),
-        taps_{add(context.source.get("recurrence_convolution.weight",
-                                     {2 * keys().total + values().total, 1, spec.tap_count}, {0, initial_deviation},
-                                     ParameterRole::exact, split_of({keys(), keys(), values()})))},
+        projections_(placed_together(
+            {add(context.from_stream("recurrence_input", {keys(), keys(), values()})),
+             add(context.from_stream("recurrence_gate", {values()})),
+             add(context.from_stream("recurrence_strength", {value_heads_})),
+             add(context.from_stream("recurrence_step", {value_heads_}))})),
+        taps_{add(context.source.get(
+            "recurrence_convolution.weight", {2 * keys().total + values().total, 1, spec.tap_count},
+            {0, initial_deviation}, ParameterRole::exact, split_of({keys(), keys(), values()})))},
         log_rates_(add_by_head(context, "recurrence.log_rates", new_log_rates)),
         step_biases_(add_by_head(context, "recurrence.step_biases", {})),
         norm_(

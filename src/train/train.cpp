@@ -7,10 +7,10 @@
 #include "core/error.h"
 #include "core/runtime.h"
 #include "core/stopwatch.h"
+#include "ops/collective/broadcast.h"
 #include "train/checkpoint.h"
 #include "train/memory_hint.h"
 #include "train/metrics.h"
-#include "ops/collective/broadcast.h"
 #include "train/run_folder.h"
 
 namespace ingot {

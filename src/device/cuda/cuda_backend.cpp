@@ -15,6 +15,7 @@
 #include "device/cpu/thread_pool.h"
 #include "device/cuda/cuda_driver.h"
 #include "device/spares.h"
+#include "device/transit.h"
 
 namespace ingot::cuda {
 namespace {
@@ -37,7 +38,7 @@ struct CudaBuffer final : Buffer {
 
 CUdeviceptr address_of(Buffer& buffer) { return std::bit_cast<CUdeviceptr>(buffer.address()); }
 
-class CudaBackend final : public Backend {
+class CudaBackend final : public Backend, public Pinning {
  public:
   explicit CudaBackend(int index) {
     CUdevice device = 0;
@@ -50,9 +51,7 @@ class CudaBackend final : public Backend {
     driver_.check(driver_.cuDevicePrimaryCtxRetain(&context, device), "open the device");
     context_ = {context, [this, device](CUcontext) { driver_.cuDevicePrimaryCtxRelease(device); }};
     make_current();
-    CUstream stream = nullptr;
-    driver_.check(driver_.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "create a stream");
-    stream_ = own(stream, driver_.cuStreamDestroy);
+    stream_ = make_stream();
   }
 
   const DeviceInfo& info() const override { return info_; }
@@ -121,6 +120,11 @@ class CudaBackend final : public Backend {
       const auto* bytes = static_cast<const std::byte*>(landing->memory.get());
       return std::vector(bytes, bytes + size_bytes);
     };
+  }
+
+  std::unique_ptr<Transit> pin(size_t size_bytes) override {
+    make_current();
+    return std::make_unique<PinnedTransit>(*this, size_bytes);
   }
 
   void launch(const Launch& launch) override {
@@ -231,6 +235,67 @@ class CudaBackend final : public Backend {
     Owned<void*> memory;
     Owned<CUevent> arrival = nullptr;
   };
+
+  /// Downloads have a stream of their own.
+  class PinnedTransit final : public Transit {
+   public:
+    PinnedTransit(CudaBackend& backend, size_t size_bytes)
+        : backend_(backend),
+          landing_(backend.make_landing(size_bytes)),
+          size_bytes_(size_bytes),
+          stream_(backend.make_stream()) {}
+    ~PinnedTransit() override { backend_.driver_.cuEventSynchronize(landing_->arrival.get()); }
+
+    std::span<std::byte> bytes() override {
+      return {static_cast<std::byte*>(landing_->memory.get()), size_bytes_};
+    }
+
+    void start_upload(const Binding& destination) override {
+      const Driver& driver = backend_.driver_;
+      CUstream stream = backend_.use_stream();
+      driver.check(
+          driver.cuMemcpyHtoDAsync(address_of(destination.buffer()) + destination.offset_bytes,
+                                   landing_->memory.get(), destination.size_bytes, stream),
+          "copy to the device");
+      mark(stream);
+    }
+
+    void start_download(const Binding& source) override {
+      const Driver& driver = backend_.driver_;
+      mark(backend_.use_stream());
+      driver.check(driver.cuStreamWaitEvent(stream_.get(), landing_->arrival.get(), 0),
+                   "wait for an event");
+      driver.check(driver.cuMemcpyDtoHAsync(landing_->memory.get(),
+                                            address_of(source.buffer()) + source.offset_bytes,
+                                            source.size_bytes, stream_.get()),
+                   "copy from the device");
+      mark(stream_.get());
+    }
+
+    void wait() override {
+      backend_.make_current();
+      backend_.driver_.check(backend_.driver_.cuEventSynchronize(landing_->arrival.get()),
+                             "finish its work");
+    }
+
+   private:
+    void mark(CUstream stream) const {
+      backend_.driver_.check(
+          backend_.driver_.cuEventRecordWithFlags(landing_->arrival.get(), stream, 0),
+          "record an event");
+    }
+
+    CudaBackend& backend_;
+    std::unique_ptr<Landing> landing_;
+    size_t size_bytes_;
+    Owned<CUstream> stream_;
+  };
+
+  Owned<CUstream> make_stream() {
+    CUstream stream = nullptr;
+    driver_.check(driver_.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "create a stream");
+    return own(stream, driver_.cuStreamDestroy);
+  }
 
   std::unique_ptr<Landing> make_landing(size_t size_bytes) {
     void* memory = nullptr;

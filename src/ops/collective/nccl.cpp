@@ -59,7 +59,8 @@ struct Nccl {
                       Communicator, CUstream) = Symbol{library, "ncclBroadcast"};
 };
 
-/// Sums buckets on a stream of its own. Events tie that to the device's stream, and so into its graph.
+/// Sums buckets on a stream of its own. Events tie that to the device's stream, and so into its
+/// graph.
 class NcclReducer final : public Reducer {
  public:
   NcclReducer(Backend& backend, ProcessGroup& group) : backend_(backend) {

@@ -48,8 +48,10 @@ Peers::Peers(std::shared_ptr<ProcessGroup> group, Device device, int64_t column_
     : group_(std::move(group)), device_(std::move(device)), column_unit_(column_unit) {
   Runtime& runtime = device_.runtime();
   if (distinct_count(gather(short_hash(kind_of(device_)))) > 1) {
-    fail("processes that divide a model need devices of one kind, with the same options. Rank {} "
-         "has {} ({}).", rank(), device_.name(), device_.info().hardware);
+    fail(
+        "processes that divide a model need devices of one kind, with the same options. Rank {} "
+        "has {} ({}).",
+        rank(), device_.name(), device_.info().hardware);
   }
   if (runtime.options().deterministic && count() > 2)
     fail("--deterministic takes at most two processes: the order of a longer sum is not fixed");
@@ -85,8 +87,8 @@ void Peers::queue(std::string_view name, const Tensor& x, void (Reducer::*work)(
   const Binding binding = x.view().binding();
   Launch launch{.name = name,
                 .arguments = {{.kind = Argument::Kind::output, .binding = binding}},
-                .call = [self = shared_from_this(), work, binding](
-                            Backend&) { (*self->reducer_.*work)(binding); },
+                .call = [self = shared_from_this(), work,
+                         binding](Backend&) { (*self->reducer_.*work)(binding); },
                 .is_interlude = !is_captured_alike || !reducer_->is_recordable()};
   Runtime& runtime = device_.runtime();
   runtime.is_capturing() ? runtime.submit(std::move(launch)) : launch.call(runtime.backend());

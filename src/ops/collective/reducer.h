@@ -11,7 +11,8 @@ namespace ingot {
 /// Contiguous f32 tensors that are summed over the processes together, each in place.
 using Bucket = std::vector<Binding>;
 
-/// Sums tensors over the processes: buckets while the device goes on with other work, or one at once.
+/// Sums tensors over the processes: buckets while the device goes on with other work, or one at
+/// once.
 class Reducer {
  public:
   virtual ~Reducer() = default;

@@ -72,7 +72,8 @@ std::vector<int32_t> adapter_tiles(std::span<const int32_t> adapters, int64_t ti
 Tensor project_adapted_rows(const Tensor& x, const AdapterStack& stack,
                             std::span<const StackedFactors> layers, const Tensor& tiles,
                             const ProjectOptions& options, const std::function<Tensor()>& plain) {
-  if (std::ssize(layers) > max_layers) fail("adapters cannot change {} layers at once", layers.size());
+  if (std::ssize(layers) > max_layers)
+    fail("adapters cannot change {} layers at once", layers.size());
   const Device& device = x.device();
   const View rows = as_rows(x);
   const View tile_words = as_flat(tiles);
@@ -91,17 +92,23 @@ Tensor project_adapted_rows(const Tensor& x, const AdapterStack& stack,
   const View sums = View::allocate(
       device, {shape.part_count, shape.tile_count, shape.rank_total + 1, tile_rows}, DType::f32);
   // Before the plain product, which can then fetch its weights meanwhile.
-  launch_whole(device, starting_early(plan(device, kernels::shrink_by_adapter,
-      {shape, stretches.a_starts, tile_words, rows, as_f32_vector(options.norm_weight), stack.weights.view(), sums},
-      int64_t{shape.tile_count} * shape.part_count * (shape.rank_total / ranks_per_group))));
+  launch_whole(device,
+               starting_early(plan(device, kernels::shrink_by_adapter,
+                                   {shape, stretches.a_starts, tile_words, rows,
+                                    as_f32_vector(options.norm_weight), stack.weights.view(), sums},
+                                   int64_t{shape.tile_count} * shape.part_count *
+                                       (shape.rank_total / ranks_per_group))));
 
   const Tensor unchanged = with_even_rows(plain());
   const View y = try_rows(unchanged.view()).value();
-  const View result = options.gated ? View::allocate(device, {y.shape[0], y.shape[1] / 2}, y.dtype) : View{};
+  const View result =
+      options.gated ? View::allocate(device, {y.shape[0], y.shape[1] / 2}, y.dtype) : View{};
   shape.y_stride = u32(y.strides[0]);
-  launch_whole(device, starting_early(plan(device, kernels::expand_by_adapter,
-      {shape, stretches.widths, stretches.b_starts, stretches.first_ranks, tile_words, sums, stack.weights.view(), y, result},
-      int64_t{shape.tile_count} * stretches.group_count)));
+  launch_whole(device, starting_early(
+                           plan(device, kernels::expand_by_adapter,
+                                {shape, stretches.widths, stretches.b_starts, stretches.first_ranks,
+                                 tile_words, sums, stack.weights.view(), y, result},
+                                int64_t{shape.tile_count} * stretches.group_count)));
   if (!options.gated) return unchanged;
   Shape result_shape = x.shape();
   result_shape.back() = result.shape[1];
