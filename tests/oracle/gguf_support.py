@@ -22,12 +22,11 @@ EXACT = ["-dev", "none", "-t", 1, "-fa", "off", "-ctk", "f32", "-ctv", "f32", "-
 EXACT += ["-fit", "off"]
 
 
-def llama_last_logits(model: Path, prompt: str) -> tuple[list[int], Floats]:
+def llama_last_logits(model: Path, prompt: str, *flags: object) -> tuple[list[int], Floats]:
     """The prompt's ids, and the logits that follow them."""
     folder = model.with_suffix(".logits")
-    llama(
-        "debug", "-m", model, "-p", prompt, "--save-logits", "--logits-output-dir", folder, *EXACT
-    )
+    saving = ["--save-logits", "--logits-output-dir", folder]
+    llama("debug", "-m", model, "-p", prompt, *saving, *EXACT, *flags)
     stem = folder / f"llamacpp-{model.stem}"
     ids = np.fromfile(f"{stem}-tokens.bin", np.int32).tolist()
     return ids, np.fromfile(f"{stem}.bin", np.float32)
