@@ -12,10 +12,12 @@ namespace {
 using Lanes = std::array<uint64_t, 8>;
 
 constexpr uint64_t golden_ratio = 0x9E3779B97F4A7C15;
+constexpr uint64_t root_of_three = 0xBB67AE8584CAA73B;
 
-/// One-to-one in each argument, so a change to a single word always shows.
+/// One-to-one in each argument, so a change to a single word always shows. Without its own factor,
+/// one bit of a word could undo one of the word before.
 uint64_t absorb(uint64_t state, uint64_t word) {
-  return std::rotl((state + word) * golden_ratio, 29);
+  return std::rotl(state + word * root_of_three, 29) * golden_ratio;
 }
 
 void absorb_stripe(Lanes& lanes, const std::byte* stripe) {

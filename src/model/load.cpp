@@ -143,6 +143,7 @@ class Loader {
       if (Tensor mapped = try_map(stored_, parameter, device, dtype); mapped.defined())
         return mapped;
     }
+    check_blocks(info, dtype);
     const Tensor tensor = Tensor::empty(device, info.split.held_shape(info.shape), dtype);
     fill(tensor, parameter, info);
     return narrows ? narrowed(info.name, tensor) : tensor.require_grad(trainable);

@@ -1,6 +1,7 @@
 #include "model/split.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/runtime.h"
 #include "ingot/autograd.h"
@@ -9,17 +10,6 @@
 
 namespace ingot {
 namespace {
-
-void check_blocks(const ParameterInfo& info, DType dtype) {
-  if (info.split.dimension + 1 < std::ssize(info.shape)) return;
-  for (const auto& [begin, end] : info.split.runs) {
-    if (begin % block_length(dtype) == 0 && end % block_length(dtype) == 0) continue;
-    fail(
-        "this process would hold the columns from {} to {} of {}, but {} keeps them in blocks of "
-        "{}. Use fewer processes, or a file with shorter blocks or with floats.",
-        begin, end, info.name, to_string(dtype), block_length(dtype));
-  }
-}
 
 /// Where the ids of a tensor lie, or nothing.
 struct IdsOnDevice {
@@ -58,9 +48,19 @@ HostTensor share_of(const HostTensor& whole, const Split& split) {
   return share;
 }
 
+void check_blocks(const ParameterInfo& info, DType dtype) {
+  if (info.split.dimension + 1 < std::ssize(info.shape)) return;
+  for (const auto& [begin, end] : info.split.runs) {
+    if (begin % block_length(dtype) == 0 && end % block_length(dtype) == 0) continue;
+    fail(
+        "this process would hold the columns from {} to {} of {}, but {} keeps them in blocks of "
+        "{}. Use fewer processes, or a file with shorter blocks or with floats.",
+        begin, end, info.name, to_string(dtype), block_length(dtype));
+  }
+}
+
 void write_share(const StoredParameter& parameter, const ParameterInfo& info, const Tensor& tensor,
                  int64_t piece_elements, const std::function<void()>& written) {
-  check_blocks(info, tensor.dtype());
   int64_t written_count = 0;
   const auto append = [&](const HostTensor& rows) {
     const int64_t first = std::exchange(written_count, written_count + rows.shape[0]);

@@ -11,7 +11,10 @@ namespace ingot {
 /// This process's share of a tensor that is all in the host's memory.
 HostTensor share_of(const HostTensor& whole, const Split& split);
 
-/// The same straight from a file, into a tensor of the shape that is held. `written` is called
+/// Throws if the share would cut through the blocks of that type.
+void check_blocks(const ParameterInfo& info, DType dtype);
+
+/// A share straight from a file, into a tensor of the shape that is held. `written` is called
 /// after each piece of about `piece_elements`.
 void write_share(const StoredParameter& parameter, const ParameterInfo& info, const Tensor& tensor,
                  int64_t piece_elements, const std::function<void()>& written);

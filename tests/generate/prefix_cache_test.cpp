@@ -34,10 +34,19 @@ GenerateOptions scored(int64_t max_tokens, std::string adapter = {}) {
           .adapter = std::move(adapter)};
 }
 
+/// A config.json can describe it, and only Gemma's have a window.
+ModelConfig config_of(std::string_view family, int64_t context) {
+  ModelConfig config = mixed_config(family, context);
+  if (config.extras.recurrent_head_count > 0) config.extras.recurrent_value_size = 16;
+  if (!family.starts_with("gemma"))
+    std::ranges::replace(config.layer_kinds, LayerKind::sliding_attention, LayerKind::attention);
+  return config;
+}
+
 struct Stored {
   explicit Stored(const char* family, const Device& device = shared_device("cpu"),
                   int64_t context = 700)
-      : model(held_model(device, mixed_config(family, context))),
+      : model(held_model(device, config_of(family, context))),
         reference(small_model(shared_device("cpu"), model.config())) {}
 
   /// By a new engine.

@@ -66,10 +66,12 @@ struct Divided {
     save_model(whole, folder.path());
   }
 
-  /// Some folders can only give a shared expert the width of the others.
+  /// Some folders can only give a shared expert the width of the others, and Mamba-2 a multiple of
+  /// the stream's.
   static ModelConfig savable(ModelConfig config) {
     if (config.extras.shared_expert_width > 0)
       config.extras.shared_expert_width = config.extras.expert_width;
+    if (config.extras.recurrent_head_count > 0) config.extras.recurrent_value_size = 16;
     return config;
   }
 

@@ -30,17 +30,19 @@ void put_weights(Packet& facts, const Model& model, const Device& device, Thread
   }
 }
 
-/// Which of its two sets of frequencies each RoPE takes, as a fused pass decides that.
+/// A GGUF may give frequencies that no config.json can. Of two sets, a fused pass takes one by its
+/// context.
 void put_ropes(Packet& facts, const ModelConfig& config, int64_t context) {
-  for (const Layer& layer : blueprint_of(config).layers) {
-    for (const Branch& branch : layer) {
-      const auto* attention = std::get_if<AttentionSpec>(&branch.part);
-      if (attention == nullptr) continue;
-      const RopeSpec& rope = attention->rope;
+  const auto put_rope = [&](const auto& spec) {
+    if constexpr (requires { spec.rope; }) {
+      const RopeSpec& rope = spec.rope;
       const bool is_long = !rope.long_frequencies.empty() &&
                            divide_up(context, page_length) * page_length > rope.short_context;
-      facts.put(is_long ? rope.long_frequencies : rope.frequencies);
+      facts.put(is_long ? rope.long_frequencies : rope.frequencies, rope.amplitude, spec.scale);
     }
+  };
+  for (const Layer& layer : blueprint_of(config).layers) {
+    for (const Branch& branch : layer) std::visit(put_rope, branch.part);
   }
 }
 
