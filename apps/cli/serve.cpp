@@ -54,6 +54,10 @@ class Serve final : public Command {
       const std::filesystem::path path(model_name_);
       options_.model_name = exists(path) ? canonical(path).filename().string() : model_name_;
     }
+    for (const auto& [name, adapter] : common.named_adapters) {
+      if (name == options_.model_name)
+        throw UsageError(name + " is the base model's name, so no adapter can have it");
+    }
     const ModelSource source = open_source(model_name_);
     server::Language language{Tokenizer::load(source), chat_flags_.find_template(common, source),
                               chat_flags_.request};

@@ -52,6 +52,9 @@ Answer::Answer(const Service& service, Job job)
 
 Response Answer::respond(Worker& worker, const Model& model,
                          const std::function<bool()>& is_abandoned) {
+  if (job_.scores_prompts && !job_.options.adapter.empty())
+    throw Error(
+        "a prompt's own log-probabilities are for the base model alone, and not for an adapter");
   std::vector<Order> orders;
   for (size_t i = 0; i < choices_.size(); ++i) {
     orders.push_back({job_.prompts[i / job_.replies_per_prompt], job_.options});

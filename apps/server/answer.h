@@ -63,6 +63,9 @@ class Answer : public std::enable_shared_from_this<Answer> {
 
   const Service& service() const { return service_; }
   const Job& job() const { return job_; }
+  const std::string& model_name() const {
+    return job_.options.adapter.empty() ? service_.model_name : job_.options.adapter;
+  }
   const std::vector<Choice>& choices() const { return choices_; }
   /// If the job asks for them.
   const std::vector<TokenScore>& prompt_scores(size_t prompt) const {

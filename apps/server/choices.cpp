@@ -57,7 +57,7 @@ Json ChoicesAnswer::envelope(const Json& pieces, bool has_usage) const {
   Json json = {{"id", names_.id_prefix + id()},
                {"object", job().streams ? names_.chunk : names_.whole},
                {"created", time()},
-               {"model", service().model_name},
+               {"model", model_name()},
                {"choices", pieces}};
   if (!has_usage) return json;
   const Usage used = usage();

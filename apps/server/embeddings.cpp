@@ -26,6 +26,8 @@ std::string base64(std::span<const std::byte> bytes) {
 
 EmbeddingJob read_embeddings(const Service& service, Body& body) {
   if (!service.pooling_refusal.empty()) throw Error(service.pooling_refusal);
+  if (!read_adapter(service, body).empty())
+    throw Error("embeddings are for the base model alone, and not for an adapter");
   const JsonValue format = body["encoding_format"];
   EmbeddingJob job{.as_base64 = format.text_or("float") == "base64"};
   if (!job.as_base64 && format.text_or("float") != "float") format.reject_as_unimplemented();

@@ -119,6 +119,21 @@ void add_stop_strings(const JsonValue& stop, Job& job) {
     stop.reject(fmt::format("which has over {} texts", max_stop_strings));
 }
 
+std::string read_adapter(const Service& service, Body& body) {
+  if (service.adapters.empty()) return {};
+  std::string name = body["model"].text_or(service.model_name);
+  if (name == service.model_name) return {};
+  if (std::ranges::count(service.adapters, name) == 0) throw unknown_model(service);
+  return name;
+}
+
+ApiError unknown_model(const Service& service) {
+  return {404, "model_not_found",
+          service.adapters.empty() ? fmt::format("the only model here is {}", service.model_name)
+                                   : fmt::format("the models here are {}, {}", service.model_name,
+                                                 fmt::join(service.adapters, ", "))};
+}
+
 Job read_job(const Service& service, Body& body, int64_t default_max_tokens) {
   Job job{.options = {.max_tokens = default_max_tokens,
                       .sampling = read_sampling(service, body),
@@ -127,6 +142,7 @@ Job read_job(const Service& service, Body& body, int64_t default_max_tokens) {
   for (const char* key : {"max_tokens", "max_completion_tokens", "max_output_tokens"}) {
     if (body[key].present()) job.options.max_tokens = body[key].integer(0, INT32_MAX);
   }
+  job.options.adapter = read_adapter(service, body);
   add_stop_strings(body["stop"], job);
   add_grammars(body, job);
   return job;

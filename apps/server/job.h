@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "server/api_error.h"
 #include "server/body.h"
 #include "server/service.h"
 #include "server/worker.h"
@@ -20,6 +21,10 @@ struct Job {
   bool scores_prompts = false;
   std::map<std::string, std::string> headers = {};  ///< For the response.
 };
+
+/// The one that a request's `model` names, or none. Without adapters, any name will do.
+std::string read_adapter(const Service& service, Body& body);
+ApiError unknown_model(const Service& service);
 
 /// Sampling, limits and grammars, under the names that OpenAI, vLLM and llama.cpp give them.
 Job read_job(const Service& service, Body& body, int64_t default_max_tokens);

@@ -53,8 +53,8 @@ class MessageAnswer final : public Answer {
   }
 
   Json whole() override {
-    Json json = {{"id", "msg_" + id()},           {"type", "message"},        {"role", "assistant"},
-                 {"model", service().model_name}, {"content", Json::array()}, {"usage", counts()}};
+    Json json = {{"id", "msg_" + id()},   {"type", "message"},        {"role", "assistant"},
+                 {"model", model_name()}, {"content", Json::array()}, {"usage", counts()}};
     for (const Block& block : choice().blocks) json["content"].push_back(content_of(block));
     json.update(ending());
     return json;

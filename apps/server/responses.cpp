@@ -53,7 +53,7 @@ class ResponseAnswer final : public Answer {
 
   Json whole() override {
     Json json = {{"id", "resp_" + id()},          {"object", "response"},    {"created_at", time()},
-                 {"model", service().model_name}, {"status", "in_progress"}, {"error", nullptr},
+                 {"model", model_name()},         {"status", "in_progress"}, {"error", nullptr},
                  {"incomplete_details", nullptr}, {"output", Json::array()}, {"usage", nullptr}};
     json.update(settings_);
     if (!choice().result) return json;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "formats/ascii.h"
+#include "ingot/adapter.h"
 #include "server/chat_page.h"
 #include "server/protocols.h"
 #include "text/words.h"
@@ -73,8 +74,8 @@ Server::Server(Language language, Model model, ServerOptions options)
     : options_(std::move(options)),
       model_(std::move(model)),
       worker_(model_, language.tokenizer, options_.engine, options_.max_waiting),
-      service_(std::move(language), model_.config(), options_.model_name,
-               worker_.options().context),
+      service_(std::move(language), model_.config(), options_.model_name, worker_.options().context,
+               adapter_names(model_)),
       http_({.host = options_.host,
              .port = options_.port,
              .max_connections = static_cast<size_t>(options_.engine.sequences +
@@ -191,15 +192,20 @@ Response Server::health() const {
 }
 
 Response Server::models(std::string_view name) const {
-  const Json model = {{"id", service_.model_name},
-                      {"object", "model"},
-                      {"created", service_.start_time},
-                      {"owned_by", "ingot"},
-                      {"max_model_len", service_.context}};
-  if (name.empty()) return json_response({{"object", "list"}, {"data", Json::array({model})}});
-  if (name == service_.model_name) return json_response(model);
-  throw ApiError(404, "model_not_found",
-                 fmt::format("the only model here is {}", service_.model_name));
+  Json all = Json::array({{{"id", service_.model_name},
+                           {"object", "model"},
+                           {"created", service_.start_time},
+                           {"owned_by", "ingot"},
+                           {"max_model_len", service_.context}}});
+  for (const std::string& adapter : service_.adapters) {
+    all.push_back(Json(all.front()));
+    all.back().update({{"id", adapter}, {"parent", service_.model_name}});
+  }
+  if (name.empty()) return json_response({{"object", "list"}, {"data", all}});
+  for (const Json& model : all) {
+    if (model["id"].get<std::string>() == name) return json_response(model);
+  }
+  throw unknown_model(service_);
 }
 
 }  // namespace ingot::server

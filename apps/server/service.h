@@ -18,16 +18,19 @@ struct Language {
 
 /// What every connection may read at once.
 struct Service : Language {
-  Service(Language language, ModelConfig model_config, std::string name, int64_t context_tokens)
+  Service(Language language, ModelConfig model_config, std::string name, int64_t context_tokens,
+          std::vector<std::string> adapter_names = {})
       : Language(std::move(language)),
         config(std::move(model_config)),
         model_name(std::move(name)),
+        adapters(std::move(adapter_names)),
         context(context_tokens) {
     if (chat_template) chat_format.emplace(*chat_template, tokenizer);
   }
 
   ModelConfig config;
   std::string model_name;
+  std::vector<std::string> adapters;  ///< Each is a model of that name.
   int64_t context;
   std::time_t start_time = std::time(nullptr);
   std::optional<ChatFormat> chat_format;

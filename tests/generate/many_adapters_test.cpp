@@ -67,10 +67,10 @@ class ManyAdapters : public DeviceTest {};
 INSTANTIATE_ON_DEVICES(ManyAdapters);
 
 TEST_P(ManyAdapters, EachReplyInABatchHasItsOwn) {
-  std::vector<const char*> families{"qwen3_5_moe_text"};
+  std::vector<const char*> families{"mistral"};
   if (!device().info().is_software)
-    families.insert(families.end(), {"qwen2", "phi3", "gemma4_text", "deepseek_v3", "nemotron_h",
-                                     "lfm2_moe", "granitemoehybrid"});
+    families.insert(families.end(), {"qwen3_5_moe_text", "qwen2", "phi3", "gemma4_text",
+                                     "deepseek_v3", "nemotron_h", "lfm2_moe", "granitemoehybrid"});
   for (const char* family : families) {
     SCOPED_TRACE(family);
     const ModelConfig config = mixed_config(family, 100);

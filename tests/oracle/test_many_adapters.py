@@ -1,13 +1,18 @@
 """Adapters that requests choose among, and llama.cpp's files of adapters, against PEFT."""
 
 import copy
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import gguf
 import numpy as np
+import openai
+import pytest
+import torch
 from gguf_support import llama_last_logits
 from peft import LoraConfig, get_peft_model, get_peft_model_state_dict
+from serving import save_chat_model, serve
 from support import error_of, ingot_logits, run, torch_logits
 from test_families import assert_close
 from test_mixed_families import with_tokenizer
@@ -62,3 +67,45 @@ def test_a_gguf_adapter_gives_what_peft_and_llama_cpp_give(tmp_path):
     write_gguf_adapter(model, adapter, "qwen2")
     assert 'an adapter for "qwen2"' in error_of("run", file, "--adapter", adapter)
     assert "only serve chooses" in error_of("run", file, "--adapter", f"a={adapter}", status=2)
+
+
+def test_requests_choose_their_adapters_by_model(tmp_path):
+    base, tokenizer = save_chat_model(tmp_path / "base")
+    models = {
+        "base": base,
+        "all": with_lora(base, tmp_path / "all", r=8, lora_alpha=16),
+        "few": with_lora(base, tmp_path / "few", r=20, use_rslora=True, target_modules=["v_proj"]),
+        "file": with_lora(base, tmp_path / "unused", r=2, lora_alpha=3),
+    }
+    write_gguf_adapter(models["file"], tmp_path / "file.gguf")
+    places = {"all": "all", "few": "few", "file": "file.gguf"}
+    flags = [f"--adapter={name}={tmp_path / place}" for name, place in places.items()]
+    ids = tokenizer(PROMPT).input_ids
+    with serve(tmp_path / "base", *flags) as served, ThreadPoolExecutor(8) as threads:
+        client = served.client()
+        assert [it.id for it in client.models.list()] == list(models)
+        assert client.models.retrieve("few").id == "few"
+
+        def ask(name):
+            return client.completions.create(
+                model=name, prompt=ids, max_tokens=12, temperature=0, logprobs=0
+            )
+
+        replies = list(threads.map(ask, 2 * list(models)))
+        with pytest.raises(openai.NotFoundError, match="all, few, file"):
+            ask("misspelt")
+        with pytest.raises(openai.BadRequestError, match="adapter"):
+            client.embeddings.create(model="all", input="a")
+
+    for name, reply in zip(2 * list(models), replies, strict=True):
+        expected = models[name].generate(
+            input_ids=torch.tensor([ids]),
+            max_new_tokens=12,
+            output_logits=True,
+            return_dict_in_generate=True,
+        )
+        scores = [it[0].log_softmax(0).max().item() for it in expected.logits]
+        actual = reply.choices[0].logprobs.token_logprobs
+        assert reply.model == name
+        assert len(actual) >= len(scores) - 1
+        assert actual == pytest.approx(scores[: len(actual)], abs=1e-4), name
