@@ -36,6 +36,7 @@ Language::Language(std::vector<State> states) : states_(std::move(states)) {
     const auto is_less = [](const State* first, const State* second) { return *first < *second; };
     std::map<const State*, int32_t, decltype(is_less)> firsts;
     std::vector<int32_t> replacements;
+    replacements.reserve(states_.size());
     for (const State& state : states_)
       replacements.push_back(firsts.try_emplace(&state, replacements.size()).first->second);
     if (firsts.size() == states_.size()) break;

@@ -17,16 +17,17 @@ struct Inexpressible : std::exception {};
 /// Bounds work, in units of some tens of nanoseconds.
 class Budget {
  public:
-  explicit Budget(size_t amount) : amount_(amount) {}
+  explicit Budget(uint64_t amount) : amount_(amount) {}
 
-  void spend(size_t amount) {
-    if ((spent_ += amount) > amount_) throw Inexpressible();
+  void spend(uint64_t amount) {
+    spent_ += amount;
+    if (spent_ > amount_) throw Inexpressible();
   }
   bool is_half_spent() const { return spent_ > amount_ / 2; }
 
  private:
-  size_t amount_;
-  size_t spent_ = 0;
+  uint64_t amount_;
+  uint64_t spent_ = 0;
 };
 
 /// A regular set of texts, as a deterministic automaton over code points that starts in state 0.

@@ -77,9 +77,10 @@ class Parser {
 
   static int32_t number_in(std::string_view digits, int base) {
     uint32_t number = 0;
-    const char* end = digits.data() + digits.size();
-    const auto result = std::from_chars(digits.data(), end, number, base);
-    require(result.ec == std::errc() && result.ptr == end && number <= max_code_point);
+    const auto [end, error] =
+        std::from_chars(digits.data(), digits.data() + digits.size(), number, base);
+    require(error == std::errc() && end - digits.data() == std::ssize(digits) &&
+            number <= max_code_point);
     return static_cast<int32_t>(number);
   }
 

@@ -90,7 +90,7 @@ const Constraint* SchemaReader::inner(const Value& schema, std::string_view step
 
 SchemaReader::Parts SchemaReader::each_inner(const Value& schemas) {
   Parts parts;
-  for (const Value& schema : require(schemas, &Value::is_list).list())
+  for (const Value& schema : list_in(schemas))
     parts.push_back(inner(schema, std::to_string(parts.size())));
   return parts;
 }
@@ -99,9 +99,24 @@ void SchemaReader::reject(const Value& value) const {
   fail("the schema's {} at {} cannot be {:.80}", keyword_, place_, value.repr());
 }
 
-const Value& SchemaReader::require(const Value& value, bool (Value::*has_type)() const) const {
-  if (value.is_boolean() || !(value.*has_type)()) reject(value);
-  return value;
+double SchemaReader::number_in(const Value& value) const {
+  if (!value.is_number() || value.is_boolean()) reject(value);
+  return value.number();
+}
+
+const std::string& SchemaReader::text_in(const Value& value) const {
+  if (!value.is_string()) reject(value);
+  return value.string();
+}
+
+const List& SchemaReader::list_in(const Value& value) const {
+  if (!value.is_list()) reject(value);
+  return value.list();
+}
+
+const jinja::Dict& SchemaReader::dict_in(const Value& value) const {
+  if (!value.is_dict()) reject(value);
+  return value.dict();
 }
 
 const Language* SchemaReader::language(const std::string& key,
@@ -122,13 +137,13 @@ const Language* SchemaReader::pattern(const std::string& text) {
 const Constraint* SchemaReader::read_logic(const Value& schema, const Value& value) {
   if (keyword_ == "type") return read_type(value);
   if (keyword_ == "const") return one_of_values(List(1, value));
-  if (keyword_ == "enum") return one_of_values(require(value, &Value::is_list).list());
+  if (keyword_ == "enum") return one_of_values(list_in(value));
   if (keyword_ == "allOf") return join(Kind::all, each_inner(value));
   if (keyword_ == "anyOf") return join(Kind::any, each_inner(value));
   if (keyword_ == "oneOf") return join(Kind::one, each_inner(value));
   if (keyword_ == "not") return join(Kind::negation, {inner(value)});
   if (keyword_ == "$ref") {
-    const std::string& reference = require(value, &Value::is_string).string();
+    const std::string& reference = text_in(value);
     return at(references_.follow(schema), fmt::format("{:.200}", reference));
   }
   if (keyword_ == "if") {

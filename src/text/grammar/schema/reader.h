@@ -36,7 +36,12 @@ class SchemaReader {
   Parts each_inner(const Value& schemas);
 
   [[noreturn]] void reject(const Value& value) const;
-  const Value& require(const Value& value, bool (Value::*has_type)() const) const;
+  // Each rejects another type.
+  double number_in(const Value& value) const;
+  const std::string& text_in(const Value& value) const;
+  const jinja::List& list_in(const Value& value) const;
+  const jinja::Dict& dict_in(const Value& value) const;
+
   /// Null if it is Inexpressible.
   const Language* language(const std::string& key, const std::function<Language()>& make_language);
   const Language* pattern(const std::string& text);

@@ -25,7 +25,7 @@ bool applies_others(const Value& schema) {
 
 const Constraint* SchemaReader::read_scalar(const Value& schema, const Value& value) {
   if (keyword_ == "pattern" || keyword_ == "format") {
-    const std::string& text = require(value, &Value::is_string).string();
+    const std::string& text = text_in(value);
     const std::optional<Format> format = keyword_ == "format" ? find_format(text) : Format{text};
     const Language* texts = format ? pattern(format->pattern) : nullptr;
     if (texts == nullptr) return make({Kind::unenforced, string_type});
@@ -35,7 +35,7 @@ const Constraint* SchemaReader::read_scalar(const Value& schema, const Value& va
                  .most = format->max_length});
   }
   if (keyword_ == "multipleOf") {
-    if (require(value, &Value::is_number).number() <= 0) reject(value);
+    if (number_in(value) <= 0) reject(value);
     return multiple(value);
   }
   const bool is_lower = keyword_ == "minimum" || keyword_ == "exclusiveMinimum";
@@ -43,9 +43,10 @@ const Constraint* SchemaReader::read_scalar(const Value& schema, const Value& va
   // In draft 4 and OpenAPI 3.0, exclusion is a flag beside the bound.
   const Value& flag = schema[is_lower ? "exclusiveMinimum" : "exclusiveMaximum"];
   if (&value == &flag && flag.is_boolean()) return nullptr;
+  number_in(value);
   return make({.kind = Kind::bound,
                .types = number_type,
-               .values = List(1, require(value, &Value::is_number)),
+               .values = List(1, value),
                .side = is_lower ? 1 : -1,
                .is_exclusive = &value == &flag || (flag.is_boolean() && flag.is_true())});
 }
@@ -62,7 +63,7 @@ const Constraint* SchemaReader::read_count(const Value& value) {
   if (!is_least && !keyword_.starts_with("max")) return nullptr;
   const std::string_view what = keyword_.substr(3);
   if (what != "Length" && what != "Items" && what != "Properties") return nullptr;
-  const double number = require(value, &Value::is_number).number();
+  const double number = number_in(value);
   if (number < 0 || std::floor(number) != number) reject(value);
   const auto count = static_cast<int64_t>(std::min(number, 1e18));
   return make({.kind = Kind::count,
@@ -74,13 +75,13 @@ const Constraint* SchemaReader::read_count(const Value& value) {
 }
 
 const Constraint* SchemaReader::required(const Value& names) {
-  for (const Value& name : require(names, &Value::is_list).list()) require(name, &Value::is_string);
+  for (const Value& name : list_in(names)) text_in(name);
   return make({Kind::required, object_type, {}, names.list()});
 }
 
 const Constraint* SchemaReader::read_dependencies(const Value& value) {
   Parts all;
-  for (const auto& [name, needed] : require(value, &Value::is_dict).dict()) {
+  for (const auto& [name, needed] : dict_in(value)) {
     const Constraint* present = required(List(1, name));
     const Constraint* then = needed.is_list() ? required(needed) : inner(needed, name.string());
     all.push_back(make({Kind::any,
@@ -101,12 +102,12 @@ const Constraint* SchemaReader::read_object(const Value& schema, const Value& va
     return read_dependencies(value);
   Parts parts;
   if (keyword_ == "properties") {
-    for (const auto& [name, property] : require(value, &Value::is_dict).dict())
+    for (const auto& [name, property] : dict_in(value))
       parts.push_back(inner(property, name.string()));
     return make({Kind::properties, object_type, parts, value.items()});
   }
   if (keyword_ == "patternProperties") {
-    for (const auto& [text, property] : require(value, &Value::is_dict).dict()) {
+    for (const auto& [text, property] : dict_in(value)) {
       const Language* names = pattern(text.string());
       parts.push_back(make({names == nullptr ? Kind::unenforced : Kind::matching,
                             object_type,

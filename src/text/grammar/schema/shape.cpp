@@ -133,6 +133,19 @@ bool Shape::is_closed() const {
   });
 }
 
+uint64_t Shape::weight() const {
+  uint64_t pattern_count = 0;
+  for (const Constraint* selector : selectors) pattern_count += selector->languages.size();
+  uint64_t total = 4 + 2 * leading.size() + tests.size() * tests.size() + unenforced.size();
+  for (const Member& member : members)
+    total += (1 + member.name.size() / 16) * (1 + pattern_count) + member.value.size() +
+             selectors.size();
+  for (const auto& [test, is_negated] : tests) {
+    for (const Value& value : test->values) total += value.size_bytes() / 32 * tests.size();
+  }
+  return total;
+}
+
 Conjunction& Shape::item(size_t index) {
   if (index >= leading.size()) leading.resize(index + 1, other_items);
   return leading[index];

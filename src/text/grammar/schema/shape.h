@@ -56,6 +56,9 @@ struct Shape {
   /// Of a string or a number: the values that pass, if a list narrows them to some.
   std::optional<jinja::List> listed_values(bool checks_formats) const;
 
+  /// Roughly the work of copying it, or of looking through it once.
+  uint64_t weight() const;
+
   bool operator==(const Shape&) const = default;
 
   Types type;

@@ -66,7 +66,7 @@ std::vector<Shape> Shaper::shapes_of(const Conjunction& conjunction) {
 }
 
 Shape Shaper::copy(const Shape& shape) {
-  budget_.spend(4 + 2 * (shape.members.size() + shape.leading.size()) + shape.tests.size());
+  budget_.spend(shape.weight());
   return shape;
 }
 
@@ -84,14 +84,12 @@ bool Shaper::may_hold(const Conjunction& conjunction) {
 }
 
 bool Shaper::may_exist(const Shape& shape) {
-  budget_.spend(shape.tests.size() * shape.tests.size() +
-                shape.members.size() * (1 + shape.selectors.size()));
+  budget_.spend(shape.weight());
   if (shape.least.count > shape.most.count || contradicts_itself(shape.tests)) return false;
   for (const Literal& first : shape.tests) {
     for (const Literal& second : shape.tests) {
       if (have_no_number_between(first, second)) return false;
     }
-    if (first.constraint->kind == Kind::listed) budget_.spend(first.constraint->values.size());
   }
   if (const auto values = shape.listed_values(false)) return !values->empty();
   for (int64_t index = 0;

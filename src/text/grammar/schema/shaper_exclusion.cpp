@@ -97,6 +97,7 @@ Shaper::Shapes Shaper::exclude_keyword(const Shape& shape, const Constraint& key
     case Kind::matching:
     case Kind::additional:
       if (is_always(*keyword.parts[0])) break;
+      budget_.spend(shape.weight() * keyword.languages.size());
       for (const Shape::Member& member : shape.members) {
         if (selects(keyword, member.name)) fail_member(member.name, keyword.parts[0]);
       }

@@ -25,7 +25,7 @@ constexpr int64_t max_exact_length = 16;
 constexpr int max_exponent = 307;
 
 Language syntax(std::string_view pattern) {
-  Budget budget(SIZE_MAX);
+  Budget budget(UINT64_MAX);
   return language_of(pattern, budget);
 }
 
@@ -210,7 +210,7 @@ std::string SchemaWriter::write_number(const Shape& shape) {
       leave_unenforced(*test);
     }
   }
-  const std::string plain = rules_.texts_of(numbers, most, false);
+  std::string plain = rules_.texts_of(numbers, most, false);
   if (!has_only_bounds) return plain;
   return rules_.any_of(
       {plain, write_scientific(low, high), R"("-" )" + write_scientific(-high, -low)});

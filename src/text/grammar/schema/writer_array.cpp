@@ -71,9 +71,9 @@ std::string SchemaWriter::write_array(const Shape& shape) {
     if (is_limited && counted < most) rest = fmt::format("<room {}> {}", most - counted, rest);
   }
   for (int64_t index = counted - 1; index >= 0; --index) {
-    std::vector<std::string> earlier;
+    std::vector<std::string> earlier(rests.size());
     for (unsigned missing = 0; missing < rests.size(); ++missing)
-      earlier.push_back(choices_at(index, missing, 0, [](unsigned) { return ""; }));
+      earlier[missing] = choices_at(index, missing, 0, [](unsigned) { return ""; });
     rests = std::move(earlier);
   }
   return R"("[" )" + rests.back();

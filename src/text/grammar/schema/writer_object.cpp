@@ -65,6 +65,7 @@ std::string SchemaWriter::write_other_member(const Shape& shape,
                                              const std::vector<Strings>& names) {
   if (shape.keeps_to_members()) return {};
   std::vector<std::string_view> own;
+  own.reserve(shape.members.size());
   for (const Shape::Member& member : shape.members) own.push_back(member.name);
   std::vector<const Language*> patterns;
   for (const Constraint* selector : shape.selectors) {
@@ -105,6 +106,7 @@ std::string SchemaWriter::write_object(const Shape& shape) {
     for (const Constraint* constraint : name.unenforced) leave_unenforced(*constraint);
     names.push_back(strings_of(name));
   }
+  shape_budget_.spend(shape.weight() * names.size());
   const std::string other = write_other_member(shape, names);
 
   const int64_t own_count = std::ssize(shape.members);
@@ -142,7 +144,6 @@ std::string SchemaWriter::write_object(const Shape& shape) {
 
   for (int64_t place = own_count - 1; place >= 0; --place) {
     const Shape::Member& member = shape.members[place];
-    shape_budget_.spend(names.size() * member.name.size() + shape.selectors.size());
     const bool may_be_named = std::ranges::any_of(names, [&](const Strings& strings) {
       return strings.language.contains(member.name) &&
              std::ssize(to_code_points(member.name)) <= strings.most;
