@@ -70,20 +70,29 @@ std::string take_beginning(List& messages) {
   return text;
 }
 
+/// A few templates cannot do without tools.
+std::optional<std::string> find_end_of_turn(const ChatTemplate& chat_template,
+                                            bool has_tools = false) {
+  try {
+    return chat_template.end_of_turn({.tools = has_tools ? replies::example_tools() : ""});
+  } catch (const Error& error) {
+    if (!has_tools && mentions(chat_template.text(), "tools"))
+      return find_end_of_turn(chat_template, true);
+    warn("chats may fail: {}", error.what());
+    return std::nullopt;
+  }
+}
+
 }  // namespace
 
 struct ChatFormat::State {
   State(ChatTemplate own_template, Tokenizer own_tokenizer)
       : chat_template(std::move(own_template)), tokenizer(std::move(own_tokenizer)) {
     if (const auto id = tokenizer.eos_id()) add_end_token(*id);
-    try {
-      const bool needs_tools =
-          replies::try_render(chat_template, {replies::message("user", "Hello")}, {}).empty();
-      add_end_token(tokenizer.find(
-          chat_template.end_of_turn({.tools = needs_tools ? replies::example_tools() : ""})));
-    } catch (const Error& error) {
-      warn("chats may fail: {}", error.what());
-    }
+    if (!end_of_turn) return;
+    add_end_token(tokenizer.find(*end_of_turn));
+    for (const bool has_tools : {false, true})
+      histories.emplace_back(chat_template, form, has_tools);
     if (form.calls) add_end_token(tokenizer.find(form.calls->end_of_turn));
   }
 
@@ -120,11 +129,12 @@ struct ChatFormat::State {
 
   ChatTemplate chat_template;
   Tokenizer tokenizer;
-  replies::ReplyForm form = replies::learn_form(chat_template);
+  // A template that fails on the simplest conversation is not studied, as each try may take long.
+  std::optional<std::string> end_of_turn = find_end_of_turn(chat_template);
+  replies::ReplyForm form = replies::learn_form(end_of_turn ? chat_template : ChatTemplate(""));
   bool reasons = mentions(chat_template.text(), form.reasoning_closing) ||
                  tokenizer.find(form.reasoning_closing).has_value();
-  std::array<replies::History, 2> histories{replies::History(chat_template, form, false),
-                                            replies::History(chat_template, form, true)};
+  std::vector<replies::History> histories;  // Without tools and with them, if it is studied.
   Grammar reasoning_opening =
       replies::opening_grammar(form, {&form.reasoning_opening, 1}, tokenizer);
   Grammar reasoning_closing = replies::exact_grammar(form.reasoning_closing, tokenizer);
@@ -155,8 +165,10 @@ PreparedChat ChatFormat::prepare(const ChatRequest& request, GenerateOptions opt
   List messages = parse_template_messages(request.messages);
   const std::string beginning = chat.continue_final_message ? take_beginning(messages) : "";
   chat.continue_final_message = !beginning.empty();
-  messages = state.histories[tools.empty() ? 0 : 1].fit(
-      std::move(messages), tools, chat.parse_special ? nullptr : &state.tokenizer);
+  if (!state.histories.empty()) {
+    messages = state.histories[tools.empty() ? 0 : 1].fit(
+        std::move(messages), tools, chat.parse_special ? nullptr : &state.tokenizer);
+  }
   chat.tools = jinja::to_json(tools);
   std::vector<int32_t> prompt =
       state.chat_template.encode_json(state.tokenizer, jinja::to_json(messages), chat);
