@@ -6,6 +6,7 @@
 #include "generation.h"
 #include "interrupt.h"
 #include "output.h"
+#include "server/origins.h"
 #include "server/server.h"
 #include "text/words.h"
 
@@ -29,6 +30,15 @@ class Serve final : public Command {
                  only_once(
                      text_flag("--api-key", "KEY", key_,
                                "Clients must send this (default: INGOT_API_KEY, if it is set)")),
+                 repeatable({"--allow-origin", "URL",
+                             "Let this site's pages call the server; may be repeated",
+                             [this](const std::string& url) {
+                               const std::optional<std::string> origin = server::origin_of(url);
+                               if (!origin)
+                                 reject_value("--allow-origin",
+                                              "one site, such as http://localhost:3000", url);
+                               options_.allowed_origins.push_back(*origin);
+                             }}),
                  text_flag("--name", "TEXT", options_.model_name,
                            "The model's id (default: MODEL's name)"),
                  count_flag("--sequences", options_.engine.sequences, 1,

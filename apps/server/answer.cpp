@@ -89,6 +89,7 @@ void Answer::stream(const Send& send) {
     }
     events += on_end();
   } catch (const ApiError& error) {
+    failure_code_ = error.code;
     events += on_error(error);
   }
   send(events);
@@ -106,6 +107,7 @@ void Answer::receive(std::string& events) {
       if (channel_->is_cut_off) throw ApiError(503, "stopping", result->failure);
       throw ApiError(500, "generation_failed", result->failure);
     }
+    if (!since_first_output_ && (!pieces.empty() || result)) since_first_output_.emplace();
     std::ranges::move(scores, std::back_inserter(choices_[i].scores));
     for (const ReplyEvent& piece : pieces) take(i, piece, events);
     if (!result) continue;

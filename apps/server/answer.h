@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "core/stopwatch.h"
 #include "server/api_error.h"
 #include "server/http.h"
 #include "server/job.h"
@@ -47,6 +48,9 @@ class Answer : public std::enable_shared_from_this<Answer> {
   Response respond(Worker& worker, const Model& model, const std::function<bool()>& is_abandoned);
 
   Usage usage() const;
+  const std::optional<Stopwatch>& since_first_output() const { return since_first_output_; }
+  /// Of a stream that is over: the code of what ended it early, if anything did.
+  std::string interruption() const { return is_done() ? "" : failure_code_.value_or("abandoned"); }
 
  protected:
   /// Without a stream, once every reply has ended.
@@ -86,6 +90,8 @@ class Answer : public std::enable_shared_from_this<Answer> {
   std::vector<Choice> choices_;
   std::vector<std::vector<TokenScore>> prompt_scores_;
   std::shared_ptr<Channel> channel_;
+  std::optional<Stopwatch> since_first_output_;
+  std::optional<std::string> failure_code_;
   std::string id_;
   std::time_t time_ = std::time(nullptr);
 };

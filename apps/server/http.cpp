@@ -61,6 +61,12 @@ void allow_all_descriptors() {
   ::setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+Request view_of(const httplib::Request& request) {
+  return {request.method, request.path, request.body,
+          [&](const char* name) { return request.get_header_value(name); },
+          request.is_connection_closed};
+}
+
 void fill(httplib::Response& response, Response answer) {
   response.status = answer.status;
   for (const auto& [name, value] : answer.headers) response.set_header(name, value);
@@ -124,17 +130,15 @@ HttpServer::HttpServer(const HttpOptions& options)
   allow_all_descriptors();
   const auto handle = [respond = options.respond](const httplib::Request& request,
                                                   httplib::Response& response) {
-    fill(response, respond({request.method, request.path, request.body,
-                            [&](const char* name) { return request.get_header_value(name); },
-                            request.is_connection_closed}));
+    fill(response, respond(view_of(request)));
   };
   // The library's patterns are std::regex, which recurses for each character.
   for (const char* pattern : {"/", "/:a", "/:a/:b", "/:a/:b/:c", "/:a/:b/:c/:d"}) {
-    server_->Get(pattern, handle).Post(pattern, handle);
+    server_->Get(pattern, handle).Post(pattern, handle).Options(pattern, handle);
   }
   server_->set_error_handler(
       [refuse = options.refuse](const httplib::Request& request, httplib::Response& response) {
-        if (response.body.empty()) fill(response, refuse(response.status, request.path));
+        if (response.body.empty()) fill(response, refuse(response.status, view_of(request)));
       });
   server_->new_task_queue = [most = options.max_connections] { return new ThreadForEach(most); };
   server_->set_payload_max_length(options.max_body_bytes);

@@ -41,7 +41,7 @@ struct HttpOptions {
   size_t max_body_bytes = 0;
   std::function<Response(const Request&)> respond;
   /// For a request that does not get that far.
-  std::function<Response(int status, std::string_view path)> refuse;
+  std::function<Response(int status, const Request&)> refuse;
 };
 
 class HttpServer {

@@ -5,6 +5,7 @@
 #include "formats/ascii.h"
 #include "ingot/adapter.h"
 #include "server/chat_page.h"
+#include "server/origins.h"
 #include "server/protocols.h"
 #include "text/words.h"
 
@@ -83,9 +84,9 @@ Server::Server(Language language, Model model, ServerOptions options)
              .max_body_bytes = max_body_bytes,
              .respond = [this](const Request& request) { return respond(request); },
              .refuse =
-                 [this](int status, std::string_view path) {
+                 [this](int status, const Request& request) {
                    const ApiError stopping(503, "stopping", "the server is stopping");
-                   return error_response(is_stopping_ ? stopping : refusal(status), path);
+                   return respond(request, is_stopping_ ? stopping : refusal(status));
                  }}) {}
 
 std::string Server::url() const {
@@ -105,32 +106,50 @@ void Server::run_until(const std::function<bool()>& should_stop) {
   if (const auto cause = worker_.breakdown()) throw Error(*cause);
 }
 
-Response Server::respond(const Request& request) {
+Response Server::respond(const Request& request, const std::optional<ApiError>& refused) {
+  const auto visit = std::make_shared<Visit>(request, metrics_);
+  const bool is_invited = is_from(options_.allowed_origins, request);
+  Response response;
+  const auto fail_with = [&](const ApiError& error) {
+    visit->error_code = error.code;
+    response = error_response(error, request.path);
+  };
   try {
-    check_access(request);
-    return route(request);
+    if (refused) throw ApiError(*refused);
+    // A browser asks without the key.
+    const bool is_preflight = is_invited && request.method == "OPTIONS";
+    if (!is_preflight) check_access(request, is_invited);
+    response = is_preflight ? preflight(request) : route(request, *visit);
   } catch (const ApiError& error) {
-    return error_response(error, request.path);
+    fail_with(error);
   } catch (const OutOfMemory& error) {
-    return error_response({500, "out_of_memory", error.what()}, request.path);
+    fail_with({500, "out_of_memory", error.what()});
   } catch (const Error& error) {
-    return error_response({400, "invalid_request", error.what()}, request.path);
+    fail_with({400, "invalid_request", error.what()});
   } catch (const std::exception& error) {
-    return error_response({500, "internal", error.what()}, request.path);
+    fail_with({500, "internal", error.what()});
   }
+  if (is_invited) share_with_page(request, response);
+  visit->status = response.status;
+  if (response.stream)
+    response.stream = [visit, stream = std::move(response.stream)](const Send& send) {
+      stream(send);
+    };
+  return response;
 }
 
-void Server::check_access(const Request& request) const {
+void Server::check_access(const Request& request, bool is_invited) const {
   // Any page that the user has open could otherwise reach a server on their own machine.
   const std::string host = request.header("Host");
   const std::string origin = request.header("Origin");
   const std::string name = host.ends_with(']') ? host : host.substr(0, host.rfind(':'));
-  const bool is_foreign = (!origin.empty() && !origin.ends_with("://" + host)) ||
+  const bool is_foreign = (!origin.empty() && !is_invited && !origin.ends_with("://" + host)) ||
                           (is_loopback(options_.host) && !host.empty() && !is_loopback(name));
   if (options_.api_key.empty()) {
     if (!is_foreign) return;
     throw ApiError(403, "foreign_origin",
-                   "without --api-key, the server answers neither other sites' pages nor, on "
+                   "without --api-key, the server answers neither other sites' pages (see "
+                   "--allow-origin) nor, on "
                    "loopback, other host names");
   }
   const bool is_open = request.method != "POST" && !request.path.starts_with("/v1/");
@@ -139,11 +158,15 @@ void Server::check_access(const Request& request) const {
   }
 }
 
-Response Server::route(const Request& request) {
+Response Server::route(const Request& request, Visit& visit) {
   const std::string_view path = request.path;
   if (std::optional<Response> file = chat_page_file(path)) {
     require_method(request, "GET");
     return std::move(*file);
+  }
+  if (path == "/metrics") {
+    require_method(request, "GET");
+    return metrics_.report(worker_.status(), worker_.options());
   }
   constexpr std::string_view model_prefix = "/v1/models/";
   if (path == "/health" || path == "/v1/models" || path.starts_with(model_prefix)) {
@@ -151,10 +174,10 @@ Response Server::route(const Request& request) {
     if (path == "/health") return health();
     return models(path.substr(std::min(path.size(), model_prefix.size())));
   }
-  return route_post(request);
+  return route_post(request, visit);
 }
 
-Response Server::route_post(const Request& request) {
+Response Server::route_post(const Request& request, Visit& visit) {
   static const std::map<std::string_view, decltype(&read_chat)> protocols = {
       {"/v1/completions", read_completion},
       {"/v1/chat/completions", read_chat},
@@ -173,13 +196,17 @@ Response Server::route_post(const Request& request) {
     body.check_rest(service_.other_fields);
     return result;
   };
-  if (const auto found = protocols.find(request.path); found != protocols.end())
-    return read_with(found->second)->respond(worker_, model_, request.is_abandoned);
+  if (const auto found = protocols.find(request.path); found != protocols.end()) {
+    const std::shared_ptr<Answer> answer = read_with(found->second);
+    visit.answer = answer;
+    return answer->respond(worker_, model_, request.is_abandoned);
+  }
   if (const auto found = lookups.find(request.path); found != lookups.end())
     return json_response(read_with(found->second));
   if (request.path != "/v1/embeddings") throw refusal(404);
-  return answer_embeddings(service_, read_with(read_embeddings), model_, worker_,
-                           request.is_abandoned);
+  const EmbeddingJob job = read_with(read_embeddings);
+  for (const std::vector<int32_t>& ids : job.inputs) visit.input_tokens += std::ssize(ids);
+  return answer_embeddings(service_, job, model_, worker_, request.is_abandoned);
 }
 
 Response Server::health() const {

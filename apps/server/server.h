@@ -2,6 +2,7 @@
 
 #include "server/http.h"
 #include "server/service.h"
+#include "server/visit.h"
 #include "server/worker.h"
 
 namespace ingot::server {
@@ -13,6 +14,7 @@ struct ServerOptions {
   std::string model_name;
   EngineOptions engine{.sequences = 32};
   int64_t max_waiting = 256;
+  std::vector<std::string> allowed_origins;  ///< As `origin_of` gives them.
 };
 
 /// OpenAI's and Anthropic's routes over one model.
@@ -26,10 +28,11 @@ class Server {
   void run_until(const std::function<bool()>& should_stop);
 
  private:
-  Response respond(const Request& request);
-  void check_access(const Request& request) const;
-  Response route(const Request& request);
-  Response route_post(const Request& request);
+  /// `refused` is for a request that HTTP itself has turned away.
+  Response respond(const Request& request, const std::optional<ApiError>& refused = {});
+  void check_access(const Request& request, bool is_invited) const;
+  Response route(const Request& request, Visit& visit);
+  Response route_post(const Request& request, Visit& visit);
   Response health() const;
   Response models(std::string_view name) const;
 
@@ -39,6 +42,7 @@ class Server {
   Service service_;
   std::atomic<bool> is_stopping_ = false;
   std::mutex large_bodies_;
+  Metrics metrics_;
   HttpServer http_;
 };
 

@@ -4,9 +4,12 @@ import json
 import random
 import time
 from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import Page, Route, expect
+from servers import SiteHandler, serving
 from serving import Served, save_chat_model, serve
 
 
@@ -172,3 +175,18 @@ def test_conversations_and_their_settings_survive_a_reload(page: Page, served: S
     stored = page.evaluate("({ ...localStorage })")
     assert stored.items() >= foreign.items()
     assert [json.loads(stored[name])["version"] for name in stored.keys() - foreign] == [1]
+
+
+def test_only_an_allowed_site_can_call_the_server(page: Page, tmp_path: Path) -> None:
+    save_chat_model(tmp_path)
+    ask = """url => fetch(url, { headers: { Authorization: "Bearer key" } })
+        .then(response => response.status, () => "refused")"""
+    files = partial(SiteHandler, directory=tmp_path)
+    with (
+        serving(files) as friend,
+        serving(files) as stranger,
+        serve(tmp_path, "--api-key", "key", "--allow-origin", friend) as served,
+    ):
+        for site, expected in ((friend, 200), (stranger, "refused")):
+            page.goto(site)
+            assert page.evaluate(ask, f"{served.url}/v1/models") == expected
