@@ -63,7 +63,7 @@ void add_grammar(const JsonValue& field, Grammar grammar, Job& job) {
 void add_schema(Body& body, const JsonValue& schema, bool is_strict, Job& job) {
   const Grammar grammar =
       Grammar::from_json_schema(schema.is_text() ? schema.text() : body.text_of(schema));
-  if (is_strict && !grammar.unenforced().empty())
+  if (is_strict && !grammar::suits_strict(grammar.unenforced()))
     schema.reject("which is strict, but " + grammar::describe(grammar.unenforced()));
   std::set<std::string> keywords;
   for (const UnenforcedKeyword& each : grammar.unenforced()) keywords.insert(each.keyword);

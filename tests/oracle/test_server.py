@@ -208,11 +208,11 @@ def test_every_name_for_a_grammar_is_obeyed(client: openai.OpenAI) -> None:
         reply = chat(client, extra_body=extra, reasoning_effort="none")
         assert reply.choices[0].message.content.strip() in choices, extra
 
-    loose = {"name": "it", "schema": {"type": "array", "uniqueItems": True}}
+    loose = {"name": "it", "schema": {"type": "object", "minProperties": 2}}
     shape = {"type": "json_schema", "json_schema": loose}
     raw = chat(client.with_raw_response, response_format=shape)
-    assert raw.headers["X-Unenforced-Keywords"] == "uniqueItems"
-    with pytest.raises(openai.BadRequestError, match=r"strict.*uniqueItems"):
+    assert raw.headers["X-Unenforced-Keywords"] == "minProperties"
+    with pytest.raises(openai.BadRequestError, match=r"strict.*minProperties"):
         chat(client, response_format={**shape, "json_schema": {**loose, "strict": True}})
 
 

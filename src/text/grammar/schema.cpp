@@ -28,6 +28,12 @@ std::string SchemaCompiler::add(const jinja::Value& schema) {
   return name;
 }
 
+bool suits_strict(std::span<const UnenforcedKeyword> unenforced) {
+  return std::ranges::all_of(unenforced, [](const UnenforcedKeyword& each) {
+    return each.keyword == "format" || each.keyword == "uniqueItems";
+  });
+}
+
 std::string describe(std::span<const UnenforcedKeyword> unenforced) {
   constexpr size_t most = 8;
   std::string text = "the reply may break keywords of the schema that are not enforced";

@@ -34,6 +34,11 @@ class SchemaCompiler {
   std::vector<UnenforcedKeyword> unenforced_;
 };
 
+/// Whether a schema that is marked strict is served even so. Clients mark every schema that they
+/// derive from a type, and check the reply themselves: a set forgives repeats, and the standard
+/// lets a format be a mere hint.
+bool suits_strict(std::span<const UnenforcedKeyword> unenforced);
+
 /// One line for a user, which names the first few.
 std::string describe(std::span<const UnenforcedKeyword> unenforced);
 

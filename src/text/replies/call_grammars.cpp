@@ -15,7 +15,8 @@ constexpr size_t max_kept = 4;
 void check_enforced(const Tool& tool) {
   const Grammar whole = Grammar::from_json_schema(jinja::to_json(tool.parameters));
   if (whole.unenforced().empty()) return;
-  if (tool.is_strict) throw Error(grammar::describe(whole.unenforced()));
+  if (tool.is_strict && !grammar::suits_strict(whole.unenforced()))
+    throw Error(grammar::describe(whole.unenforced()));
   warn("for the tool {:?}, {}", tool.name.substr(0, 80), grammar::describe(whole.unenforced()));
 }
 
