@@ -112,7 +112,7 @@ class Ollama:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program", help="Ollama's")
-    parser.add_argument("--models", default="qwen3-30b-a3b-twelfth,qwen3.5-0.8b")
+    parser.add_argument("--models", default="qwen3-30b-a3b-twelfth,qwen3.5-0.8b,lfm2-1.2b")
     parser.add_argument("--prompt", type=int, default=512)
     parser.add_argument("--reply", type=int, default=64)
     parser.add_argument("--threads", type=int, default=2)

@@ -122,6 +122,19 @@ CONFIGS["qwen3.5-0.8b"] = CONFIGS["qwen3.5-9b"] | {
     "linear_num_value_heads": 16,
     "tie_word_embeddings": True,
 }
+CONFIGS["lfm2-1.2b"] = {
+    "model_type": "lfm2",
+    "vocab_size": 65536,
+    "max_position_embeddings": 128000,
+    "hidden_size": 2048,
+    "intermediate_size": 8192,
+    "block_auto_adjust_ff_dim": False,
+    "num_hidden_layers": 16,
+    "full_attn_idxs": [2, 5, 8, 10, 12, 14],
+    "num_attention_heads": 32,
+    "num_key_value_heads": 8,
+    "rope_theta": 1e6,
+}
 # A twelfth of the layers and of the vocabulary, so that each part keeps its share of the time.
 CONFIGS["qwen3-30b-a3b-twelfth"] = CONFIGS["qwen3-30b-a3b"] | {
     "num_hidden_layers": 4,

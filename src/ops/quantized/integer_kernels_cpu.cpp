@@ -22,6 +22,8 @@ namespace ingot::blocks::HWY_NAMESPACE {
 // How far ahead of its loads a streaming thread asks for weights: memory's latency times the
 // bandwidth of one core.
 constexpr size_t prefetch_bytes = 2048;
+// Rows are read from this many places in turn, as the processor then fetches ahead in each.
+constexpr size_t stream_count = 4;
 
 template <size_t GroupLength>
 void round_groups(const float* values, const RoundedRows& rows, size_t row, Range columns) {
@@ -138,9 +140,14 @@ void multiply_streaming(const RoundedRows& x, const WeightRows& weights, float* 
   const Block* next = weights.next != nullptr ? reinterpret_cast<const Block*>(weights.next)
                                               : first + count * blocks_per_row;
   const size_t lead = hwy::DivCeil(prefetch_bytes, HWY_MAX(blocks_per_row, 1) * sizeof(Block));
-  for (size_t i = 0; i < count; ++i) {
-    const Block* coming = i + lead < count ? first + (i + lead) * blocks_per_row
-                                           : next + (i + lead - count) * blocks_per_row;
+  const size_t share = count / stream_count;
+  const auto row_at = [&](size_t turn) {
+    return turn < share * stream_count ? turn % stream_count * share + turn / stream_count : turn;
+  };
+  for (size_t turn = 0; turn < count; ++turn) {
+    const size_t i = row_at(turn);
+    const Block* coming = turn + lead < count ? first + row_at(turn + lead) * blocks_per_row
+                                              : next + row_at(turn + lead - count) * blocks_per_row;
     for (size_t row = 0; row < x.count; ++row)
       products[row * count + i] = StreamedDot<Block>(x, row)(first + i * blocks_per_row, coming);
   }

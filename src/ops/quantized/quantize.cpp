@@ -138,9 +138,9 @@ constexpr LadderRule rule_for() {
                   .lowest = std::max(-Block::zero, -127),
                   .highest = (1 << Block::bits) - 1 - Block::zero};
   if constexpr (requires { Block::levels; }) {
-    rule.lowest = std::ranges::min(Block::levels);
-    rule.highest = std::ranges::max(Block::levels);
     rule.uneven = &uneven_levels<Block>;
+    rule.lowest = static_cast<int>(rule.uneven->nearest.front());
+    rule.highest = static_cast<int>(rule.uneven->nearest.back());
   }
   if (Block::dtype == DType::mxfp4) rule.scales = LadderRule::Scales::powers_of_two;
   if (Block::group_count > 1) {
