@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <numeric>
 #include <optional>
+#include <utility>
 
 #include "kernels/multiply_digits.h"
 #include "kernels/write_digits.h"
@@ -53,7 +54,7 @@ class Digits {
  public:
   Digits(const View& x, const RowNorm& norm);
 
-  void operator()(const Matrix& matrix, const View& y, Finish finish) const;
+  void operator()(const Matrix& matrix, const View& y, Finish finish);
 
  private:
   int tile_count_;
@@ -61,6 +62,7 @@ class Digits {
   float epsilon_;  // Negative without a norm.
   View words_;
   View squares_;
+  bool is_unused_ = true;
 };
 
 Digits::Digits(const View& x, const RowNorm& norm)
@@ -84,7 +86,7 @@ Digits::Digits(const View& x, const RowNorm& norm)
                                                     divide_up(squares_.element_count(), 4))));
 }
 
-void Digits::operator()(const Matrix& matrix, const View& y, Finish finish) const {
+void Digits::operator()(const Matrix& matrix, const View& y, Finish finish) {
   const View& weight = matrix.weight;
   const DeviceInfo& info = y.device.info();
   const int64_t block_count = squares_.shape[1];
@@ -104,6 +106,7 @@ void Digits::operator()(const Matrix& matrix, const View& y, Finish finish) cons
                    .gated_offset = finish.is_gated ? u32(y.shape[1]) : 0,
                    .has_bias = matrix.bias.present(),
                    .accumulates = finish.accumulates,
+                   .is_first = std::exchange(is_unused_, false),
                    .epsilon = epsilon_,
                    .scale = finish.scale,
                    .words = words_,

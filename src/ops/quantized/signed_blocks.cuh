@@ -27,8 +27,9 @@ __device__ inline uint pick_bytes_or_signs(uint low, uint high, uint selector) {
   return picked;
 }
 
+/// As a product, because the units that move bits are the busier ones.
 __device__ inline int signed_byte(uint word, uint index) {
-  return static_cast<int>(pick_bytes_or_signs(word, 0, 0x8880 + 0x1111 * index));
+  return __dp4a(static_cast<int>(word), 1 << 8 * index, 0);
 }
 
 /// Four multiples from their low four bits and their top two, which are at the bottom of each byte.
@@ -156,9 +157,10 @@ struct iq4_xs : BlockFormat<136, digits::iq4_xs_staging> {
       uint codes[2][4];
 #pragma unroll
       for (uint i = 0; i < 4; ++i) {
-        const uint nibbles = rows[i % 2][2 + 4 * group + lane() % 4];
-        codes[0][i] = below(nibbles >> i / 2 * 16);
-        codes[1][i] = above((nibbles ^ 0x88888888) >> i / 2 * 16);
+        const uint nibbles = reinterpret_cast<const uint16_t*>(rows[i % 2].first + 2 + 4 * group +
+                                                               lane() % 4)[i / 2];
+        codes[0][i] = below(nibbles);
+        codes[1][i] = above(nibbles ^ 0x8888);
       }
 #pragma unroll
       for (uint tile = 0; tile < TILES; ++tile) {
