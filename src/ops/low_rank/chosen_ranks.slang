@@ -80,6 +80,31 @@ uint pick(uint4 values, uint which) {
   return packs;
 }
 
+/// Four whole packs of weights. They stay as they are stored until they are used, which takes fewer
+/// registers, and lets the thread go on while they arrive.
+struct Fetched {
+#ifdef TARGET_WGSL
+  Pack packs[4];
+
+  __init(Input<WEIGHT> weights, uint4 indices) { packs = load_four(weights, indices, pack_size); }
+  [ForceInline] Pack values(uint i) { return packs[i]; }
+#else
+  uint4 low[4];
+  uint4 high[4];  // Only of f32.
+
+  __init(Input<WEIGHT> weights, uint4 indices) {
+    [ForceUnroll] for (uint i = 0; i < 4; ++i) {
+      low[i] = weights.words(indices[i]);
+      high[i] = WEIGHT.size_bytes == 4 ? weights.words(indices[i] + 4) : low[i];
+    }
+  }
+  [ForceInline] Pack values(uint i) {
+    if (WEIGHT.size_bytes == 2) return widen_words<WEIGHT>(low[i]);
+    return Pack(asfloat(low[i]), asfloat(high[i]));
+  }
+#endif
+}
+
 float dot_packs(Pack a, Pack b) {
   float sum = 0.0;
   [ForceUnroll] for (uint i = 0; i < pack_size; ++i) sum += a[i] * b[i];
@@ -114,20 +139,20 @@ void shrink_by_adapter(uniform Factors shape, uniform uint4 starts, uniform Inpu
   const int remaining = is_idle ? 0 : int(shape.depth) - int(column);
   const uint stride = divide_up(shape.depth, pack_size) * pack_size;
   const uint first_row = (tile.adapter - 1) * shape.rank + first_rank % shape.rank;
-  Pack factors[4] = load_four(weights,
-      pick(starts, first_rank / shape.rank) + (first_row + uint4(0, 1, 2, 3)) * stride + column, remaining);
-  if (shape.has_norm != 0) {
-    const Pack gains = norm_weight.load(column, remaining);
-    [ForceUnroll] for (uint i = 0; i < ranks_per_group; ++i) factors[i] = factors[i] * gains;
-  }
+  const uint4 indices =
+      pick(starts, first_rank / shape.rank) + (first_row + uint4(0, 1, 2, 3)) * stride + column;
+  const Fetched factors = Fetched(weights, remaining > 0 ? indices : uint4(0));
+  Pack gains = Pack(1.0);
+  if (shape.has_norm != 0) gains = norm_weight.load(column, remaining);
   wait_for_earlier();
   const Pack rows[4] = load_four(x, tile.rows * shape.depth + column, remaining);
   float own[sum_count];
   [ForceUnroll] for (uint row = 0; row < tile_rows; ++row) {
-    [ForceUnroll] for (uint i = 0; i < ranks_per_group; ++i) {
-      own[i * tile_rows + row] = dot_packs(factors[i], rows[row]);
-    }
     own[ranks_per_group * tile_rows + row] = dot_packs(rows[row], rows[row]);
+    const Pack gained = rows[row] * gains;
+    [ForceUnroll] for (uint i = 0; i < ranks_per_group; ++i) {
+      own[i * tile_rows + row] = dot_packs(factors.values(i), gained);
+    }
   }
 
   if (thread >= half_group) {
@@ -161,7 +186,7 @@ groupshared float shrunk[2 * rank_unit * tile_rows];
 /// rank]`, and with its ranks among the sums, or beyond them if no adapter changes it. A group takes
 /// one tile, and a column of one stretch in each thread. It adds to `y`; or if there are two
 /// stretches that are gated, it writes their SwiGLU to `result`.
-// groups: 3
+// groups: 4
 [shader("compute")] [numthreads(group_size, 1, 1)]
 void expand_by_adapter(uniform Factors shape, uniform uint4 widths, uniform uint4 starts,
                        uniform uint4 first_ranks, uniform Input<i32> tiles, uniform Input<f32> sums,
@@ -199,18 +224,20 @@ void expand_by_adapter(uniform Factors shape, uniform uint4 widths, uniform uint
   const bool is_staged = !is_idle && staged_rank < shape.rank_total;
   const uint4 places = tile.rows * shape.y_stride + first_column + column;
 
+  Fetched factors = Fetched(weights, has_column ? indices : uint4(0));
+  wait_for_earlier();
+  // Nothing looks at these until the end, so nothing waits for them.
+  ELEMENT.Stored earlier[2 * tile_rows] = {};
+  if (has_column) {
+    [ForceUnroll] for (uint row = 0; row < tile_rows; ++row) {
+      earlier[row] = y.stored(places[row]);
+      earlier[tile_rows + row] = y.stored(places[row] + (is_gated ? width : 0));
+    }
+  }
   float4 values = 0.0;
   float4 gated = 0.0;
-  for (uint rank = 0; rank < shape.rank; rank += rank_unit) {
-    const Pack factors[4] = load_four(weights, indices + rank,
-                                      has_column ? int(pack_size) : 0);
-    wait_for_earlier();
-    if (rank == 0 && has_column) {
-      [ForceUnroll] for (uint row = 0; row < tile_rows; ++row) {
-        values[row] = y.at(places[row]);
-        gated[row] = y.at(places[row] + (is_gated ? width : 0));
-      }
-    }
+  [loop] for (uint rank = 0; rank < shape.rank; rank += rank_unit) {
+    if (rank > 0 && has_column) factors = Fetched(weights, indices + rank);
     if (thread < 2 * rank_unit * tile_rows) {
       const uint own = shape.sum_index(0, number, staged_rank + rank) + thread % (rank_unit * tile_rows);
       const uint own_squares = shape.sum_index(0, number, shape.rank_total) + thread % tile_rows;
@@ -229,13 +256,13 @@ void expand_by_adapter(uniform Factors shape, uniform uint4 widths, uniform uint
     GroupMemoryBarrierWithGroupSync();
     [ForceUnroll] for (uint i = 0; i < rank_unit; ++i) {
       [ForceUnroll] for (uint row = 0; row < tile_rows; ++row) {
-        values[row] += factors[i / pack_size][i % pack_size] * shrunk[i * tile_rows + row];
+        values[row] += factors.values(i / pack_size)[i % pack_size] * shrunk[i * tile_rows + row];
       }
     }
     if (is_gated) {
       [ForceUnroll] for (uint i = 0; i < rank_unit; ++i) {
         [ForceUnroll] for (uint row = 0; row < tile_rows; ++row) {
-          gated[row] += factors[2 + i / pack_size][i % pack_size] * shrunk[(rank_unit + i) * tile_rows + row];
+          gated[row] += factors.values(2 + i / pack_size)[i % pack_size] * shrunk[(rank_unit + i) * tile_rows + row];
         }
       }
     }
@@ -244,6 +271,8 @@ void expand_by_adapter(uniform Factors shape, uniform uint4 widths, uniform uint
 
   [ForceUnroll] for (uint row = 0; row < tile_rows; ++row) {
     if (!has_column || row >= tile.row_count) continue;
+    values[row] += ELEMENT.widen(earlier[row]);
+    gated[row] += ELEMENT.widen(earlier[tile_rows + row]);
     if (is_gated) {
       result.set(tile.rows[row] * width + column, values[row] * logistic(values[row]) * gated[row]);
     } else {
