@@ -1,10 +1,16 @@
 #include "generate/pass_rows.h"
 
+#include <bit>
 #include <cstring>
 
 #include "ops/shared/launch.h"
 
 namespace ingot {
+
+int64_t padded_row_count(int64_t count) {
+  if (count <= max_fused_rows) return count;
+  return count <= 64 ? std::bit_ceil(u32(count)) : divide_up(count, 64) * 64;
+}
 
 std::vector<int32_t> PassRows::words(std::span<const SequenceRun> runs,
                                      std::span<const int32_t> last_outputs) const {

@@ -11,6 +11,9 @@ namespace ingot {
 
 constexpr int64_t run_words = sizeof(StateRun) / sizeof(int32_t);
 
+/// A GPU captures a pass for each count, so there are few of them.
+int64_t padded_row_count(int64_t count);
+
 /// What one captured pass has in common with all that replay it.
 struct PassShape {
   int64_t count = 0;  ///< Of rows.

@@ -45,12 +45,6 @@ int64_t exact_rows_of(const Model& model) {
   return max_exact_rows(largest, model.dtype());
 }
 
-/// A GPU captures a pass for each count, so there are few of them.
-int64_t padded_row_count(int64_t count) {
-  if (count <= max_fused_rows) return count;
-  return count <= 64 ? std::bit_ceil(u32(count)) : divide_up(count, 64) * 64;
-}
-
 Tensor row_of(const Tensor& matrix, int64_t row) { return Tensor(matrix.view().select(0, row)); }
 
 Reading start_reading(const Device& device, const Binding& binding) {
@@ -172,8 +166,8 @@ PassRows Runner::captured_rows(const PassShape& shape) const {
 int64_t Runner::adapter_tile_count(int64_t row_count) const {
   const AdapterBank* bank = model_.adapter_bank();
   if (bank == nullptr) return 0;
-  return most_adapter_tiles(row_count,
-                            std::min(std::ssize(bank->names()), options_.sizes.sequence_count));
+  return most_adapter_tiles(
+      row_count, std::min<int64_t>(std::ssize(bank->names()), options_.sizes.sequence_count));
 }
 
 int64_t Runner::split_count(KeyCounts keys) const {
@@ -302,51 +296,6 @@ Tensor Runner::queue(const PassRows& rows) const {
       fused);
   if (rows.guesses) draw(output_logits(rows, ahead), rows.guess_draws_start(), guesses_);
   return logits;
-}
-
-const Runner::Captured& Runner::captured(const PassRows& rows) {
-  if (const auto found = graphs_.find(rows); found != graphs_.end()) return found->second;
-  Tensor logits;
-  const auto work = [&] { logits = queue(rows); };
-  const Graph graph = graphs_.empty() ? Graph::capture(model_.device(), work)
-                                      : graphs_.begin()->second.graph.capture_beside(work);
-  return graphs_.emplace(rows, Captured{graph, LogitRows(logits)}).first->second;
-}
-
-void Runner::capture_usual_passes() {
-  if (peers() != nullptr) peers()->tell([&] { return packet(Cue::capture); });
-  const Peers::Commitment commitment(peers());
-  const StateSizes& sizes = options_.sizes;
-  // The largest first, so that the others find its memory in their pool.
-  for (int64_t count = max_captured_rows_; count > 0; --count) {
-    if (count != padded_row_count(count)) continue;
-    for (int64_t length = 1; length < 2 * sizes.context; length *= 2) {
-      const int64_t keys = std::min(length, sizes.context);
-      const int64_t splits = split_count({count, keys, count * keys});
-      for (const int64_t tile_count : {adapter_tile_count(count), int64_t{0}}) {
-        for (const bool guesses : {false, guesses_.defined()}) {
-          captured(captured_rows({.count = count,
-                                  .split_count = splits,
-                                  .guesses = guesses,
-                                  .adapter_tile_count = tile_count}));
-        }
-      }
-    }
-  }
-}
-
-void Runner::warm_up() {
-  if (model_.device().info().is_host) return;
-  capture_usual_passes();
-  const StateSizes& sizes = options_.sizes;
-  // The padding's sequence has no state to spoil.
-  for (int64_t length = std::min(sizes.step_rows, sizes.context); length > 0; length /= 2) {
-    SequenceRun padding{.sequence = static_cast<int32_t>(sizes.sequence_count),
-                        .ids = std::vector<int32_t>(length),
-                        .draws = std::vector<Draw>(std::min(length, options_.max_draws))};
-    for (; padding.adapter <= (model_.adapter_bank() != nullptr ? 1 : 0); ++padding.adapter)
-      run({&padding, 1}).tokens();
-  }
 }
 
 PassResults Runner::run(std::span<const SequenceRun> runs, const std::function<void()>& set_masks) {

@@ -253,7 +253,7 @@ class DiskStore final : public PrefixStore {
     try {
       doubted_.erase(writing_.get());
       is_failing_ = false;
-    } catch (const Error& error) {
+    } catch (const std::exception& error) {
       if (!std::exchange(is_failing_, true))
         warn("the prefix cache is not being written: {}", error.what());
       wishes_.clear();

@@ -42,8 +42,14 @@ void add_change(const ExpandByAdapter& arguments, size_t number, size_t row, siz
                                              shape.stretches_per_layer * shape.rank;
   const float* factors =
       load_floats(weights, start + first_column * shape.rank, values.size() * shape.rank, scratch);
-  for (size_t i = 0; i < values.size(); ++i)
-    values[i] += simd::dot(factors + i * shape.rank, shrunk, shape.rank);
+  // Too short for a call of `simd::dot` to pay.
+  for (float& value : values) {
+    std::array<float, 4> lanes{};
+    for (size_t first = 0; first < shape.rank; first += lanes.size(), factors += lanes.size()) {
+      for (size_t i = 0; i < lanes.size(); ++i) lanes[i] += factors[i] * shrunk[first + i];
+    }
+    value += (lanes[0] + lanes[2]) + (lanes[1] + lanes[3]);
+  }
 }
 
 }  // namespace
