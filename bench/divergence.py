@@ -48,7 +48,7 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as temporary, ThreadPoolExecutor(options.jobs) as pool:
         folder = options.folder or Path(temporary)
-        models = [LlamaFiles(model, folder, options) for model in options.models]
+        models = list(pool.map(lambda it: LlamaFiles(it, folder, options), options.models))
         cells = {
             kind: [
                 pool.submit(compare, files, kind, is_calibrated, options)

@@ -8,6 +8,9 @@ from pathlib import Path
 from support import ingot
 
 CONTEXT = 512
+# Jobs run side by side, and llama.cpp's threads and its BLAS's spin while they wait for each other.
+ON_ONE_CORE = ["-dev", "none", "-t", 1, "-fit", "off"]
+ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
 
 
 def add_arguments(parser: argparse.ArgumentParser, types: str) -> None:
@@ -33,20 +36,21 @@ class LlamaFiles:
             ingot("convert", model, self.exact, "--type", "f32")
         if not self._matrix.exists():
             flags = ["-f", options.calibration, "-c", CONTEXT, "--no-ppl", "-o", self._matrix]
-            self.run("imatrix", "-m", self.exact, *flags, *self.on_cpu(options.jobs))
+            self.run("imatrix", "-m", self.exact, *flags, *ON_ONE_CORE)
 
     def path(self, label: str) -> Path:
         return self._folder / f"{self.name}-{label}.gguf"
-
-    @staticmethod
-    def on_cpu(threads: int) -> list[object]:
-        return ["-dev", "none", "-t", threads, "-fit", "off"]
 
     def run(self, program: str, *arguments: object) -> str:
         """All that it prints."""
         line = [Path(self._options.llama or "", f"llama-{program}"), *arguments]
         result = subprocess.run(
-            [*map(str, line)], capture_output=True, text=True, errors="replace", check=False
+            [*map(str, line)],
+            capture_output=True,
+            text=True,
+            errors="replace",
+            check=False,
+            env=os.environ | ONE_THREAD,
         )
         if result.returncode != 0:
             raise RuntimeError(f"llama-{program} failed:\n{result.stderr[-2000:]}")
@@ -61,6 +65,6 @@ class LlamaFiles:
             kind = "q4_0"
         if not path.exists():
             unfinished = path.with_suffix(".part")
-            self.run("quantize", *flags, self.exact, unfinished, kind, self._options.jobs)
+            self.run("quantize", *flags, self.exact, unfinished, kind, 1)
             unfinished.rename(path)
         return path

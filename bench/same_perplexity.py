@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from llama_files import LlamaFiles, add_arguments
+from llama_files import ON_ONE_CORE, LlamaFiles, add_arguments
 from support import ingot, print_table
 
 # Those that take longest to make come first.
@@ -62,7 +62,7 @@ def compare(files: LlamaFiles, ids: list[int], kind: str, options: argparse.Name
         "--chunks",
         options.windows,
     ]
-    flags += ["--no-escape", "-fa", "off", "-ctk", "f32", "-ctv", "f32", *files.on_cpu(1)]
+    flags += ["--no-escape", "-fa", "off", "-ctk", "f32", "-ctv", "f32", *ON_ONE_CORE]
     theirs = float(re.findall(r"PPL = ([\d.]+)", files.run("perplexity", "-m", model, *flags))[0])
     ratios = [our_perplexity(model, ids, it, options) / theirs for it in options.devices.split(",")]
     row = [files.name, kind, f"{theirs:.5g}", *(f"{ratio - 1:+.2%}" for ratio in ratios)]
