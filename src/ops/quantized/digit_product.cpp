@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <numeric>
 #include <optional>
-#include <utility>
 
 #include "kernels/multiply_digits.h"
 #include "kernels/write_digits.h"
@@ -54,7 +53,7 @@ class Digits {
  public:
   Digits(const View& x, const RowNorm& norm);
 
-  void operator()(const Matrix& matrix, const View& y, Finish finish);
+  void operator()(const Matrix& matrix, const View& y, Finish finish) const;
 
  private:
   int tile_count_;
@@ -62,7 +61,6 @@ class Digits {
   float epsilon_;  // Negative without a norm.
   View words_;
   View squares_;
-  bool is_unused_ = true;
 };
 
 Digits::Digits(const View& x, const RowNorm& norm)
@@ -86,17 +84,21 @@ Digits::Digits(const View& x, const RowNorm& norm)
                                                     divide_up(squares_.element_count(), 4))));
 }
 
-void Digits::operator()(const Matrix& matrix, const View& y, Finish finish) {
+void Digits::operator()(const Matrix& matrix, const View& y, Finish finish) const {
   const View& weight = matrix.weight;
   const DeviceInfo& info = y.device.info();
   const int64_t block_count = squares_.shape[1];
-  // Only Hopper is known to have the shared memory for eight.
-  const int slice_count = info.cuda_capability == 90 && block_count > 4 ? 8 : 4;
-  // A group for each compute unit, all with about as many strips.
   const int64_t strip_count =
       divide_up(y.shape[1], int64_t{finish.is_gated ? 1 : 2} * digits::weight_rows);
-  const int64_t turn_count =
-      divide_up(strip_count, std::max<int64_t>(info.compute_units / pass_count_, 1));
+  // Only Hopper is known to have the shared memory for eight slices. With one tile and several
+  // turns it has two groups of four instead, so that one works while the other adds up its sums.
+  const bool is_hopper = info.cuda_capability == 90;
+  const int groups_per_unit =
+      is_hopper && tile_count_ == 1 && strip_count > info.compute_units ? 2 : 1;
+  const int slice_count = is_hopper && block_count > 4 ? 8 / groups_per_unit : 4;
+  // All groups have about as many strips.
+  const int64_t turn_count = divide_up(
+      strip_count, std::max<int64_t>(groups_per_unit * info.compute_units / pass_count_, 1));
   Launch launch =
       plan_on_gpu(y.device, kernels::multiply_digits,
                   {.row_count = u32(y.shape[0]),
@@ -106,7 +108,6 @@ void Digits::operator()(const Matrix& matrix, const View& y, Finish finish) {
                    .gated_offset = finish.is_gated ? u32(y.shape[1]) : 0,
                    .has_bias = matrix.bias.present(),
                    .accumulates = finish.accumulates,
-                   .is_first = std::exchange(is_unused_, false),
                    .epsilon = epsilon_,
                    .scale = finish.scale,
                    .words = words_,

@@ -136,15 +136,14 @@ struct Results {
 
 /// Unless `gated_offset` is 0, the weights are gates, and this far on the rows that they gate.
 /// Unless `epsilon` is negative, the rows are divided by their root mean square.
-/// Only the first product of some digits waits for them. The others start after that, and run
-/// beside it.
 extern "C" __global__ __launch_bounds__(64 * SLICES, 1) void multiply_digits(
     uint row_count, uint block_count, uint output_count, uint y_stride, uint gated_offset,
-    uint has_bias, uint accumulates, uint is_first, float epsilon, float scale, Input<i32> words,
+    uint has_bias, uint accumulates, float epsilon, float scale, Input<i32> words,
     Input<f32> squares, Input<WEIGHT> weights, Input<f32> bias, Output<ELEMENT> y) {
   extern __shared__ uint4 shared[];
   __shared__ float factors[rows_per_pass];
   Results& results = *reinterpret_cast<Results*>(shared + warp_count * stage_count * stage_packs);
+  let_next_start();
   // Groups that share their weights are neighbours, and find them in the cache.
   const uint pass_count = (row_count + rows_per_pass - 1) / rows_per_pass;
   const uint pass = blockIdx.x % pass_count;
@@ -154,8 +153,7 @@ extern "C" __global__ __launch_bounds__(64 * SLICES, 1) void multiply_digits(
   const uint first_input = pass * rows_per_pass;
   const uint input_count = min(row_count - first_input, rows_per_pass);
 
-  if (is_first) wait_for_earlier();
-  let_next_start();
+  wait_for_earlier();
   for (uint input = threadIdx.x / 32; input < input_count; input += warp_count) {
     float total = 0;
     for (uint block = lane(); epsilon >= 0 && block < block_count; block += 32) {
@@ -189,6 +187,4 @@ extern "C" __global__ __launch_bounds__(64 * SLICES, 1) void multiply_digits(
       narrow(place, (accumulates ? widen(place) : 0) + scale * value);
     }
   }
-  // The next kernel waits for this one alone.
-  wait_for_earlier();
 }
