@@ -95,6 +95,7 @@ class BenchServe final : public Command {
       Waits under;
       for (int64_t round = 0; round < 2; ++round) {
         std::vector<Grammar> grammars;
+        grammars.reserve(count);
         for (int64_t index = 0; index < count; ++index)
           grammars.push_back(records_grammar(reply_size_, variant_of(round * count + index)));
         under = serve(engine, count, grammars);
