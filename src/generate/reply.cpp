@@ -101,7 +101,8 @@ std::vector<uint32_t> Reply::mask(int64_t choice_count) {
   std::vector<uint32_t> mask;
   if (!guide_) return mask;
   try {
-    std::ranges::copy(guide_->allowed(reader_), std::back_inserter(mask));
+    const auto& allowed = guide_->allowed(reader_);
+    mask.assign(allowed.begin(), allowed.end());
   } catch (const Error& error) {
     end(StopReason::failure, error.what());
     return mask;
