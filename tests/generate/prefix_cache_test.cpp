@@ -95,6 +95,20 @@ TEST(DiskPrefixes, ServePromptsThatPartFromThem) {
   EXPECT_EQ(stored.reused_for(random_ids(200)), 0);
 }
 
+TEST(DiskPrefixes, TakeSeveralFilesForTheLayersOfALargeCache) {
+  Stored stored("qwen2");
+  ModelConfig config = stored.model.config();
+  config.context = 80;
+  config.layer_count = 5;
+  config.layer_kinds.clear();
+  config.head_count = config.key_value_head_count = 32;
+  config.head_size = 128;
+  stored.model = stored.reference = small_model(shared_device("cpu"), config);
+  EXPECT_EQ(stored.reused_for(random_ids(70)), 0);
+  EXPECT_EQ(names_in(stored.folder.path()).size(), 2);
+  EXPECT_EQ(stored.reused_for(random_ids(70)), 64);
+}
+
 TEST(DiskPrefixes, KeepAStateWhereTwoPromptsParted) {
   Stored stored("qwen3_5_text");
   {

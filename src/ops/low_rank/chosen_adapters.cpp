@@ -99,7 +99,7 @@ Tensor project_adapted_rows(const Tensor& x, const AdapterStack& stack,
                                    int64_t{shape.tile_count} * shape.part_count *
                                        (shape.rank_total / ranks_per_group))));
 
-  const Tensor unchanged = with_even_rows(plain());
+  Tensor unchanged = with_even_rows(plain());
   const View y = try_rows(unchanged.view()).value();
   const View result =
       options.gated ? View::allocate(device, {y.shape[0], y.shape[1] / 2}, y.dtype) : View{};
