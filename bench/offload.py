@@ -3,6 +3,7 @@
 import argparse
 import json
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -55,12 +56,15 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as temporary:
         file = random_gguf(options.folder or Path(temporary), options.model, "q4_k_m")
-        results = {"Ingot": with_peak_gib(partial(ingot_rates, file, options))}
+        runs = {"Ingot": partial(ingot_rates, file, options)}
         for it in options.settings:
-            results[f"llama.cpp, {it}"] = with_peak_gib(partial(llama_rates, file, it, options))
+            runs[f"llama.cpp, {it}"] = partial(llama_rates, file, it, options)
+        rows = []
+        for name, run in runs.items():
+            rows.append([name, *(f"{it:,.1f}" for it in with_peak_gib(run))])
+            print(*rows[-1], file=sys.stderr)
     print_table(
-        ["tokens/s", f"prefill of {options.prefill:,}", "decoding", "device memory, GiB"],
-        [[name, *(f"{it:,.1f}" for it in figures)] for name, figures in results.items()],
+        ["tokens/s", f"prefill of {options.prefill:,}", "decoding", "device memory, GiB"], rows
     )
 
 
