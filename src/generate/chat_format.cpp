@@ -88,7 +88,7 @@ std::optional<std::string> find_end_of_turn(const ChatTemplate& chat_template,
 struct ChatFormat::State {
   State(ChatTemplate own_template, Tokenizer own_tokenizer)
       : chat_template(std::move(own_template)), tokenizer(std::move(own_tokenizer)) {
-    if (const auto id = tokenizer.eos_id()) add_end_token(*id);
+    add_end_token(tokenizer.eos_id());
     if (!end_of_turn) return;
     add_end_token(tokenizer.find(*end_of_turn));
     for (const bool has_tools : {false, true})

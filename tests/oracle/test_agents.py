@@ -201,6 +201,8 @@ def test_arguments_stream_and_may_be_cut_short(client, claude):
         chunks = [*chat(client, "more", tools=TOOLS, max_tokens=count, stream=True)]
         assert chunks[-1].choices[0].finish_reason == "length"
         calls = [it for each in chunks for it in each.choices[0].delta.tool_calls or []]
+        if calls or count > whole // 2:
+            assert "".join(it.choices[0].delta.content or "" for it in chunks) == "One moment."
         starts.add("".join(it.function.arguments for it in calls))
     assert len(starts) > 3
     assert all('{"city": "Lima"}'.startswith(it) for it in starts)

@@ -91,6 +91,14 @@ def test_reasoning_text_and_calls_come_back(model):
     assert played >= (6 if model.write_calls else 2)
 
 
+def test_a_reply_that_is_cut_within_a_call_shows_none_of_its_marks(own):
+    whole = play(own, calls=[("write", {"path": "a"})])
+    for count in range(whole["token_count"]):
+        reply = play(own, calls=[("write", {"path": "a"})], max_tokens=count)
+        is_sure = reply["calls"] or reply["written"].count("wr") > 0
+        assert not (is_sure and reply["text"]) or reply["text"].startswith("{"), reply
+
+
 def test_the_model_sees_its_tools_and_all_of_the_conversation(model):
     if not model.write_calls:
         with pytest.raises(RefusedError, match="no way to call tools"):

@@ -238,6 +238,7 @@ Value play(const PreparedChat& chat, const Tokenizer& tokenizer, const std::stri
     calls.emplace_back(Dict{{"name", call.name}, {"arguments", call.arguments}});
   return Dict{{"prompt", tokenizer.decode(chat.prompt)},
               {"written", written},
+              {"token_count", result.ids.size()},
               {"is_followed", is_followed},
               {"is_cut", result.stop_reason == StopReason::length},
               {"reasoning", result.reasoning},
@@ -263,7 +264,8 @@ Value converse(const Value& request) {
                     .inlines_reasoning = request["inline"].is_true()};
   asked.options.add_generation_prompt = true;
   if (request["budget"].is_integer()) asked.reasoning_budget = request["budget"].integer();
-  GenerateOptions options{.max_tokens = 1500};
+  GenerateOptions options{
+      .max_tokens = request["max_tokens"].is_integer() ? request["max_tokens"].integer() : 1500};
   if (!request["schema"].is_absent())
     options.grammar = Grammar::from_json_schema(to_json(request["schema"]));
   return play(format.prepare(asked, options), tokenizer, request["script"].to_string(),

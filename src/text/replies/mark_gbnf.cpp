@@ -69,8 +69,9 @@ class Unquoter {
 
   std::string run() {
     std::string text = fmt::format("{} ::= {}\n", name_, name_of(0));
-    for (size_t done = 0; done < used_.size(); ++done) {
-      const int32_t index = used_[done];
+    while (!unwritten_.empty()) {
+      const int32_t index = unwritten_.back();
+      unwritten_.pop_back();
       const std::string body = spell(rules_[static_cast<size_t>(index)].body);
       text += fmt::format("{} ::= {}\n", name_of(index), body);
     }
@@ -83,7 +84,7 @@ class Unquoter {
   static constexpr std::string_view meanings = "\"\\/\b\f\n\r\t";
 
   std::string name_of(int32_t index) {
-    if (is_used_.insert(index).second) used_.push_back(index);
+    if (used_.insert(index).second) unwritten_.push_back(index);
     return fmt::format("{}-{}", name_, index);
   }
 
@@ -139,8 +140,8 @@ class Unquoter {
   std::string name_;
   bool is_python_;  // Whose quotes have escapes of their own.
   CharacterSet avoided_;
-  std::vector<int32_t> used_;
-  std::set<int32_t> is_used_;
+  std::vector<int32_t> unwritten_;
+  std::set<int32_t> used_;
   bool is_escaped_ = false;
 };
 

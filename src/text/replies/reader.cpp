@@ -148,7 +148,13 @@ bool Reader::read_calls() {
   const Match match = calls_->read(at, events_);
   if (calls_->has_called()) read_ = offset_of(at);
   if (match == Match::maybe) return false;
-  if (!calls_->has_called()) emit(Kind::text, calls_start_ - read_);
+  // What a reply's end leaves of a call's marks is no text.
+  const bool is_marked = !plan_->form.calls->trigger.empty() || plan_->form.needs_opening;
+  if (match == Match::no && is_final_ && is_marked && !plan_->is_inline) {
+    read_ = text_.size();
+  } else if (!calls_->has_called()) {
+    emit(Kind::text, calls_start_ - read_);
+  }
   has_called_ |= calls_->has_called();
   is_broken_ |= match == Match::no;
   return enter(Zone::text);
