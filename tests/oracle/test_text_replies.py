@@ -268,6 +268,18 @@ def test_a_schema_that_cannot_be_enforced_is_refused_only_if_strict(load):
     assert calls_of(play(model, calls=[("write", {"path": "1"})], tools=[loose])) == [
         ("write", {"path": "1"})
     ]
-    loose["function"]["strict"] = True
-    with pytest.raises(RefusedError, match='"write" is strict'):
-        converse(model, tools=[loose])
+    partly = tool("write", [], twice={**TEXT, "pattern": r"(a)\1"})
+    for each, cause in [(loose, "elsewhere"), (partly, "pattern")]:
+        each["function"]["strict"] = True
+        with pytest.raises(RefusedError, match=f'"write" is strict.*{cause}'):
+            converse(model, tools=[TOOLS[1], each])
+
+
+@pytest.mark.parametrize("name", ["tagged", "replies/parameters"])
+def test_many_tools_share_their_rules_or_keep_only_their_types(name, load):
+    model = load(OWN / f"{name}.jinja")
+    links = [tool(f"t{i}", [], to={**TEXT, "format": "ipv4", "title": str(i)}) for i in range(128)]
+    assert play(model, calls=[("t99", {"to": "10.0.0.1"})], tools=links)["is_followed"]
+    assert not play(model, calls=[("t99", {"to": "nowhere"})], tools=links)["is_followed"]
+    huge = [tool(f"t{i}", [], to={"const": str(i) * 300_000, **TEXT}) for i in range(5)]
+    assert calls_of(play(model, calls=[("t3", {"to": "1"})], tools=huge)) == [("t3", {"to": "1"})]

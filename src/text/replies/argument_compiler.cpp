@@ -40,6 +40,16 @@ bool is_plain(const Value& choice) {
          });
 }
 
+/// So that arguments which differ only in these share their rules.
+Value without_annotations(const Value& choice) {
+  constexpr KeyList annotations = "description title default examples";
+  jinja::Dict members;
+  for (const auto& [key, value] : choice.dict()) {
+    if (!annotations.has(key.string())) members.set(key, value);
+  }
+  return members;
+}
+
 int64_t count_or(const Value& count, int64_t fallback) {
   return count.is_number() ? static_cast<int64_t>(std::clamp(count.number(), 0.0, 1e9)) : fallback;
 }
@@ -111,12 +121,29 @@ std::string ArgumentCompiler::compile_choice(const Value& choice, int depth) {
   return fmt::format(R"("{{" {} "}}")", compile_members(choice, depth + 1));
 }
 
+std::string ArgumentCompiler::as_json(const Value& schema) {
+  const Value alone = tool_->standing_alone(without_annotations(schema));
+  std::string& rule = shared_["json " + jinja::to_json(alone)];
+  if (rule.empty()) rule = json_.add(alone);
+  return rule;
+}
+
 std::string ArgumentCompiler::unquoted(const Value& choice, std::string_view closing) {
+  const Value schema = without_annotations(choice);
+  std::string& name = shared_["bare " + jinja::to_json(schema)];
+  if (!name.empty()) return name;
   grammar::SchemaCompiler alone;
-  const std::string rule = alone.add(choice);
-  std::string name = new_name();
+  const std::string rule = alone.add(schema);
+  std::ranges::copy(alone.unenforced(), std::back_inserter(unenforced_));
+  name = new_name();
   rules_ += unquoted_rules(rule, alone.rules(), name, closing);
   return name;
+}
+
+std::vector<UnenforcedKeyword> ArgumentCompiler::unenforced() const {
+  std::vector<UnenforcedKeyword> all = json_.unenforced();
+  all.insert(all.end(), unenforced_.begin(), unenforced_.end());
+  return all;
 }
 
 std::string ArgumentCompiler::compile_string(const Value& choice) {
@@ -129,8 +156,10 @@ std::string ArgumentCompiler::compile_string(const Value& choice) {
     if (value.is_string())
       return literal_gbnf(value.repr()) + " | " + literal_gbnf(jinja::to_json(value));
     if (has_shape) return fmt::format(R"({} | "'" {} "'")", as_json(choice), unquoted(choice, "'"));
-    return fmt::format(R"({} | "'" ([^'\\] | "\\" ['"\\nrt]){} "'")", as_json(choice),
-                       count_gbnf(least, most));
+    constexpr std::string_view letter = R"(([^'\\] | "\\" ['"\\nrt]))";
+    return fmt::format(
+        R"({} | "'" {}{{{}}} {} "'")", as_json(choice), letter, least,
+        grammar::repeated(letter, most < 0 ? INT64_MAX : std::max<int64_t>(most - least, 0)));
   }
   const std::string_view closing = trim(form_.value_closing);
   std::string text;
@@ -140,7 +169,7 @@ std::string ArgumentCompiler::compile_string(const Value& choice) {
     text = unquoted(choice, closing);
   } else {
     text = fmt::format("call-text-{}-{}", least, most);
-    if (texts_.insert(text).second) rules_ += bare_text_rules(text, closing, least, most);
+    if (shared_.emplace(text, text).second) rules_ += bare_text_rules(text, closing, least, most);
   }
   // The reader drops a padding, so a string that has to be just so has to have one.
   const bool is_free = !value.is_string() && !has_shape && least == 0 && most < 0;

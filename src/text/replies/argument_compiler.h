@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -24,6 +23,7 @@ class ArgumentCompiler {
   std::string add(const Tool& tool);
 
   std::string rules() const { return json_.rules() + rules_; }
+  std::vector<UnenforcedKeyword> unenforced() const;
 
  private:
   using Value = jinja::Value;
@@ -43,7 +43,7 @@ class ArgumentCompiler {
   std::string key_gbnf(const Value& key, int depth) const;
   std::string in_any_order(std::vector<Member> members, const std::string& separator);
 
-  std::string as_json(const Value& schema) { return json_.add(tool_->standing_alone(schema)); }
+  std::string as_json(const Value& schema);
   std::string exactly(std::string_view text) const;
   /// The white space between a value and the tag that closes it.
   std::string padding() const;
@@ -55,7 +55,8 @@ class ArgumentCompiler {
   grammar::SchemaCompiler json_;
   std::string rules_;
   size_t name_count_ = 0;
-  std::set<std::string> texts_;  // The names of the rules for bare strings.
+  std::map<std::string, std::string> shared_;  // The names of rules that serve every tool.
+  std::vector<UnenforcedKeyword> unenforced_;
   const Tool* tool_ = nullptr;
   std::map<std::string, std::string> names_;  // Of the tool's schemas, which may recur.
 };

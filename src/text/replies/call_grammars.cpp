@@ -12,31 +12,49 @@ namespace {
 
 constexpr size_t max_kept = 4;
 
-void check_enforced(const Tool& tool) {
-  const Grammar whole = Grammar::from_json_schema(jinja::to_json(tool.parameters));
-  if (whole.unenforced().empty()) return;
-  if (tool.is_strict && !grammar::suits_strict(whole.unenforced()))
-    throw Error(grammar::describe(whole.unenforced()));
-  warn("for the tool {:?}, {}", tool.name.substr(0, 80), grammar::describe(whole.unenforced()));
-}
-
 }  // namespace
 
-CallGrammars::Result CallGrammars::make(std::vector<Tool> tools, const CallChoice& choice) const {
-  for (Tool& tool : tools) {
-    // On its own, so that the error can name it, and so that one that nothing matches is found.
-    try {
-      check_enforced(tool);
-      call_grammar(form_, {&tool, 1}, tokenizer_, choice);
-    } catch (const Error& error) {
-      const std::string name = tool.name.substr(0, 80);
-      if (tool.is_strict) fail("the tool {:?} is strict, but {}", name, error.what());
-      warn("calls to {:?} are held only to their arguments' types: {}", name, error.what());
-      tool = tool.loosened();
-    }
+std::optional<std::string> CallGrammars::fault_of(const Tool& tool,
+                                                  const CallChoice& choice) const {
+  try {
+    std::vector<UnenforcedKeyword> unenforced;
+    call_grammar(form_, {&tool, 1}, tokenizer_, choice, &unenforced);
+    if (!tool.is_strict || grammar::suits_strict(unenforced)) return std::nullopt;
+    return grammar::describe(unenforced);
+  } catch (const Error& error) {
+    return error.what();
   }
-  Grammar grammar = call_grammar(form_, tools, tokenizer_, choice);
-  return {std::move(tools), std::move(grammar)};
+}
+
+// All are compiled together first, as that is quickest and nearly always enough.
+CallGrammars::Result CallGrammars::make(std::vector<Tool> tools, const CallChoice& choice) const {
+  const auto compile = [&](bool is_strict) -> std::optional<Grammar> {
+    std::vector<UnenforcedKeyword> unenforced;
+    try {
+      Grammar whole = call_grammar(form_, tools, tokenizer_, choice, &unenforced);
+      if (unenforced.empty()) return whole;
+      if (is_strict && !grammar::suits_strict(unenforced)) return std::nullopt;
+      warn("in calls to tools, {}", grammar::describe(unenforced));
+      return whole;
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+  };
+  if (auto whole = compile(std::ranges::any_of(tools, &Tool::is_strict))) return {tools, *whole};
+  for (Tool& tool : tools) {
+    const std::optional<std::string> fault = fault_of(tool, choice);
+    if (!fault) continue;
+    const std::string name = tool.name.substr(0, 80);
+    if (tool.is_strict) fail("the tool {:?} is strict, but {}", name, *fault);
+    warn("calls to {:?} are held only to their arguments' types: {}", name, *fault);
+    tool = tool.loosened();
+  }
+  if (auto whole = compile(false)) return {tools, *whole};
+  warn(
+      "the tools' schemas are too large together, so calls are held only to their arguments' "
+      "types");
+  for (Tool& tool : tools) tool = tool.is_strict ? tool : tool.loosened();
+  return {tools, call_grammar(form_, tools, tokenizer_, choice)};
 }
 
 CallGrammars::Result CallGrammars::find(const std::string& tools, const std::string& name,

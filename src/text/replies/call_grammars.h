@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <mutex>
+#include <optional>
 #include <utility>
 
 #include "text/replies/grammars.h"
@@ -23,6 +24,8 @@ class CallGrammars {
   Result find(const std::string& tools, const std::string& name, const CallChoice& choice);
 
  private:
+  /// Why the tool cannot be held on its own, as far as it asks to be.
+  std::optional<std::string> fault_of(const Tool& tool, const CallChoice& choice) const;
   Result make(std::vector<Tool> tools, const CallChoice& choice) const;
 
   const ReplyForm& form_;

@@ -26,7 +26,7 @@ std::string spaced(std::string_view mark) {
 }  // namespace
 
 Grammar call_grammar(const ReplyForm& form, std::span<const Tool> tools, const Tokenizer& tokenizer,
-                     const CallChoice& choice) {
+                     const CallChoice& choice, std::vector<UnenforcedKeyword>* unenforced) {
   const CallForm& calls = *form.calls;
   ArgumentCompiler compiler(calls, tokenizer);
   std::vector<std::string> choices;
@@ -34,6 +34,7 @@ Grammar call_grammar(const ReplyForm& form, std::span<const Tool> tools, const T
     choices.push_back(
         fmt::format("{} call-middle {}", grammar::literal_gbnf(tool.name), compiler.add(tool)));
   }
+  if (unenforced != nullptr) *unenforced = compiler.unenforced();
   std::vector<std::string> leads = calls.leads;
   if (!calls.trigger.empty()) leads[0] = spaced(leads[0]);
   const std::string trigger =

@@ -15,9 +15,10 @@ struct CallChoice {
   bool has_trigger = true;  ///< Otherwise the grammar is of what follows that.
 };
 
-/// Allows only calls to `tools`, with arguments that are valid.
+/// Allows only calls to `tools`, with arguments that are valid apart from what is `unenforced`.
 Grammar call_grammar(const ReplyForm& form, std::span<const Tool> tools, const Tokenizer& tokenizer,
-                     const CallChoice& choice);
+                     const CallChoice& choice,
+                     std::vector<UnenforcedKeyword>* unenforced = nullptr);
 
 /// One of the marks, and then anything.
 Grammar opening_grammar(const ReplyForm& form, std::span<const std::string> marks,
