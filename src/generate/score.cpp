@@ -40,7 +40,7 @@ std::vector<TokenScore> score_tokens(const Model& model, const Tokenizer& tokeni
   model.check_ids(ids);
   for (const int32_t id : ids) tokenizer.token_bytes(id);  // Throws for one that is only padding.
   std::vector<TokenScore> scores;
-  const auto count = std::ssize(ids) - 1;
+  const int64_t count = std::ssize(ids) - 1;
   if (count <= 0) return scores;
   const NoGrad no_grad;
   const Tensor hidden =
