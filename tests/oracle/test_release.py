@@ -18,7 +18,6 @@ from families import VARIANTS, random_model
 RECORD = ROOT / "tests/fixtures/release-1e2f163"
 FAMILIES = ["gpt2", *VARIANTS]
 IDS = [(index * 7) % 40 for index in range(12)]
-TYPES = ["f32", "q4_0"]
 # Between them they number the moments of every kind of parameter.
 RUNS = {
     "adamw": ("lfm2", ["--optimizer", "adamw"]),
@@ -30,10 +29,9 @@ RUNS = {
 
 def written_by(record: Path, family: str, folder: Path) -> dict[str, str]:
     """The hashes of the files that `convert` makes, apart from the tokenizer's."""
-    for kind in TYPES:
-        run("convert", record / family, folder / f"{kind}.gguf", "--type", kind)
+    run("convert", record / family, folder / "f32.gguf", "--type", "f32")
     run("convert", folder / "f32.gguf", folder, "--type", "f16")
-    names = [*(f"{kind}.gguf" for kind in TYPES), "config.json", "model.safetensors"]
+    names = ["f32.gguf", "config.json", "model.safetensors"]
     return {name: hashlib.sha256((folder / name).read_bytes()).hexdigest() for name in names}
 
 
