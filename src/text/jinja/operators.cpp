@@ -59,6 +59,14 @@ Value calculate(std::string_view symbol, const Value& left, const Value& right) 
   return static_cast<int64_t>(result);
 }
 
+std::string joined(std::string_view first, std::string_view second) {
+  require_size(static_cast<double>(first.size() + second.size()));
+  std::string text;
+  text.reserve(first.size() + second.size());
+  text.append(first).append(second);
+  return text;
+}
+
 }  // namespace
 
 size_t find_text(std::string_view text, std::string_view part, size_t offset) {
@@ -109,9 +117,9 @@ Value apply_operator(std::string_view symbol, const Value& left, const Value& ri
   if (symbol == "+" && left.is_string() && right.is_string() &&
       (left.is_markup() || right.is_markup()))
     return Value::markup(escape_html(left).string() + escape_html(right).string());
-  if (symbol == "~" || (symbol == "+" && left.is_string() && right.is_string())) {
-    return left.to_string() + right.to_string();
-  }
+  if ((symbol == "~" || symbol == "+") && left.is_string() && right.is_string())
+    return joined(left.string(), right.string());
+  if (symbol == "~") return joined(left.to_string(), right.to_string());
   if (left.is_number() && right.is_number()) return calculate(symbol, left, right);
   if (symbol == "+" && left.is_list() && right.is_list()) {
     List items = left.list();
