@@ -63,7 +63,9 @@ def compare(files: LlamaFiles, ids: list[int], kind: str, options: argparse.Name
         options.windows,
     ]
     flags += ["--no-escape", "-fa", "off", "-ctk", "f32", "-ctv", "f32", *ON_ONE_CORE]
-    theirs = float(re.findall(r"PPL = ([\d.]+)", files.run("perplexity", "-m", model, *flags))[0])
+    # Its log has a thread of its own, and on a busy machine may lose its last lines.
+    outputs = (files.run("perplexity", "-m", model, *flags) for _ in range(5))
+    theirs = next(float(it) for text in outputs for it in re.findall(r"PPL = ([\d.]+)", text))
     ratios = [our_perplexity(model, ids, it, options) / theirs for it in options.devices.split(",")]
     row = [files.name, kind, f"{theirs:.5g}", *(f"{ratio - 1:+.2%}" for ratio in ratios)]
     print(*row, file=sys.stderr)

@@ -35,8 +35,10 @@ def llama_last_logits(model: Path, prompt: str, *flags: object) -> tuple[list[in
 def llama_perplexity(model: Path, text: Path, context: int, windows: int) -> float:
     """Of the second half of each window."""
     flags = ["-c", context, "-b", context, "--chunks", windows, "-dev", "none", "--no-warmup"]
-    output = llama("perplexity", "-m", model, "-f", text, *flags, "-t", 1, "-fit", "off")
-    return float(re.findall(r"PPL = ([\d.]+)", output)[0])
+    flags += ["-m", model, "-f", text, "-t", 1, "-fit", "off"]
+    # Its log has a thread of its own, and on a busy machine may lose its last lines.
+    outputs = (llama("perplexity", *flags) for _ in range(5))
+    return next(float(it) for output in outputs for it in re.findall(r"PPL = ([\d.]+)", output))
 
 
 def split(whole: Path, stem: Path, tensors_in_each: int, *flags: str) -> list[Path]:
