@@ -79,7 +79,8 @@ def loss_of(model: Any, **options: Any) -> Any:
 @pytest.mark.parametrize(("variant", "on"), on_devices(NOVEL))
 def test_gradients_and_saving(saved: Saved, variant: str, on: str, tmp_path: Path) -> None:
     step_without_learning(saved(variant), tmp_path, on)
-    model = random_model(variant)
+    model = random_model(variant).double()
+    model.set_experts_implementation("eager")
     loss_of(model)[0].backward()
     gradients = AutoModelForCausalLM.from_pretrained(tmp_path / "gradients").state_dict()
     for name, parameter in model.named_parameters():
