@@ -79,6 +79,8 @@ CONFIGS: dict[str, dict[str, Any]] = {
             "rope_theta": 150000,
             "factor": 32.0,
             "original_max_position_embeddings": 4096,
+            "beta_fast": 32.0,
+            "beta_slow": 1.0,
             "truncate": False,
         },
     },
