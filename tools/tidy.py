@@ -7,9 +7,12 @@ import functools
 import hashlib
 import json
 import os
+import platform
 import re
+import shlex
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,6 +20,18 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
 DATABASE = BUILD / "tidy"
 PASSED = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "ingot", "tidy")
+USUAL_HEADERS = [
+    "algorithm",
+    "chrono",
+    "filesystem",
+    "functional",
+    "map",
+    "ranges",
+    "set",
+    "fmt/format.h",
+]
+LARGE_HEADERS = ["gmock/gmock.h", "gtest/gtest.h", "nlohmann/json.hpp"]
+PREAMBLE_LOCK = threading.Lock()
 
 
 @functools.cache
@@ -39,13 +54,50 @@ def inputs_by_object() -> dict[Path, list[Path]]:
     return inputs
 
 
-def check(source: Path, inputs: list[Path]) -> bool:
+@functools.cache
+def preamble(flags: tuple[str, ...], headers: tuple[str, ...]) -> Path:
+    """Libraries' headers, parsed once and without their functions' bodies, as clangd does."""
+    stem = DATABASE / hashlib.sha256(repr((flags, headers)).encode()).hexdigest()
+    stem.with_suffix(".h").write_text("".join(f"#include <{it}>\n" for it in headers))
+    line = [
+        "clang++-22",
+        f"--target={platform.machine()}-conda-linux-gnu",
+        *flags,
+        "-w",
+        "-Xclang",
+        "-skip-function-bodies",
+    ]
+    line += ["-x", "c++-header", f"{stem}.h", "-o", f"{stem}.pch"]
+    subprocess.run(line, check=True, cwd=BUILD)
+    return stem.with_suffix(".pch")
+
+
+def with_preamble(command: str, inputs: list[Path]) -> list[str]:
+    if "-std=c++" not in command:
+        return []
+    words = shlex.split(command)
+    text = "".join(it.read_text() for it in inputs if it.suffix in (".cpp", ".h"))
+    headers = USUAL_HEADERS + [it for it in LARGE_HEADERS if f"<{it}>" in text]
+    with PREAMBLE_LOCK:
+        path = preamble(tuple(words[1 : words.index("-o")]), tuple(headers))
+    return ["--extra-arg=-include-pch", f"--extra-arg={path}"]
+
+
+def check(source: Path, command: str, inputs: list[Path]) -> bool:
     rules = [ROOT / ".clang-tidy", ROOT / "environment.yml"]
     stamp = PASSED / hashlib.sha256(b"".join(map(digest_of, rules + inputs))).hexdigest()
     if stamp.exists():
         return True
     result = subprocess.run(
-        ["clang-tidy", "--quiet", "-p", DATABASE, "--extra-arg=-w", source],
+        [
+            "clang-tidy",
+            "--quiet",
+            "-p",
+            DATABASE,
+            "--extra-arg=-w",
+            *with_preamble(command, inputs),
+            source,
+        ],
         capture_output=True,
         text=True,
     )
@@ -64,7 +116,7 @@ def is_chosen(source: Path) -> bool:
 def main() -> int:
     PASSED.mkdir(parents=True, exist_ok=True)
     inputs = inputs_by_object()
-    # Clang cannot read GCC's precompiled headers, and each source must stand without them.
+    # Clang cannot read GCC's precompiled headers.
     listing = re.sub(
         r"-include \S+cmake_pch.hxx", "", (BUILD / "compile_commands.json").read_text()
     )
@@ -73,7 +125,9 @@ def main() -> int:
     commands = json.loads(listing)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         checks = [
-            pool.submit(check, Path(command["file"]), inputs[BUILD / command["output"]])
+            pool.submit(
+                check, Path(command["file"]), command["command"], inputs[BUILD / command["output"]]
+            )
             for command in commands
             if is_chosen(Path(command["file"]))
         ]
