@@ -154,6 +154,7 @@ TEST_P(Scan, TheFunctionsOfCapsAndClamps) {
   for (const auto& each : std::vector<std::tuple<Function, double (*)(double), Operand>>{
            {Function::tangent, tangent, {{1001}, -4, 4}},
            {Function::tangent, tangent, {{99}, -1e-2, 1e-2}},
+           {Function::inverse_root, [](double x) { return 1 / std::sqrt(x); }, {{99}, 0.5, 9}},
            {Function::clamped_gate, gate, {{1001}, -9, 6.9}},
            {Function::clamped_gate, gate, {{9}, 7.1, 9}},
            {Function::clamped_up, up, {{99}, -6.9, 6.9}},
