@@ -52,6 +52,7 @@ struct DeviceOptions {
   bool deterministic = false;
   bool check_memory = false;    ///< Fills new tensors with NaN and puts guard bytes after them.
   int max_cuda_capability = 0;  ///< Unless 0, takes the kernels of a GPU that old, such as 86.
+  size_t memory_bytes = 0;      ///< Unless 0, the most that its tensors may take together.
 };
 
 /// One entry of `Device::list`.

@@ -24,10 +24,18 @@ Buffer& Binding::buffer() const {
   return *block->buffer;
 }
 
-Pool::Pool(std::shared_ptr<Backend> backend, Options options)
-    : backend_(std::move(backend)), options_(options) {}
+std::optional<size_t> Allowance::free_bytes(Backend& backend) const {
+  const std::optional<size_t> own = backend.free_bytes();
+  return most_bytes == SIZE_MAX ? own : std::min(most_bytes - held_bytes, own.value_or(SIZE_MAX));
+}
 
-Pool::~Pool() { backend_->try_synchronize(); }
+Pool::Pool(std::shared_ptr<Backend> backend, std::shared_ptr<Allowance> allowance, Options options)
+    : backend_(std::move(backend)), allowance_(std::move(allowance)), options_(options) {}
+
+Pool::~Pool() {
+  backend_->try_synchronize();
+  for (const auto& block : blocks_) give_back(*block);
+}
 
 std::shared_ptr<Block> Pool::lend(size_t size_bytes) {
   const size_t rounded_bytes = options_.checked
@@ -65,7 +73,7 @@ Block* Pool::add_block(size_t size_bytes) {
     if (!try_allocate(*block)) {
       trim();
       if (!try_allocate(*block)) {
-        throw OutOfMemory(backend_->info().name, backend_->free_bytes(), size_bytes);
+        throw OutOfMemory(backend_->info().name, allowance_->free_bytes(*backend_), size_bytes);
       }
     }
   }
@@ -81,15 +89,21 @@ void Pool::take_back(Block* block) {
 }
 
 bool Pool::try_allocate(Block& block) {
+  if (block.size_bytes > allowance_->most_bytes - allowance_->held_bytes) return false;
   block.buffer = backend_->allocate(block.size_bytes);
+  if (block.buffer) allowance_->held_bytes += block.size_bytes;
   if (block.buffer && options_.checked) {
     backend_->write(*block.buffer, 0, std::vector(block.size_bytes, poison));
   }
   return block.buffer != nullptr;
 }
 
+void Pool::give_back(const Block& block) {
+  if (block.buffer) allowance_->held_bytes -= block.size_bytes;
+}
+
 void Pool::commit() {
-  const std::optional<size_t> free_bytes = backend_->free_bytes();
+  const std::optional<size_t> free_bytes = allowance_->free_bytes(*backend_);
   std::vector<Block*> planned;
   size_t planned_bytes = 0;
   for (const auto& block : blocks_) {
@@ -105,7 +119,10 @@ void Pool::trim() {
   backend_->synchronize();
   const std::scoped_lock lock(idle_mutex_);
   std::unordered_set<const Block*> idle;
-  for (const auto& entry : idle_) idle.insert(entry.second);
+  for (const auto& [size_bytes, block] : idle_) {
+    idle.insert(block);
+    give_back(*block);
+  }
   std::erase_if(blocks_, [&](const auto& block) { return idle.contains(block.get()); });
   size_bytes_ -= idle_bytes_;
   idle_bytes_ = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <map>
 #include <memory>
@@ -21,6 +22,15 @@ struct Block {
   std::weak_ptr<Block> lease;      ///< Expired while the block is idle.
 };
 
+/// What the pools of one device may hold together.
+struct Allowance {
+  size_t most_bytes = SIZE_MAX;
+  std::atomic<size_t> held_bytes = 0;
+
+  /// Or what the device has free, if that is less. Nothing where neither is known.
+  std::optional<size_t> free_bytes(Backend& backend) const;
+};
+
 /// Lends blocks and takes them back for reuse. A block can be lent again while queued work still
 /// uses it, because whatever the next holder queues runs later.
 class Pool : public std::enable_shared_from_this<Pool> {
@@ -30,7 +40,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
     bool checked = false;   ///< Never reuses a block; poisons each, and guards its end.
   };
 
-  Pool(std::shared_ptr<Backend> backend, Options options);
+  Pool(std::shared_ptr<Backend> backend, std::shared_ptr<Allowance> allowance, Options options);
   ~Pool();
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
@@ -53,8 +63,10 @@ class Pool : public std::enable_shared_from_this<Pool> {
   Block* add_block(size_t size_bytes);
   void take_back(Block* block);
   bool try_allocate(Block& block);
+  void give_back(const Block& block);
 
   std::shared_ptr<Backend> backend_;
+  std::shared_ptr<Allowance> allowance_;
   Options options_;
   std::vector<std::unique_ptr<Block>> blocks_;
   size_t size_bytes_ = 0;

@@ -12,7 +12,10 @@ Runtime::Runtime(std::shared_ptr<Backend> backend, const DeviceOptions& options)
     : backend_(std::move(backend)),
       options_(options),
       info_(backend_->info()),
-      pool_(std::make_shared<Pool>(backend_, Pool::Options{.checked = options.check_memory})) {
+      allowance_(
+          std::make_shared<Allowance>(options.memory_bytes > 0 ? options.memory_bytes : SIZE_MAX)),
+      pool_(std::make_shared<Pool>(backend_, allowance_,
+                                   Pool::Options{.checked = options.check_memory})) {
   // Kernels address a binding with 32-bit byte offsets.
   info_.max_binding_bytes = std::min(info_.max_binding_bytes, size_t{1} << 31);
   if (options.max_binding_bytes != 0) {
@@ -48,14 +51,16 @@ std::shared_ptr<Block> Runtime::allocate(size_t size_bytes) {
 
 std::optional<size_t> Runtime::free_bytes() {
   pool_->trim();
-  return backend_->free_bytes();
+  return allowance_->free_bytes(*backend_);
 }
 
 void Runtime::require_room(size_t size_bytes) {
-  const auto fits = [&] { return size_bytes <= backend_->free_bytes().value_or(size_bytes); };
+  const auto fits = [&] {
+    return size_bytes <= allowance_->free_bytes(*backend_).value_or(size_bytes);
+  };
   if (fits()) return;
   pool_->trim();
-  if (!fits()) throw OutOfMemory(info_.name, backend_->free_bytes(), size_bytes);
+  if (!fits()) throw OutOfMemory(info_.name, allowance_->free_bytes(*backend_), size_bytes);
 }
 
 void Runtime::write(const Binding& binding, std::span<const std::byte> bytes) {
@@ -90,7 +95,8 @@ void Runtime::run_observed(std::span<const Launch> launches) {
 Capture Runtime::capture(const std::function<void()>& work, std::shared_ptr<Pool> pool) {
   require_not_capturing("start another capture");
   const Pool::Options pool_options{.planning = true, .checked = options_.check_memory};
-  Capture capture{.pool = pool ? std::move(pool) : std::make_shared<Pool>(backend_, pool_options)};
+  Capture capture{.pool = pool ? std::move(pool)
+                               : std::make_shared<Pool>(backend_, allowance_, pool_options)};
   capture_ = &capture;
   try {
     work();

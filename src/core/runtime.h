@@ -68,6 +68,7 @@ class Runtime {
   std::shared_ptr<Backend> backend_;
   DeviceOptions options_;
   DeviceInfo info_;
+  std::shared_ptr<Allowance> allowance_;
   std::shared_ptr<Pool> pool_;
   Capture* capture_ = nullptr;
   KernelObserver observer_;
