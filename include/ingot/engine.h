@@ -80,6 +80,9 @@ class Engine {
   /// Submits, and steps until all is done. A failure is thrown.
   Generation generate(std::vector<int32_t> prompt, GenerateOptions options);
 
+  /// For when the model's weights have changed. No reply may be unfinished.
+  void forget_prefixes();
+
   /// With its defaults filled in.
   const EngineOptions& options() const;
   EngineStatus status() const;

@@ -95,6 +95,8 @@ struct Generation {
   std::string reasoning = {};
   int64_t reasoning_tokens = 0;
   std::vector<ToolCall> calls = {};  ///< The last one's arguments may have been cut short.
+
+  std::optional<int32_t> end_token = {};  ///< The one that was drawn, if any was.
 };
 
 /// `options`, changed for a reply that is the assistant's turn in a chat.

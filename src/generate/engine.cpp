@@ -35,6 +35,8 @@ void Engine::submit(std::vector<int32_t> prompt, GenerateOptions options,
 
 void Engine::warm_up() { scheduler_->warm_up(); }
 
+void Engine::forget_prefixes() { scheduler_->forget_prefixes(); }
+
 bool Engine::step() { return scheduler_->step(); }
 
 Generation Engine::generate(std::vector<int32_t> prompt, GenerateOptions options) {

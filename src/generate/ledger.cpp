@@ -24,6 +24,11 @@ Ledger::Ledger(const StateLayout& layout, int64_t sequence_count)
   std::iota(free_sequences_.rbegin(), free_sequences_.rend(), 0);
 }
 
+void Ledger::forget() {
+  for (Pages& pool : pools_) pool.forget_idle();
+  if (slots_) slots_->forget_idle();
+}
+
 size_t Ledger::missing_pages(const Holding& holding, int64_t length) {
   return pages_for(length) - std::min(pages_for(length), holding.tables.front().pages.size());
 }

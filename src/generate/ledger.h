@@ -86,6 +86,8 @@ class Ledger {
   void end_run(Holding& holding, int64_t guess_count = 0, int64_t held_count = 0);
 
   void stop(Holding& holding, Tokens tokens);
+  /// All that no sequence holds.
+  void forget();
 
  private:
   /// Those that the first pool has.

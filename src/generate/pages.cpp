@@ -69,4 +69,8 @@ void Pages::forget(const Key& key) {
   published_.erase(found);
 }
 
+void Pages::forget_idle() {
+  while (!idle_.empty()) forget(Key(pages_[idle_.begin()->second].key.value()));
+}
+
 }  // namespace ingot

@@ -45,6 +45,7 @@ class Pages {
   Prefix publish(const Key& key, int32_t number);
   /// Makes the page with this key blank, if it is there and nobody holds it.
   void forget(const Key& key);
+  void forget_idle();
 
  private:
   struct Page {

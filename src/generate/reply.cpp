@@ -129,7 +129,10 @@ void Reply::add(int32_t id, std::span<const float> logits) {
     if (options_.on_score && !is_end) options_.on_score(score);
     (is_end ? result_.end_score.emplace() : result_.scores.emplace_back()) = std::move(score);
   }
-  if (is_end) return end(StopReason::end_token);
+  if (is_end) {
+    result_.end_token = id;
+    return end(StopReason::end_token);
+  }
   result_.ids.push_back(id);
   if (tokenizer_ != nullptr) read(id);
   if (stream_.stopped() || room() == 0) return end(StopReason::length);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/error.h"
 #include "model/adapter_bank.h"
 
 namespace ingot {
@@ -51,6 +52,13 @@ void Scheduler::warm_up() {
   collect(in_flight_, true);
   runner_.warm_up();
   if (drafter_) drafter_->warm_up();
+}
+
+void Scheduler::forget_prefixes() {
+  if (!running_.empty() || !waiting_.empty())
+    fail("an engine cannot forget while it has replies to write");
+  if (store_) fail("an engine with a prefix cache on disk cannot forget");
+  ledger_.forget();
 }
 
 EngineStatus Scheduler::status() const {

@@ -27,6 +27,7 @@ class Scheduler {
               std::function<void(Generation)> on_done);
   bool step();
   void warm_up();
+  void forget_prefixes();
 
   const Model& model() const { return runner_.model(); }
   const EngineOptions& options() const { return options_; }
