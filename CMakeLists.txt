@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(Ingot VERSION 0.1.0 LANGUAGES CXX)
 
 option(INGOT_CUDA "Build the CUDA device where nvcc is found" ON)
+option(INGOT_OLDER_CUDA "Build every kernel for compute capability 8 too, and not only a sample" ON)
 option(INGOT_SETUP "Install the pinned dependencies with scripts/setup, rather than expect them" ON)
 option(INGOT_PROGRAM "Build the program, and its plugin for MPI" ${PROJECT_IS_TOP_LEVEL})
 option(INGOT_PYTHON "Build the Python module" OFF)
@@ -43,6 +44,7 @@ set(INGOT_COMMON_HEADERS <algorithm> <array> <chrono> <cmath> <filesystem> <func
     <optional> <span> <string> <unordered_map> <unordered_set> <vector> <fmt/format.h>)
 
 add_subdirectory(src)
+add_subdirectory(plugins/parquet)
 if(INGOT_PROGRAM)
   add_subdirectory(apps/server)
   add_subdirectory(apps/cli)

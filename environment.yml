@@ -24,6 +24,7 @@ dependencies:
   - pcre2=10.47
   - libutf8proc=2.11
   - libcurl=8.23
+  - zlib=1.3
   - cpp-httplib=0.43
   # For tests and checks only.
   - gtest=1.17

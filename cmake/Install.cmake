@@ -43,6 +43,11 @@ if(INGOT_SETUP)
   endif()
 endif()
 
+# Arrow's libraries are found only where the loader looks, as they would treble an archive.
+if(TARGET ingot_parquet)
+  ingot_install(ingot_parquet lib "$ORIGIN/ingot" LIBRARY)
+endif()
+
 if(SKBUILD)
   ingot_install(ingot lib "$ORIGIN/ingot" LIBRARY NAMELINK_SKIP)
   ingot_install(_native . "$ORIGIN/lib")

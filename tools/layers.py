@@ -22,6 +22,7 @@ LAYERS = [
     "families",
     "train",
     "generate",
+    "reinforce",
     "c",
 ]
 # Highway's headers, and the list of families that the build makes.

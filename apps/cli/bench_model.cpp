@@ -65,9 +65,11 @@ Model BenchModel::with_random_adapters(const Model& model, int64_t count, int64_
   };
   std::vector<std::string> names;
   std::vector<HostAdapter> adapters(count, {{.rank = rank, .alpha = static_cast<float>(rank)}});
+  const AdapterSites sites = sites_of(model);
   for (HostAdapter& adapter : adapters) {
     names.push_back(std::to_string(names.size()));
-    for (const auto& [layer, shape] : adaptable_layers(model)) {
+    for (const auto& [layer, shape] : sites.layers) {
+      if (is_table(layer)) continue;
       adapter.lora.layers.insert(layer);
       adapter.tensors[layer + ".lora_a"] = draw({rank, shape[1]});
       adapter.tensors[layer + ".lora_b"] = draw({shape[0], rank});

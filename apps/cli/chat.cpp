@@ -24,12 +24,12 @@ class Chat final : public Command {
            chat_flags_.flags() + generation_.flags() + engine_flags_.flags();
   }
 
-  int run(const CommonOptions& common) override {
+  int run(const CommonOptions& given) override {
     if (prompt_ == "-") prompt_ = read_prompt(*prompt_);
-    const ModelSource source = open_source(model_name_);
+    const auto [source, common] = given.with_model(model_name_);
     const std::optional<ChatTemplate> found = chat_flags_.find_template(common, source);
     const ChatTemplate chat_template = found ? *found : ChatTemplate::load(source);
-    const Tokenizer tokenizer = Tokenizer::load(source);
+    const Tokenizer tokenizer = common.load_tokenizer(source);
     const Model model = engine_flags_.load(common, source);
     engine_flags_.check_draft(tokenizer);
     Engine engine(model, tokenizer, engine_options_);

@@ -211,6 +211,23 @@ std::optional<ModelSource> CommonOptions::adapter() const {
   return adapter_name.empty() ? std::nullopt : std::optional(open_source(adapter_name));
 }
 
+std::pair<ModelSource, CommonOptions> CommonOptions::with_model(const std::string& name) const {
+  const ModelSource source = open_source(name);
+  const std::optional<std::string> base = base_of_adapter(source);
+  if (!base) return {source, *this};
+  if (!adapter_name.empty() || group)
+    throw UsageError(
+        fmt::format("{0} is an adapter. Here, give its base: {1} --adapter {0}", name, *base));
+  print_note(fmt::format("{} is an adapter of {}\n", name, *base));
+  CommonOptions options = *this;
+  options.adapter_name = name;
+  return {open_source(*base), options};
+}
+
+Tokenizer CommonOptions::load_tokenizer(const ModelSource& source) const {
+  return ingot::load_tokenizer(source, adapter());
+}
+
 Flag model_flag(std::string& target) {
   return required(
       text_flag("MODEL", "MODEL", target, "A Hugging Face folder, a GGUF or a hub name"));
@@ -219,6 +236,19 @@ Flag model_flag(std::string& target) {
 Flag data_flag(std::vector<Path>& target, std::string help) {
   return repeatable(required({"--data", "PATH", std::move(help),
                               [&target](const std::string& path) { target.emplace_back(path); }}));
+}
+
+Flag columns_flag(Columns& target) {
+  return repeatable({"--columns", "FIELD=NAME,...",
+                     "What the records call their fields, such as prompt=query,completion=reply",
+                     [&target](const std::string& value) {
+                       for (const std::string& item : split_at_commas(value)) {
+                         const size_t sign = item.find('=');
+                         if (sign == 0 || sign == std::string::npos)
+                           reject_value("--columns", "FIELD=NAME,...", value);
+                         target[item.substr(0, sign)] = item.substr(sign + 1);
+                       }
+                     }});
 }
 
 HubOptions hub_with_progress() {

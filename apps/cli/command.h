@@ -7,6 +7,7 @@
 
 #include "flag.h"
 #include "ingot/device.h"
+#include "ingot/examples.h"
 #include "ingot/placement.h"
 #include "profile.h"
 
@@ -59,6 +60,9 @@ struct CommonOptions {
   Model load_placed(const ModelSource& source, const std::vector<Device>& devices,
                     const PlannedRun& run = {}) const;
   std::optional<ModelSource> adapter() const;
+  /// Opens MODEL. If that is an adapter, this gives its base, and options that apply it.
+  std::pair<ModelSource, CommonOptions> with_model(const std::string& name) const;
+  Tokenizer load_tokenizer(const ModelSource& source) const;
 
  private:
   void observe(const Device& device) const;
@@ -102,6 +106,8 @@ Flag model_flag(std::string& target);
 
 /// --data, which may be repeated.
 Flag data_flag(std::vector<std::filesystem::path>& target, std::string help);
+
+Flag columns_flag(Columns& target);
 
 /// Their downloads show their progress.
 HubOptions hub_with_progress();

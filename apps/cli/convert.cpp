@@ -5,6 +5,7 @@
 #include "command.h"
 #include "conversion.h"
 #include "core/error.h"
+#include "ingot/adapter.h"
 #include "ingot/open_data.h"
 #include "ingot/tokenizer.h"
 #include "output.h"
@@ -26,6 +27,7 @@ class Convert final : public Command {
         type_flag(options_.type, "How to store the weights (default: as they are)"),
         text_flag("--calibrate", "TEXT", calibration_path_,
                   "Quantize most finely the weights that matter most as MODEL reads this file"),
+        switch_flag("--no-merge", keeps_apart_, "Write --adapter alone, as a GGUF for llama.cpp"),
         switch_flag("--random", is_random_,
                     "Draw random weights for MODEL's config, which may be a JSON file"),
         seed_flag(seed_, "Of the random weights"),
@@ -38,7 +40,17 @@ class Convert final : public Command {
       throw UsageError("--quantize is for running a model; a file takes --type");
     if (common.dtype && calibration_path_.empty())
       warn("--dtype does not change what convert writes; --type does");
-    const Conversion result = convert(common);
+    const ModelSource source = is_random_ ? open_config(model_name_) : open_source(model_name_);
+    if (!is_random_) {
+      if (const auto base = base_of_adapter(source))
+        return write_adapter(common, source, open_source(*base));
+    }
+    if (keeps_apart_) {
+      const std::optional<ModelSource> adapter = common.adapter();
+      if (!adapter) throw UsageError("--no-merge needs --adapter");
+      return write_adapter(common, *adapter, source);
+    }
+    const Conversion result = convert(common, source);
     for (const std::string& warning : result.warnings) warn("{}", warning);
 
     int64_t parameter_count = 0;
@@ -60,7 +72,17 @@ class Convert final : public Command {
   }
 
  private:
-  Conversion convert(const CommonOptions& common) const {
+  int write_adapter(const CommonOptions& common, const ModelSource& adapter,
+                    const ModelSource& base) const {
+    if (!calibration_path_.empty()) throw UsageError("an adapter takes no --calibrate");
+    convert_adapter(adapter, base, destination_, options_.type ? options_.type->dtype : DType::f32);
+    common.json
+        ? print_json({{"path", destination_}})
+        : print_text(fmt::format("wrote {}: an adapter for {}\n", destination_, base.name()));
+    return 0;
+  }
+
+  Conversion convert(const CommonOptions& common, const ModelSource& source) const {
     ProgressLine progress;
     ConvertOptions options = options_;
     options.threads = common.device_options.threads;
@@ -75,7 +97,6 @@ class Convert final : public Command {
         (is_random_ || !options.type || !is_quantized(options.type->dtype))) {
       throw UsageError("--calibrate needs a quantized --type, and weights that are not --random");
     }
-    const ModelSource source = is_random_ ? open_config(model_name_) : open_source(model_name_);
     if (!calibration_path_.empty())
       options.calibrate = [&] { return calibrate(common, source, progress); };
     return convert_model(source, destination_, options);
@@ -98,6 +119,7 @@ class Convert final : public Command {
   std::string destination_;
   std::string calibration_path_;
   ConvertOptions options_;
+  bool keeps_apart_ = false;
   bool is_random_ = false;
   uint64_t seed_ = 0;
 };

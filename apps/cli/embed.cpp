@@ -22,10 +22,10 @@ class Embed final : public Command {
             switch_flag("--normalize", options_.normalize, "Scale to a length of 1")};
   }
 
-  int run(const CommonOptions& common) override {
-    const ModelSource source = open_source(model_name_);
+  int run(const CommonOptions& given) override {
+    const auto [source, common] = given.with_model(model_name_);
     options_.pooling = pooling_ ? *pooling_ : declared_pooling(source).value_or(Pooling::mean);
-    const std::vector<int32_t> ids = Tokenizer::load(source).encode(prompt_);
+    const std::vector<int32_t> ids = common.load_tokenizer(source).encode(prompt_);
     const std::vector<float> values =
         embed(common.load_placed(source, common.open_devices()), ids, options_);
     common.json ? print_json({{"embedding", values}, {"tokens", ids.size()}})

@@ -77,6 +77,7 @@ class Eval final : public Command {
   Flags flags() override {
     return {model_flag(model_name_),
             data_flag(data_paths_, "A text or examples, all of which is scored, or token files"),
+            columns_flag(columns_),
             parse_special_flag(parse_special_),
             only_once(text_flag("--against", "OTHER", reference_name_,
                                 "Also give the KL divergence from this model's predictions")),
@@ -85,8 +86,8 @@ class Eval final : public Command {
             count_flag("--batch", batch_, 1, "Windows that go through the model together")};
   }
 
-  int run(const CommonOptions& common) override {
-    const ModelSource source = open_source(model_name_);
+  int run(const CommonOptions& given) override {
+    const auto [source, common] = given.with_model(model_name_);
     int64_t context = context_for(source, "model");
     std::optional<ModelSource> reference;
     if (reference_name_) {
@@ -94,10 +95,12 @@ class Eval final : public Command {
       require_same_vocabulary(source, *reference);
       context = std::min(context, context_for(*reference, "reference"));
     }
-    const OpenedData opened = open_evaluation_data(
-        data_paths_,
-        {.pretrained = source, .adapter = common.adapter(), .parse_special = parse_special_},
-        context);
+    const OpenedData opened = open_evaluation_data(data_paths_,
+                                                   {.pretrained = source,
+                                                    .hub = hub_with_progress(),
+                                                    .adapter = common.adapter(),
+                                                    .parse_special = parse_special_},
+                                                   context, columns_);
     const TrainingData& data = *opened.data;
     if (const int64_t count = opened.example_counts.value_or(PackedExamples::Counts{}).truncated;
         count > 0) {
@@ -144,6 +147,7 @@ class Eval final : public Command {
   std::string model_name_;
   std::optional<std::string> reference_name_;
   std::vector<Path> data_paths_;
+  Columns columns_;
   bool parse_special_ = false;
   std::optional<int64_t> context_;
   std::optional<int64_t> batch_;

@@ -39,6 +39,16 @@ Flag only_once(Flag flag) {
   return flag;
 }
 
+Flags watched(Flags flags, const std::function<void(const std::string&)>& before) {
+  for (Flag& flag : flags) {
+    flag.apply = [before, name = flag.name, apply = flag.apply](const std::string& value) {
+      before(name);
+      apply(value);
+    };
+  }
+  return flags;
+}
+
 Flag switch_flag(std::string name, bool& target, std::string help) {
   return {std::move(name), "", std::move(help), [&target](const std::string&) { target = true; }};
 }

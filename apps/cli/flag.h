@@ -40,6 +40,8 @@ Flags operator+(Flags first, const Flags& second);
 Flag required(Flag flag);
 Flag repeatable(Flag flag);
 Flag only_once(Flag flag);
+/// Each then calls `before` with its name, whenever it is given.
+Flags watched(Flags flags, const std::function<void(const std::string& name)>& before);
 
 // Each of these sets `target`, which has to outlive the flag.
 

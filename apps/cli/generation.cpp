@@ -87,16 +87,19 @@ Model EngineFlags::load(const CommonOptions& common, const ModelSource& source) 
   return common.load_placed(source, devices, {options_, has_head});
 }
 
-void EngineFlags::check_draft(const Tokenizer& own) const {
-  if (!draft_) return;
-  const Tokenizer draft = Tokenizer::load(*draft_);
-  for (int32_t id = 0; id < std::min(own.vocabulary_size(), draft.vocabulary_size()); ++id) {
-    if (own.token_bytes(id) == draft.token_bytes(id) ||
-        (own.is_special(id) && draft.is_special(id)))
+void require_shared_tokens(const Tokenizer& own, const ModelSource& other, std::string_view role) {
+  const Tokenizer theirs = Tokenizer::load(other);
+  for (int32_t id = 0; id < std::min(own.vocabulary_size(), theirs.vocabulary_size()); ++id) {
+    if (own.token_bytes(id) == theirs.token_bytes(id) ||
+        (own.is_special(id) && theirs.is_special(id)))
       continue;
-    fail("{} cannot be the draft: its token {} is {:?}, and the model's is {:?}", draft_name_, id,
-         draft.token_bytes(id), own.token_bytes(id));
+    fail("{} cannot be the {}: its token {} is {:?}, and the model's is {:?}", other.name(), role,
+         id, theirs.token_bytes(id), own.token_bytes(id));
   }
+}
+
+void EngineFlags::check_draft(const Tokenizer& own) const {
+  if (draft_) require_shared_tokens(own, *draft_, "draft");
 }
 
 Flag parse_special_flag(bool& target) {

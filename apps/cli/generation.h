@@ -9,6 +9,10 @@
 
 namespace ingot::cli {
 
+/// Throws unless a draft or a teacher has these tokens. One may have more than the other, at the
+/// end.
+void require_shared_tokens(const Tokenizer& own, const ModelSource& other, std::string_view role);
+
 /// What shapes an engine, and the loading of the models that it runs.
 class EngineFlags {
  public:
@@ -18,7 +22,6 @@ class EngineFlags {
   Flags flags();
   /// Returns the model, and gives the options their draft.
   Model load(const CommonOptions& common, const ModelSource& source);
-  /// Throws unless a draft has these tokens. One may have more than the other, at the end.
   void check_draft(const Tokenizer& own) const;
 
  private:

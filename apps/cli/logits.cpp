@@ -39,12 +39,12 @@ class Logits final : public Command {
             required(text_flag("--out", "FILE", path_, "Gets f32 [positions, vocabulary]"))};
   }
 
-  int run(const CommonOptions& common) override {
+  int run(const CommonOptions& given) override {
     if (prompt_.has_value() == !ids_.empty()) throw UsageError("give either --prompt or --ids");
     require_replaceable(path_, "\x93NUMPY", "a .npy file");
-    const ModelSource source = open_source(model_name_);
+    const auto [source, common] = given.with_model(model_name_);
     const Model model = common.load_placed(source, common.open_devices());
-    if (prompt_) ids_ = Tokenizer::load(source).encode(*prompt_);
+    if (prompt_) ids_ = common.load_tokenizer(source).encode(*prompt_);
     if (ids_.empty()) fail("the prompt has no tokens");
     model.check_ids(ids_);
 

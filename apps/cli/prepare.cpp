@@ -25,6 +25,7 @@ class Prepare final : public Command {
         count_flag("--val-tokens", options_.validation_tokens, 2,
                    "Tokens to hold out at the end (default: a tenth, up to 4,194,304)"),
         count_flag("--shard-tokens", options_.shard_tokens, 1 << 10, "Tokens in a shard"),
+        columns_flag(options_.columns),
         parse_special_flag(options_.parse_special),
         switch_flag("--overwrite", options_.overwrite, "Replace the data in DIR"),
     };

@@ -7,6 +7,22 @@
 #include <algorithm>
 
 namespace ingot::cli {
+namespace {
+
+Flag ranks_flag(std::vector<std::pair<std::string, int64_t>>& target) {
+  return repeatable({"--lora-ranks", "PATTERN=RANK,...", "Other ranks for some layers",
+                     [&target](const std::string& value) {
+                       for (const std::string& item : split_at_commas(value)) {
+                         const size_t sign = item.rfind('=');
+                         if (sign == std::string::npos)
+                           reject_value("--lora-ranks", "PATTERN=RANK,...", value);
+                         target.emplace_back(item.substr(0, sign),
+                                             parse_count("--lora-ranks", item.substr(sign + 1), 1));
+                       }
+                     }});
+}
+
+}  // namespace
 
 Flag preset_flag(Preset& preset) {
   std::vector<std::pair<std::string, Preset>> choices;
@@ -73,24 +89,24 @@ Flag patterns_flag(std::string name, std::vector<std::string>& target, std::stri
 
 Flags lora_flags(LoraChoice& choice) {
   LoraOptions& options = choice.options;
-  Flags details{
+  const Flags details{
       number_flag("--lora-alpha", options.alpha, unbounded,
                   "The adapter is scaled by this over the rank (default: twice the rank)"),
       patterns_flag("--lora-targets", options.targets,
-                    "Adapt only these layers, such as q_proj,v_proj"),
-      switch_flag("--rslora", options.rank_stabilized, "Divide alpha by the rank's square root")};
-  for (Flag& flag : details) {
-    flag.apply = [&choice, name = flag.name, apply = flag.apply](const std::string& value) {
-      if (!choice.is_wanted) throw UsageError(name + " needs --lora");
-      apply(value);
-    };
-  }
+                    "Adapt these layers, such as q_proj,v_proj or all-linear,lm_head"),
+      switch_flag("--rslora", options.rank_stabilized, "Divide alpha by the rank's square root"),
+      switch_flag("--dora", options.is_decomposed, "Also learn each row's length"),
+      ranks_flag(options.ranks),
+      patterns_flag("--modules-to-save", options.replaced,
+                    "Train these whole, and save them with the adapter")};
   const Flag rank{"--lora", "RANK", "Freeze the model, and train a LoRA adapter",
                   [&choice](const std::string& value) {
                     choice.options.rank = parse_count("--lora", value, 1);
                     choice.is_wanted = true;
                   }};
-  return Flags{rank} + details;
+  return Flags{rank} + watched(details, [&choice](const std::string& name) {
+           if (!choice.is_wanted) throw UsageError(name + " needs --lora");
+         });
 }
 
 ModelConfig config_of(const Preset& preset) {

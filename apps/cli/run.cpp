@@ -32,12 +32,12 @@ class Run final : public Command {
            generation_.flags() + engine_flags_.flags();
   }
 
-  int run(const CommonOptions& common) override {
+  int run(const CommonOptions& given) override {
     if (prompt_ && path_) throw UsageError("--prompt and --file exclude each other");
     const std::string prompt = path_ ? read_prompt(*path_) : prompt_.value_or("");
-    const ModelSource source = open_source(model_name_);
+    const auto [source, common] = given.with_model(model_name_);
     const Model model = engine_flags_.load(common, source);
-    const Tokenizer tokenizer = Tokenizer::load(source);
+    const Tokenizer tokenizer = common.load_tokenizer(source);
     engine_flags_.check_draft(tokenizer);
     const std::vector<int32_t> ids = encode_prompt(model.config(), tokenizer, prompt);
     GenerateOptions options = generation_.options_for(model.config());

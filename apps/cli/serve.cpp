@@ -50,7 +50,7 @@ class Serve final : public Command {
            chat_flags_.flags() + engine_flags_.flags();
   }
 
-  int run(const CommonOptions& common) override {
+  int run(const CommonOptions& given) override {
     if (const char* key = std::getenv("INGOT_API_KEY"); !key_ && key != nullptr) key_ = key;
     options_.api_key = trim(key_.value_or(""));
     // Most often a variable was not set, and the server would be open to all.
@@ -64,13 +64,13 @@ class Serve final : public Command {
       const std::filesystem::path path(model_name_);
       options_.model_name = exists(path) ? canonical(path).filename().string() : model_name_;
     }
-    for (const auto& [name, adapter] : common.named_adapters) {
+    for (const auto& [name, adapter] : given.named_adapters) {
       if (name == options_.model_name)
         throw UsageError(name + " is the base model's name, so no adapter can have it");
     }
-    const ModelSource source = open_source(model_name_);
-    server::Language language{Tokenizer::load(source), chat_flags_.find_template(common, source),
-                              chat_flags_.request};
+    const auto [source, common] = given.with_model(model_name_);
+    server::Language language{common.load_tokenizer(source),
+                              chat_flags_.find_template(common, source), chat_flags_.request};
     try {
       language.pooling = declared_pooling(source).value_or(Pooling::mean);
     } catch (const Error& error) {

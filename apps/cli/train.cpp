@@ -2,150 +2,124 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
 #include <csignal>
+#include <set>
 
 #include "command.h"
 #include "core/error.h"
 #include "generation.h"
-#include "ingot/open_data.h"
 #include "interrupt.h"
-#include "output.h"
-#include "progress.h"
+#include "objective_flags.h"
+#include "preview.h"
 #include "recipe.h"
-#include "training_display.h"
+#include "training_report.h"
 
 namespace ingot::cli {
 namespace {
 
-std::string_view name_of(TrainEnd end) {
-  switch (end) {
-    case TrainEnd::finished: return "finished";
-    case TrainEnd::no_improvement: return "no_improvement";
-    case TrainEnd::out_of_time: return "out_of_time";
-    case TrainEnd::interrupted: return "interrupted";
-  }
-  return {};
-}
+using Kind = ObjectiveFlags::Kind;
 
-int64_t trainable_count(const Model& model) {
-  int64_t count = 0;
-  for (const auto& [name, tensor] : model.trainable_parameters()) count += tensor.element_count();
-  return count;
-}
-
-std::string describe_parameters(const Model& model) {
-  std::string all = format_count(static_cast<double>(model.parameter_count()));
-  const int64_t trainable = trainable_count(model);
-  if (trainable == model.parameter_count()) return all;
-  return format_count(static_cast<double>(trainable)) + " of " + all;
-}
-
-std::string describe(const PackedExamples::Counts& counts) {
-  std::string text = fmt::format("{} examples: {} truncated, {} held out. An epoch is {} rows.\n",
-                                 counts.examples, counts.truncated, counts.held_out, counts.rows);
-  if (counts.dropped == 0) return text;
-  return text + fmt::format(
-                    "{} of the truncated have nothing left to learn, and are left out. "
-                    "A larger --context would keep them.\n",
-                    counts.dropped);
-}
+// Up to which the context grows by itself. One stray record would make every row as long.
+constexpr int64_t most_fitted_context = 8192;
 
 class Train final : public Command {
  public:
   Flags flags() override {
-    const Flag from{"--from", "MODEL", "Continue a pretrained model instead of a preset's new one",
-                    [this](const std::string& name) {
-                      pretrained_ = open_source(name);
-                      recipe_.training = fine_tuning_options(load_config(*pretrained_));
-                    }};
-    const Flags files{
-        data_flag(data_paths_, "A text, examples, or token files as from `prepare`"),
-        parse_special_flag(tokenizer_.parse_special),
-        required(text_flag("--out", "DIR", folder_,
-                           "Becomes a Hugging Face folder, or with --lora a PEFT adapter")),
-        from};
+    const Flag from{
+        "--from", "MODEL", "Continue a pretrained model instead of a preset's new one",
+        [this](const std::string& name) {
+          const ModelConfig config = load_config(tokenizer_.pretrained.emplace(open_source(name)));
+          const bool aligns = objective_.kind() == Kind::dpo || objective_.kind() == Kind::grpo;
+          recipe_.training = aligns ? alignment_options(config) : fine_tuning_options(config);
+          data_.most_context = std::min(config.context, most_fitted_context);
+        }};
     const Flags tokenizer{text_flag("--tokenizer", "MODEL", tokenizer_.named,
                                     "Use this model's tokenizer; \"\" means characters"),
                           vocabulary_flag(tokenizer_.vocabulary_size)};
-    return files +
-           for_new_models(Flags{preset_flag(recipe_)} + architecture_flags(recipe_.model) +
-                          tokenizer) +
-           lora_flags(lora_) +
-           Flags{patterns_flag("--freeze", frozen_,
-                               "Leave these as they are, such as embed_tokens,layers.0")} +
-           step_flags(recipe_.training.step) + schedule_flags() + run_flags();
+    const auto only_new = [this](const std::string& name) {
+      if (tokenizer_.pretrained)
+        throw UsageError(name + " describes a new model, so it excludes --from");
+    };
+    return watched(
+        data_flags() + objective_.flags() + Flags{from} +
+            watched(Flags{preset_flag(recipe_)} + architecture_flags(recipe_.model) + tokenizer,
+                    only_new) +
+            lora_flags(lora_) +
+            Flags{
+                patterns_flag("--freeze", frozen_,
+                              "Leave these as they are, such as embed_tokens,layers.0"),
+                repeatable(
+                    {"--add-token", "TEXT", "With --lora, a new control token; may be repeated",
+                     [this](const std::string& text) { tokenizer_.new_tokens.push_back(text); }})} +
+            step_flags(recipe_.training.step) + schedule_flags() + run_flags(),
+        [this](const std::string& name) { given_.insert(name); });
   }
 
   int run(const CommonOptions& common) override {
-    if (common.fp8_weights)
-      throw UsageError("--quantize is for running a model, not for training it");
-    if (resume_ && overwrite_) throw UsageError("--resume and --overwrite exclude each other");
-    if (tokenizer_.named && tokenizer_.vocabulary_size > 0) {
-      throw UsageError("--tokenizer and --vocabulary exclude each other");
-    }
-    check_fine_tuning_flags(common);
+    check_flags(common);
     TrainOptions& options = recipe_.training;
     options.start = resume_      ? StartMode::resume
                     : overwrite_ ? StartMode::overwrite
                                  : StartMode::fresh;
     options.max_seconds = 60 * minutes_;
-
     options.step.group = ProcessGroup::join();
     options.step.bucket_bytes = bucket_kib_ << 10;
+    options.may_recompute = tokenizer_.pretrained || common.memory_bytes > 0;
+    options.may_split_batch = options.may_recompute && !given_.contains("--batch");
+
+    const OpenedData opened = open_data(common);
     const bool reports = options.step.share().index == 0;
+    if (reports && opened.example_counts) print_note(describe(*opened.example_counts));
+    if (previews_) {
+      if (reports) preview(opened, options.step, common.json);
+      return 0;
+    }
+    objective_.open(opened.tokenizer);
+    const Model model = make_or_load_model(common, opened.tokenizer);
+    options.step.objective = objective_.make(model, reference_);
+    const ReinforceOptions rewarding = objective_.rewarding(reference_);
+    if (epochs_ > 0) options.steps = steps_for_epochs(opened, rewarding.prompts);
 
-    tokenizer_.pretrained = pretrained_;
-    tokenizer_.adapter = common.adapter();
-    tokenizer_.of_preset = recipe_.tokenizer;
-    const OpenedData opened = open_training_data(data_paths_, tokenizer_, options.step.context);
-    const Tokenizer& tokenizer = opened.tokenizer;
-    const TrainingData& data = *opened.data;
-    options.chat_template = opened.chat_template;
-    examples_ = opened.example_counts;
-    data.require_context(options.step.context);
-    const Model model = make_or_load_model(common, tokenizer);
-
-    const Stopwatch stopwatch;
     options.should_stop = [](int64_t) { return caught_interrupt() != 0; };
     catch_interrupts();
     catch_broken_pipes();
-    const TrainResult result = reports ? train_with_display(model, tokenizer, data)
-                                       : train(model, tokenizer, data, folder_, options);
-    if (reports) {
-      common.json ? print_json(to_json(result, model, stopwatch.seconds()))
-                  : print_text(summarize(result, stopwatch.seconds()));
-    }
+    std::optional<TrainingReport> report;
+    if (reports) report.emplace(model, options, amount_of(opened));
+    const TrainResult result =
+        opened.data
+            ? train(model, opened.tokenizer, *opened.data, folder_, options)
+            : reinforce(model, opened.tokenizer, opened.prompts, rewarding, folder_, options);
+    if (report) print_result(*report, result, opened, common.json);
     if (result.end != TrainEnd::interrupted) return 0;
     // As the shell reports a program that a signal ended. It may have gone to another process.
     return 128 + (caught_interrupt() != 0 ? caught_interrupt() : SIGTERM);
   }
 
  private:
-  void check_fine_tuning_flags(const CommonOptions& common) const {
-    const bool continues = !common.adapter_name.empty();
-    if (!pretrained_ && (lora_.is_wanted || continues || !frozen_.empty())) {
-      throw UsageError("--lora, --adapter and --freeze need --from");
-    }
-    if (continues && (lora_.is_wanted || !frozen_.empty())) {
-      throw UsageError(
-          "--adapter goes on training that adapter, so it excludes --lora and --freeze");
-    }
-  }
-
-  Flags for_new_models(Flags flags) {
-    for (Flag& flag : flags) {
-      flag.apply = [this, name = flag.name, apply = flag.apply](const std::string& value) {
-        if (pretrained_) throw UsageError(name + " describes a new model, so it excludes --from");
-        apply(value);
-      };
-    }
-    return flags;
+  Flags data_flags() {
+    return {
+        data_flag(
+            data_.paths,
+            "A text, examples, a folder, a data set on the hub, or token files as from `prepare`"),
+        repeatable(
+            {"--val-data", "PATH", "Validate on this, and hold out nothing",
+             [this](const std::string& path) { data_.validation_paths.emplace_back(path); }}),
+        columns_flag(data_.columns),
+        only_once(text_flag("--chat-template", "FILE", tokenizer_.chat_template,
+                            "Jinja to use, and to save, in place of the model's own")),
+        parse_special_flag(tokenizer_.parse_special),
+        switch_flag("--preview", previews_,
+                    "Only show some examples, with the tokens that are learnt"),
+        text_flag("--out", "DIR", folder_,
+                  "Becomes a Hugging Face folder, or with --lora a PEFT adapter")};
   }
 
   Flags schedule_flags() {
     Schedule& schedule = recipe_.training.schedule;
     return {
         count_flag("--steps", recipe_.training.steps, 1, "Optimizer steps in the whole run"),
+        number_flag("--epochs", epochs_, 1e6, "Or as many steps as go through the data this often"),
         number_flag("--lr", schedule.peak, unbounded, "Peak learning rate"),
         count_flag("--warmup", schedule.warmup_steps, 0, "Steps to reach the peak"),
         choice_flag<Decay>(
@@ -175,117 +149,146 @@ class Train final : public Command {
     };
   }
 
-  Model load_pretrained(const ModelSource& source, const Device& device, DType dtype,
-                        const std::string& adapter_name) const {
-    if (!lora_.is_wanted && adapter_name.empty()) {
-      return load_model(source, device, {.dtype = dtype, .frozen = frozen_});
+  void exclude(const char* first, const char* second) const {
+    if (given_.contains(first) && given_.contains(second))
+      throw UsageError(fmt::format("{} and {} exclude each other", first, second));
+  }
+
+  void check_flags(const CommonOptions& common) const {
+    if (!given_.contains("--out") && !previews_) throw UsageError("--out is required");
+    if (common.fp8_weights)
+      throw UsageError("--quantize is for running a model, not for training it");
+    exclude("--resume", "--overwrite");
+    exclude("--tokenizer", "--vocabulary");
+    exclude("--steps", "--epochs");
+    if (given_.contains("--epochs") && epochs_ == 0) throw UsageError("--epochs must be above 0");
+    const bool continues = !common.adapter_name.empty();
+    if (!tokenizer_.pretrained && (lora_.is_wanted || continues || !frozen_.empty()))
+      throw UsageError("--lora, --adapter and --freeze need --from");
+    if (continues && (lora_.is_wanted || !frozen_.empty()))
+      throw UsageError(
+          "--adapter goes on training that adapter, so it excludes --lora and --freeze");
+    if (!tokenizer_.new_tokens.empty() &&
+        (!lora_.is_wanted || objective_.kind() != Kind::next_token))
+      throw UsageError("--add-token needs --lora, and the usual --objective");
+    if (!tokenizer_.pretrained && objective_.record_use() != RecordUse::examples)
+      throw UsageError("--objective dpo and grpo need --from");
+    if (objective_.kind() == Kind::grpo &&
+        (given_.contains("--context") || given_.contains("--accumulate")))
+      throw UsageError(
+          "--objective grpo takes --max-tokens and --prompts in place of --context and "
+          "--accumulate");
+    if (!previews_) objective_.check();
+  }
+
+  OpenedData open_data(const CommonOptions& common) {
+    StepOptions& step = recipe_.training.step;
+    if (given_.contains("--context")) data_.most_context = 0;
+    if (resume_ && data_.most_context > 0) {
+      const std::optional<RunSizes> earlier =
+          step.share().index == 0 ? sizes_of_run(folder_) : std::nullopt;
+      std::array context{earlier ? static_cast<double>(earlier->context) : 0};
+      if (step.group) step.group->sum(context);
+      if (context[0] > 0) step.context = data_.most_context = static_cast<int64_t>(context[0]);
     }
-    const Model base = load_model(source, device, {.dtype = dtype, .trainable = false});
-    if (!lora_.is_wanted) return load_adapter(base, open_source(adapter_name), {.trainable = true});
+    data_.context = step.context;
+    data_.use = objective_.record_use();
+    tokenizer_.adapter = common.adapter();
+    tokenizer_.of_preset =
+        objective_.teacher_name().empty() ? recipe_.tokenizer : objective_.teacher_name();
+    OpenedData opened = open_training_data(data_, tokenizer_);
+    step.context = opened.context;
+    recipe_.training.chat_template = opened.chat_template;
+    if (opened.data) opened.data->require_context(step.context);
+    return opened;
+  }
+
+  int64_t steps_for_epochs(const OpenedData& opened, int64_t prompts_in_step) const {
+    const StepOptions& step = recipe_.training.step;
+    const int64_t count = opened.example_counts ? opened.example_counts->rows
+                          : opened.data ? (opened.data->training_token_count() - 1) / step.context
+                                        : std::ssize(opened.prompts.training);
+    const int64_t in_step = (opened.data ? step.row_count() : prompts_in_step) * step.share().count;
+    return static_cast<int64_t>(
+        std::ceil(epochs_ * static_cast<double>(count) / static_cast<double>(in_step)));
+  }
+
+  static std::string amount_of(const OpenedData& opened) {
+    if (!opened.data) return fmt::format("{} prompts", opened.prompts.training.size());
+    return format_count(static_cast<double>(opened.data->training_token_count())) + " tokens";
+  }
+
+  Device open_device(const CommonOptions& given) const {
+    CommonOptions common = given;
+    common.device_options.memory_bytes = std::exchange(common.memory_bytes, 0);
+    const std::shared_ptr<ProcessGroup>& group = recipe_.training.step.group;
+    return group ? group->open_device(common.only_device_name(), common.device_options)
+                 : common.open_device();
+  }
+
+  Model with_new_adapter(const Model& base, const ModelSource& source,
+                         const Tokenizer& tokenizer) const {
     LoraOptions options = lora_.options;
     options.excluded = frozen_;
     options.base_name = source.name();
     options.seed = recipe_.training.step.seed;
+    options.new_token_count = std::ssize(tokenizer_.new_tokens);
+    if (options.new_token_count > 0)
+      options.first_new_token = tokenizer.vocabulary_size() - options.new_token_count;
     return add_adapter(base, options);
   }
 
   Model make_or_load_model(const CommonOptions& common, const Tokenizer& tokenizer) {
-    const std::shared_ptr<ProcessGroup>& group = recipe_.training.step.group;
-    const Device device = group
-                              ? group->open_device(common.only_device_name(), common.device_options)
-                              : common.open_device();
+    const Device device = open_device(common);
     const DType dtype = common.dtype_for(device);
     const StepOptions& step = recipe_.training.step;
-    if (pretrained_) {
-      if (!lora_.is_wanted && common.adapter_name.empty() && frozen_.empty()) {
-        require_room_to_train(load_config(*pretrained_), step, device);
-      }
-      return load_pretrained(*pretrained_, device, dtype, common.adapter_name);
+    if (!tokenizer_.pretrained) {
+      recipe_.model = config_of(recipe_);
+      ModelConfig sized = recipe_.model;
+      sized.vocabulary_size = tokenizer.vocabulary_size();
+      require_room_to_train(sized, step, device);
+      return new_model(recipe_, tokenizer, device, dtype);
     }
 
-    recipe_.model = config_of(recipe_);
-    ModelConfig sized = recipe_.model;
-    sized.vocabulary_size = tokenizer.vocabulary_size();
-    require_room_to_train(sized, step, device);
-    return new_model(recipe_, tokenizer, device, dtype);
-  }
-
-  TrainResult train_with_display(const Model& model, const Tokenizer& tokenizer,
-                                 const TrainingData& data) {
-    if (examples_) print_note(describe(*examples_));
-    const int process_count = recipe_.training.step.share().count;
-    print_note(fmt::format(
-        "Training {} parameters on {} tokens, in {} on {} ({}){}\n", describe_parameters(model),
-        format_count(static_cast<double>(data.training_token_count())), to_string(model.dtype()),
-        model.device().name(), model.device().info().hardware,
-        process_count > 1 ? fmt::format(", in {} processes", process_count) : ""));
-    TrainOptions options = recipe_.training;
-    options.on_start = [&](size_t memory_bytes) {
-      memory_bytes_ = memory_bytes;
-      print_note(fmt::format("The run takes about {} of memory on {}\n", format_bytes(memory_bytes),
-                             model.device().name()));
+    const ModelSource& source = *tokenizer_.pretrained;
+    const bool adapts = lora_.is_wanted || tokenizer_.adapter;
+    if (!adapts && frozen_.empty()) require_room_to_train(load_config(source), step, device);
+    const auto load_frozen = [&] {
+      return load_model(source, device, {.dtype = dtype, .trainable = false});
     };
-    TrainingDisplay display(options);
-    options.on_progress = [&](const TrainRecord& record) { display.show(record); };
-    return train(model, tokenizer, data, folder_, options);
+    if (objective_.needs_reference()) reference_ = load_frozen();
+    if (!adapts) return load_model(source, device, {.dtype = dtype, .frozen = frozen_});
+    const Model base = reference_ ? *reference_ : load_frozen();
+    return tokenizer_.adapter ? load_adapter(base, *tokenizer_.adapter, {.trainable = true})
+                              : with_new_adapter(base, source, tokenizer);
   }
 
-  Json to_json(const TrainResult& result, const Model& model, double seconds) const {
-    const auto& best = result.best;
-    Json json{{"steps", result.last.step},
-              {"train_loss", result.last.train_loss},
-              {"best_val_loss", best ? Json(best->validation->loss) : Json()},
-              {"best_val_accuracy", best ? Json(best->validation->accuracy) : Json()},
-              {"best_step", best ? Json(best->step) : Json()},
-              {"tokens_per_second", result.tokens_per_second},
-              {"seconds", seconds},
-              {"skipped_steps", result.last.skipped_steps},
-              {"stop_reason", name_of(result.end)},
-              {"parameters", model.parameter_count()},
-              {"trainable_parameters", trainable_count(model)},
-              {"memory_bytes", memory_bytes_},
-              {"processes", recipe_.training.step.share().count},
-              {"device", model.device().name()},
-              {"dtype", to_string(model.dtype())},
-              {"out", folder_}};
-    if (examples_) {
-      json["examples"] = examples_->examples;
-      json["truncated_examples"] = examples_->truncated;
-      json["dropped_examples"] = examples_->dropped;
+  void print_result(TrainingReport& report, const TrainResult& result, const OpenedData& opened,
+                    bool as_json) const {
+    report.finish();
+    if (!as_json) return print_text(report.summarize(result, folder_));
+    Json json = report.to_json(result, folder_);
+    if (const auto& counts = opened.example_counts) {
+      json["examples"] = counts->examples;
+      json["truncated_examples"] = counts->truncated;
+      json["dropped_examples"] = counts->dropped;
     }
-    return json;
-  }
-
-  std::string summarize(const TrainResult& result, double seconds) const {
-    std::string text =
-        fmt::format("Reached step {} in {}, at {} tokens/s.\n", result.last.step,
-                    format_duration(seconds), format_count(result.tokens_per_second));
-    if (result.last.skipped_steps > 0) {
-      text += fmt::format("{} steps were skipped, as their gradients were not finite.\n",
-                          result.last.skipped_steps);
-    }
-    if (result.end == TrainEnd::no_improvement) text += "The validation loss stopped improving.\n";
-    if (result.best) {
-      text += fmt::format("{} holds the best model: validation loss {:.4f}, at step {}.\n", folder_,
-                          result.best->validation->loss, result.best->step);
-    }
-    if (result.end == TrainEnd::interrupted || result.end == TrainEnd::out_of_time) {
-      text += "A checkpoint is saved. To continue, repeat the command with --resume.\n";
-    }
-    return text;
+    print_json(json);
   }
 
   Preset recipe_ = find_preset("char-tiny");
-  std::optional<ModelSource> pretrained_;
+  DataRequest data_;
+  TokenizerChoice tokenizer_{.hub = hub_with_progress()};
+  ObjectiveFlags objective_;
   LoraChoice lora_;
   std::vector<std::string> frozen_;
-  TokenizerChoice tokenizer_{.hub = hub_with_progress()};
-  std::optional<PackedExamples::Counts> examples_;
-  std::vector<Path> data_paths_;
+  std::optional<Model> reference_;
+  std::set<std::string> given_;  // The flags' names.
   std::string folder_;
+  double epochs_ = 0;
   double minutes_ = 0;
   size_t bucket_kib_ = StepOptions().bucket_bytes >> 10;
-  size_t memory_bytes_ = 0;
+  bool previews_ = false;
   bool resume_ = false;
   bool overwrite_ = false;
 };

@@ -18,6 +18,9 @@ struct Batch {
   std::vector<int32_t> targets;  ///< `ignored_target` where nothing is to be predicted.
   /// Only for packed examples: each id's position within its example.
   std::vector<int32_t> positions;
+  /// Only for an objective that asks: a number for each id, and its pair's number within its row.
+  std::vector<float> weights = {};
+  std::vector<int32_t> pairs = {};
 };
 
 /// One of `count` equal parts of some work.

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -18,26 +19,50 @@ struct Example {
   std::vector<bool> is_scored;  ///< For each id, whether predicting it counts in the loss.
 };
 
+/// One prompt, with a better reply and with a worse.
+struct Preference {
+  Example chosen;
+  Example rejected;
+};
+
+/// What a model is to reply to, for a reward.
+struct Prompt {
+  std::vector<int32_t> ids;
+  std::string record;  ///< All that the file says of it, as a JSON object on one line.
+  std::optional<std::string> answer = {};
+};
+
+/// For a field such as "prompt", the name that the file has instead. An empty name hides the field.
+using Columns = std::map<std::string, std::string>;
+
 /// How records become tokens.
 struct ExampleFormat {
   Tokenizer tokenizer;
   std::optional<ChatTemplate> chat_template;
   std::optional<int32_t> end_token;  ///< Follows each text that no template has ended.
   bool parse_special = false;        ///< As in ChatOptions.
+  Columns columns = {};
 };
 
-/// Whether `path` is for `read_examples`: it ends in .jsonl, .ndjson, .json, .csv or .tsv.
+/// Whether `path` is for `read_examples`: it ends in .jsonl, .ndjson, .json, .csv, .tsv or
+/// .parquet, or in one of those and .gz.
 bool names_examples(const std::filesystem::path& path);
 
 /// From JSON Lines, a JSON array or a table, whose records hold `messages`, `prompt` and
 /// `completion`, or `text`. A bad record is an error that names its line. What is skipped or not
 /// used is counted in a warning on stderr.
 std::vector<Example> read_examples(const std::filesystem::path& path, const ExampleFormat& format);
+/// Likewise, from records with `chosen` and `rejected`.
+std::vector<Preference> read_preferences(const std::filesystem::path& path,
+                                         const ExampleFormat& format);
+/// Likewise, from records with a `prompt` or `messages`.
+std::vector<Prompt> read_prompts(const std::filesystem::path& path, const ExampleFormat& format);
 
 /// Examples packed into rows of one length, in which they do not see each other. Each epoch takes
 /// the rows in an order of its own.
 class PackedExamples final : public TrainingData {
  public:
+  /// Of preferences, a pair counts as one example.
   struct Counts {
     int64_t examples = 0;
     int64_t truncated = 0;  ///< Were longer than a row, and lost their end.
@@ -46,10 +71,19 @@ class PackedExamples final : public TrainingData {
     int64_t rows = 0;  ///< Of an epoch.
   };
 
+  static constexpr int64_t max_pairs_in_row = 32;
+
   /// Holds out a tenth of the examples, up to 1,000, spread evenly, or all if they are only for
   /// evaluation. `name` is for errors.
   PackedExamples(std::string name, std::vector<Example> examples, int64_t context,
                  bool holds_out_all = false);
+  /// Holds out none, unless `validation` is empty.
+  PackedExamples(std::string name, std::vector<Example> training, std::vector<Example> validation,
+                 int64_t context);
+  /// Both sides of a pair lie in one row. Batches then have `pairs`, and `weights` of 1 for the
+  /// chosen side and -1 for the other.
+  PackedExamples(std::string name, std::vector<Preference> training,
+                 std::vector<Preference> validation, int64_t context);
 
   const Counts& counts() const { return counts_; }
 
@@ -66,11 +100,15 @@ class PackedExamples final : public TrainingData {
  private:
   using Row = std::vector<Example>;
 
+  /// Each item is an example or a pair, which stays together.
+  void take(std::vector<Row> training, std::vector<Row> validation, bool holds_out_all);
+  std::vector<Row> trimmed(std::vector<Row> items, int64_t least_count);
   static int64_t token_count(const std::vector<Row>& rows);
   void append(const Row& row, Batch& batch) const;
 
   std::string name_;
   int64_t context_;
+  bool has_pairs_ = false;
   Counts counts_;
   std::vector<Row> training_;
   std::vector<Row> validation_;

@@ -34,6 +34,7 @@ struct ForwardOptions {
   bool recompute = false;
   /// How Sequence and Engine run the model. Such a pass has no gradient.
   const CachePass* cache = nullptr;
+  size_t kept_layers = 0;  ///< With `recompute`: this many of the last keep all that they need.
 };
 
 /// A transformer decoder, for training and for generation. Copies share their parameters.

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <set>
 #include <string>
@@ -60,10 +61,21 @@ struct Lora {
   int64_t rank = 8;
   float alpha = 8;
   bool rank_stabilized = false;
-  std::string base_name;         ///< Of the model that it was made for, if known.
-  std::set<std::string> layers;  ///< The Linears that it changes, such as "blocks.0.query".
+  std::string base_name;  ///< Of the model that it was made for, if known.
+  /// The Linears that it changes, such as "blocks.0.query"; and perhaps "tokens" and "output".
+  std::set<std::string> layers;
 
-  float scale() const;
+  struct Size {
+    int64_t rank = 0;
+    float alpha = 0;
+  };
+  std::map<std::string, Size> own_sizes = {};  ///< Of the layers that differ from the usual.
+  bool is_decomposed = false;                  ///< DoRA: each changed row has a length of its own.
+  std::set<std::string> replaced = {};         ///< Parameters that it holds whole.
+
+  Size size_of(const std::string& layer) const;
+  /// The usual one, or a layer's.
+  float scale(const std::string& layer = {}) const;
 };
 
 /// Gives modules their parameters by name, so that one constructor both creates and loads.
@@ -92,8 +104,9 @@ class ParameterSource {
   /// The Linears that `lora` names will then also ask for "lora_a" and "lora_b".
   ParameterSource with_adapter(Lora lora) const;
   const std::shared_ptr<const Lora>& adapter() const { return adapter_; }
-  /// Whether this is the source of such a Linear.
+  /// Whether this is the source of such a Linear, and its name.
   bool is_adapted() const;
+  std::string layer_name() const;
 
   /// For the library's own use: a decoder then divides its layers among these processes.
   ParameterSource with_peers(std::shared_ptr<Peers> peers) const;
@@ -123,6 +136,8 @@ class Module {
     for (const NamedTensor& parameter : part.named_parameters()) add(parameter);
     return part;
   }
+  /// What the source's adapter has for a weight of this shape, if anything.
+  LowRank add_change(const ParameterSource& source, const Shape& weight, const Split& split = {});
 
  private:
   std::vector<NamedTensor> parameters_;
@@ -152,14 +167,22 @@ class Linear : public Module {
   /// If so, the weight and bias alone do not give the result.
   bool has_adapter() const { return change_.defined(); }
   const LowRank& change() const { return change_; }
+  /// Under DoRA the weight and its change give `y`, without the bias, and this finishes it.
+  bool is_decomposed() const { return magnitudes_.defined(); }
+  Tensor rescaled(const Tensor& y) const;
 
  private:
+  /// Of each row: its magnitude over its length with the change, less 1.
+  Tensor gains(DType dtype) const;
   bool suits_frozen_linear(const Tensor& x) const;
 
   Tensor weight_;
   Tensor scales_;
   Tensor bias_;
   LowRank change_;
+  Tensor magnitudes_;
+  Tensor row_squares_;  // Of the weight alone.
+  Tensor fixed_gains_;  // Unless the adapter is trained.
 };
 
 class Embedding : public Module {
@@ -173,6 +196,7 @@ class Embedding : public Module {
 
  private:
   Tensor weight_;
+  LowRank change_;
 };
 
 struct LayerNormOptions {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ingot/chat.h"
+#include "ingot/examples.h"
 #include "ingot/tokenizer.h"
 
 namespace ingot {
@@ -30,6 +31,7 @@ struct PrepareOptions {
   /// For files of examples, as in ExampleFormat.
   std::optional<ChatTemplate> chat_template = {};
   bool parse_special = false;
+  Columns columns = {};
 };
 
 struct PrepareResult {

@@ -44,6 +44,9 @@ class Tokenizer {
   /// "<|endoftext|>". The vocabulary is smaller than asked for if no more pairs occur twice.
   static Tokenizer learn(std::span<const std::string_view> texts, int64_t vocabulary_size);
 
+  /// With further control tokens, whose ids follow its own. One that it has already is an error.
+  Tokenizer with_tokens(std::span<const std::string> texts) const;
+
   /// The ids that Hugging Face's `encode` gives. Text that is not UTF-8, or that has a character
   /// with no token, is an error.
   std::vector<int32_t> encode(std::string_view text, const EncodeOptions& options = {}) const;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -34,6 +35,8 @@ struct TrainRecord {
   double tokens_per_second = 0;  ///< Not counting the time for evaluation and saving.
   int64_t skipped_steps = 0;     ///< So far, because a gradient was not finite.
   std::optional<Evaluation> validation;
+  /// What the objective reports, such as "reward". Each is a mean, as the loss is.
+  std::map<std::string, double> measures = {};
 };
 
 struct TrainOptions {
@@ -55,6 +58,12 @@ struct TrainOptions {
   std::function<void(const TrainRecord&)> on_progress;
   /// Asked after each step. Returning true saves a checkpoint and ends the run.
   std::function<bool(int64_t steps_done)> should_stop;
+
+  // What one process may change if a step does not fit its device, in this order.
+  bool may_split_batch = false;  ///< Trades `batch` for `accumulate`. A resumed run keeps its own.
+  bool may_recompute = false;    ///< As few layers as will do, in quarters of them.
+  /// Is told of such a change.
+  std::function<void(const StepOptions&)> on_fit = {};
 };
 
 enum class TrainEnd { finished, no_improvement, out_of_time, interrupted };
@@ -73,6 +82,14 @@ struct TrainResult {
 /// from its weights, and all stop when any is asked to.
 TrainResult train(const Model& model, const Tokenizer& tokenizer, const TrainingData& data,
                   const std::filesystem::path& folder, const TrainOptions& options);
+
+struct RunSizes {
+  int64_t batch = 0;
+  int64_t context = 0;
+};
+
+/// Those of the checkpoint in `folder`, if it has one.
+std::optional<RunSizes> sizes_of_run(const std::filesystem::path& folder);
 
 /// A model and how to train it.
 struct Preset {
@@ -93,5 +110,7 @@ Model new_model(const Preset& preset, const Tokenizer& tokenizer, const Device& 
 
 /// Settings for continuing a pretrained model: fewer and gentler steps than a preset's.
 TrainOptions fine_tuning_options(const ModelConfig& config);
+/// The same with the optimizer and the schedule that TRL gives DPO and GRPO.
+TrainOptions alignment_options(const ModelConfig& config);
 
 }  // namespace ingot

@@ -7,6 +7,7 @@
 #include "ingot/data.h"
 #include "ingot/graph.h"
 #include "ingot/model.h"
+#include "ingot/objective.h"
 #include "ingot/optimizer.h"
 #include "ingot/process_group.h"
 
@@ -35,6 +36,9 @@ struct StepOptions {
   /// more has less overhead for each byte.
   size_t bucket_bytes = size_t{32} << 20;
 
+  std::shared_ptr<const Objective> objective = {};  ///< Null for the next token's cross-entropy.
+  size_t kept_layers = 0;                           ///< As in ForwardOptions.
+
   Share share() const { return group ? Share{group->place().rank, group->place().size} : Share{}; }
   int64_t row_count() const { return accumulate * batch; }
   int64_t token_count() const { return row_count() * context; }
@@ -60,10 +64,14 @@ class TrainingStep {
 
   /// Waits, and returns the results of the steps since the last call, oldest first.
   std::vector<StepResult> take_results();
+  /// Each of the objective's measures, summed over those steps.
+  const std::vector<double>& measure_sums() const { return measure_sums_; }
 
   /// With the model's trainable parameters, all that is needed to resume exactly.
   std::vector<NamedTensor> state() const;
 
+  const Model& model() const { return model_; }
+  const StepOptions& options() const { return options_; }
   const Graph& graph() const { return graph_; }
 
   /// The device memory of the parameters, the optimizer's state and all that a step makes.
@@ -76,16 +84,16 @@ class TrainingStep {
 
   Model model_;
   StepOptions options_;
+  std::shared_ptr<const Objective> objective_;
   std::unique_ptr<Optimizer> optimizer_;
   Random random_;
-  Tensor inputs_;  // Both are [accumulate, batch, context].
-  Tensor targets_;
-  Tensor positions_;  // The same, for packed examples.
-  Tensor shares_;     // Each batch's share of the counted targets of all the processes.
-  Tensor results_;    // [result_capacity, 2], the newest last.
+  Fields fields_;   // Each is [accumulate, batch, context].
+  Tensor shares_;   // Each batch's share of what the objective counts in all the processes.
+  Tensor results_;  // For each step, the newest last: the loss, the measures and the norm.
   Graph graph_;
 
   std::vector<float> written_shares_;
+  std::vector<double> measure_sums_;
   int64_t untaken_count_ = 0;
 };
 

@@ -1,6 +1,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
-from typing import Any, Literal, Protocol, TypeAlias, TypedDict, final, type_check_only
+from typing import Any, Literal, NotRequired, Protocol, TypeAlias, TypedDict, final, type_check_only
 
 _Path: TypeAlias = str | PathLike[str]
 _DType: TypeAlias = Literal["f32", "bf16", "f16"]
@@ -15,6 +15,9 @@ class _Record(TypedDict):
     train_loss: float
     validation_loss: float | None
     tokens_per_second: float
+    reward: NotRequired[float]
+    reply_tokens: NotRequired[float]
+    log_probability_gap: NotRequired[float]
 
 class Error(RuntimeError):
     """Its message names the cause."""
@@ -63,10 +66,16 @@ def train(
     resume: bool = False,
     overwrite: bool = False,
     on_progress: Callable[[_Record], object] | None = None,
+    reward: Callable[[dict[str, Any], str], float] | None = None,
+    prompts: int = 8,
+    replies: int = 8,
+    max_tokens: int = 256,
 ) -> _Record:
     """As `ingot train`, where `base` is --from. Returns the record of the model that `out` keeps.
 
     Ctrl-C, or an exception in `on_progress`, saves a checkpoint and is then raised.
+
+    With `reward`, which scores a record's reply, it trains as `--objective grpo` does.
     """
 
 def softmax(

@@ -1,7 +1,9 @@
-# Only the headers of libcurl and libcrypto are needed: they are loaded when a download starts.
+# Only the headers of libcurl, libcrypto and zlib are needed: each is loaded when it is first used.
 find_package(CURL 7.85 REQUIRED)
 find_path(INGOT_OPENSSL_HEADERS openssl/evp.h REQUIRED)
-target_include_directories(ingot SYSTEM PRIVATE ${CURL_INCLUDE_DIRS} ${INGOT_OPENSSL_HEADERS})
+find_path(INGOT_ZLIB_HEADERS zlib.h REQUIRED)
+target_include_directories(ingot SYSTEM PRIVATE ${CURL_INCLUDE_DIRS} ${INGOT_OPENSSL_HEADERS}
+                                                ${INGOT_ZLIB_HEADERS})
 
 # The C library has iconv. Where GNU libiconv's header hides its own, this undoes the renaming.
 set_source_files_properties(

@@ -47,8 +47,8 @@ std::optional<HubName> HubName::parse(std::string_view text) {
 HubRepository::HubRepository(const HubName& name, const HubOptions& options)
     : name_(name),
       endpoint_(options.endpoint),
-      folder_(cache_folder(options.cache, name.model)),
-      client_(name.model, options) {
+      folder_(cache_folder(options.cache, name.model, name.is_data_set)),
+      client_(name.model, options, name.is_data_set) {
   if (options.offline) unreachable_ = "HF_HUB_OFFLINE forbids downloads";
   if (options.offline || is_commit(name.revision)) commit_ = recorded_commit();
 }

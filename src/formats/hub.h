@@ -14,6 +14,7 @@ struct HubName {
   std::string model;
   std::string revision = "main";
   std::optional<std::string> tag;
+  bool is_data_set = false;
 
   static std::optional<HubName> parse(std::string_view text);
 };

@@ -49,10 +49,10 @@ void examine(CachedModel& model) {
 
 }  // namespace
 
-Path cache_folder(const Path& cache, std::string model) {
+Path cache_folder(const Path& cache, std::string model, bool is_data_set) {
   if (const size_t slash = model.find('/'); slash != std::string::npos)
     model.replace(slash, 1, "--");
-  return cache / (std::string(model_prefix) + model);
+  return cache / (std::string(is_data_set ? "datasets--" : model_prefix) + model);
 }
 
 std::vector<std::string> files_in_snapshot(const Path& snapshot) {

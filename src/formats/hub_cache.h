@@ -11,11 +11,13 @@
 //   models--OWNER--MODEL/blobs/ETAG             a file's contents
 //   models--OWNER--MODEL/snapshots/COMMIT/FILE  a link to its blob
 //   models--OWNER--MODEL/.no_exist/COMMIT/FILE  marks a file that the commit lacks
+//
+// A data set's folder starts with "datasets--".
 
 namespace ingot {
 
 /// Where "OWNER/MODEL" is kept.
-Path cache_folder(const Path& cache, std::string model);
+Path cache_folder(const Path& cache, std::string model, bool is_data_set = false);
 
 /// With their subfolders, in order.
 std::vector<std::string> files_in_snapshot(const Path& snapshot);

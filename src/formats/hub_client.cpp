@@ -59,16 +59,16 @@ bool is_hub_identifier(std::string_view text) {
          });
 }
 
-HubClient::HubClient(std::string name, HubOptions options)
-    : name_(std::move(name)), options_(std::move(options)) {
+HubClient::HubClient(std::string name, HubOptions options, bool is_data_set)
+    : name_(std::move(name)), options_(std::move(options)), is_data_set_(is_data_set) {
   while (options_.endpoint.ends_with('/')) options_.endpoint.pop_back();
 }
 
 const HttpClient& HubClient::http() { return http_ ? *http_ : http_.emplace(); }
 
 std::string HubClient::url_of(const std::string& revision, const std::string& file) {
-  std::string url =
-      fmt::format("{}/{}/resolve/{}", options_.endpoint, name_, http().escape(revision));
+  std::string url = fmt::format("{}/{}{}/resolve/{}", options_.endpoint,
+                                is_data_set_ ? "datasets/" : "", name_, http().escape(revision));
   for (const Path& part : Path(file)) url += "/" + http().escape(part.string());
   return url;
 }
@@ -136,8 +136,9 @@ std::vector<std::string> HubClient::list_files(const std::string& revision, bool
     body += text_of(piece);
     if (body.size() > max_listing_bytes) fail("the hub's list of files in {} is too long", name_);
   };
-  const std::string url = fmt::format("{}/api/models/{}/revision/{}", options_.endpoint, name_,
-                                      http().escape(revision));
+  const std::string url =
+      fmt::format("{}/api/{}/{}/revision/{}", options_.endpoint,
+                  is_data_set_ ? "datasets" : "models", name_, http().escape(revision));
   const HttpResponse response = send({.url = url, .on_body = on_body}, patient);
   if (response.header("x-error-code") == "RevisionNotFound")
     fail("{} has no revision {}", name_, revision);

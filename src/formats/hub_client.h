@@ -26,10 +26,11 @@ inline bool is_commit(std::string_view revision) {
          revision.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
-/// The requests about one model. A hub that does not serve them is a NetworkError, with its reason.
+/// The requests about one model or data set. A hub that does not serve them is a NetworkError, with
+/// its reason.
 class HubClient {
  public:
-  HubClient(std::string name, HubOptions options);
+  HubClient(std::string name, HubOptions options, bool is_data_set = false);
 
   /// Nothing if the revision has no such file. Only a `patient` request waits out a rate limit.
   std::optional<HubBlob> look_up(const std::string& revision, const std::string& file,
@@ -55,6 +56,7 @@ class HubClient {
 
   std::string name_;
   HubOptions options_;
+  bool is_data_set_;
   std::optional<HttpClient> http_;
 };
 

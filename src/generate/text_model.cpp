@@ -27,7 +27,7 @@ Model load_to_run(const ModelSource& source, const Device& device,
 TextModel::TextModel(const ModelSource& source, const Device& device,
                      const TextModelOptions& options)
     : model_(load_to_run(source, device, options)),
-      tokenizer_(Tokenizer::load(source)),
+      tokenizer_(load_tokenizer(source, options.adapter)),
       chat_template_(ChatTemplate::find(source, options.adapter)),
       chat_options_{.parse_special = options.parse_special},
       engine_(model_, tokenizer_) {}

@@ -10,20 +10,37 @@
 
 namespace ingot {
 
-/// The weight's shape for each layer that can take an adapter, by the decoder's name for the layer.
-using LinearShapes = std::map<std::string, Shape>;
+constexpr int64_t max_lora_rank = 4096;
 
-/// From parameters' declarations or outlines.
-template <typename Parameter>
-LinearShapes adaptable_layers(const std::vector<Parameter>& parameters) {
-  LinearShapes layers;
-  for (const Parameter& it : parameters) {
-    if (it.role == ParameterRole::matrix) layers[it.name.substr(0, it.name.rfind('.'))] = it.shape;
-  }
-  return layers;
+/// By the decoder's names.
+using Shapes = std::map<std::string, Shape>;
+
+inline std::string layer_of(const std::string& parameter) {
+  return parameter.substr(0, parameter.rfind('.'));
 }
 
-LinearShapes adaptable_layers(const Model& model);
+/// Whether the layer is the embeddings or the output.
+inline bool is_table(const std::string& layer) { return layer == "tokens" || layer == "output"; }
+
+/// What an adapter can change in a model. The output counts as its own, even if it is tied.
+struct AdapterSites {
+  ModelConfig config;
+  Shapes layers = {};  ///< The weights of the blocks' linear layers, and of both tables.
+  Shapes parameters = {};
+
+  /// From parameters' declarations or outlines.
+  template <typename Parameter>
+  AdapterSites(ModelConfig own, const std::vector<Parameter>& all) : config(std::move(own)) {
+    for (const Parameter& it : all) {
+      parameters[it.name] = it.shape;
+      if (it.role == ParameterRole::matrix) layers[layer_of(it.name)] = it.shape;
+    }
+    const Shape table = parameters.at("tokens.weight");
+    layers["tokens"] = layers["output"] = parameters["output.weight"] = table;
+  }
+};
+
+AdapterSites sites_of(const Model& model);
 
 /// Those that a model has for its adapter, trained or not.
 std::vector<NamedTensor> adapter_parameters(const Model& model);
@@ -33,27 +50,33 @@ struct HostAdapter {
   Lora lora;
   HostTensors tensors;
 
-  /// If it changes the parameter of this name, `weight` becomes the sum, in f32.
+  /// If it changes the parameter of this name, `weight` becomes the result, in f32.
   void merge_into(const std::string& name, HostTensor& weight) const;
+  /// That of the base once the adapter is merged.
+  ModelConfig merged(ModelConfig config) const;
+  /// Throws unless it only adds to the blocks' linear layers. `user` is what needs that.
+  void require_plain(const std::string& name, std::string_view user) const;
 };
 
 /// The name of the one module that a folder has for this layer and others; else nothing. PEFT gives
 /// them one A, so ours start with the same and do not train it.
 std::optional<std::string> joined_module(const ModelConfig& config, const std::string& layer);
 
+/// Whether a folder has a tensor for this parameter alone.
+bool can_replace(const ModelConfig& config, const std::string& parameter);
+
 /// That of a layer's B within the B of a module that it shares with others, from its weight's.
 Arrangement shared_b(const Arrangement& weight, int64_t rank);
 
-/// Each checks that it fits `layers`. The first takes either format.
-HostAdapter read_adapter(const ModelSource& source, const ModelConfig& config,
-                         const LinearShapes& layers);
-HostAdapter read_peft_adapter(const ModelSource& source, const ModelConfig& config,
-                              const LinearShapes& layers);
-HostAdapter read_gguf_adapter(const ModelSource& source, const ModelConfig& config,
-                              const LinearShapes& layers);
-void write_adapter(const ModelConfig& config, const LinearShapes& layers, const Lora& lora,
-                   const HostTensors& tensors, const Path& folder);
+/// Each checks that it fits the sites. The first takes either format.
+HostAdapter read_adapter(const ModelSource& source, const AdapterSites& sites);
+HostAdapter read_peft_adapter(const ModelSource& source, const AdapterSites& sites);
+HostAdapter read_gguf_adapter(const ModelSource& source, const AdapterSites& sites);
 
-constexpr int64_t max_lora_rank = 4096;
+void write_peft_adapter(const AdapterSites& sites, const Lora& lora, const HostTensors& tensors,
+                        const Path& folder);
+/// The tensors are stored in `dtype`.
+void write_gguf_adapter(const AdapterSites& sites, const HostAdapter& adapter, DType dtype,
+                        const Path& path);
 
 }  // namespace ingot

@@ -18,12 +18,10 @@
 namespace ingot {
 namespace {
 
-std::string layer_of(const ParameterInfo& weight) {
-  return weight.name.substr(0, weight.name.rfind('.'));
-}
-
 uint64_t checksum_of_weights(const HostAdapter& adapter) {
   uint64_t sum = std::bit_cast<uint32_t>(adapter.lora.scale());
+  for (const auto& [layer, size] : adapter.lora.own_sizes)
+    sum = checksum(bytes_of(layer), sum + std::bit_cast<uint32_t>(adapter.lora.scale(layer)));
   for (const auto& [name, tensor] : adapter.tensors)
     sum = checksum(tensor.bytes, checksum(bytes_of(name), sum));
   return sum;
@@ -46,14 +44,15 @@ AdapterBank::AdapterBank(const Model& model, std::vector<std::string> names,
     : names_(std::move(names)) {
   std::set<std::string> changed;
   for (const HostAdapter& adapter : adapters) {
-    rank_ = std::max(rank_, stacked_rank(adapter.lora.rank));
+    for (const std::string& layer : adapter.lora.layers)
+      rank_ = std::max(rank_, stacked_rank(adapter.lora.size_of(layer).rank));
     changed.insert(adapter.lora.layers.begin(), adapter.lora.layers.end());
     checksums_.push_back(checksum_of_weights(adapter));
   }
   const Decoder& decoder = model.decoder();
   std::map<size_t, std::vector<ParameterInfo>> by_layer;
   for (const ParameterInfo& info : decoder.declarations()) {
-    if (info.role == ParameterRole::matrix && changed.contains(layer_of(info)))
+    if (info.role == ParameterRole::matrix && changed.contains(layer_of(info.name)))
       by_layer[layer_of_parameter(info.name, SIZE_MAX).value()].push_back(info);
   }
   for (const auto& [layer, weights] : by_layer) {
@@ -70,7 +69,7 @@ void AdapterBank::add_stack(std::span<const ParameterInfo> weights, const Device
   std::vector<std::byte> bytes;
   // Appends one factor of each adapter, and returns where they start.
   const auto append = [&](const ParameterInfo& weight, bool is_a, const Shape& shape) {
-    const std::string name = layer_of(weight) + (is_a ? ".lora_a" : ".lora_b");
+    const std::string name = layer_of(weight.name) + (is_a ? ".lora_a" : ".lora_b");
     const Split split = weight.split.dimension == (is_a ? 1 : 0) ? weight.split : Split();
     const size_t start = bytes.size();
     const size_t size_bytes = size_of(dtype, element_count(shape));
@@ -78,8 +77,8 @@ void AdapterBank::add_stack(std::span<const ParameterInfo> weights, const Device
     for (size_t i = 0; i < adapters.size(); ++i) {
       const auto found = adapters[i].tensors.find(name);
       if (found == adapters[i].tensors.end()) continue;
-      const std::vector<float> values =
-          padded(share_of(found->second, split), shape, is_a ? 1 : adapters[i].lora.scale());
+      const std::vector<float> values = padded(share_of(found->second, split), shape,
+                                               is_a ? 1 : adapters[i].lora.scale(layer_of(name)));
       narrow(dtype, values.data(), &bytes[start + i * size_bytes], values.size());
     }
     return static_cast<int64_t>(start / size_of(dtype));
@@ -135,7 +134,8 @@ Model load_adapters(const Model& base, const std::vector<NamedAdapter>& adapters
     if (name.empty()) fail("the adapter {} needs a name", source.name());
     if (std::ranges::count(names, name) > 0) fail("two adapters have the name {}", name);
     names.push_back(name);
-    all.push_back(read_adapter(source, base.config(), adaptable_layers(base)));
+    all.emplace_back(read_adapter(source, sites_of(base)))
+        .require_plain(source.name(), "a choice of many adapters");
   }
   return base.with_bank(std::make_shared<AdapterBank>(base, std::move(names), all));
 }

@@ -44,4 +44,8 @@ struct Conversion {
 Conversion convert_model(const ModelSource& source, const Path& destination,
                          const ConvertOptions& options);
 
+/// Writes an adapter as a GGUF for llama.cpp. Of `base` it reads only the config.
+void convert_adapter(const ModelSource& adapter, const ModelSource& base, const Path& destination,
+                     DType dtype);
+
 }  // namespace ingot

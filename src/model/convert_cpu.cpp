@@ -129,6 +129,7 @@ struct Contents {
   ModelConfig config;
   ParameterStream stream;
   bool has_unused = false;
+  bool has_new_rows = false;  ///< An adapter replaces the embeddings, and may bring tokens.
   std::vector<std::string> warnings = config.extras.warnings;
 };
 
@@ -175,15 +176,22 @@ Contents stored_contents(const ModelSource& source, const ConvertOptions& option
   contents.stream.parameters = outline_of(contents.config, take).parameters;
   stored.require_all_taken();
   HostAdapter adapter;
-  if (options.adapter) {
-    adapter = read_adapter(*options.adapter, contents.config,
-                           adaptable_layers(contents.stream.parameters));
-  }
+  if (options.adapter)
+    adapter = read_adapter(*options.adapter, {contents.config, contents.stream.parameters});
   Importance importance = importance_for(options, stored, parameters, cpu);
+  contents.config = adapter.merged(contents.config);
+  contents.has_new_rows = adapter.lora.replaced.contains("tokens.weight");
+  if (contents.config.tied_embeddings != stored.config().tied_embeddings) {
+    parameters["output.weight"] = parameters.at("tokens.weight");
+    importance["output.weight"] = importance["tokens.weight"];
+  }
+  contents.stream.parameters = outline_of(contents.config, [&](const ParameterInfo& info) {
+                                 return parameters.at(info.name).dtype();
+                               }).parameters;
   contents.stream.make = [=, adapter = std::move(adapter),
                           importance = std::move(importance)](const TensorOutline& wanted) mutable {
     const StoredParameter parameter = parameters.at(wanted.name).unpacked(wanted.dtype);
-    HostTensor tensor = parameter.read({0, wanted.shape[0]}, parameter.dtype());
+    HostTensor tensor = parameter.read({0, parameter.shape[0]}, parameter.dtype());
     stored.release();
     adapter.merge_into(wanted.name, tensor);
     return in_type(std::move(tensor), wanted, cpu, importance[wanted.name].get());
@@ -223,6 +231,7 @@ bool has_tokenizer(const ModelSource& source) {
 }
 
 GgufMetadata describe(const ModelSource& source, const ModelConfig& config, bool with_tokenizer,
+                      const std::optional<Tokenizer>& larger,
                       const std::optional<ChatTemplate>& chat_template,
                       const std::optional<TypeMix>& mix) {
   GgufMetadata metadata;
@@ -230,7 +239,7 @@ GgufMetadata describe(const ModelSource& source, const ModelConfig& config, bool
   if (!with_tokenizer) {
     // llama.cpp then takes the size from vocab_size, and runs on ids alone.
     metadata.set_text("tokenizer.ggml.model", "none");
-  } else if (source.is_gguf()) {
+  } else if (source.is_gguf() && !larger) {
     const Gguf file(source.gguf_path());
     for (const auto& [key, value] : file.metadata()) {
       const bool is_general = key.starts_with("general.") && key != "general.alignment";
@@ -241,7 +250,8 @@ GgufMetadata describe(const ModelSource& source, const ModelConfig& config, bool
     }
     if (chat_template) metadata.set_text("tokenizer.chat_template", chat_template->text());
   } else {
-    write_vocabulary(Tokenizer::load(source), chat_template, config.vocabulary_size, metadata);
+    write_vocabulary(larger ? *larger : Tokenizer::load(source), chat_template,
+                     config.vocabulary_size, metadata);
   }
   if (mix) metadata.set_integer("general.file_type", mix->file_type);
   metadata.set_integer("general.quantization_version", 2);
@@ -276,6 +286,25 @@ void check_contents(const OutputFolder& folder, bool overwrite) {
 
 }  // namespace
 
+void convert_adapter(const ModelSource& adapter, const ModelSource& base, const Path& destination,
+                     DType dtype) {
+  if (destination.extension() != ".gguf")
+    fail(
+        "an adapter converts only to a file that ends in .gguf. To merge it, give BASE OUT "
+        "--adapter {}.",
+        adapter.name());
+  if (!is_floating(dtype))
+    fail("an adapter is stored as f32, f16 or bf16, not {}", to_string(dtype));
+  if (is_file(destination) && !Gguf(destination)["adapter.type"].present())
+    fail("{} is not an adapter, and would be lost. Choose another OUT.", destination.string());
+  const ModelConfig config = load_config(base);
+  const AdapterSites sites(
+      config, outline_of(config, [](const ParameterInfo&) { return DType::f32; }).parameters);
+  const HostAdapter read = read_adapter(adapter, sites);
+  read.require_plain(adapter.name(), "llama.cpp");
+  write_gguf_adapter(sites, read, dtype, destination);
+}
+
 Conversion convert_model(const ModelSource& source, const Path& destination,
                          const ConvertOptions& options) {
   const bool is_gguf = destination.extension() == ".gguf";
@@ -296,6 +325,8 @@ Conversion convert_model(const ModelSource& source, const Path& destination,
 
   Conversion result{stream.parameters, contents.warnings};
   const bool with_tokenizer = !options.random_seed && has_tokenizer(source);
+  std::optional<Tokenizer> larger;
+  if (with_tokenizer && contents.has_new_rows) larger = load_tokenizer(source, options.adapter);
   if (!with_tokenizer && !options.random_seed) {
     result.warnings.push_back(source.name() + " has no tokenizer, so the result takes only ids");
   }
@@ -306,11 +337,11 @@ Conversion convert_model(const ModelSource& source, const Path& destination,
   const auto chat_template =
       with_tokenizer ? ChatTemplate::find(source, options.adapter) : std::nullopt;
   if (chat_template && options.adapter && ChatTemplate::find(*options.adapter)) {
-    add_end_of_turn(*chat_template, Tokenizer::load(source), config);
+    add_end_of_turn(*chat_template, load_tokenizer(source, options.adapter), config);
   }
   if (is_gguf) {
     const GgufMetadata metadata =
-        describe(source, config, with_tokenizer, chat_template, options.type);
+        describe(source, config, with_tokenizer, larger, chat_template, options.type);
     for (const std::string& setting : write_gguf_model(config, stream, metadata, destination)) {
       result.warnings.push_back("llama.cpp does not implement " + setting + " of this model");
     }
@@ -322,7 +353,7 @@ Conversion convert_model(const ModelSource& source, const Path& destination,
                                  " declares");
   }
   const Path staging = folder->staging();
-  if (with_tokenizer) Tokenizer::load(source).save(staging);
+  if (with_tokenizer) load_tokenizer(source, options.adapter).save(staging);
   if (chat_template) chat_template->save(staging);
   write_model(config, stream, staging);
   folder->replace(folder->contents().all_results());

@@ -61,6 +61,7 @@ Decoder::Decoder(const Blueprint& blueprint, const ParameterSource& given)
                        ? tokens_->weight()
                        : add(source.get("output.weight", tokens_->weight().shape(),
                                         {0, initial_deviation}, ParameterRole::table));
+  output_change_ = add_change(source / "output", output_weight_.shape());
   if (const auto& head = blueprint.multi_token) {
     const ParameterSource own = source / "blocks" / std::to_string(layers_.size());
     add_layer(head->layer);

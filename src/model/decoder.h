@@ -21,6 +21,7 @@ class Decoder : public Module {
   /// What the output weight multiplies, for what `finish` gave.
   Tensor for_output(const Tensor& hidden_states) const;
   const Tensor& output_weight() const { return output_weight_; }
+  const LowRank& output_change() const { return output_change_; }
   float logit_cap() const { return logit_cap_; }
 
   /// Whether later layers attend to this one's keys and values.
@@ -90,6 +91,7 @@ class Decoder : public Module {
   std::vector<std::vector<BuiltBranch>> layers_;
   std::optional<StreamNorm> last_;
   Tensor output_weight_;
+  LowRank output_change_;
   std::optional<MultiTokenHead> multi_token_;
   std::vector<StateSpec> states_;
   std::vector<Device> devices_;

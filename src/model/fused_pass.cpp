@@ -19,11 +19,14 @@ ProjectOptions with_norm(const LayerInput& input, ProjectOptions options) {
 }
 
 Tensor project_adapted(const Tensor& x, const Linear& layer) {
-  Tensor y = project(x, weights_of({&layer, 1}));
+  std::vector<LinearWeights> weights = weights_of({&layer, 1});
+  if (layer.is_decomposed()) weights[0].bias = {};
+  Tensor y = project(x, weights);
   if (!layer.has_adapter()) return y;
   const auto& [a, b, scale] = layer.change();
-  return project(project(x, std::array{LinearWeights{a}}, {.scale = scale}),
-                 std::array{LinearWeights{b}}, {.sum = y});
+  y = project(project(x, std::array{LinearWeights{a}}, {.scale = scale}),
+              std::array{LinearWeights{b}}, {.sum = y});
+  return layer.is_decomposed() ? layer.rescaled(y) : y;
 }
 
 Tensor project_unfused(const Tensor& x, std::span<const Linear> layers,

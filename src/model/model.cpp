@@ -5,10 +5,10 @@
 
 #include "core/error.h"
 #include "ingot/autograd.h"
-#include "model/capped_logits.h"
 #include "model/composed_pass.h"
 #include "model/decoder.h"
 #include "model/fused_pass.h"
+#include "model/logit_chunks.h"
 #include "model/split.h"
 #include "model/spread.h"
 #include "ops/collective/peers.h"
@@ -93,7 +93,8 @@ Tensor Model::run(const Tensor& ids, const ForwardOptions& given,
   if (decoder_->is_spread())
     return decoder_->finish(run_layers(decoder_, std::move(stream), pass, options));
   for (size_t layer = 0; layer < decoder_->layer_count(); ++layer) {
-    if (!options.recompute || decoder_->lends_heads(layer)) {
+    const bool is_kept = layer + options.kept_layers >= decoder_->layer_count();
+    if (!options.recompute || is_kept || decoder_->lends_heads(layer)) {
       stream = decoder_->run_layer(layer, std::move(stream), pass);
       continue;
     }
@@ -123,15 +124,21 @@ Tensor Model::loss(const Tensor& ids, const Tensor& targets, const ForwardOption
       scoring.reduction == LossReduction::mean &&
       std::ranges::any_of(named_parameters(), needs_gradient, &NamedTensor::tensor);
   const auto losses = is_trained ? std::make_shared<ExtraLosses>() : nullptr;
+  const Tensor hidden = run(ids, options, losses);
+  const auto logits_of = [model = *this](const Tensor& rows) { return model.logits(rows); };
   const Tensor loss =
-      capped_cross_entropy(decoder_->for_output(run(ids, options, losses)),
-                           decoder_->output_weight(), decoder_->logit_cap(), targets, scoring);
+      decoder_->logit_cap() == 0 && !decoder_->output_change().defined()
+          ? linear_cross_entropy(decoder_->for_output(hidden), decoder_->output_weight(), targets,
+                                 scoring)
+          : chunked_cross_entropy(hidden, config_.vocabulary_size, logits_of, targets, scoring);
   return losses ? losses->added_to(loss) : loss;
 }
 
 Tensor Model::logits(const Tensor& hidden_states) const {
   const Tensor x = decoder_->for_output(hidden_states);
   const Tensor& weight = decoder_->output_weight();
+  if (const LowRank& change = decoder_->output_change(); change.defined())
+    return capped(frozen_linear(x, weight, {}, change), decoder_->logit_cap());
   // `project` has the faster kernels for few rows, and no gradient.
   const bool is_inference = !needs_gradient(x) && !needs_gradient(weight) && x.rank() > 0 &&
                             x.size(-1) == config_.width && x.device() == device() &&

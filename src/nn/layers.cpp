@@ -1,9 +1,23 @@
 #include "ingot/autograd.h"
 #include "ingot/nn.h"
 #include "ingot/ops.h"
+#include "nn/decomposed.h"
 #include "ops/project/fp8.h"
 
 namespace ingot {
+
+LowRank Module::add_change(const ParameterSource& source, const Shape& weight, const Split& split) {
+  if (!source.is_adapted()) return {};
+  const Lora& lora = *source.adapter();
+  const int64_t rank = lora.size_of(source.layer_name()).rank;
+  const auto factor = [&](const char* name, const Shape& shape, Initial initial, int dimension) {
+    return add(source.get(name, shape, initial, ParameterRole::exact,
+                          split.dimension == dimension ? split : Split()));
+  };
+  return {.a = factor("lora_a", {rank, weight[1]}, {0, LinearOptions().standard_deviation}, 1),
+          .b = factor("lora_b", {weight[0], rank}, {}, 0),
+          .scale = lora.scale(source.layer_name())};
+}
 
 Linear::Linear(const ParameterSource& source, int64_t inputs, int64_t outputs,
                const LinearOptions& options)
@@ -14,16 +28,12 @@ Linear::Linear(const ParameterSource& source, int64_t inputs, int64_t outputs,
                   : Tensor()),
       bias_(options.bias ? add(source.get("bias", {outputs}, {}, ParameterRole::exact,
                                           options.split.of_bias(2)))
-                         : Tensor()) {
-  if (!source.is_adapted()) return;
-  const Lora& lora = *source.adapter();
-  const auto factor = [&](const char* name, const Shape& shape, Initial initial, int dimension) {
-    return add(source.get(name, shape, initial, ParameterRole::exact,
-                          options.split.dimension == dimension ? options.split : Split()));
-  };
-  change_ = {.a = factor("lora_a", {lora.rank, inputs}, {0, options.standard_deviation}, 1),
-             .b = factor("lora_b", {outputs, lora.rank}, {}, 0),
-             .scale = lora.scale()};
+                         : Tensor()),
+      change_(add_change(source, {outputs, inputs}, options.split)) {
+  if (!has_adapter() || !source.adapter()->is_decomposed) return;
+  magnitudes_ = add(source.get("lora_magnitudes", {outputs}, {1}));
+  row_squares_ = row_squares(weight_);
+  if (!magnitudes_.requires_grad()) fixed_gains_ = gains(DType::f32);
 }
 
 bool Linear::suits_frozen_linear(const Tensor& x) const {
@@ -32,6 +42,7 @@ bool Linear::suits_frozen_linear(const Tensor& x) const {
 
 Tensor Linear::operator()(const Tensor& x) const {
   if (scales_.defined()) return fp8_linear(x, {weight_, bias_, scales_}, change_);
+  if (is_decomposed()) return rescaled(frozen_linear(x, weight_, {}, change_));
   return suits_frozen_linear(x) ? frozen_linear(x, weight_, bias_, change_)
                                 : linear(x, weight_, bias_);
 }
@@ -43,10 +54,15 @@ Tensor Linear::operator()(const Tensor& x, Activation activation) const {
 
 Embedding::Embedding(const ParameterSource& source, int64_t count, int64_t width,
                      float standard_deviation)
-    : weight_(add(
-          source.get("weight", {count, width}, {0, standard_deviation}, ParameterRole::table))) {}
+    : weight_(
+          add(source.get("weight", {count, width}, {0, standard_deviation}, ParameterRole::table))),
+      change_(add_change(source, {count, width})) {}
 
-Tensor Embedding::operator()(const Tensor& ids) const { return embedding(weight_, ids); }
+Tensor Embedding::operator()(const Tensor& ids) const {
+  const Tensor rows = embedding(weight_, ids);
+  if (!change_.defined()) return rows;
+  return rows + matmul(embedding(change_.b, ids) * change_.scale, change_.a);
+}
 
 LayerNorm::LayerNorm(const ParameterSource& source, int64_t width, const LayerNormOptions& options)
     : weight_(add(source.get("weight", {width}, {.mean = 1}))),

@@ -6,9 +6,15 @@
 
 namespace ingot {
 
-float Lora::scale() const {
-  const auto size = static_cast<float>(rank);
-  return alpha / (rank_stabilized ? std::sqrt(size) : size);
+Lora::Size Lora::size_of(const std::string& layer) const {
+  const auto found = own_sizes.find(layer);
+  return found != own_sizes.end() ? found->second : Size{rank, alpha};
+}
+
+float Lora::scale(const std::string& layer) const {
+  const Size size = size_of(layer);
+  const auto divisor = static_cast<float>(size.rank);
+  return size.alpha / (rank_stabilized ? std::sqrt(divisor) : divisor);
 }
 
 // Results of different inputs are summed, and whoever has the first input adds the bias.
@@ -71,8 +77,10 @@ ParameterSource ParameterSource::with_adapter(Lora lora) const {
 }
 
 bool ParameterSource::is_adapted() const {
-  return adapter_ && adapter_->layers.contains(prefix_.substr(0, prefix_.rfind('.')));
+  return adapter_ && adapter_->layers.contains(layer_name());
 }
+
+std::string ParameterSource::layer_name() const { return prefix_.substr(0, prefix_.rfind('.')); }
 
 ParameterSource ParameterSource::with_peers(std::shared_ptr<Peers> peers) const {
   ParameterSource shared = *this;

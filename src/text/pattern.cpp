@@ -11,6 +11,8 @@
 namespace ingot {
 namespace {
 
+using MatchData = std::unique_ptr<pcre2_match_data, void (*)(pcre2_match_data*)>;
+
 std::string describe(int error_code) {
   std::array<PCRE2_UCHAR, 256> message{};
   pcre2_get_error_message(error_code, message.data(), message.size());
@@ -47,11 +49,30 @@ Pattern::Pattern(std::string_view expression) {
   pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);
 }
 
+bool Pattern::has_group() const {
+  uint32_t count = 0;
+  pcre2_pattern_info(static_cast<const pcre2_code*>(code_.get()), PCRE2_INFO_CAPTURECOUNT, &count);
+  return count > 0;
+}
+
+std::optional<std::string_view> Pattern::last_capture(std::string_view text) const {
+  const auto* code = static_cast<const pcre2_code*>(code_.get());
+  const MatchData match(pcre2_match_data_create_from_pattern(code, nullptr), pcre2_match_data_free);
+  const PCRE2_SIZE* whole = pcre2_get_ovector_pointer(match.get());
+  const PCRE2_SIZE* group = whole + (has_group() ? 2 : 0);
+  std::optional<std::string_view> last;
+  // A text on which the pattern gives up has no further match.
+  for (size_t done = 0; pcre2_match(code, units_of(text), text.size(), done, PCRE2_NOTEMPTY,
+                                    match.get(), nullptr) > 0;
+       done = whole[1])
+    last = group[0] == PCRE2_UNSET ? "" : text.substr(group[0], group[1] - group[0]);
+  return last;
+}
+
 void Pattern::scan(std::string_view text,
                    const std::function<void(std::string_view, bool)>& visit) const {
   const auto* code = static_cast<const pcre2_code*>(code_.get());
-  const std::unique_ptr<pcre2_match_data, void (*)(pcre2_match_data*)> match(
-      pcre2_match_data_create_from_pattern(code, nullptr), pcre2_match_data_free);
+  const MatchData match(pcre2_match_data_create_from_pattern(code, nullptr), pcre2_match_data_free);
 
   size_t done = 0;
   while (done < text.size()) {

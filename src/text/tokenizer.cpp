@@ -156,6 +156,20 @@ Tokenizer Tokenizer::learn(std::span<const std::string_view> texts, int64_t voca
       std::make_shared<State>(learn_merges(texts, vocabulary_size), "the learnt vocabulary"));
 }
 
+Tokenizer Tokenizer::with_tokens(std::span<const std::string> texts) const {
+  if (texts.empty()) return *this;
+  TokenizerDescription larger = description();
+  auto id = static_cast<int32_t>(vocabulary_size());
+  for (const std::string& text : texts) {
+    require_utf8(text, "a new token");
+    if (text.empty() || larger.find_id(text))
+      fail("{:?} cannot be a new token, as it is empty or is one already", text);
+    larger.added_tokens.push_back({.text = text, .id = id++, .special = true});
+  }
+  TokenizerFiles files = with_added_tokens(state_->files, larger, texts.size());
+  return Tokenizer(std::make_shared<State>(std::move(larger), "the tokenizer", std::move(files)));
+}
+
 std::vector<int32_t> Tokenizer::encode(std::string_view text, const EncodeOptions& options) const {
   return std::move(encode_pieces({&text, 1}, options, false).front());
 }

@@ -110,6 +110,10 @@ void write_tokenizer_files(const std::filesystem::path& folder, const TokenizerF
 /// Refuses, by name, any setting that changes ids and is not implemented. `folder` is for errors.
 TokenizerDescription describe_tokenizer(const TokenizerFiles& files, const std::string& folder);
 
+/// Those of the tokenizer with more tokens. The description has them already, as its last `count`.
+TokenizerFiles with_added_tokens(TokenizerFiles files, const TokenizerDescription& description,
+                                 size_t count);
+
 /// For a tokenizer that came from no such files. It may have any part that a GGUF can give it.
 TokenizerFiles tokenizer_files_of(const TokenizerDescription& description);
 

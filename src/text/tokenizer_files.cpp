@@ -106,19 +106,31 @@ json model_of(const TokenizerDescription& description) {
   return model;
 }
 
+json entry_of(const AddedToken& token) {
+  return {{"id", token.id},
+          {"content", token.text},
+          {"normalized", token.normalized},
+          {"special", token.special},
+          {"lstrip", token.takes_left_space},
+          {"rstrip", token.takes_right_space},
+          {"single_word", token.single_word}};
+}
+
 }  // namespace
+
+TokenizerFiles with_added_tokens(TokenizerFiles files, const TokenizerDescription& description,
+                                 size_t count) {
+  if (!files.contains("tokenizer.json")) return tokenizer_files_of(description);
+  json tokenizer = json::parse(files.at("tokenizer.json"));
+  for (const AddedToken& token : std::span(description.added_tokens).last(count))
+    tokenizer["added_tokens"].push_back(entry_of(token));
+  files["tokenizer.json"] = tokenizer.dump(2) + "\n";
+  return files;
+}
 
 TokenizerFiles tokenizer_files_of(const TokenizerDescription& description) {
   json added_tokens = json::array();
-  for (const AddedToken& token : description.added_tokens) {
-    added_tokens.push_back({{"id", token.id},
-                            {"content", token.text},
-                            {"normalized", token.normalized},
-                            {"special", token.special},
-                            {"lstrip", token.takes_left_space},
-                            {"rstrip", token.takes_right_space},
-                            {"single_word", token.single_word}});
-  }
+  for (const AddedToken& token : description.added_tokens) added_tokens.push_back(entry_of(token));
   const json tokenizer = {{"version", "1.0"},
                           {"added_tokens", added_tokens},
                           {"normalizer", normalizer_of(description)},

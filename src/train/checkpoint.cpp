@@ -4,13 +4,13 @@
 #include <fmt/ranges.h>
 
 #include <array>
+#include <charconv>
 
 #include "core/error.h"
 #include "core/hash.h"
-#include "core/runtime.h"
-#include "core/view.h"
 #include "model/config_file.h"
 #include "train/metrics.h"
+#include "train/weight_hashes.h"
 
 namespace ingot {
 namespace {
@@ -18,53 +18,40 @@ namespace {
 constexpr const char* version_key = "ingot_checkpoint_version";
 constexpr const char* version = "1";
 constexpr const char* metrics_key = "metrics";
+constexpr const char* batch_key = "--batch";
+constexpr const char* context_key = "--context";
 // The first release's checkpoints lack it.
 constexpr const char* matrices_key = "frozen weights (--from) with matrices";
-// Of each frozen matrix. More would notice a change to only its later rows, and start more slowly.
-constexpr size_t hashed_bytes = size_t{16} << 10;
 
 std::string value_or(const Metadata& metadata, const std::string& key, const char* fallback) {
   return metadata.contains(key) ? metadata.at(key) : fallback;
 }
 
-std::vector<std::byte> start_of(const Tensor& tensor) {
-  const size_t size_bytes = size_of(tensor.dtype(), tensor.element_count());
-  if (size_bytes <= hashed_bytes || !tensor.view().is_contiguous()) return tensor.to_bytes();
-  std::vector<std::byte> bytes(hashed_bytes);
-  tensor.device().runtime().read(tensor.view().binding(), bytes);
-  return bytes;
-}
-
-/// A checkpoint lacks the frozen weights. It knows them by their names and types, by the values of
-/// the vectors among them, and by the start of each matrix.
+/// A checkpoint lacks the frozen weights.
 Metadata frozen_settings(const Model& model) {
-  std::string frozen;
-  std::string matrices;
-  for (const auto& [name, tensor] : model.named_parameters()) {
-    if (tensor.requires_grad()) continue;
-    frozen.append(name).append(to_string(tensor.dtype()));
-    tensor.rank() == 1 ? frozen.append(text_of(tensor.to_bytes()))
-                       : matrices.append(text_of(start_of(tensor)));
-  }
-  if (frozen.empty()) return {};
-  const auto hash = [](std::string_view text) {
-    return fmt::format("of hash {:016x}", stable_hash(bytes_of(text)));
-  };
-  Metadata settings{{"frozen weights (--from, --freeze)", hash(frozen)},
-                    {matrices_key, hash(matrices)}};
+  const std::optional<WeightHashes> hashes = hash_frozen_weights(model);
+  if (!hashes) return {};
+  Metadata settings{{"frozen weights (--from, --freeze)", hashes->vectors},
+                    {matrices_key, hashes->matrices}};
   if (const Lora* lora = model.adapter()) {
     const std::string layers = fmt::format("{}", fmt::join(lora->layers, ","));
     settings["--lora"] = std::to_string(lora->rank);
     settings["a scale (--lora-alpha, --rslora) of"] = fmt::format("{}", lora->scale());
     settings["--lora-targets"] = fmt::format("of {} layers (hash {:016x})", lora->layers.size(),
                                              stable_hash(bytes_of(layers)));
+    if (lora->is_decomposed) settings["--dora"] = "yes";
+    std::string scales;
+    for (const auto& [layer, size] : lora->own_sizes)
+      scales += fmt::format("{} {} {},", layer, size.rank, size.alpha);
+    if (!scales.empty())
+      settings["--lora-ranks"] = fmt::format("of hash {:016x}", stable_hash(bytes_of(scales)));
   }
   return settings;
 }
 
 }  // namespace
 
-Metadata settings_of(const Model& model, const TrainingData& data, const TrainOptions& options) {
+Metadata settings_of(const Model& model, const TrainOptions& options) {
   const ModelConfig& config = model.config();
   const StepOptions& step = options.step;
   const Schedule& schedule = options.schedule;
@@ -72,17 +59,14 @@ Metadata settings_of(const Model& model, const TrainingData& data, const TrainOp
   constexpr std::array optimizer_names{"adamw", "sgd", "muon"};
   constexpr std::array decay_names{"cosine", "linear", "constant"};
   Metadata settings{
-      {"--data", fmt::format("of {} tokens (hash {:016x})",
-                             data.training_token_count() + data.validation_token_count(),
-                             data.fingerprint())},
       {"--layers", text(config.layer_count)},
       {"--heads", text(config.head_count)},
       {"--width", text(config.width)},
       {"--activation", text(to_string(config.activation))},
       {"--biases", config.biases ? "yes" : "no"},
       {"--dtype", text(to_string(model.dtype()))},
-      {"--batch", text(step.batch)},
-      {"--context", text(step.context)},
+      {batch_key, text(step.batch)},
+      {context_key, text(step.context)},
       // Either may be traded for the other.
       {"--accumulate times the processes", text(step.accumulate * step.share().count)},
       {"--dropout", text(step.dropout)},
@@ -100,7 +84,23 @@ Metadata settings_of(const Model& model, const TrainingData& data, const TrainOp
       {"--eval-tokens", text(options.evaluation_tokens)},
   };
   settings.merge(frozen_settings(model));
+  if (step.objective) settings.merge(step.objective->settings());
   return settings;
+}
+
+std::optional<RunSizes> sizes_of_run(const Path& folder) {
+  const Path path = folder / checkpoint_name;
+  if (!is_file(path)) return std::nullopt;
+  const Safetensors file = Safetensors::open_file(path);
+  RunSizes sizes;
+  for (const auto& [key, size] :
+       {std::pair(batch_key, &sizes.batch), {context_key, &sizes.context}}) {
+    const std::string text = value_or(file.metadata(), key, "");
+    std::from_chars(text.data(), text.data() + text.size(), *size);
+    // Restoring it will say what is wrong.
+    if (*size < 1) return std::nullopt;
+  }
+  return sizes;
 }
 
 void write_checkpoint(const Path& path, const Checkpoint& checkpoint) {
@@ -125,6 +125,10 @@ std::vector<TrainRecord> restore_checkpoint(const Path& path, const Metadata& se
     const std::string saved = value_or(file.metadata(), name, "unset");
     if (saved == value || (name == matrices_key && saved == "unset")) continue;
     changes += fmt::format("{}{} {}, not {}", changes.empty() ? "" : "; ", name, saved, value);
+  }
+  for (const auto& [name, saved] : file.metadata()) {
+    if (name.starts_with("--") && !settings.contains(name))
+      changes += fmt::format("{}{} {}", changes.empty() ? "" : "; ", name, saved);
   }
   if (!changes.empty()) {
     fail("{} was made with {}. Resume with the same settings, or start again with --overwrite.",

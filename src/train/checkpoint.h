@@ -8,6 +8,8 @@
 
 namespace ingot {
 
+constexpr const char* checkpoint_name = "checkpoint.ingot";
+
 /// All that a run needs to go on exactly. Everything else follows from the number of steps done.
 struct Checkpoint {
   /// What has to be the same for that, by the name that the user knows it by.
@@ -16,7 +18,8 @@ struct Checkpoint {
   HostTensors tensors;
 };
 
-Metadata settings_of(const Model& model, const TrainingData& data, const TrainOptions& options);
+/// All but those of the data.
+Metadata settings_of(const Model& model, const TrainOptions& options);
 
 void write_checkpoint(const Path& path, const Checkpoint& checkpoint);
 

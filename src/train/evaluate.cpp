@@ -5,8 +5,8 @@
 
 #include "core/error.h"
 #include "ingot/autograd.h"
-#include "ingot/ops.h"
-#include "train/check_batch.h"
+#include "ingot/training_step.h"
+#include "train/fields.h"
 
 namespace ingot {
 
@@ -14,18 +14,21 @@ Evaluator::Evaluator(Model model, int64_t batch, int64_t context,
                      std::shared_ptr<ProcessGroup> group, bool packed)
     : model_(std::move(model)),
       group_(group ? std::move(group) : ProcessGroup::alone()),
-      inputs_(Tensor::empty(model_.device(), {batch, context}, DType::i32)),
-      targets_(Tensor::empty(model_.device(), {batch, context}, DType::i32)),
-      positions_(packed ? Tensor::empty(model_.device(), {batch, context}, DType::i32) : Tensor()),
-      graph_(capture()) {}
+      objective_(objective_or_usual(nullptr)),
+      fields_(make_fields(model_.device(), {batch, context}, packed, false)),
+      graph_(Graph::capture(model_.device(), [&] { queue_totals(); })) {}
 
-Graph Evaluator::capture() {
-  return Graph::capture(model_.device(), [&] {
-    const NoGrad no_grad;
-    const TokenScores scores =
-        score_tokens(model_(inputs_, {.example_positions = positions_}), targets_);
-    sums_ = concatenate({reshape(sum(scores.losses), {1}), reshape(sum(scores.correct), {1})}, 0);
-  });
+Evaluator::Evaluator(const TrainingStep& step, int64_t batch)
+    : model_(step.model()),
+      group_(step.options().group ? step.options().group : ProcessGroup::alone()),
+      objective_(objective_or_usual(step.options().objective)),
+      fields_(make_fields(model_.device(), {batch, step.options().context}, step.options().packed,
+                          step.options().objective != nullptr)),
+      graph_(step.graph().capture_beside([&] { queue_totals(); })) {}
+
+void Evaluator::queue_totals() {
+  const NoGrad no_grad;
+  sums_ = side_by_side(objective_->totals(model_, fields_));
 }
 
 Evaluation Evaluator::operator()(std::span<const int32_t> ids, int64_t max_tokens) const {
@@ -33,12 +36,12 @@ Evaluation Evaluator::operator()(std::span<const int32_t> ids, int64_t max_token
 }
 
 Evaluation Evaluator::operator()(const Tokens& ids, int64_t max_tokens) const {
-  return (*this)(windows_of(ids, inputs_.size(1)), max_tokens);
+  return (*this)(windows_of(ids, fields_.inputs.size(1)), max_tokens);
 }
 
 Evaluation Evaluator::operator()(const ScoredRows& rows, int64_t max_tokens) const {
-  const int64_t row_count = inputs_.size(0);
-  const int64_t context = inputs_.size(1);
+  const int64_t row_count = fields_.inputs.size(0);
+  const int64_t context = fields_.inputs.size(1);
   const int64_t taken_count = max_tokens > 0 && max_tokens < rows.token_count
                                   ? std::max<int64_t>(max_tokens / context, 1)
                                   : rows.count;
@@ -52,20 +55,10 @@ Evaluation Evaluator::operator()(const ScoredRows& rows, int64_t max_tokens) con
     for (int64_t row = first; row < std::min(first + row_count, taken_count); ++row) {
       rows.append(row * rows.count / taken_count, batch);
     }
-    check_batch(model_, batch);
-    tokens += static_cast<double>(std::ssize(batch.targets) -
-                                  std::ranges::count(batch.targets, ignored_target));
-    batch.inputs.resize(row_count * context, 0);
-    batch.targets.resize(row_count * context, ignored_target);
-    if (batch.positions.empty() == positions_.defined()) {
+    if (batch.positions.empty() == fields_.positions.defined())
       fail("the evaluator and its rows disagree on whether examples are packed");
-    }
-    if (positions_.defined()) {
-      batch.positions.resize(row_count * context, 0);
-      positions_.write_ids(batch.positions);
-    }
-    inputs_.write_ids(batch.inputs);
-    targets_.write_ids(batch.targets);
+    tokens += static_cast<double>(objective_->count(batch, 0, batch.targets.size()));
+    write_fields(model_, std::move(batch), fields_);
     graph_.replay();
     const std::vector<float> sums = sums_.to_floats();
     loss += sums[0];

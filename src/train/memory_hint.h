@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include "core/error.h"
 #include "ingot/training_step.h"
 
@@ -11,11 +13,13 @@ auto with_memory_hint(const StepOptions& options, const Make& make) {
   try {
     return make();
   } catch (const OutOfMemory& error) {
-    if (options.batch == 1) fail("{} Try a smaller --context or a smaller model.", error.what());
+    if (options.batch == 1)
+      throw OutOfMemory(
+          fmt::format("{} Try a smaller --context or a smaller model.", error.what()));
     int64_t parts = 2;
     while (options.batch % parts != 0) ++parts;
-    fail("{} Try --batch {} --accumulate {}.", error.what(), options.batch / parts,
-         options.accumulate * parts);
+    throw OutOfMemory(fmt::format("{} Try --batch {} --accumulate {}.", error.what(),
+                                  options.batch / parts, options.accumulate * parts));
   }
 }
 

@@ -68,4 +68,12 @@ TrainOptions fine_tuning_options(const ModelConfig& config) {
           .evaluation_tokens = 16 * 1024};
 }
 
+TrainOptions alignment_options(const ModelConfig& config) {
+  TrainOptions options = fine_tuning_options(config);
+  options.step.beta2 = 0.999F;
+  options.step.weight_decay = 0;
+  options.schedule = {.peak = 1e-6F, .warmup_steps = 0, .decay = Decay::linear, .final_ratio = 0};
+  return options;
+}
+
 }  // namespace ingot

@@ -10,14 +10,14 @@
 namespace ingot {
 
 RunFolder::RunFolder(Path folder, const TrainOptions& options, const Model& model,
-                     Tokenizer tokenizer, const TrainingData& data)
+                     Tokenizer tokenizer, bool learns_turns)
     : folder_(std::move(folder)),
       config_(model.config()),
-      adaptable_layers_(adaptable_layers(model)),
+      sites_(sites_of(model)),
       adapter_(model.adapter() ? std::optional(*model.adapter()) : std::nullopt),
       chat_template_(options.chat_template),
       unsaved_tokenizer_(std::move(tokenizer)) {
-  if (chat_template_ && data.is_packed())
+  if (chat_template_ && learns_turns)
     add_end_of_turn(*chat_template_, *unsaved_tokenizer_, config_);
   // A config that cannot be written is then found before the first step.
   if (!adapter_) config_text(config_);
@@ -75,7 +75,7 @@ void RunFolder::wait() {
 
 void RunFolder::write_weights(const HostTensors& parameters, const Path& staging) {
   if (adapter_) {
-    write_adapter(config_, adaptable_layers_, *adapter_, parameters, staging);
+    write_peft_adapter(sites_, *adapter_, parameters, staging);
   } else {
     write_model(config_, parameters, staging);
   }
@@ -87,7 +87,7 @@ void RunFolder::write_weights(const HostTensors& parameters, const Path& staging
 void RunFolder::write(const Snapshot& snapshot) {
   const Path staging = folder_.staging();
   if (snapshot.model_parameters) write_weights(*snapshot.model_parameters, staging);
-  if (snapshot.checkpoint) write_checkpoint(staging / "checkpoint.ingot", *snapshot.checkpoint);
+  if (snapshot.checkpoint) write_checkpoint(staging / checkpoint_name, *snapshot.checkpoint);
   write_file(staging / "metrics.csv", to_csv(snapshot.records));
   write_file(staging / "loss.svg", plot_losses(snapshot.records));
   folder_.replace(std::exchange(earlier_, {}));

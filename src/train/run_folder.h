@@ -24,9 +24,9 @@ class RunFolder {
  public:
   /// Throws if the folder's contents do not suit how the run starts.
   RunFolder(Path folder, const TrainOptions& options, const Model& model, Tokenizer tokenizer,
-            const TrainingData& data);
+            bool learns_turns);
 
-  Path checkpoint_path() const { return folder_.path() / "checkpoint.ingot"; }
+  Path checkpoint_path() const { return folder_.path() / checkpoint_name; }
   bool has_checkpoint() const { return is_file(checkpoint_path()); }
 
   /// Both wait for the previous save, and throw if it failed.
@@ -40,7 +40,7 @@ class RunFolder {
 
   OutputFolder folder_;
   ModelConfig config_;
-  LinearShapes adaptable_layers_;
+  AdapterSites sites_;
   std::optional<Lora> adapter_;
   std::optional<ChatTemplate> chat_template_;
   std::optional<Tokenizer> unsaved_tokenizer_;

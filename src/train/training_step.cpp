@@ -7,7 +7,7 @@
 #include "core/runtime.h"
 #include "ingot/muon.h"
 #include "ingot/ops.h"
-#include "train/check_batch.h"
+#include "train/fields.h"
 #include "train/memory_hint.h"
 #include "train/sum_gradients.h"
 
@@ -70,27 +70,19 @@ std::unique_ptr<Optimizer> make_optimizer(const Model& model, const StepOptions&
   return std::make_unique<AdamW>(trainable_tensors(model), adamw);
 }
 
-Tensor make_ids(const Device& device, const StepOptions& options) {
-  return Tensor::empty(device, {options.accumulate, options.batch, options.context}, DType::i32);
-}
-
-/// `x[index]`.
-Tensor part(const Tensor& x, int64_t index) {
-  return reshape(slice(x, 0, index, index + 1), Shape(x.shape().begin() + 1, x.shape().end()));
-}
-
 }  // namespace
 
 TrainingStep::TrainingStep(Model model, const StepOptions& options)
     : model_(std::move(model)),
       options_(validated(options, model_)),
+      objective_(objective_or_usual(options.objective)),
       optimizer_(make_optimizer(model_, options)),
       random_(model_.device(), options.seed),
-      inputs_(make_ids(model_.device(), options)),
-      targets_(make_ids(model_.device(), options)),
-      positions_(options.packed ? make_ids(model_.device(), options) : Tensor()),
+      fields_(make_fields(model_.device(), {options.accumulate, options.batch, options.context},
+                          options.packed, options.objective != nullptr)),
       shares_(zeros(model_.device(), {options.accumulate})),
-      results_(zeros(model_.device(), {result_capacity, 2})),
+      results_(
+          zeros(model_.device(), {result_capacity, 2 + std::ssize(objective_->measure_names())})),
       graph_(with_memory_hint(options, [&] {
         try {
           return Graph::capture(model_.device(), [&] { queue_step(); });
@@ -118,35 +110,39 @@ std::vector<RandomKey> TrainingStep::draw_keys() const {
 
 void TrainingStep::queue_step() {
   const std::vector<RandomKey> keys = draw_keys();
-  Tensor step_loss;
+  std::vector<Tensor> means;
   for (int64_t index = 0; index < options_.accumulate; ++index) {
-    const ForwardOptions pass{
-        .dropout = options_.dropout,
-        .key = keys[index],
-        .example_positions = options_.packed ? part(positions_, index) : Tensor(),
-        .recompute = options_.recompute};
-    Tensor loss = model_.loss(part(inputs_, index), part(targets_, index), pass);
-    if (options_.accumulate > 1 || options_.group) loss = loss * part(shares_, index);
-    optimizer_->scale_loss(loss).backward();
-    step_loss = index == 0 ? loss.detach() : step_loss + loss.detach();
+    const Fields fields = part_of(fields_, index);
+    std::vector<Tensor> own = objective_->loss(model_, fields,
+                                               {.dropout = options_.dropout,
+                                                .key = keys[index],
+                                                .example_positions = fields.positions,
+                                                .recompute = options_.recompute,
+                                                .kept_layers = options_.kept_layers});
+    if (std::ssize(own) + 1 != results_.size(1))
+      fail("an objective must give its loss and each of its measures");
+    means.resize(own.size());
+    for (size_t i = 0; i < own.size(); ++i) {
+      if (options_.accumulate > 1 || options_.group) own[i] = own[i] * part_of(shares_, index);
+      if (i == 0) optimizer_->scale_loss(own[i]).backward();
+      means[i] = index == 0 ? own[i].detach() : means[i] + own[i].detach();
+    }
   }
-  if (options_.group) {
-    sum_gradients(options_.group, step_loss, trainable_tensors(model_), options_.bucket_bytes);
-  }
+  Tensor row = means.size() == 1 ? reshape(means[0], {1, 1}) : side_by_side(means);
+  if (options_.group)
+    sum_gradients(options_.group, row, trainable_tensors(model_), options_.bucket_bytes);
   optimizer_->step();
 
-  const Tensor result =
-      concatenate({reshape(step_loss, {1, 1}), reshape(optimizer_->gradient_norm(), {1, 1})}, 1);
+  const Tensor result = concatenate({row, reshape(optimizer_->gradient_norm(), {1, 1})}, 1);
   copy_into(results_, concatenate({slice(results_, 0, 1, result_capacity), result}, 0));
 }
 
 void TrainingStep::write_shares(const Batch& batch) {
-  const int64_t batch_tokens = options_.batch * options_.context;
+  const auto batch_tokens = static_cast<size_t>(options_.batch * options_.context);
   std::vector<float> shares(options_.accumulate);
-  for (int64_t index = 0; index < options_.accumulate; ++index) {
-    const auto targets = std::span(batch.targets).subspan(index * batch_tokens, batch_tokens);
-    shares[index] = static_cast<float>(batch_tokens - std::ranges::count(targets, ignored_target));
-  }
+  for (size_t i = 0; i < shares.size(); ++i)
+    shares[i] =
+        static_cast<float>(objective_->count(batch, i * batch_tokens, (i + 1) * batch_tokens));
   double total = std::accumulate(shares.begin(), shares.end(), 0.0);
   if (options_.group) options_.group->sum(std::span(&total, 1));
   for (float& share : shares) share = static_cast<float>(share / std::max(total, 1.0));
@@ -166,11 +162,7 @@ void TrainingStep::run(const Batch& batch, float learning_rate) {
     fail("the batch has {} positions, and the step is {}packed", batch.positions.size(),
          options_.packed ? "" : "not ");
   }
-  check_batch(model_, batch);
-
-  inputs_.write_ids(batch.inputs);
-  targets_.write_ids(batch.targets);
-  if (options_.packed) positions_.write_ids(batch.positions);
+  write_fields(model_, batch, fields_);
   write_shares(batch);
   optimizer_->set_learning_rate(learning_rate);
   graph_.replay();
@@ -180,9 +172,12 @@ void TrainingStep::run(const Batch& batch, float learning_rate) {
 std::vector<StepResult> TrainingStep::take_results() {
   const std::vector<float> values = results_.to_floats();
   std::vector<StepResult> results;
+  measure_sums_.assign(results_.size(1) - 2, 0);
   for (int64_t row = std::max<int64_t>(result_capacity - untaken_count_, 0); row < result_capacity;
        ++row) {
-    results.push_back({values[2 * row], values[2 * row + 1]});
+    const auto own = std::span(values).subspan(row * results_.size(1), results_.size(1));
+    results.push_back({own.front(), own.back()});
+    for (size_t i = 0; i < measure_sums_.size(); ++i) measure_sums_[i] += own[i + 1];
   }
   untaken_count_ = 0;
   return results;

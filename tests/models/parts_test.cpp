@@ -2,7 +2,7 @@
 
 #include "ingot/autograd.h"
 #include "ingot/graph.h"
-#include "model/capped_logits.h"
+#include "model/logit_chunks.h"
 #include "support/devices.h"
 #include "support/mixed_models.h"
 #include "support/small_model.h"
@@ -89,9 +89,12 @@ TEST_P(Parts, ACappedLossInChunksIsThatOfAllLogits) {
     const Model model = small_model(device(), small_config("qwen3"));
     const Tensor x = model.hidden_states(ids);
     const Tensor weight = model.parameters().front();
-    const Tensor loss = in_chunks
-                            ? capped_cross_entropy(x, weight, 0.5F, targets, {}, 7 * weight.size(0))
-                            : cross_entropy(capped(linear(x, weight), 0.5F), targets);
+    const Tensor loss =
+        in_chunks ? chunked_cross_entropy(
+                        x, weight.size(0),
+                        [=](const Tensor& rows) { return capped(linear(rows, weight), 0.5F); },
+                        targets, {}, 7 * weight.size(0))
+                  : cross_entropy(capped(linear(x, weight), 0.5F), targets);
     loss.backward();
     return std::pair(loss.item(), weight.grad().to_floats());
   };

@@ -119,27 +119,25 @@ def test_other_variants_and_other_models_are_refused_by_name(tmp_path: Path) -> 
     original = path.read_text()
     changes = {
         "peft_type": "IA3",
-        "use_dora": True,
         "bias": "all",
         "lora_bias": True,
-        "modules_to_save": ["lm_head"],
-        "rank_pattern": {"q_proj": 4},
-        "alpha_pattern": {"q_proj": 4},
+        "rank_pattern": {"q_proj": 0},
+        "trainable_token_indices": [1],
         "init_lora_weights": "pissa",
         "alora_invocation_tokens": [1],
         "r": 10**9,
     }
     for key, value in changes.items():
         path.write_text(json.dumps({**json.loads(original), key: value}))
-        assert f"adapter_config.json: {key} is" in error_of(*command)
+        assert f"adapter_config.json: {key}" in error_of(*command)
     edit_json(path, r=4)
     assert "is [8, 128], but this model and rank call for [4, 128]" in error_of(*command)
 
     path.write_text(original)
     path = tmp_path / "adapter/adapter_model.safetensors"
     weights = {name: weight.clone() for name, weight in load_file(path).items()}
-    save_file({**weights, "base_model.model.lm_head.lora_A.weight": torch.ones(8, 64)}, path)
-    assert "lm_head.lora_A.weight adapts none" in error_of(*command)
+    save_file({**weights, "base_model.model.score.lora_A.weight": torch.ones(8, 64)}, path)
+    assert "score.lora_A.weight adapts none" in error_of(*command)
     del weights["base_model.model.model.layers.1.mlp.up_proj.lora_B.weight"]
     save_file(weights, path)
     assert "lacks the tensor layers.1.mlp.up_proj.lora_B.weight" in error_of(*command)

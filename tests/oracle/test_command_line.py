@@ -136,7 +136,7 @@ def test_a_run_leaves_metrics_and_a_plot(character_model: Path) -> None:
         rows = list(csv.DictReader(file))
     assert [int(row["step"]) for row in rows] == list(range(10, 201, 10))
     assert float(rows[-1]["train_loss"]) < float(rows[0]["train_loss"]) - 1
-    line = ElementTree.parse(character_model / "loss.svg").find("{*}polyline")
+    line = ElementTree.parse(character_model / "loss.svg").find(".//{*}polyline")
     assert line is not None
     assert len(line.attrib["points"].split()) == len(rows)
 

@@ -103,5 +103,4 @@ def test_what_cannot_be_placed_is_refused(character_model: Path, small_run: list
     result = run_json("inspect", *small)
     assert (result["placement"], result["fit"]["fits"]) == (None, False)
     train = [*small_run, "--out", character_model / "unused"]
-    assert "takes no --memory" in error_of(*train, "--memory", 8, status=2)
     assert "takes no list in --device" in error_of(*train, "--device", "cpu,cpu", status=2)

@@ -53,6 +53,7 @@ class Hub:
     limited_count: int = 0  # So many requests are told to wait.
     garbled_count: int = 0  # So many downloads have a wrong last byte.
     reason: str | None = None
+    is_data_set: bool = False
     requests: list[Request] = field(default_factory=list)
     stored_bytes_sent: Counter[str] = field(default_factory=Counter)  # By file.
 
@@ -90,6 +91,11 @@ def make_handler(hub: Hub, at_storage: bool) -> type[BaseHTTPRequestHandler]:
         def do_GET(self) -> None:
             # A proxy is given the whole address.
             self.path = urlsplit(self.path).path
+            if hub.is_data_set:
+                assert at_storage or "/datasets/" in self.path
+                self.path = self.path.replace("/api/datasets/", "/api/models/").removeprefix(
+                    "/datasets"
+                )
             file = self.file = unquote(self.path.split("/", 5)[5])
             start, _, last = self.headers.get("Range", "bytes=0-")[6:].partition("-")
             first = int(start)

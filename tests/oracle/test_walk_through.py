@@ -1,4 +1,4 @@
-"""The commands of docs/fine-tuning.md, as they are written there."""
+"""The commands of docs/fine-tuning.md and docs/objectives.md, as they are written there."""
 
 import re
 import shlex
@@ -18,8 +18,8 @@ QUESTION = "What is the capital of Italy?"
 ANSWER = "By my anvil! Rome, friend."
 
 
-def documented(command: str, folder: Path) -> list[str]:
-    page = (ROOT / "docs/fine-tuning.md").read_text().replace("\\\n", "")
+def documented(command: str, folder: Path, name: str = "fine-tuning") -> list[str]:
+    page = (ROOT / f"docs/{name}.md").read_text().replace("\\\n", "")
     line = re.findall(rf"^ingot ({command} .*)", page, re.MULTILINE)[0]
     places = {"out/": f"{folder}/", "examples/": f"{ROOT}/examples/"}
     return [
@@ -61,3 +61,17 @@ def test_our_server_gives_the_answer(out: Path) -> None:
             model=served.name, messages=[{"role": "user", "content": QUESTION}], temperature=0
         )
     assert reply.choices[0].message.content == ANSWER
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("seed", [1, 2, 3])
+@pytest.mark.parametrize("objective", ["dpo", "grpo"])
+def test_preferences_and_rewards_teach_counting(tmp_path: Path, objective: str, seed: int) -> None:
+    line = [
+        *documented(f"train .* --objective {objective}", tmp_path, "objectives"),
+        "--seed",
+        seed,
+    ]
+    before = run_json(*line, "--steps", 1, "--lr", 0)["best_val_accuracy"]
+    after = run_json(*line, "--overwrite")["best_val_accuracy"]
+    assert before < 0.3 < 0.8 < after

@@ -25,6 +25,24 @@ def test_training_gives_the_program_s_model(prose, tmp_path):
     assert ingot.load(tmp_path / "ours", adapter=tmp_path / "adapter").generate("a", max_tokens=3)
 
 
+def test_a_function_gives_the_reward(character_model, tmp_path):
+    data = tmp_path / "prompts.jsonl"
+    data.write_text('{"prompt": "the ", "wanted": "o"}\n' * 3)
+    settings = {"base": character_model, "prompts": 1, "replies": 32, "max_tokens": 1}
+    settings |= {"steps": 20, "batch": 32, "learning_rate": 3e-3, "device": "cpu"}
+    records = []
+    ingot.train(
+        data,
+        tmp_path / "out",
+        reward=lambda record, reply: reply == record["wanted"],
+        on_progress=records.append,
+        **settings,
+    )
+    assert records[0]["reward"] < 0.5 < records[-1]["reward"]
+    with pytest.raises(KeyError, match="typo"):
+        ingot.train(data, tmp_path / "no", reward=lambda record, _: record["typo"], **settings)
+
+
 def test_ctrl_c_saves_a_checkpoint(prose, tmp_path):
     # A shell has its background jobs ignore the signal.
     signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -53,6 +53,9 @@ uint64_t fingerprint_of(const Model& model, const EngineOptions& options, Thread
   Packet facts;
   facts.put(config_text(model.config()), model.dtype(), element.bits, element.is_fp8,
             model.adapter() != nullptr ? model.adapter()->scale() : 0.0F);
+  if (const Lora* lora = model.adapter()) {
+    for (const auto& [layer, size] : lora->own_sizes) facts.put(layer, lora->scale(layer));
+  }
   put_ropes(facts, model.config(), options.context);
   for (const Device& device : model.decoder().devices()) {
     // Other devices round otherwise.

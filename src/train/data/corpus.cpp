@@ -7,6 +7,7 @@
 
 #include "core/error.h"
 #include "core/terminal.h"
+#include "formats/packed_file.h"
 #include "formats/text_file.h"
 #include "text/utf8.h"
 #include "train/data/data_kind.h"
@@ -56,28 +57,55 @@ TextPart part_of(std::string name, std::string text) {
   return {std::move(name), held, *held};
 }
 
+/// What `write` puts into a file that lasts only as long as it is mapped.
+MappedFile map_temporary(const std::function<void(const File&)>& write) {
+  const Path path = std::filesystem::temp_directory_path() /
+                    fmt::format("ingot-text-{:x}", std::random_device()());
+  write_file_with(path, write);
+  MappedFile file(path);
+  remove_file(path);
+  return file;
+}
+
+MappedFile map_unpacked(const Path& path) {
+  if (!names_packed_file(path)) return MappedFile(path);
+  return map_temporary([&](const File& file) {
+    for_each_unpacked_piece(path, [&](std::string_view piece) {
+      file.write(bytes_of(piece));
+      return true;
+    });
+  });
+}
+
+int64_t unpacked_size(const Path& path) {
+  if (!names_packed_file(path))
+    return static_cast<int64_t>(File(path, File::Mode::read).size_bytes());
+  int64_t size_bytes = 0;
+  for_each_unpacked_piece(path, [&](std::string_view piece) {
+    size_bytes += std::ssize(piece);
+    return true;
+  });
+  return size_bytes;
+}
+
 TextPart open_plain_text(const Path& path) {
-  const MappedFile original(path);
+  const MappedFile original = map_unpacked(path);
   const std::string_view bytes = text_of(original.bytes());
   if (is_plain_text(bytes)) return part_of(path, original);
   if (!is_utf16(bytes)) require_utf8(bytes, path.string());
   if (bytes.size() <= max_held_bytes)
     return part_of(path.string(), to_plain_text(bytes, path.string()));
-
-  const Path copy = std::filesystem::temp_directory_path() /
-                    fmt::format("ingot-text-{:x}", std::random_device()());
-  write_file_with(copy, [&](const File& file) {
-    for_each_plain_piece(bytes, path.string(),
-                         [&](std::string_view piece) { file.write(bytes_of(piece)); });
-  });
-  TextPart plain = part_of(path, MappedFile(copy));
-  remove_file(copy);
-  return plain;
+  return part_of(path, map_temporary([&](const File& file) {
+                   for_each_plain_piece(bytes, path.string(), [&](std::string_view piece) {
+                     file.write(bytes_of(piece));
+                   });
+                 }));
 }
 
 }  // namespace
 
-Corpus::Corpus(const std::vector<Path>& sources, const Path& excluded) {
+Corpus::Corpus(const std::vector<Path>& sources, const Path& excluded, Columns columns)
+    : columns_(std::move(columns)) {
   for (const Path& source : sources) {
     std::error_code ignored;
     if (std::filesystem::is_other(source, ignored)) {
@@ -89,8 +117,8 @@ Corpus::Corpus(const std::vector<Path>& sources, const Path& excluded) {
     }
     for (const Path& path :
          is_folder(source) ? files_within(source, excluded) : std::vector{source}) {
-      size_bytes_ += static_cast<int64_t>(File(path, File::Mode::read).size_bytes());
-      files_.push_back({path, kind_of_data(path, path != source) == DataKind::examples});
+      size_bytes_ += unpacked_size(path);
+      files_.push_back({path, kind_of_data(path, columns_, path != source) == DataKind::examples});
     }
   }
 }
@@ -100,12 +128,13 @@ void Corpus::for_each_part(size_t part_bytes, const FindCut& find_cut,
   for (const auto& [path, has_examples] : files_) {
     TextPart part = open_plain_text(path);
     if (has_examples) {
-      for_each_record(part.whole, path, [&](std::string_view text, const std::string& place) {
-        TextPart record = part_of(place, std::string(text));
-        record.end = text.size();
-        record.is_record = true;
-        visit(record);
-      });
+      for_each_record(part.whole, path, columns_,
+                      [&](std::string_view text, const std::string& place) {
+                        TextPart record = part_of(place, std::string(text));
+                        record.end = text.size();
+                        record.is_record = true;
+                        visit(record);
+                      });
       continue;
     }
     do {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "formats/file.h"
+#include "ingot/examples.h"
 
 namespace ingot {
 
@@ -32,8 +33,9 @@ class Corpus {
 
   /// A folder stands for all the files within it, in order of their paths, apart from those within
   /// `excluded`, and from hidden ones and links to folders, of which it warns.
-  Corpus(const std::vector<Path>& sources, const Path& excluded);
+  Corpus(const std::vector<Path>& sources, const Path& excluded, Columns columns = {});
 
+  const Columns& columns() const { return columns_; }
   int64_t file_count() const { return std::ssize(files_); }
   int64_t size_bytes() const { return size_bytes_; }
 
@@ -47,6 +49,7 @@ class Corpus {
     bool has_examples;
   };
 
+  Columns columns_;
   std::vector<Entry> files_;
   int64_t size_bytes_ = 0;
 };

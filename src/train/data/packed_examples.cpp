@@ -1,20 +1,27 @@
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "core/error.h"
 #include "core/hash.h"
 #include "ingot/examples.h"
 #include "ingot/ops.h"
 #include "train/data/epochs.h"
+#include "train/data/held_out.h"
 
 namespace ingot {
 namespace {
 
-// Enough to compare two models by. More would only be lost to training.
-constexpr int64_t max_held_out = 1000;
+using Examples = std::vector<Example>;
 
 /// The last token is only ever a target.
 int64_t places_of(const Example& example) { return std::ssize(example.ids) - 1; }
+
+int64_t places_in(const Examples& item) {
+  int64_t count = 0;
+  for (const Example& example : item) count += places_of(example);
+  return count;
+}
 
 /// Nothing after the last scored token can affect the loss. Returns whether anything is left.
 bool trim(Example& example, size_t most) {
@@ -25,61 +32,103 @@ bool trim(Example& example, size_t most) {
   return size > 1;
 }
 
+/// Of a pair, each side has half a row, and what the other leaves of its own half.
+bool trim_to_row(Examples& item, int64_t context) {
+  const int64_t shorter = item.size() == 1 ? 0 : std::min(places_of(item[0]), places_of(item[1]));
+  const int64_t room = std::max(context - shorter, context / 2);
+  return std::ranges::all_of(item, [&](Example& example) { return trim(example, room + 1); });
+}
+
 /// The longest first, each into the fullest row that has room.
-std::vector<std::vector<Example>> pack(std::vector<Example> examples, int64_t context) {
-  std::ranges::stable_sort(examples, std::greater{}, places_of);
-  std::vector<std::vector<Example>> rows;
+std::vector<Examples> pack(std::vector<Examples> items, int64_t context, bool has_pairs) {
+  std::ranges::stable_sort(items, std::greater{}, places_in);
+  std::vector<Examples> rows;
   std::multimap<int64_t, size_t> rows_by_room;
-  for (Example& example : examples) {
-    auto fit = rows_by_room.lower_bound(places_of(example));
+  for (Examples& item : items) {
+    const int64_t places = places_in(item);
+    auto fit = rows_by_room.lower_bound(places);
     if (fit == rows_by_room.end()) {
       fit = rows_by_room.emplace(context, rows.size());
       rows.emplace_back();
     }
     const auto [room, row] = *fit;
     rows_by_room.erase(fit);
-    rows_by_room.emplace(room - places_of(example), row);
-    rows[row].push_back(std::move(example));
+    std::ranges::move(item, std::back_inserter(rows[row]));
+    if (!has_pairs || std::ssize(rows[row]) < 2 * PackedExamples::max_pairs_in_row)
+      rows_by_room.emplace(room - places, row);
   }
   return rows;
 }
 
+std::vector<Examples> as_items(Examples examples) {
+  std::vector<Examples> items(examples.size());
+  for (size_t i = 0; i < items.size(); ++i) items[i].push_back(std::move(examples[i]));
+  return items;
+}
+
+std::vector<Examples> as_items(std::vector<Preference> pairs) {
+  std::vector<Examples> items(pairs.size());
+  for (size_t i = 0; i < items.size(); ++i) {
+    items[i].push_back(std::move(pairs[i].chosen));
+    items[i].push_back(std::move(pairs[i].rejected));
+  }
+  return items;
+}
+
 }  // namespace
 
-PackedExamples::PackedExamples(std::string name, std::vector<Example> examples, int64_t context,
+PackedExamples::PackedExamples(std::string name, Examples examples, int64_t context,
                                bool holds_out_all)
-    : name_(std::move(name)), context_(context), counts_{.examples = std::ssize(examples)} {
-  if (context < 1) fail("a row must hold at least 1 token, not {}", context);
-  std::vector<Example> usable;
-  for (Example& example : examples) {
-    if (example.is_scored.size() != example.ids.size() || !trim(example, example.ids.size())) {
-      fail("{}: an example needs a flag for each id, and a scored id after its first", name_);
+    : name_(std::move(name)), context_(context) {
+  take(as_items(std::move(examples)), {}, holds_out_all);
+}
+
+PackedExamples::PackedExamples(std::string name, Examples training, Examples validation,
+                               int64_t context)
+    : name_(std::move(name)), context_(context) {
+  take(as_items(std::move(training)), as_items(std::move(validation)), false);
+}
+
+PackedExamples::PackedExamples(std::string name, std::vector<Preference> training,
+                               std::vector<Preference> validation, int64_t context)
+    : name_(std::move(name)), context_(context), has_pairs_(true) {
+  take(as_items(std::move(training)), as_items(std::move(validation)), false);
+}
+
+std::vector<Examples> PackedExamples::trimmed(std::vector<Examples> items, int64_t least_count) {
+  std::vector<Examples> usable;
+  for (Examples& item : items) {
+    for (Example& example : item) {
+      if (example.is_scored.size() != example.ids.size() || !trim(example, example.ids.size()))
+        fail("{}: an example needs a flag for each id, and a scored id after its first", name_);
     }
-    if (places_of(example) > context) ++counts_.truncated;
-    if (trim(example, context + 1)) usable.push_back(std::move(example));
+    if (places_in(item) > context_) ++counts_.truncated;
+    if (trim_to_row(item, context_)) usable.push_back(std::move(item));
   }
-  const auto count = std::ssize(usable);
-  counts_.dropped = counts_.examples - count;
-  const int64_t least = holds_out_all ? 1 : 2;
-  if (count < least && counts_.dropped > 0) {
+  const auto dropped = std::ssize(items) - std::ssize(usable);
+  counts_.examples += std::ssize(items);
+  counts_.dropped += dropped;
+  if (std::ssize(usable) >= least_count) return usable;
+  if (dropped > 0) {
     fail(
         "{}: in {} of {} examples, nothing to learn comes within {} tokens. Use a larger "
         "--context.",
-        name_, counts_.dropped, counts_.examples, context);
+        name_, dropped, items.size(), has_pairs_ ? context_ / 2 : context_);
   }
-  if (count == 0 && holds_out_all) fail("{} has no examples", name_);
-  if (count < least)
-    fail("{} needs at least 2 examples, as one is held out. It has {}.", name_, count);
+  if (least_count == 1) fail("{} has no examples", name_);
+  fail("{} needs at least 2 examples, as one is held out. It has {}.", name_, usable.size());
+}
 
-  counts_.held_out = holds_out_all ? count : std::clamp<int64_t>(count / 10, 1, max_held_out);
-  std::vector<Example> kept;
-  std::vector<Example> held_out;
-  for (int64_t i = 0; i < count; ++i) {
-    const bool is_due = (i + 1) * counts_.held_out / count > std::ssize(held_out);
-    (is_due ? held_out : kept).push_back(std::move(usable[i]));
-  }
-  training_ = pack(std::move(kept), context);
-  validation_ = pack(std::move(held_out), context);
+void PackedExamples::take(std::vector<Examples> training, std::vector<Examples> validation,
+                          bool holds_out_all) {
+  if (context_ < 1) fail("a row must hold at least 1 token, not {}", context_);
+  training = trimmed(std::move(training), holds_out_all || !validation.empty() ? 1 : 2);
+  validation = holds_out_all        ? std::exchange(training, {})
+               : validation.empty() ? take_held_out(training)
+                                    : trimmed(std::move(validation), 1);
+  counts_.held_out = std::ssize(validation);
+  training_ = pack(std::move(training), context_, has_pairs_);
+  validation_ = pack(std::move(validation), context_, has_pairs_);
   counts_.rows = std::ssize(training_);
 }
 
@@ -108,6 +157,13 @@ void PackedExamples::append(const Row& row, Batch& batch) const {
   batch.inputs.resize(end, 0);
   batch.targets.resize(end, ignored_target);
   batch.positions.resize(end, 0);
+  if (!has_pairs_) return;
+  for (size_t i = 0; i < row.size(); ++i) {
+    batch.weights.insert(batch.weights.end(), places_of(row[i]), i % 2 == 0 ? 1 : -1);
+    batch.pairs.resize(batch.weights.size(), static_cast<int32_t>(i / 2));
+  }
+  batch.weights.resize(end, 0);
+  batch.pairs.resize(end, 0);
 }
 
 Batch PackedExamples::batch(uint64_t seed, int64_t step, int64_t row_count, int64_t context,

@@ -46,7 +46,7 @@ void for_each_text(const Corpus& corpus, const Corpus::FindCut& find_cut,
     if (!part.is_record) return visit(part);
     std::string text;
     try {
-      text = plain_text_of(part.text());
+      text = plain_text_of(part.text(), corpus.columns());
     } catch (const Error& error) {
       fail("{}: {}", part.name, error.what());
     }
@@ -121,7 +121,8 @@ void require_free(const OutputFolder& folder, bool overwrite) {
 class Encoder {
  public:
   Encoder(const Tokenizer& tokenizer, const PrepareOptions& options, ShardWriter& writer)
-      : format_{tokenizer, options.chat_template, tokenizer.eos_id(), options.parse_special},
+      : format_{tokenizer, options.chat_template, tokenizer.eos_id(), options.parse_special,
+                options.columns},
         separator_(separator_id(tokenizer, options.separator)),
         writer_(writer),
         threads_(options.threads > 0 ? options.threads : host::core_count()) {}
@@ -155,7 +156,7 @@ class Encoder {
   };
 
   void encode_record(Task& task) const {
-    auto [example, notes] = read_record(task.part.text(), format_);
+    auto [example, notes] = read_example(task.part.text(), format_);
     task.notes = std::move(notes);
     if (!example) return;
     if (std::find(example->is_scored.begin() + 1, example->is_scored.end(), false) !=
@@ -213,7 +214,7 @@ PrepareResult prepare(const std::vector<Path>& sources, const Path& folder,
                       const PrepareOptions& options) {
   const OutputFolder output(folder);
   require_free(output, options.overwrite);
-  const Corpus corpus(sources, folder);
+  const Corpus corpus(sources, folder, options.columns);
   if (corpus.size_bytes() == 0) fail("there is no text to prepare: the files are empty");
   const Tokenizer tokenizer = choose_tokenizer(corpus, options);
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "core/error.h"
-#include "formats/ascii.h"
+#include "formats/packed_file.h"
 
 namespace ingot {
 namespace {
@@ -67,18 +67,20 @@ class Cursor {
 }  // namespace
 
 bool names_json(const Path& path) {
-  const std::string extension = lower_case(path.extension().string());
-  return extension == ".jsonl" || extension == ".ndjson" || extension == ".json";
+  const std::string extension = inner_extension(path);
+  return extension == ".jsonl" || extension == ".ndjson" || extension == ".json" ||
+         extension == ".parquet";
 }
 
 bool names_table(const Path& path) {
-  const std::string extension = lower_case(path.extension().string());
+  const std::string extension = inner_extension(path);
   return extension == ".csv" || extension == ".tsv";
 }
 
-void for_each_record(std::string_view contents, const Path& path, const UseRecord& use) {
+void for_each_record(std::string_view contents, const Path& path, const Columns& columns,
+                     const UseRecord& use) {
   const std::string name = path.string();
-  if (names_table(path)) return for_each_row(contents, name, use);
+  if (names_table(path)) return for_each_row(contents, name, columns, use);
   Cursor cursor(contents, name);
   const auto use_next = [&](bool in_array) {
     const std::string place = cursor.place();

@@ -69,8 +69,9 @@ std::string to_record(const std::vector<std::string>& columns,
   return record.dump();
 }
 
-/// The first line that names the columns of a record.
-std::optional<Header> find_header(std::string_view contents) {
+/// The first line whose columns, as an empty record, are suitable.
+std::optional<Header> find_header(std::string_view contents,
+                                  const std::function<bool(std::string_view)>& is_suitable) {
   const char line_end =
       contents.substr(0, max_header_bytes).find('\n') == std::string_view::npos ? '\r' : '\n';
   std::string_view rest = contents;
@@ -90,38 +91,58 @@ std::optional<Header> find_header(std::string_view contents) {
     } catch (const Error&) {
       continue;
     }
-    if (is_record(to_record(header.columns, {}))) return header;
+    if (is_suitable(to_record(header.columns, {}))) return header;
   }
   return std::nullopt;
 }
 
+std::optional<Header> find_record_header(std::string_view contents, const Columns& columns) {
+  return find_header(contents, [&](std::string_view record) { return is_record(record, columns); });
+}
+
+Header require_header(std::string_view contents, const std::string& name, const Columns& columns) {
+  std::optional<Header> header = find_record_header(contents, columns);
+  if (!header) {
+    header = find_header(contents, [](std::string_view record) {
+      return record != R"({"":""})" && record.find(R"("sep=)") == std::string_view::npos;
+    });
+  }
+  if (!header) fail("{} has no line that names its columns", name);
+  for (const std::string& column : header->columns) {
+    if (!column.empty() && std::ranges::count(header->columns, column) > 1)
+      fail("{} has two columns named {:.80?}. Rename one.", name, column);
+  }
+  return *header;
+}
+
 }  // namespace
 
-bool is_table_of_records(std::string_view contents) { return find_header(contents).has_value(); }
+bool is_table_of_records(std::string_view contents, const Columns& columns) {
+  return find_record_header(contents, columns).has_value();
+}
 
-void for_each_row(std::string_view contents, const std::string& name, const UseRecord& use) {
-  const std::optional<Header> header = find_header(contents);
-  if (!header)
-    fail(R"({} has no column "text" or "messages", nor "prompt" and "completion")", name);
-  if (const std::string_view above = trim(header->above);
+void for_each_row(std::string_view contents, const std::string& name, const Columns& columns,
+                  const UseRecord& use) {
+  const Header header = require_header(contents, name, columns);
+  if (const std::string_view above = trim(header.above);
       !above.empty() && !(above.starts_with("sep=") && above.size() == 5)) {
-    warn("{}: the header is line {}, and what is above it is skipped", name, header->line);
+    warn("{}: the header is line {}, and what is above it is skipped", name, header.line);
   }
-  const Dialect dialect = header->dialect;
-  std::string_view rest = header->below;
-  for (int64_t line = header->line + 1; !rest.empty();) {
+  const Dialect dialect = header.dialect;
+  std::string_view rest = header.below;
+  for (int64_t line = header.line + 1; !rest.empty();) {
     const std::string place = fmt::format("{}:{}", name, line);
     const std::string_view before = rest;
     const std::vector<std::string> fields = take_row(rest, dialect, place);
     line += std::ranges::count(before.substr(0, before.size() - rest.size()), dialect.line_end);
     if (std::ranges::all_of(fields, [](const std::string& it) { return trim(it).empty(); }))
       continue;
-    if (fields.size() > header->columns.size()) {
+    if (fields.size() > header.columns.size()) {
       fail(
           "{}: the row has {} fields and the header {}. Put quotes around a field that has a {:?}.",
-          place, fields.size(), header->columns.size(), dialect.separator);
+          place, fields.size(), header.columns.size(), dialect.separator);
     }
-    use(to_record(header->columns, fields), place);
+    use(to_record(header.columns, fields), place);
   }
 }
 

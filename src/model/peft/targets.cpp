@@ -1,4 +1,4 @@
-#include "model/peft_targets.h"
+#include "model/peft/targets.h"
 
 #include <algorithm>
 
@@ -43,6 +43,13 @@ bool is_in_chosen_layer(const JsonValue& json, const std::string& module) {
 }
 
 }  // namespace
+
+JsonValue value_by_pattern(const JsonValue& patterns, const std::string& module) {
+  for (const auto& [expression, value] : patterns.members()) {
+    if (matches_whole("(.*\\.)?(" + expression + ")", module)) return value;
+  }
+  return {};
+}
 
 bool is_peft_target(const JsonValue& json, const std::string& module) {
   const JsonValue targets = json["target_modules"];

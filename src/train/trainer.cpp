@@ -1,5 +1,3 @@
-#include "ingot/train.h"
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -9,7 +7,7 @@
 #include "core/stopwatch.h"
 #include "ops/collective/broadcast.h"
 #include "train/checkpoint.h"
-#include "train/memory_hint.h"
+#include "train/fit_step.h"
 #include "train/metrics.h"
 #include "train/run_folder.h"
 
@@ -35,6 +33,7 @@ struct Tally {
   int64_t steps = 0;
   double loss = 0;
   double seconds = 0;
+  std::map<std::string, double> measures = {};
 
   double mean(double total) const { return steps > 0 ? total / static_cast<double>(steps) : 0; }
 };
@@ -57,25 +56,26 @@ void require_agreement(ProcessGroup& group, Metadata settings, const Device& dev
   }
 }
 
-StepOptions step_options(const TrainOptions& options, const TrainingData& data) {
-  StepOptions step = options.step;
-  step.packed = data.is_packed();
-  return step;
+Metadata all_settings(const Model& model, const Course& course, const TrainOptions& options) {
+  Metadata settings = settings_of(model, options);
+  settings.merge(course.settings());
+  return settings;
 }
 
 class Trainer {
  public:
   /// Only rank 0 has a folder.
-  Trainer(const Model& model, const TrainingData& data, const TrainOptions& options,
-          ProcessGroup& group, Metadata settings, std::unique_ptr<RunFolder> folder)
+  Trainer(const Model& model, Course& course, TrainOptions options, ProcessGroup& group,
+          std::unique_ptr<RunFolder> folder)
       : model_(model),
-        data_(data),
-        options_(options),
+        course_(course),
+        options_(std::move(options)),
         group_(group),
-        settings_(std::move(settings)),
         folder_(std::move(folder)),
-        step_(model, step_options(options, data)),
-        evaluator_(with_memory_hint(options.step, [&] { return make_evaluator(); })) {
+        step_(fit_step(model, options_, course)) {
+    options_.step = step_->options();
+    settings_ = all_settings(model, course, options_);
+    if (options_.step.objective) measure_names_ = options_.step.objective->measure_names();
     // A run that was killed before its first checkpoint resumes from the start.
     std::array found{folder_ && folder_->has_checkpoint() ? 1.0 : 0.0};
     group_.sum(found);
@@ -84,7 +84,7 @@ class Trainer {
   }
 
   TrainResult run() {
-    if (options_.on_start) options_.on_start(step_.memory_bytes() + evaluator_.memory_bytes());
+    if (options_.on_start) options_.on_start(step_->memory_bytes());
     std::optional<TrainEnd> end = end_by_progress();
     // A resumed run may have no step left to take, yet lack the evaluation that ends a run.
     if (end && !current_.validation) {
@@ -108,15 +108,8 @@ class Trainer {
     for (const TrainRecord& record : records_) note_evaluation(record);
   }
 
-  Evaluator make_evaluator() const {
-    const int64_t context = options_.step.context;
-    const int64_t window_count = data_.validation_rows(context).count;
-    return {model_, std::min(options_.step.batch, window_count), context, options_.step.group,
-            data_.is_packed()};
-  }
-
   std::vector<NamedTensor> state() const {
-    std::vector<NamedTensor> tensors = step_.state();
+    std::vector<NamedTensor> tensors = step_->state();
     for (const auto& [name, tensor] : model_.trainable_parameters()) {
       tensors.push_back({"model." + name, tensor});
     }
@@ -124,12 +117,11 @@ class Trainer {
   }
 
   void queue_step() {
-    const StepOptions& step = options_.step;
     const float learning_rate = options_.schedule.at(current_.step, options_.steps);
     if (unread_steps_++ == 0) since_queueing_.restart();
-    const int64_t row_count = step.row_count() * step.share().count;
-    step_.run(data_.batch(step.seed, current_.step, row_count, step.context, step.share()),
-              learning_rate);
+    const Lesson lesson = course_.lesson(current_.step);
+    step_->run(lesson.batch, learning_rate);
+    for (const auto& [name, value] : lesson.measures) since_record_.measures[name] += value;
     ++current_.step;
     current_.learning_rate = learning_rate;
     current_.validation.reset();
@@ -190,7 +182,7 @@ class Trainer {
 
   void read_results() {
     if (unread_steps_ == 0) return;
-    const std::vector<StepResult> results = step_.take_results();
+    const std::vector<StepResult> results = step_->take_results();
     const double seconds = since_queueing_.seconds();
     for (const StepResult& result : results) {
       --unread_steps_;
@@ -199,11 +191,15 @@ class Trainer {
       current_.gradient_norm = result.gradient_norm;
       since_record_.loss += result.loss;
     }
+    for (size_t i = 0; i < measure_names_.size(); ++i)
+      since_record_.measures[measure_names_[i]] += step_->measure_sums()[i];
     for (Tally* tally : {&since_record_, &whole_run_}) {
       tally->steps += std::ssize(results);
       tally->seconds += seconds;
     }
     current_.train_loss = since_record_.mean(since_record_.loss);
+    for (const auto& [name, total] : since_record_.measures)
+      current_.measures[name] = since_record_.mean(total);
     current_.tokens_per_second = tokens_per_second(since_record_);
   }
 
@@ -235,8 +231,7 @@ class Trainer {
 
   /// Returns whether the model is the best so far.
   bool evaluate() {
-    current_.validation =
-        evaluator_(data_.validation_rows(options_.step.context), options_.evaluation_tokens);
+    current_.validation = course_.validate();
     require_finite("validation loss", current_.validation->loss, current_.step);
     return note_evaluation(current_);
   }
@@ -268,14 +263,14 @@ class Trainer {
   }
 
   const Model& model_;
-  const TrainingData& data_;
-  const TrainOptions& options_;
+  Course& course_;
+  TrainOptions options_;
   ProcessGroup& group_;
   Stopwatch since_start_;
   Metadata settings_;
   std::unique_ptr<RunFolder> folder_;
-  TrainingStep step_;
-  Evaluator evaluator_;
+  std::unique_ptr<TrainingStep> step_;
+  std::vector<std::string> measure_names_;
 
   TrainRecord current_;
   std::vector<TrainRecord> records_;
@@ -293,19 +288,18 @@ class Trainer {
 
 }  // namespace
 
-TrainResult train(const Model& model, const Tokenizer& tokenizer, const TrainingData& data,
-                  const std::filesystem::path& folder, const TrainOptions& options) {
+TrainResult follow_course(const Model& model, const Tokenizer& tokenizer, Course& course,
+                          const std::filesystem::path& folder, const TrainOptions& options) {
   if (options.steps < 1) fail("a run needs at least 1 step, not {}", options.steps);
-  data.require_context(options.step.context);
-  model.check_ids(data.sample());
-
   const auto group = options.step.group ? options.step.group : ProcessGroup::alone();
-  const Metadata settings = settings_of(model, data, options);
-  require_agreement(*group, settings, model.device(), options);
-  auto own_folder = group->place().rank == 0
-                        ? std::make_unique<RunFolder>(folder, options, model, tokenizer, data)
-                        : nullptr;
-  return Trainer(model, data, options, *group, settings, std::move(own_folder)).run();
+  if (options.step.group)
+    require_agreement(*group, all_settings(model, course, options), model.device(), options);
+  auto own_folder =
+      group->place().rank == 0
+          ? std::make_unique<RunFolder>(folder, options, model, tokenizer, course.has_turns())
+          : nullptr;
+  return Trainer(model, course, with_earlier_batch(options, folder), *group, std::move(own_folder))
+      .run();
 }
 
 }  // namespace ingot
