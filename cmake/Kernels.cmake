@@ -46,6 +46,10 @@ function(ingot_add_kernels target)
     list(APPEND sources ${source})
   endforeach()
   ingot_add_constants(${target} ${generated} constants ${sources})
+  if(INGOT_NVCC AND NOT INGOT_OLDER_CUDA)
+    message(NOTICE "Building CUDA kernels for compute capability 9.0 and later alone")
+    set(sampling --sample-older)
+  endif()
 
   foreach(source IN LISTS sources)
     # A source without an entry point is a module. A kernel may use its folder's and the shared ones.
@@ -71,7 +75,7 @@ function(ingot_add_kernels target)
 
     add_custom_command(
       OUTPUT ${outputs}
-      COMMAND kernel_compiler ${source} ${root} ${generated} ${INGOT_SLANGC} ${INGOT_NVCC}
+      COMMAND kernel_compiler ${source} ${root} ${generated} ${INGOT_SLANGC} ${INGOT_NVCC} ${sampling}
       DEPENDS kernel_compiler ${source} ${needs}
       DEPFILE ${generated}/kernels/${name}.d
       COMMENT "Compiling kernels of ${name}"

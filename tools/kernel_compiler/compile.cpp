@@ -68,6 +68,10 @@ class Builder {
                                        {"hopper", "90a,code=sm_90a"}}) {
       if (has_target(target)) options.push_back(fmt::format("-gencode=arch=compute_{}", code));
     }
+    if (toolchain_.samples_older_cuda && has_target("cuda90") &&
+        &variant_ != &source_.variants.front())
+      std::erase_if(
+          options, [](const std::string& it) { return it.find("compute_8") != std::string::npos; });
     return options;
   }
 

@@ -14,6 +14,8 @@ struct Toolchain {
   std::string nvcc;  ///< Empty in a build without CUDA.
   std::filesystem::path source_root;
   std::filesystem::path output_root;
+  /// Of a source with code for compute capability 9.0, only the first variant gets older GPUs' too.
+  bool samples_older_cuda = false;
 
   std::filesystem::path scratch() const { return output_root / "scratch"; }
 };

@@ -65,8 +65,10 @@ void write_constants(const std::filesystem::path& output_root, const Paths& sour
 
 int main(int argc, char** argv) {
   const bool wants_constants = argc > 2 && std::string_view(argv[1]) == "--constants";
-  if (!wants_constants && argc != 5 && argc != 6) {
-    fmt::println(stderr, "usage: kernel_compiler SOURCE SOURCE_ROOT OUTPUT_ROOT SLANGC [NVCC]");
+  if (!wants_constants && (argc < 5 || argc > 7)) {
+    fmt::println(
+        stderr,
+        "usage: kernel_compiler SOURCE SOURCE_ROOT OUTPUT_ROOT SLANGC [NVCC [--sample-older]]");
     fmt::println(stderr, "       kernel_compiler --constants OUTPUT_ROOT SOURCE...");
     return 2;
   }
@@ -75,9 +77,10 @@ int main(int argc, char** argv) {
       write_constants(argv[2], {argv + 3, argv + argc});
     } else {
       build(parse_source(argv[1]), {.slangc = argv[4],
-                                    .nvcc = argc == 6 ? argv[5] : "",
+                                    .nvcc = argc > 5 ? argv[5] : "",
                                     .source_root = argv[2],
-                                    .output_root = argv[3]});
+                                    .output_root = argv[3],
+                                    .samples_older_cuda = argc > 6});
     }
     return 0;
   } catch (const std::exception& error) {
