@@ -73,7 +73,8 @@ def preamble(flags: tuple[str, ...], headers: tuple[str, ...]) -> Path:
 
 
 def with_preamble(command: str, inputs: list[Path]) -> list[str]:
-    if "-std=c++" not in command:
+    # Only for the targets that GCC gives such headers too.
+    if "-Winvalid-pch" not in command:
         return []
     words = shlex.split(command)
     text = "".join(it.read_text() for it in inputs if it.suffix in (".cpp", ".h"))
@@ -121,8 +122,9 @@ def main() -> int:
         r"-include \S+cmake_pch.hxx", "", (BUILD / "compile_commands.json").read_text()
     )
     DATABASE.mkdir(exist_ok=True)
-    (DATABASE / "compile_commands.json").write_text(listing)
-    commands = json.loads(listing)
+    # A source of two targets is checked once.
+    commands = list({it["file"]: it for it in json.loads(listing)}.values())
+    (DATABASE / "compile_commands.json").write_text(json.dumps(commands))
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         checks = [
             pool.submit(
