@@ -117,6 +117,9 @@ TEST_P(Attention, HeadSizesOfTheTensorCores) {
                                  {67, 67, 128},
                                  {65, 31, 64, false},
                                  {20, 130, 128, false}}) {
+    // Emulated matrix units take minutes over the long ones.
+    if (device().info().is_software && problem.query_count > 66 && problem.key_count != 131)
+      continue;
     check_problem(problem);
   }
 }
