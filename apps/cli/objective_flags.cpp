@@ -75,11 +75,17 @@ void ObjectiveFlags::check() const {
     throw UsageError("--objective grpo needs --reward");
 }
 
-void ObjectiveFlags::open(const Tokenizer& tokenizer) {
+void ObjectiveFlags::open(const OpenedData& data) {
   if (kind_ == Kind::distill)
-    require_shared_tokens(tokenizer, teacher_.emplace(open_source(teacher_name_)), "teacher");
-  for (const std::string& name : reward_names_)
-    rewarding_.rewards.push_back(open_reward(name, tokenizer));
+    require_shared_tokens(data.tokenizer, teacher_.emplace(open_source(teacher_name_)), "teacher");
+  for (const std::string& name : reward_names_) {
+    const Reward& reward = rewarding_.rewards.emplace_back(open_reward(name, data.tokenizer));
+    if (name != "exact" && !name.starts_with("pattern:")) continue;
+    // A record without an answer would otherwise end the run when its turn comes.
+    for (const auto* part : {&data.prompts.training, &data.prompts.validation}) {
+      for (const Prompt& prompt : *part) reward(std::vector<Attempt>{{prompt}});
+    }
+  }
 }
 
 std::shared_ptr<const Objective> ObjectiveFlags::make(const Model& model,

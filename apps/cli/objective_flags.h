@@ -20,8 +20,9 @@ class ObjectiveFlags {
 
   /// Throws for flags that are missing.
   void check() const;
-  /// Reads the flags' files, which comes before any weights are loaded.
-  void open(const Tokenizer& tokenizer);
+  /// Reads the flags' files and checks them against the data, which comes before any weights are
+  /// loaded.
+  void open(const OpenedData& data);
 
   /// Null for the next token, and for GRPO.
   std::shared_ptr<const Objective> make(const Model& model,

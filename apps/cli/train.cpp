@@ -75,7 +75,7 @@ class Train final : public Command {
       if (reports) preview(opened, options.step, common.json);
       return 0;
     }
-    objective_.open(opened.tokenizer);
+    objective_.open(opened);
     const Model model = make_or_load_model(common, opened.tokenizer);
     options.step.objective = objective_.make(model, reference_);
     const ReinforceOptions rewarding = objective_.rewarding(reference_);

@@ -56,7 +56,7 @@ Json to_json(const arrow::Scalar& scalar) {
     return to_json(*extended->value);
   if (const auto* binary = dynamic_cast<const arrow::BaseBinaryScalar*>(&scalar))
     return {{"bytes", binary->value->size()}};
-  const std::string text = scalar.ToString();
+  std::string text = scalar.ToString();
   if (type != arrow::Type::BOOL && !arrow::is_numeric(type)) return text;
   return Json::accept(text) ? Json::parse(text) : Json();
 }

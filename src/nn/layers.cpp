@@ -59,7 +59,7 @@ Embedding::Embedding(const ParameterSource& source, int64_t count, int64_t width
       change_(add_change(source, {count, width})) {}
 
 Tensor Embedding::operator()(const Tensor& ids) const {
-  const Tensor rows = embedding(weight_, ids);
+  Tensor rows = embedding(weight_, ids);
   if (!change_.defined()) return rows;
   return rows + matmul(embedding(change_.b, ids) * change_.scale, change_.a);
 }

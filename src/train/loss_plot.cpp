@@ -114,10 +114,10 @@ std::string draw(const Panel& panel) {
   const auto [lowest, highest] = std::ranges::minmax(all, {}, &Point::value);
   const Axis steps(0, panel.training.back().step, 1, left, right);
   const Axis values(lowest.value, highest.value, 0.001, bottom, top);
-  const std::string svg = grid(steps, values) + label(8, top - 20, "start", panel.name) +
-                          curve(panel.training, steps, values, training_colour, false) +
-                          curve(panel.validation, steps, values, validation_colour, true) +
-                          label(right - 260, top - 20, "end", "training", training_colour);
+  std::string svg = grid(steps, values) + label(8, top - 20, "start", panel.name) +
+                    curve(panel.training, steps, values, training_colour, false) +
+                    curve(panel.validation, steps, values, validation_colour, true) +
+                    label(right - 260, top - 20, "end", "training", training_colour);
   if (panel.validation.empty()) return svg;
   const Point best = panel.name == "loss" ? std::ranges::min(panel.validation, {}, &Point::value)
                                           : std::ranges::max(panel.validation, {}, &Point::value);

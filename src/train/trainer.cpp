@@ -79,7 +79,7 @@ class Trainer {
     // A run that was killed before its first checkpoint resumes from the start.
     std::array found{folder_ && folder_->has_checkpoint() ? 1.0 : 0.0};
     group_.sum(found);
-    has_checkpoint_ = options.start == StartMode::resume && found[0] > 0;
+    has_checkpoint_ = options_.start == StartMode::resume && found[0] > 0;
     has_checkpoint_ ? resume() : broadcast_tensors(group_, model_.trainable_parameters());
   }
 

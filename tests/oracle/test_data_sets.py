@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import os
 import re
 
 import pyarrow
@@ -168,6 +169,12 @@ def test_a_folder_is_divided_by_its_files_names(base, tmp_path):
     held_out = scores(base, folder / "data/validation-00000-of-00001.parquet")
     assert report["best_val_loss"] == pytest.approx(held_out["loss"])
     assert scores(base, folder) == held_out
+
+    other = tmp_path / "other"
+    other.mkdir()
+    write(other / os.fsdecode(b"caf\xe9_train.jsonl"), [{"text": "xa"}, {"text": "xb"}])
+    write(other / "val.jsonl", [{"text": "xv"}])
+    assert previewed(base, other) == LEARNT
 
     write(folder / "train.jsonl", [{"text": "xc"}])
     assert "--val-data" in error_of("train", "--from", base, "--data", folder, "--preview")

@@ -275,7 +275,7 @@ def test_mistakes_are_named(base, tmp_path):
     assert "--columns chosen=" in error(PROMPTS, "--objective", "dpo")
     assert "needs --teacher" in error(PROMPTS, "--objective", "distill", status=2)
     assert "--beta needs --objective" in error(PROMPTS, "--beta", 1, status=2)
-    assert "--columns answer=" in error([{"prompt": "a"}], *grpo, "exact")
+    assert "--columns answer=" in error([*PROMPTS * 9, {"prompt": "a"}], *grpo, "exact")
     assert "smaller --max-tokens" in error(PROMPTS, *grpo, "exact", "--max-tokens", 200)
     for body, message in {
         "sys.exit(3)": "status 3",

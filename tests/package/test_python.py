@@ -29,7 +29,7 @@ def test_a_function_gives_the_reward(character_model, tmp_path):
     data = tmp_path / "prompts.jsonl"
     data.write_text('{"prompt": "the ", "wanted": "o"}\n' * 3)
     settings = {"base": character_model, "prompts": 1, "replies": 32, "max_tokens": 1}
-    settings |= {"steps": 20, "batch": 32, "learning_rate": 3e-3, "device": "cpu"}
+    settings |= {"steps": 60, "batch": 32, "learning_rate": 1e-2, "device": "cpu"}
     records = []
     ingot.train(
         data,

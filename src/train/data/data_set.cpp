@@ -14,6 +14,7 @@
 #include "formats/packed_file.h"
 #include "ingot/examples.h"
 #include "text/pattern.h"
+#include "text/text_stream.h"
 #include "train/data/shards.h"
 
 namespace ingot {
@@ -41,10 +42,11 @@ Split split_of(const std::string& word) {
 
 NamedFile describe(const std::string& path) {
   // A shard's number may be followed by a hash.
-  static const Pattern parts(R"(\d{5}-of-\d{5}(-[0-9a-f]{16})?|[^-_. /]+)");
+  static const Pattern parts(R"([0-9]{5}-of-[0-9]{5}(-[0-9a-f]{16})?|[^-_. /]+)");
   NamedFile file{path};
   const std::string lower = lower_case(path);
-  parts.scan(lower.substr(0, lower.rfind(inner_extension(path))),
+  TextStream valid;  // A name need not be UTF-8.
+  parts.scan(valid.push(lower.substr(0, lower.rfind(inner_extension(path)))),
              [&](std::string_view part, bool is_word) {
                const std::string word(part);
                if (!is_word || word == "data") return;
@@ -91,8 +93,11 @@ void keep_one_subset(std::vector<NamedFile>& files, const std::string& name,
   }
   if (subsets.empty()) return;
   const std::string subset = subset_of(describe(subsets.begin()->second));
+  // Beside my_train.csv, val.csv serves if it has no rival.
+  const bool has_choice = std::ranges::count(files, Split::validation, &NamedFile::split) > 1;
   for (NamedFile& file : files) {
-    if (file.split == Split::none || subset_of(file) != subset) file.split = Split::test;
+    if (file.split == Split::none || (has_choice && subset_of(file) != subset))
+      file.split = Split::test;
   }
 }
 

@@ -95,7 +95,7 @@ Json RecordFields::take_text_or_messages(const char* key) {
   if (value != nullptr && is_message(*value)) return Json::array({*value});
   if (value != nullptr && !value->is_string() && !value->is_number())
     fail("{:?} is neither a string nor a list of messages", key);
-  const std::string text = take_text(key);
+  std::string text = take_text(key);
   // A reply may well be JSON of another kind.
   if (!trim(text).starts_with('[') || text.find(R"("role")") == std::string::npos ||
       !Json::accept(text)) {
