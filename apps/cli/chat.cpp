@@ -29,6 +29,8 @@ class Chat final : public Command {
     const auto [source, common] = given.with_model(model_name_);
     const std::optional<ChatTemplate> found = chat_flags_.find_template(common, source);
     const ChatTemplate chat_template = found ? *found : ChatTemplate::load(source);
+    // A template that fails on the simplest conversation ends this before any weights are loaded.
+    chat_template.end_of_turn();
     const Tokenizer tokenizer = common.load_tokenizer(source);
     const Model model = engine_flags_.load(common, source);
     engine_flags_.check_draft(tokenizer);
