@@ -231,10 +231,11 @@ def test_a_killed_run_resumes_exactly(base, tmp_path, objective):
             time.sleep(0.001)
         process.kill()
     assert process.returncode == -signal.SIGKILL
+    changed = ["--temperature", 2] if objective == "distill" else ["--beta", 0.3]
+    assert changed[0] in error_of(*line, "--resume", *changed)
+    # That has also completed any save that the kill cut off.
     steps = ["--steps", int(metrics_of(tmp_path / "out")[-1]["step"]) + 7]
     run(*training(other, tmp_path, records, *flags, *steps, out="whole"))
-    changed = ["--temperature", 2] if objective == "distill" else ["--beta", 0.3]
-    assert changed[0] in error_of(*line, *steps, "--resume", *changed)
     run(*line, *steps, "--resume")
 
     whole, resumed = (load_file(tmp_path / it / "checkpoint.ingot") for it in ("whole", "out"))
