@@ -325,8 +325,13 @@ Conversion convert_model(const ModelSource& source, const Path& destination,
 
   Conversion result{stream.parameters, contents.warnings};
   const bool with_tokenizer = !options.random_seed && has_tokenizer(source);
-  std::optional<Tokenizer> larger;
-  if (with_tokenizer && contents.has_new_rows) larger = load_tokenizer(source, options.adapter);
+  // A GGUF's own vocabulary can be copied without being understood.
+  std::optional<Tokenizer> loaded;
+  const auto tokenizer = [&] {
+    return loaded ? *loaded : loaded.emplace(load_tokenizer(source, options.adapter));
+  };
+  const std::optional<Tokenizer> larger =
+      with_tokenizer && contents.has_new_rows ? std::optional(tokenizer()) : std::nullopt;
   if (!with_tokenizer && !options.random_seed) {
     result.warnings.push_back(source.name() + " has no tokenizer, so the result takes only ids");
   }
@@ -337,7 +342,7 @@ Conversion convert_model(const ModelSource& source, const Path& destination,
   const auto chat_template =
       with_tokenizer ? ChatTemplate::find(source, options.adapter) : std::nullopt;
   if (chat_template && options.adapter && ChatTemplate::find(*options.adapter)) {
-    add_end_of_turn(*chat_template, load_tokenizer(source, options.adapter), config);
+    add_end_of_turn(*chat_template, tokenizer(), config);
   }
   if (is_gguf) {
     const GgufMetadata metadata =
@@ -353,7 +358,7 @@ Conversion convert_model(const ModelSource& source, const Path& destination,
                                  " declares");
   }
   const Path staging = folder->staging();
-  if (with_tokenizer) load_tokenizer(source, options.adapter).save(staging);
+  if (with_tokenizer) tokenizer().save(staging);
   if (chat_template) chat_template->save(staging);
   write_model(config, stream, staging);
   folder->replace(folder->contents().all_results());

@@ -9,6 +9,7 @@
 #include "formats/packed_file.h"
 #include "formats/text_file.h"
 #include "ingot/adapter.h"
+#include "ops/shared/launch.h"
 #include "text/utf8.h"
 #include "train/data/data_kind.h"
 #include "train/data/data_set.h"
@@ -142,8 +143,7 @@ class Opener {
       if (kind != DataKind::token_files && kind_of(path) == kind) continue;
       fail(
           "{} cannot be joined with {}: only texts can, or files of examples. `ingot prepare` "
-          "joins "
-          "any.",
+          "joins any.",
           path.string(), all[0].string());
     }
     return kind;
@@ -170,7 +170,7 @@ class Opener {
     for (const std::vector<Value>& values : both) {
       for (const Value& value : values) {
         if (length_of(value) <= context) continue;
-        const int64_t rounded = (length_of(value) + unit - 1) / unit * unit;
+        const int64_t rounded = divide_up(length_of(value), unit) * unit;
         context = std::max(context, std::min(rounded, request_.most_context));
       }
     }
