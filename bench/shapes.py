@@ -179,6 +179,6 @@ def random_folder(folder: Path, model: str) -> Path:
         write_mxfp4_folder(folder / model, CONFIGS[model])
     path = write_random(folder / model, model, "bf16")
     vocabulary = {chr(0x10000 + id_): id_ for id_ in range(CONFIGS[model]["vocab_size"])}
-    tokenizer = {"model": {"type": "BPE", "vocab": vocabulary, "merges": []}}
+    tokenizer = {"added_tokens": [], "model": {"type": "BPE", "vocab": vocabulary, "merges": []}}
     (path / "tokenizer.json").write_text(json.dumps(tokenizer | {"decoder": {"type": "Fuse"}}))
     return path

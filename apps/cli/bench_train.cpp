@@ -4,6 +4,7 @@
 
 #include "command.h"
 #include "core/error.h"
+#include "generation.h"
 #include "model/config_file.h"
 #include "model/decoder.h"
 #include "model/outline.h"
@@ -40,6 +41,12 @@ double operations_per_token(const Model& model, int64_t context) {
     count += 6 * config.query_width() * reach * (2 * context - reach) / context;
   }
   return static_cast<double>(count);
+}
+
+int64_t trained_count(const Model& model) {
+  int64_t count = 0;
+  for (const NamedTensor& it : model.trainable_parameters()) count += it.tensor.element_count();
+  return count;
 }
 
 /// Random weights, held as `load_model` holds those that are not trained.
@@ -79,7 +86,13 @@ class BenchTrain final : public Command {
                         recipe_.model = read_config(JsonValue::read(path));
                         recipe_.training = fine_tuning_options(recipe_.model);
                       }};
-    return Flags{preset_flag(recipe_), config} + architecture_flags(recipe_.model) +
+    const Flag from{"--from", "MODEL", "Train this model, as `train --from` would",
+                    [this](const std::string& name) {
+                      recipe_.name = name;
+                      recipe_.model = load_config(pretrained_.emplace(open_source(name)));
+                      recipe_.training = fine_tuning_options(recipe_.model);
+                    }};
+    return Flags{preset_flag(recipe_), config, from} + architecture_flags(recipe_.model) +
            lora_flags(lora_) + step_flags(recipe_.training.step) +
            Flags{
                count_flag("--vocabulary", recipe_.model.vocabulary_size, 1, "Different token ids"),
@@ -89,16 +102,12 @@ class BenchTrain final : public Command {
 
   int run(const CommonOptions& common) override {
     const Stopwatch since_start;
-    const Device device = common.open_device();
+    const Device device = common.for_training().open_device();
     const DType dtype = common.dtype_for(device);
     // A profile is of one step, and of nothing else.
     const KernelObserver observer = device.observe({});
-    const Model model =
-        lora_.is_wanted ? add_adapter(frozen_model(config_of(recipe_), device, dtype,
-                                                   recipe_.training.step.seed),
-                                      lora_.options)
-                        : Model(config_of(recipe_),
-                                ParameterSource::random(device, recipe_.training.step.seed), dtype);
+    const Model base = base_model(device, dtype);
+    const Model model = lora_.is_wanted ? add_adapter(base, lora_.options) : base;
     Json report = measure(model, since_start, observer);
 
     const double matmul_tflops = matmul_rate(device, dtype) / 1e12;
@@ -109,6 +118,14 @@ class BenchTrain final : public Command {
   }
 
  private:
+  Model base_model(const Device& device, DType dtype) const {
+    const uint64_t seed = recipe_.training.step.seed;
+    if (pretrained_)
+      return load_model(*pretrained_, device, {.dtype = dtype, .trainable = !lora_.is_wanted});
+    if (lora_.is_wanted) return frozen_model(config_of(recipe_), device, dtype, seed);
+    return {config_of(recipe_), ParameterSource::random(device, seed), dtype};
+  }
+
   Json measure(const Model& model, const Stopwatch& since_start,
                const KernelObserver& observer) const {
     const StepOptions& options = recipe_.training.step;
@@ -136,6 +153,7 @@ class BenchTrain final : public Command {
                    {"hardware", model.device().info().hardware},
                    {"dtype", to_string(model.dtype())},
                    {"parameters", model.parameter_count()},
+                   {"trained_parameters", trained_count(model)},
                    {"tokens_per_step", options.token_count()},
                    {"tokens_per_second", rate},
                    {"step_seconds", timing.median_seconds},
@@ -153,6 +171,7 @@ class BenchTrain final : public Command {
   }
 
   Preset recipe_ = find_preset("char-tiny");
+  std::optional<ModelSource> pretrained_;
   LoraChoice lora_;
   int64_t step_count_ = 0;
 };

@@ -146,6 +146,12 @@ const std::string& CommonOptions::only_device_name() const {
   return device_names.front();
 }
 
+CommonOptions CommonOptions::for_training() const {
+  CommonOptions own = *this;
+  own.device_options.memory_bytes = std::exchange(own.memory_bytes, 0);
+  return own;
+}
+
 void CommonOptions::observe(const Device& device) const {
   if (prints_profile || !trace_path.empty())
     device.observe(std::bind_front(&Profile::add, profile));

@@ -47,6 +47,8 @@ struct CommonOptions {
   /// For a command that takes one device, and no cap on its memory.
   const std::string& only_device_name() const;
   Device open_device() const;
+  /// Where nothing can move to the CPU, so that --memory is a limit on the device itself.
+  CommonOptions for_training() const;
   std::vector<Device> open_devices() const;
   /// Prints and writes what was asked for, once the command is done.
   void report_profile() const;

@@ -219,8 +219,7 @@ class Train final : public Command {
   }
 
   Device open_device(const CommonOptions& given) const {
-    CommonOptions common = given;
-    common.device_options.memory_bytes = std::exchange(common.memory_bytes, 0);
+    const CommonOptions common = given.for_training();
     const std::shared_ptr<ProcessGroup>& group = recipe_.training.step.group;
     return group ? group->open_device(common.only_device_name(), common.device_options)
                  : common.open_device();
