@@ -50,7 +50,7 @@ def row_of(model: str, folder: Path, peer: Peer, flags: list[str]) -> list[str]:
     case = CASES[model]
     file = random_gguf(folder, model, case.gguf_type) if case.gguf_type else folder / model
     theirs = peer.figures()
-    line = ["bench", "train", "--from", file, "--device", "cuda", "--lora", RANK, "--recompute"]
+    line = ["bench", "train", "--from", file, "--device", "cuda", "--lora", RANK, "--offload"]
     line += ["--lora-targets", case.our_targets, "--batch", BATCH, "--context", CONTEXT]
     ours = ingot(*line, *flags)
     if ours["trained_parameters"] != theirs["trained"]:

@@ -57,6 +57,8 @@ Flags step_flags(StepOptions& options) {
       number_flag("--dropout", options.dropout, below_one, "Dropout probability"),
       switch_flag("--recompute", options.recompute,
                   "Run each layer again in the backward pass, to save memory"),
+      {"--offload", "", "Recompute, and keep what that needs in the host's memory",
+       [&options](const std::string&) { options.recompute = options.offloads = true; }},
       seed_flag(options.seed, "Decides the initial weights, the batches and dropout"),
       choice_flag<OptimizerKind>("--optimizer", options.optimizer,
                                  {{"adamw", OptimizerKind::adamw},

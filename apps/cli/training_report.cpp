@@ -34,11 +34,13 @@ std::string describe_parameters(const Model& model) {
 
 std::string describe_fit(const StepOptions& step, int64_t layer_count) {
   return fmt::format(
-      "To fit the memory, a step takes --batch {} --accumulate {}{}\n", step.batch, step.accumulate,
+      "To fit the memory, a step takes --batch {} --accumulate {}{}{}\n", step.batch,
+      step.accumulate,
       step.recompute
           ? fmt::format(", and recomputes {} of {} layers",
                         layer_count - static_cast<int64_t>(step.kept_layers), layer_count)
-          : "");
+          : "",
+      step.offloads ? " from inputs in the host's memory" : "");
 }
 
 bool is_by_reward(const TrainRecord& record) { return record.measures.contains("reward"); }

@@ -35,6 +35,9 @@ struct ForwardOptions {
   /// How Sequence and Engine run the model. Such a pass has no gradient.
   const CachePass* cache = nullptr;
   size_t kept_layers = 0;  ///< With `recompute`: this many of the last keep all that they need.
+  /// With `recompute`: what is kept waits in the host's memory. It then includes the input of each
+  /// half of a layer, and attention's result, so less is done again.
+  bool offloads = false;
 };
 
 /// A transformer decoder, for training and for generation. Copies share their parameters.

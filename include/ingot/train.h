@@ -61,7 +61,7 @@ struct TrainOptions {
 
   // What one process may change if a step does not fit its device, in this order.
   bool may_split_batch = false;  ///< Trades `batch` for `accumulate`. A resumed run keeps its own.
-  bool may_recompute = false;    ///< As few layers as will do, in quarters of them.
+  bool may_recompute = false;    ///< As few layers as will do, in quarters; and last, offloading.
   /// Is told of such a change.
   std::function<void(const StepOptions&)> on_fit = {};
 };

@@ -37,7 +37,8 @@ struct StepOptions {
   size_t bucket_bytes = size_t{32} << 20;
 
   std::shared_ptr<const Objective> objective = {};  ///< Null for the next token's cross-entropy.
-  size_t kept_layers = 0;                           ///< As in ForwardOptions.
+  size_t kept_layers = 0;                           ///< As in ForwardOptions, as is the next.
+  bool offloads = false;
 
   Share share() const { return group ? Share{group->place().rank, group->place().size} : Share{}; }
   int64_t row_count() const { return accumulate * batch; }

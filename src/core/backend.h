@@ -33,6 +33,16 @@ class Recording {
 /// work that was queued after it. It may not outlive its device.
 using Reading = std::function<std::vector<std::byte>()>;
 
+/// Memory of the host that holds a tensor for a while. Copies to it and from it follow the work
+/// that is queued. Within a recording, later work waits for them only from `finish` on.
+class Shelf {
+ public:
+  virtual ~Shelf() = default;
+  virtual void start_saving(const Binding& source) = 0;
+  virtual void start_restoring(const Binding& destination) = 0;
+  virtual void finish() = 0;
+};
+
 /// All that a kind of device implements. It knows nothing of ops. Work runs in the order queued.
 class Backend {
  public:
@@ -59,6 +69,10 @@ class Backend {
   virtual void read(Buffer& buffer, size_t offset_bytes, std::span<std::byte> bytes) = 0;
   /// By default this waits, as `read` does.
   virtual Reading start_reading(Buffer& buffer, size_t offset_bytes, size_t size_bytes);
+
+  /// By default it uses `read` and `write`, which no recording can hold.
+  virtual std::unique_ptr<Shelf> make_shelf(size_t size_bytes);
+  virtual bool records_shelves() const { return false; }
 
   virtual void launch(const Launch& launch) = 0;
   /// `launches` outlive the recording.

@@ -17,6 +17,9 @@ constexpr size_t guard_bytes = 256;
 // of the device to others.
 constexpr size_t idle_allowance_bytes = size_t{64} << 20;
 
+// Smaller blocks keep out of the arena, where they would stand between gaps that could join.
+constexpr size_t least_placed_bytes = size_t{1} << 20;
+
 }  // namespace
 
 Buffer& Binding::buffer() const {
@@ -35,6 +38,7 @@ Pool::Pool(std::shared_ptr<Backend> backend, std::shared_ptr<Allowance> allowanc
 Pool::~Pool() {
   backend_->try_synchronize();
   for (const auto& block : blocks_) give_back(*block);
+  give_back(whole_);
 }
 
 std::shared_ptr<Block> Pool::lend(size_t size_bytes) {
@@ -42,6 +46,7 @@ std::shared_ptr<Block> Pool::lend(size_t size_bytes) {
                                    ? size_bytes + guard_bytes
                                    : (std::max<size_t>(size_bytes, 1) + binding_alignment - 1) /
                                          binding_alignment * binding_alignment;
+  if (is_tight_ && rounded_bytes >= least_placed_bytes) return lend_place(rounded_bytes);
   Block* block = options_.checked ? nullptr : take_idle(rounded_bytes);
   if (block == nullptr) block = add_block(rounded_bytes);
 
@@ -49,6 +54,33 @@ std::shared_ptr<Block> Pool::lend(size_t size_bytes) {
                                [pool = shared_from_this()](Block* lent) { pool->take_back(lent); });
   block->lease = lease;
   return lease;
+}
+
+void Pool::pack_tightly() {
+  const DeviceInfo& info = backend_->info();
+  is_tight_ = !options_.checked && (info.is_host || info.cuda_capability > 0);
+}
+
+std::shared_ptr<Block> Pool::lend_place(size_t size_bytes) {
+  const std::scoped_lock lock(idle_mutex_);
+  auto& [start, block] = places_.emplace_back(
+      Placed{arena_.take(size_bytes), {.pool = this, .size_bytes = size_bytes}});
+  std::shared_ptr<Block> lease(&block, [pool = shared_from_this(), start](Block* lent) {
+    const std::scoped_lock own_lock(pool->idle_mutex_);
+    lent->lease.reset();
+    pool->arena_.give_back(start, lent->size_bytes);
+  });
+  block.lease = lease;
+  return lease;
+}
+
+bool Pool::try_allocate_places() {
+  if (places_.empty()) return true;
+  whole_.size_bytes = arena_.size_bytes();
+  if (!try_allocate(whole_)) return false;
+  for (auto& [start, block] : places_)
+    block.buffer = backend_->borrow(static_cast<std::byte*>(whole_.buffer->address()) + start);
+  return true;
 }
 
 Block* Pool::take_idle(size_t size_bytes) {
@@ -105,11 +137,11 @@ void Pool::give_back(const Block& block) {
 void Pool::commit() {
   const std::optional<size_t> free_bytes = allowance_->free_bytes(*backend_);
   std::vector<Block*> planned;
-  size_t planned_bytes = 0;
+  size_t planned_bytes = arena_.size_bytes();
   for (const auto& block : blocks_) {
     if (!block->buffer) planned_bytes += planned.emplace_back(block.get())->size_bytes;
   }
-  if (planned_bytes > free_bytes.value_or(planned_bytes) ||
+  if (planned_bytes > free_bytes.value_or(planned_bytes) || !try_allocate_places() ||
       !std::ranges::all_of(planned, [&](Block* block) { return try_allocate(*block); })) {
     throw OutOfMemory(backend_->info().name, free_bytes, planned_bytes);
   }

@@ -2,11 +2,13 @@
 
 #include <atomic>
 #include <cstddef>
+#include <deque>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <vector>
 
+#include "core/arena.h"
 #include "core/backend.h"
 
 namespace ingot {
@@ -47,6 +49,10 @@ class Pool : public std::enable_shared_from_this<Pool> {
 
   std::shared_ptr<Block> lend(size_t size_bytes);
 
+  /// For a planning pool that commits only once. Where kernels take pointers, large blocks are from
+  /// now on places in one allocation.
+  void pack_tightly();
+
   /// Allocates every block that was planned since the last call.
   void commit();
 
@@ -56,9 +62,16 @@ class Pool : public std::enable_shared_from_this<Pool> {
   /// Throws if a guard of a checked pool was overwritten.
   void check_guards();
 
-  size_t size_bytes() const { return size_bytes_; }
+  size_t size_bytes() const { return size_bytes_ + arena_.size_bytes(); }
 
  private:
+  struct Placed {
+    size_t start = 0;
+    Block block;
+  };
+
+  std::shared_ptr<Block> lend_place(size_t size_bytes);
+  bool try_allocate_places();
   Block* take_idle(size_t size_bytes);
   Block* add_block(size_t size_bytes);
   void take_back(Block* block);
@@ -70,6 +83,11 @@ class Pool : public std::enable_shared_from_this<Pool> {
   Options options_;
   std::vector<std::unique_ptr<Block>> blocks_;
   size_t size_bytes_ = 0;
+
+  bool is_tight_ = false;
+  Arena arena_;
+  Block whole_;  // All of the arena.
+  std::deque<Placed> places_;
 
   std::mutex idle_mutex_;  // Tensors may die on any thread.
   std::multimap<size_t, Block*> idle_;

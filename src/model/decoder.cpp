@@ -129,8 +129,10 @@ Tensor Decoder::start(const Tensor& ids, DType dtype, Pass& pass) const {
   return x;
 }
 
-ResidualStream Decoder::run_layer(size_t layer, ResidualStream stream, Pass& pass) const {
-  for (const BuiltBranch& branch : layers_[layer]) {
+ResidualStream Decoder::run_branches(size_t layer, Range branches, ResidualStream stream,
+                                     Pass& pass) const {
+  for (const BuiltBranch& branch :
+       std::span(layers_[layer]).subspan(branches.begin, branches.size())) {
     if (!branch.before) stream = {stream.sum()};
     const auto [sum, input] = branch.before ? pass.enter(*branch.before, stream)
                                             : std::pair(stream.base, LayerInput{stream.base});

@@ -4,6 +4,7 @@
 #include <set>
 #include <vector>
 
+#include "core/view.h"
 #include "model/part.h"
 
 namespace ingot {
@@ -16,7 +17,12 @@ class Decoder : public Module {
   Tensor embed(const Tensor& ids, const Tensor& positions, DType dtype) const;
   /// The same, and it gives the pass the layers' own embeddings, if they have any.
   Tensor start(const Tensor& ids, DType dtype, Pass& pass) const;
-  ResidualStream run_layer(size_t layer, ResidualStream stream, Pass& pass) const;
+  ResidualStream run_layer(size_t layer, ResidualStream stream, Pass& pass) const {
+    return run_branches(layer, {0, branch_count(layer)}, std::move(stream), pass);
+  }
+  ResidualStream run_branches(size_t layer, Range branches, ResidualStream stream,
+                              Pass& pass) const;
+  int64_t branch_count(size_t layer) const { return std::ssize(layers_[layer]); }
   Tensor finish(const ResidualStream& stream) const;
   /// What the output weight multiplies, for what `finish` gave.
   Tensor for_output(const Tensor& hidden_states) const;

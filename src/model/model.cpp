@@ -12,6 +12,7 @@
 #include "model/split.h"
 #include "model/spread.h"
 #include "ops/collective/peers.h"
+#include "ops/recompute/recompute.h"
 
 namespace ingot {
 namespace {
@@ -92,20 +93,26 @@ Tensor Model::run(const Tensor& ids, const ForwardOptions& given,
       dropout(decoder_->start(ids, dtype_, pass), options.dropout, options.key.with_stream(0))};
   if (decoder_->is_spread())
     return decoder_->finish(run_layers(decoder_, std::move(stream), pass, options));
+  const auto offload = options.offloads ? std::make_shared<Offload>() : nullptr;
   for (size_t layer = 0; layer < decoder_->layer_count(); ++layer) {
     const bool is_kept = layer + options.kept_layers >= decoder_->layer_count();
     if (!options.recompute || is_kept || decoder_->lends_heads(layer)) {
       stream = decoder_->run_layer(layer, std::move(stream), pass);
       continue;
     }
-    Tensor x = stream.sum();
-    const auto whole = [decoder = decoder_, layer, options, losses,
-                        handover = cut_loose(pass.handover, x)](const Tensor& before) {
-      ComposedPass again(options, losses);
-      again.handover = handover;
-      return decoder->run_layer(layer, {before}, again).sum();
-    };
-    stream = {recompute(whole, x)};
+    // A branch on its own needs less memory, and does not repeat its last projection.
+    const int64_t step = offload ? 1 : decoder_->branch_count(layer);
+    for (Range own{0, step}; own.begin < decoder_->branch_count(layer);
+         own = {own.end, own.end + step}) {
+      Tensor x = stream.sum();
+      const auto stage = [decoder = decoder_, layer, own, options, losses,
+                          handover = cut_loose(pass.handover, x)](const Tensor& before) {
+        ComposedPass again(options, losses);
+        again.handover = handover;
+        return decoder->run_branches(layer, own, {before}, again).sum();
+      };
+      stream = {recompute(stage, x, offload)};
+    }
   }
   return decoder_->finish(stream);
 }

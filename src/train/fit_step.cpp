@@ -13,7 +13,7 @@ void set_batch(StepOptions& step, int64_t batch) {
 }
 
 /// Each takes less memory than the one before. Processes could come to differ, so they have one.
-std::vector<StepOptions> ways_to_step(const TrainOptions& options, size_t layer_count) {
+std::vector<StepOptions> ways_to_step(const TrainOptions& options, const Model& model) {
   StepOptions step = options.step;
   std::vector<StepOptions> ways{step};
   if (step.group) return ways;
@@ -22,13 +22,17 @@ std::vector<StepOptions> ways_to_step(const TrainOptions& options, size_t layer_
     set_batch(step, batch);
     ways.push_back(step);
   }
-  if (!options.may_recompute || step.recompute) return ways;
-  step.recompute = true;
-  step.kept_layers = layer_count;
-  for (const size_t quarters : {3, 2, 1, 0}) {
-    const size_t kept = layer_count * quarters / 4;
-    if (std::exchange(step.kept_layers, kept) != kept) ways.push_back(step);
+  if (!options.may_recompute) return ways;
+  if (!step.recompute) {
+    const size_t layer_count = model.config().layer_count;
+    step.recompute = true;
+    step.kept_layers = layer_count;
+    for (const size_t quarters : {3, 2, 1, 0}) {
+      const size_t kept = layer_count * quarters / 4;
+      if (std::exchange(step.kept_layers, kept) != kept) ways.push_back(step);
+    }
   }
+  if (!model.device().info().is_host && !std::exchange(step.offloads, true)) ways.push_back(step);
   return ways;
 }
 
@@ -36,7 +40,7 @@ std::vector<StepOptions> ways_to_step(const TrainOptions& options, size_t layer_
 
 std::unique_ptr<TrainingStep> fit_step(const Model& model, const TrainOptions& options,
                                        Course& course) {
-  const std::vector<StepOptions> ways = ways_to_step(options, model.config().layer_count);
+  const std::vector<StepOptions> ways = ways_to_step(options, model);
   for (size_t i = 0;; ++i) {
     try {
       auto step = std::make_unique<TrainingStep>(model, ways[i]);

@@ -109,6 +109,7 @@ std::vector<RandomKey> TrainingStep::draw_keys() const {
 }
 
 void TrainingStep::queue_step() {
+  model_.device().runtime().pack_tightly();
   const std::vector<RandomKey> keys = draw_keys();
   std::vector<Tensor> means;
   for (int64_t index = 0; index < options_.accumulate; ++index) {
@@ -118,7 +119,8 @@ void TrainingStep::queue_step() {
                                                 .key = keys[index],
                                                 .example_positions = fields.positions,
                                                 .recompute = options_.recompute,
-                                                .kept_layers = options_.kept_layers});
+                                                .kept_layers = options_.kept_layers,
+                                                .offloads = options_.offloads});
     if (std::ssize(own) + 1 != results_.size(1))
       fail("an objective must give its loss and each of its measures");
     means.resize(own.size());

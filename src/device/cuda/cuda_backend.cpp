@@ -8,6 +8,7 @@
 #include <cstring>
 #include <list>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "core/error.h"
@@ -52,6 +53,7 @@ class CudaBackend final : public Backend, public Pinning {
     context_ = {context, [this, device](CUcontext) { driver_.cuDevicePrimaryCtxRelease(device); }};
     make_current();
     stream_ = make_stream();
+    copy_stream_ = make_stream();
   }
 
   const DeviceInfo& info() const override { return info_; }
@@ -126,6 +128,12 @@ class CudaBackend final : public Backend, public Pinning {
     make_current();
     return std::make_unique<PinnedTransit>(*this, size_bytes);
   }
+
+  std::unique_ptr<Shelf> make_shelf(size_t size_bytes) override {
+    make_current();
+    return std::make_unique<PinnedShelf>(*this, size_bytes);
+  }
+  bool records_shelves() const override { return true; }
 
   void launch(const Launch& launch) override {
     if (launch.call) return launch.call(*this);
@@ -263,8 +271,7 @@ class CudaBackend final : public Backend, public Pinning {
     void start_download(const Binding& source) override {
       const Driver& driver = backend_.driver_;
       mark(backend_.use_stream());
-      driver.check(driver.cuStreamWaitEvent(stream_.get(), landing_->arrival.get(), 0),
-                   "wait for an event");
+      backend_.wait_for(landing_->arrival.get(), stream_.get());
       driver.check(driver.cuMemcpyDtoHAsync(landing_->memory.get(),
                                             address_of(source.buffer()) + source.offset_bytes,
                                             source.size_bytes, stream_.get()),
@@ -290,6 +297,56 @@ class CudaBackend final : public Backend, public Pinning {
     size_t size_bytes_;
     Owned<CUstream> stream_;
   };
+
+  /// In a recording, its copies go on a stream beside the kernels.
+  class PinnedShelf final : public Shelf {
+   public:
+    PinnedShelf(CudaBackend& backend, size_t size_bytes)
+        : backend_(backend), landing_(backend.make_landing(size_bytes)) {}
+    ~PinnedShelf() override { backend_.try_synchronize(); }
+
+    void start_saving(const Binding& source) override {
+      copy([&](CUstream stream) {
+        return backend_.driver_.cuMemcpyDtoHAsync(landing_->memory.get(),
+                                                  address_of(source.buffer()) + source.offset_bytes,
+                                                  source.size_bytes, stream);
+      });
+    }
+
+    void start_restoring(const Binding& destination) override {
+      copy([&](CUstream stream) {
+        return backend_.driver_.cuMemcpyHtoDAsync(
+            address_of(destination.buffer()) + destination.offset_bytes, landing_->memory.get(),
+            destination.size_bytes, stream);
+      });
+    }
+
+    void finish() override {
+      if (backend_.open_copies_.erase(landing_->arrival.get()) > 0)
+        backend_.wait_for(landing_->arrival.get(), backend_.use_stream());
+    }
+
+   private:
+    void copy(const std::function<CUresult(CUstream)>& start) {
+      const Driver& driver = backend_.driver_;
+      CUstream own = backend_.use_stream();
+      if (!backend_.is_recording_) return driver.check(start(own), "copy a tensor");
+      CUstream beside = backend_.copy_stream_.get();
+      CUevent event = landing_->arrival.get();
+      driver.check(driver.cuEventRecordWithFlags(event, own, 0), "record an event");
+      backend_.wait_for(event, beside);
+      driver.check(start(beside), "copy a tensor");
+      driver.check(driver.cuEventRecordWithFlags(event, beside, 0), "record an event");
+      backend_.open_copies_.insert(event);
+    }
+
+    CudaBackend& backend_;
+    std::unique_ptr<Landing> landing_;
+  };
+
+  void wait_for(CUevent event, CUstream stream) const {
+    driver_.check(driver_.cuStreamWaitEvent(stream, event, 0), "wait for an event");
+  }
 
   Owned<CUstream> make_stream() {
     CUstream stream = nullptr;
@@ -367,11 +424,15 @@ class CudaBackend final : public Backend, public Pinning {
     driver_.check(driver_.cuStreamBeginCapture(use_stream(), CU_STREAM_CAPTURE_MODE_RELAXED),
                   "start a capture");
     std::exception_ptr failure;
+    is_recording_ = true;
     try {
       work();
+      for (CUevent event : open_copies_) wait_for(event, use_stream());
     } catch (...) {
       failure = std::current_exception();
     }
+    is_recording_ = false;
+    open_copies_.clear();
     CUgraph captured = nullptr;
     const CUresult ended = driver_.cuStreamEndCapture(use_stream(), &captured);
     const Owned<CUgraph> graph = own(captured, driver_.cuGraphDestroy);
@@ -391,6 +452,10 @@ class CudaBackend final : public Backend, public Pinning {
   Owned<CUcontext> context_;
   Owned<CUstream> stream_;
   std::optional<void*> borrowed_stream_;
+  bool is_recording_ = false;
+  Owned<CUstream> copy_stream_;
+  std::unordered_set<CUevent>
+      open_copies_;  // The ends of those that the recording has to wait for.
   std::unordered_map<const char*, Owned<CUmodule>> modules_;
   std::unordered_map<const Kernel*, CUfunction> functions_;
   std::unordered_map<CUfunction, uint32_t> allowed_shared_bytes_;

@@ -67,9 +67,9 @@ class DiskStore final : public PrefixStore {
     for (const Device& device : model_.decoder().devices())
       ferries_.push_back(
           {{Ferry(device, shelves_), Ferry(device, shelves_)}, Ferry(device, shelves_)});
-    for (const Shelf& shelf : shelves_) {
+    for (const StateShelf& shelf : shelves_) {
       Packet sites;
-      for (const Shelf::Site& site : shelf.sites) sites.put(site.number, site.unit_words);
+      for (const StateShelf::Site& site : shelf.sites) sites.put(site.number, site.unit_words);
       // A window's layer in the first pool has all its pages, and so other entries.
       shelf_sums_.push_back(checksum(bytes_of(sites.put(shelf.pool == size_t{0}).bytes())));
     }
@@ -148,7 +148,7 @@ class DiskStore final : public PrefixStore {
     return checksum(std::as_bytes(std::span(sums)), checksum(bytes_of(format_mark)));
   }
 
-  const Ferries& ferries_of(const Shelf& shelf) const {
+  const Ferries& ferries_of(const StateShelf& shelf) const {
     const std::vector<Device>& devices = model_.decoder().devices();
     return ferries_[std::ranges::find(devices, shelf.device) - devices.begin()];
   }
@@ -212,7 +212,7 @@ class DiskStore final : public PrefixStore {
 
   bool load(const Prefix& prefix, const Entry& entry, const Holding& holding, size_t held_count,
             size_t turn) {
-    const Shelf& shelf = shelves_[entry.shelf];
+    const StateShelf& shelf = shelves_[entry.shelf];
     const Ferry& ferry = ferries_of(shelf).inward[turn];
     if (!folder_.read(entry.name, label_of(prefix, entry),
                       ferry.bytes(shelf.size_bytes(entry.size())), readers_))
@@ -232,7 +232,7 @@ class DiskStore final : public PrefixStore {
     const size_t depth = is_of_first_pool(entry) ? entry.first : wish.keys.size();
     const EntryFolder::Time time = wish.time - std::chrono::microseconds(depth);
     if (!doubted_.contains(entry.name) && folder_.touch(entry.name, time)) return;
-    const Shelf& shelf = shelves_[entry.shelf];
+    const StateShelf& shelf = shelves_[entry.shelf];
     std::vector<int32_t> numbers;
     for (const Pages::Key& key : std::span(wish.keys).subspan(entry.first, entry.size()))
       numbers.push_back(shelf.pool ? ledger_.find_page(*shelf.pool, key)
@@ -265,7 +265,7 @@ class DiskStore final : public PrefixStore {
   EntryFolder folder_;
   ThreadPool readers_;
   uint64_t fingerprint_;
-  std::vector<Shelf> shelves_;
+  std::vector<StateShelf> shelves_;
   std::vector<uint64_t> shelf_sums_;
   std::vector<Ferries> ferries_;  // For each of the model's devices.
   std::set<uint64_t> doubted_;    // These count as absent.

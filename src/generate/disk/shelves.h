@@ -13,7 +13,7 @@ constexpr size_t entry_pages = 16;
 
 /// Layers whose state is stored together: they have one pool and one device, and are few enough for
 /// an entry of some tens of megabytes. An entry has each layer's units in turn.
-struct Shelf {
+struct StateShelf {
   struct Site {
     size_t number;
     Tensor slots;
@@ -29,24 +29,24 @@ struct Shelf {
 };
 
 /// Those of the first pool come last.
-std::vector<Shelf> shelves_of(const Runner& runner);
+std::vector<StateShelf> shelves_of(const Runner& runner);
 
 /// Carries one entry at a time between the host and the shelves of a device.
 class Ferry {
  public:
-  Ferry(const Device& device, std::span<const Shelf> shelves);
+  Ferry(const Device& device, std::span<const StateShelf> shelves);
 
   /// Once the copy under way has ended. Any thread may call this.
   std::span<std::byte> bytes(size_t size_bytes) const;
   /// Each takes the numbers of the units, with 0 for those to pass over, and only queues its work.
-  void load(const Shelf& shelf, std::span<const int32_t> numbers) const;
-  void fetch(const Shelf& shelf, std::span<const int32_t> numbers) const;
+  void load(const StateShelf& shelf, std::span<const int32_t> numbers) const;
+  void fetch(const StateShelf& shelf, std::span<const int32_t> numbers) const;
 
  private:
   using Move = void (*)(const Tensor& slots, const Tensor& numbers, const Tensor& packed);
 
   Tensor written(std::span<const int32_t> numbers) const;
-  void move(const Shelf& shelf, const Tensor& numbers, Move how) const;
+  void move(const StateShelf& shelf, const Tensor& numbers, Move how) const;
   Binding first_bytes(size_t size_bytes) const;
 
   Tensor numbers_;

@@ -7,6 +7,7 @@
 #include "ops/attention/flash.h"
 #include "ops/attention/sinks.h"
 #include "ops/pointwise/pointwise.h"
+#include "ops/recompute/recompute.h"
 #include "ops/shared/checks.h"
 #include "ops/shared/random_bits.h"
 #include "ops/shared/rows.h"
@@ -58,6 +59,7 @@ Flash run_forward(const View& query, const View& key, const View& value,
   }
   limit_reach(flash, options);
   flash.forward();
+  keep_costly(flash.output, flash.log_sums);
   return flash;
 }
 
@@ -108,8 +110,9 @@ Tensor attention_with_sinks(const Tensor& query, const Tensor& key, const Tensor
   require_vector("attention", "sinks", sinks, query, query.size(2));
 
   // cuDNN keeps its sums in a form of its own.
-  Flash flash = run_forward(query.view(), key.view(), value.view(), options,
-                            !sinks.defined() && (needs_gradient(query) || needs_gradient(value)));
+  Flash flash = run_forward(
+      query.view(), key.view(), value.view(), options,
+      !sinks.defined() && (is_in_stage() || needs_gradient(query) || needs_gradient(value)));
   const Tensor sunk = sinks.defined() ? add_sinks(flash, sinks) : Tensor();
   Tensor output(flash.output);
   record(output, {query, key, value, sinks}, [flash, sunk](const Tensor& dy) {
@@ -134,7 +137,7 @@ Tensor packed_attention(const Tensor& query_key_value, const AttentionOptions& o
   }
 
   const Flash flash = run_forward(packed.select(2, 0), packed.select(2, 1), packed.select(2, 2),
-                                  options, needs_gradient(query_key_value));
+                                  options, is_in_stage() || needs_gradient(query_key_value));
   Tensor output(flash.output);
   record(output, {query_key_value}, [flash, shape = packed.shape](const Tensor& dy) {
     const View gradient = View::allocate(dy.device(), shape, dy.dtype());
