@@ -17,15 +17,15 @@ constexpr int64_t segment_length = 32;
 /// The op's arguments, contiguous. Work is split only between sequences.
 struct Convolution {
   View projected;
-  View weight;
+  View weight;  ///< `[taps, width]`, so that neighbouring threads read neighbours.
   View bias;
   View examples;
   bool is_gated;
 
   int64_t batch_count() const { return projected.shape[0]; }
   int64_t time() const { return projected.shape[1]; }
-  int64_t width() const { return weight.shape[0]; }
-  int64_t tap_count() const { return weight.shape[2]; }
+  int64_t width() const { return weight.shape[1]; }
+  int64_t tap_count() const { return weight.shape[0]; }
 
   kernels::ConvolutionShape shape_of(Range batch) const {
     return {.batch_count = u32(batch.size()),
@@ -99,7 +99,8 @@ void check_arguments(const Tensor& projected, const Tensor& weight, const Tensor
 Tensor convolve(const Tensor& projected, const Tensor& weight, const Tensor& bias,
                 const Tensor& example_positions, bool is_gated) {
   check_arguments(projected, weight, bias, example_positions, is_gated);
-  const Convolution convolution{as_dense(projected), as_dense(cast(weight.detach(), DType::f32)),
+  const Tensor by_tap = transpose(reshape(weight.detach(), {weight.size(0), weight.size(2)}));
+  const Convolution convolution{as_dense(projected), as_dense(cast(by_tap, DType::f32)),
                                 as_f32_vector(bias), as_dense(example_positions), is_gated};
   Tensor y = convolution.run();
   const bool learns = needs_gradient(weight) || needs_gradient(bias);

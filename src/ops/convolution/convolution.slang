@@ -1,5 +1,6 @@
 // A row is one token. In `projected` it has three thirds: the input's gate, the output's gate and
 // the input. Without gates it has only the input. A thread takes one pack of channels.
+// `weight` is [taps, width].
 // variants: ELEMENT=f32|bf16|f16
 
 import memory;
@@ -40,7 +41,7 @@ struct Channels {
     return third(projected, row, 1) * dy.load(index(row), remaining());
   }
   Pack tap(Input<f32> weight, uint delay) {
-    return weight.load((column + 1) * shape.tap_count - 1 - delay, remaining(), shape.tap_count);
+    return weight.load(index(shape.tap_count - 1 - delay), remaining());
   }
 
   /// How many rows before this one it may read.
@@ -63,7 +64,8 @@ void convolve(uniform ConvolutionShape shape, uniform uint has_dy, uniform Input
 
   Pack sum = bias.load(channels.column, shape.has_bias != 0 ? remaining : 0);
   const uint reach = channels.reach(examples, row);
-  for (uint delay = 0; delay <= reach; ++delay) {
+  const uint count = has_dy != 0 && shape.is_gated == 0 ? 0 : reach + 1;
+  for (uint delay = 0; delay < count; ++delay) {
     sum = sum + channels.tap(weight, delay) * channels.gated_input(projected, row - delay);
   }
   if (has_dy == 0) {

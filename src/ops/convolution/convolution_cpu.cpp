@@ -35,8 +35,8 @@ struct WholeRows {
   }
 
   void add_tap(float* sum, size_t delay, const float* values) const {
-    const float* tap = elements<float>(arguments.weight) + (shape.tap_count - 1 - delay);
-    for (size_t i = 0; i < width; ++i) sum[i] += tap[i * shape.tap_count] * values[i];
+    const float* tap = elements<float>(arguments.weight) + (shape.tap_count - 1 - delay) * width;
+    for (size_t i = 0; i < width; ++i) sum[i] += tap[i] * values[i];
   }
 
   size_t reach(size_t row) const {

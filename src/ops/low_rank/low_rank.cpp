@@ -9,6 +9,7 @@
 #include "ops/project/project.h"
 #include "ops/quantized/quantized.h"
 #include "ops/reduce/reduce.h"
+#include "ops/shared/backward.h"
 #include "ops/shared/checks.h"
 #include "ops/shared/rows.h"
 
@@ -43,25 +44,6 @@ Tensor weight_gradient(const View& a, const View& b) {
   const View result = View::allocate(a.device, {a.shape[1], b.shape[1]}, DType::f32);
   multiply({.a = one_batch(flipped(a)), .b = one_batch(flipped(b)), .c = one_batch(result)});
   return Tensor(result);
-}
-
-/// What other readers of `x` have added to its gradient, as rows that may be overwritten.
-View take_rows(const Tensor& x) {
-  View taken;
-  if (const Tensor gradient = take_gradient(x); gradient.defined()) taken = gradient.view();
-  if (!taken.present()) return {};
-  const bool is_own = taken.block.use_count() == 1 && taken.is_contiguous();
-  if (is_own) return taken.reshape(row_shape(taken.shape));
-  const View copy = View::allocate(taken.device, taken.shape, taken.dtype);
-  copy_into(Tensor(copy), Tensor(taken));
-  return copy.reshape(row_shape(copy.shape));
-}
-
-/// The place of `x` on the tape, without its memory.
-Tensor place_of(const Tensor& x) {
-  Tensor place{View{}};
-  place.tape_node() = x.tape_node();
-  return place;
 }
 
 /// The change as the products read it: in the type of the activations, with the scale in `a`.
@@ -125,7 +107,8 @@ Tensor frozen_linear(const Tensor& x, const Tensor& weight, const Tensor& bias,
   Shape shape = x.shape();
   shape.back() = weight.size(0);
   Tensor y(sum.reshape(shape));
-  const auto differentiate = [=, input = place_of(x), input_shape = x.shape()](const Tensor& dy) {
+  const auto differentiate = [=, input = place_on_tape(x),
+                              input_shape = x.shape()](const Tensor& dy) {
     const View upstream = rows_of(dy);
     Gradients gradients(4);
     if (bias.defined() && bias.requires_grad()) {
@@ -141,14 +124,14 @@ Tensor frozen_linear(const Tensor& x, const Tensor& weight, const Tensor& bias,
     }
     if (!input.requires_grad()) return gradients;
 
-    View dx = take_rows(input);
+    View dx = take_gradient_rows(input);
     const View matrix = readable(weight, dy.dtype());
-    if (is_quantized(matrix.dtype)) {
-      const Tensor through = multiply_quantized_backward(upstream, matrix);
-      dx = (dx.present() ? Tensor(dx) + through : through).view();
-    }
     if (change.defined()) add_product(dx, narrow, flipped(adapter.a));
-    if (!is_quantized(matrix.dtype)) add_product(dx, upstream, flipped(matrix));
+    if (is_quantized(matrix.dtype)) {
+      dx = multiply_quantized_backward(upstream, matrix, dx).view();
+    } else {
+      add_product(dx, upstream, flipped(matrix));
+    }
     gradients[0] = Tensor(dx.reshape(input_shape));
     return gradients;
   };

@@ -1,10 +1,9 @@
 // variants: ELEMENT=f32|bf16|f16
 
-import clamped;
 import functions;
 import memory;
 
-enum Function : uint { exponential, sigmoid, softplus, tangent, clamped_gate, clamped_up, inverse_root }
+enum Function : uint { exponential, sigmoid, softplus, tangent, inverse_root }
 
 /// The hyperbolic one. Its series keeps the digits of small values, which the quotient would lose.
 float tangent(float x) {
@@ -19,11 +18,7 @@ float2 evaluate(Function function, float x) {
   if (function == Function.sigmoid) return logistic(x) * float2(1.0, logistic(-x));
   if (function == Function.softplus) return float2(softplus(x), logistic(x));
   if (function == Function.tangent) return float2(tangent(x), 4.0 * logistic(2.0 * x) * logistic(-2.0 * x));
-  if (function == Function.inverse_root) return float2(1.0, -0.5 / x) / sqrt(x);
-  const float limit = float(clamp_limit);
-  if (function == Function.clamped_up) return float2(clamped_up(x), abs(x) <= limit ? 1.0 : 0.0);
-  const float gate = logistic(gate_steepness * x);
-  return float2(clamped_gate(x), x <= limit ? gate * (1.0 + gate_steepness * x * (1.0 - gate)) : 0.0);
+  return float2(1.0, -0.5 / x) / sqrt(x);
 }
 
 /// With `has_dy`, writes the gradient of `x` instead of the function.

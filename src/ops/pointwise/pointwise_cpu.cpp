@@ -1,4 +1,3 @@
-#include "kernels/constants/clamped.h"
 #include "kernels/pointwise.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/shared/functions.h"
@@ -9,17 +8,12 @@ namespace {
 
 using namespace scalar;
 
-using slang::clamped::gate_steepness;
-constexpr float limit = slang::clamped::clamp_limit;
-
 float value_of(Function function, float x) {
   if (function == Function::exponential) return std::exp(x);
   if (function == Function::sigmoid) return logistic(x);
   if (function == Function::softplus) return softplus(x);
   if (function == Function::tangent) return std::tanh(x);
-  if (function == Function::inverse_root) return 1 / std::sqrt(x);
-  if (function == Function::clamped_up) return std::clamp(x, -limit, limit) + 1;
-  return std::min(x, limit) * logistic(gate_steepness * std::min(x, limit));
+  return 1 / std::sqrt(x);
 }
 
 float derivative_of(Function function, float x) {
@@ -27,10 +21,7 @@ float derivative_of(Function function, float x) {
   if (function == Function::sigmoid) return logistic(x) * logistic(-x);
   if (function == Function::softplus) return logistic(x);
   if (function == Function::tangent) return 4 * logistic(2 * x) * logistic(-2 * x);
-  if (function == Function::inverse_root) return -0.5F / x / std::sqrt(x);
-  if (function == Function::clamped_up) return std::abs(x) <= limit ? 1 : 0;
-  const float gate = logistic(gate_steepness * x);
-  return x <= limit ? gate * (1 + gate_steepness * x * (1 - gate)) : 0;
+  return -0.5F / x / std::sqrt(x);
 }
 
 }  // namespace

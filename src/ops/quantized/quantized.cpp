@@ -109,16 +109,16 @@ void multiply_quantized(const View& x, const View& weight, const View& y, bool a
   });
 }
 
-Tensor multiply_quantized_backward(const View& dy, const View& weight) {
+Tensor multiply_quantized_backward(const View& dy, const View& weight, const View& sum) {
   // A sum over several chunks would be rounded to 16 bits after each.
-  const bool is_one_chunk = chunk_rows(weight, dy.dtype) >= weight.shape[0];
-  const View dx = View::allocate(dy.device, {dy.shape[0], weight.shape[1]},
-                                 is_one_chunk ? dy.dtype : DType::f32);
+  const DType dtype = chunk_rows(weight, dy.dtype) >= weight.shape[0] ? dy.dtype : DType::f32;
+  const View dx = sum.present() ? cast(Tensor(sum), dtype).view()
+                                : View::allocate(dy.device, {dy.shape[0], weight.shape[1]}, dtype);
   for_each_chunk(weight, dy.dtype, [&](Range rows, const View& unpacked) {
     multiply({.a = one_batch(dy.slice(1, rows)),
               .b = unpacked.transpose(1, 2),
               .c = one_batch(dx),
-              .accumulates = rows.begin > 0});
+              .accumulates = rows.begin > 0 || sum.present()});
   });
   return cast(Tensor(dx), dy.dtype);
 }

@@ -22,8 +22,9 @@ void unpack_into(const View& y, const View& weight, const View& ids = {});
 void multiply_quantized(const View& x, const View& weight, const View& y, bool accumulates = false,
                         const View& bias = {});
 
-/// `dy weight`, the gradient of that product's `x`, in the type of `dy`.
-Tensor multiply_quantized_backward(const View& dy, const View& weight);
+/// `dy weight`, the gradient of that product's `x`, in the type of `dy`. It is added to
+/// `sum` if that is present, which may be overwritten.
+Tensor multiply_quantized_backward(const View& dy, const View& weight, const View& sum = {});
 
 /// The ops of these names, on arguments that have been checked.
 Tensor quantized_linear(const Tensor& x, const Tensor& weight, const Tensor& bias);

@@ -1,8 +1,11 @@
 // Here rather than with the rest of Tensor, because it needs ops.
 
+#include "ops/shared/backward.h"
+
 #include "core/tape.h"
 #include "ingot/ops.h"
 #include "ops/shared/checks.h"
+#include "ops/shared/rows.h"
 
 namespace ingot {
 
@@ -14,21 +17,21 @@ void Tensor::backward() const {
   propagate(*this, full(device(), shape(), 1, dtype()), operator+);
 }
 
-Tensor recompute(const std::function<Tensor(const Tensor&)>& stage, const Tensor& input) {
-  Tensor output;
-  {
-    const NoGrad no_grad;
-    output = stage(input).detach();
-  }
-  // The stage's own parameters may need gradients even if its input does not.
-  const Tensor leaf = input.detach().require_grad();
-  record(output, {input, leaf}, [=](const Tensor& dy) {
-    Tensor again;
-    with_recording([&] { again = stage(leaf); });
-    propagate(again, dy, operator+);
-    return Gradients{take_gradient(leaf), {}};
-  });
-  return output;
+View take_gradient_rows(const Tensor& x) {
+  View taken;
+  if (const Tensor gradient = take_gradient(x); gradient.defined()) taken = gradient.view();
+  if (!taken.present()) return {};
+  const bool is_own = taken.block.use_count() == 1 && taken.is_contiguous();
+  if (is_own) return taken.reshape(row_shape(taken.shape));
+  const View copy = View::allocate(taken.device, taken.shape, taken.dtype);
+  copy_into(Tensor(copy), Tensor(taken));
+  return copy.reshape(row_shape(copy.shape));
+}
+
+Tensor place_on_tape(const Tensor& x) {
+  Tensor place{View{}};
+  place.tape_node() = x.tape_node();
+  return place;
 }
 
 }  // namespace ingot

@@ -11,4 +11,9 @@ float clamped_gate(float x) {
   return bounded * logistic(gate_steepness * bounded);
 }
 
+float clamped_gate_slope(float x) {
+  const float gate = logistic(gate_steepness * x);
+  return x <= float(clamp_limit) ? gate * (1.0 + gate_steepness * x * (1.0 - gate)) : 0.0;
+}
+
 float clamped_up(float x) { return clamp(x, -float(clamp_limit), float(clamp_limit)) + 1.0; }
