@@ -167,6 +167,41 @@ TEST_P(Experts, AProductForEachGroupOfAnySize) {
   check_groups({0, 3, 3, 140, 141, 256, 256, 290}, 40, 136);
 }
 
+TEST_P(Experts, TallGroupsWithASecondProductAndBiases) {
+  if (checked_device().info().cuda_capability == 90) check_groups({0, 0, 700, 701, 1100}, 328, 584);
+  const std::vector<int32_t> bounds{0, 1, 1, 400};
+  const std::vector<float> biases = uniform(3 * 72, 9);
+  // Both products read x, so that the second gradient is added to the first.
+  check({.operands =
+             {{{400, 80}}, weight({3, 72, 80}), weight({3, 8, 80}, -0.2, 0.2), weight({3, 72, 8})},
+         .op =
+             [&](const Tensors& x) {
+               const Device& own = x[0].device();
+               const Tensor limits = Tensor::from_ids(own, {4}, bounds);
+               const Tensor bias = Tensor::from_floats(own, {3, 72}, biases);
+               GroupedAddends addends{grouped_linear(x[0], x[2], limits), x[3]};
+               if (has_tall_groups(x[0], x[1])) addends.bias = bias;
+               Tensor y = grouped_linear(x[0], x[1], limits, addends);
+               if (addends.bias.defined()) return y;
+               std::vector<int32_t> groups(400, 2);
+               groups[0] = 0;
+               return cast(y + embedding(bias, Tensor::from_ids(own, {400}, groups)), y.dtype());
+             },
+         .reference =
+             [&](const Arrays& x) {
+               const Array narrow = tabulate({400, 8}, [&](const Shape& i) {
+                 return product(x[2], i[0] == 0 ? 0 : 2, i[1], row_of(x[0], i[0]));
+               });
+               return tabulate({400, 72}, [&](const Shape& i) {
+                 const int64_t group = i[0] == 0 ? 0 : 2;
+                 return product(x[1], group, i[1], row_of(x[0], i[0])) +
+                        product(x[3], group, i[1], row_of(narrow, i[0])) +
+                        biases[group * 72 + i[1]];
+               });
+             },
+         .op_count = 2});
+}
+
 TEST_P(Experts, TheLikeliestAreChosen) {
   for (const auto& [shape, count, normalises] :
        {std::tuple{Shape{3, 2}, 2, false}, {{70, 100}, 8, true}, {{9, 37}, 3, false}}) {

@@ -5,10 +5,10 @@
 #include "kernels/expert_rows.h"
 #include "kernels/routing.h"
 #include "ops/matmul/grouped.h"
-#include "ops/pointwise/pointwise.h"
 #include "ops/quantized/integer_product.h"
 #include "ops/shared/checks.h"
 #include "ops/shared/rows.h"
+#include "ops/swiglu/swiglu.h"
 
 namespace ingot {
 namespace {
@@ -74,17 +74,13 @@ Tensor try_fused_groups(const Tensor& x, std::span<const LinearWeights> stacks,
   const auto is_trained = [](const LinearWeights& stack) {
     return needs_gradient(stack.weight) || needs_gradient(stack.bias);
   };
+  const Tensor& weight = stacks.front().weight;
   if (needs_gradient(x) || std::ranges::any_of(stacks, is_trained) ||
+      (is_quantized(weight.dtype()) && has_tall_groups(x, weight)) ||
       !can_project_groups(x, stacks, bounds, clamps)) {
     return {};
   }
   return project_groups(x, stacks, bounds, clamps);
-}
-
-Tensor through_unbiased(const Tensor& x, LinearWeights stack, const Tensor& bounds) {
-  stack.bias = {};
-  const Tensor y = try_fused_groups(x, {&stack, 1}, bounds);
-  return y.defined() ? y : grouped_linear(x, stack.weight, bounds);
 }
 
 /// `spread`, with its gradient.
@@ -95,16 +91,61 @@ Tensor sorted_by_expert(const Tensor& x, const Journey& journey) {
   return sorted;
 }
 
-/// What the down projection takes. `through` takes the rows through one stack, with its biases.
+/// What the down projection takes. `through` takes the rows through the stack of that index.
 template <typename Through>
-Tensor through_curve(const ExpertWeights& weights, const Through& through) {
-  const Tensor up = through(weights.widening()[1]);
-  if (weights.curve == ExpertCurve::squared_relu) return relu(up) * up;
-  const Tensor gate = through(weights.widening()[0]);
-  if (weights.curve == ExpertCurve::swiglu) return swiglu(gate, up);
-  if (weights.curve == ExpertCurve::geglu) return gelu_tanh(gate) * up;
-  return pointwise(Function::clamped_gate, gate) * pointwise(Function::clamped_up, up);
+Tensor through_curve(ExpertCurve curve, const Through& through) {
+  const Tensor up = through(1);
+  if (curve == ExpertCurve::squared_relu) return relu(up) * up;
+  const Tensor gate = through(0);
+  if (curve == ExpertCurve::geglu) return gelu_tanh(gate) * up;
+  return curve == ExpertCurve::swiglu ? swiglu(gate, up) : clamped_swiglu(gate, up);
 }
+
+/// Rows that are sorted by their experts, on their way through them.
+struct SortedRows {
+  const ExpertWeights& weights;
+  Tensor experts;
+  Tensor places;
+  Tensor bounds;
+
+  /// Through the first half of a stack's change, if it has one.
+  Tensor narrowed(const Tensor& x, size_t index) const {
+    const LowRank& change = weights.changes[index];
+    return change.defined() ? grouped_linear(x, change.a, bounds) * change.scale : Tensor();
+  }
+
+  Tensor through(const Tensor& x, const Tensor& narrow, size_t index) const {
+    LinearWeights stack = weights.stack(index);
+    const Tensor& b = weights.changes[index].b;
+    const auto fused = [&] {
+      const Tensor y = try_fused_groups(x, {&stack, 1}, bounds);
+      return y.defined() && b.defined() ? y + grouped_linear(narrow, b, bounds) : y;
+    };
+    if (Tensor y = fused(); y.defined()) return y;
+    if (!needs_gradient(stack.bias) && has_tall_groups(x, stack.weight))
+      return grouped_linear(x, stack.weight, bounds, {narrow, b, stack.bias});
+
+    const Tensor bias = std::exchange(stack.bias, {});
+    Tensor y = fused();
+    if (!y.defined()) y = grouped_linear(x, stack.weight, bounds, {narrow, b});
+    if (!bias.defined()) return y;
+    const Shape singly{places.element_count(), 1};
+    return y + cast(sorted_by_expert(embedding(bias, reshape(experts, {-1})),
+                                     {singly, places.view().reshape(singly)}),
+                    y.dtype());
+  }
+
+  Tensor results(const Tensor& x) const {
+    Tensor inner;
+    if (weights.has_swiglu() && !weights.changes[1].defined())
+      inner = try_fused_groups(x, weights.widening(), bounds, weights.clamps());
+    if (!inner.defined()) {
+      const Tensor narrow = narrowed(x, 1);
+      inner = through_curve(weights.curve, [&](size_t index) { return through(x, narrow, index); });
+    }
+    return through(inner, narrowed(inner, 2), 2);
+  }
+};
 
 }  // namespace
 
@@ -112,17 +153,27 @@ Tensor try_chosen_experts(const Tensor& x, const Tensor& experts, const ExpertWe
                           ProjectOptions options) {
   const std::array stacks = weights.widening();
   const auto widening = std::span(stacks).last(weights.gate.defined() ? 2 : 1);
+  const auto suits = [&](const LowRank& change) {
+    return !change.defined() ||
+           (can_project_chosen(x, std::array{LinearWeights{change.a}}, options.norm_weight) &&
+            can_project_chosen(x, std::array{LinearWeights{change.b}}));
+  };
   if (!can_project_chosen(x, widening, options.norm_weight) ||
-      !can_project_chosen(x, weights.narrowing())) {
+      !can_project_chosen(x, weights.narrowing()) || !std::ranges::all_of(weights.changes, suits)) {
     return {};
   }
-  options.gated = weights.has_swiglu();
-  options.clamps = weights.clamps();
-  const Tensor inner = options.gated ? project_chosen(x, widening, experts, options)
-                                     : through_curve(weights, [&](const LinearWeights& stack) {
-                                         return project_chosen(x, {&stack, 1}, experts, options);
-                                       });
-  return project_chosen(inner, weights.narrowing(), experts);
+  const auto through = [&](const Tensor& rows, const ProjectOptions& own, size_t index) {
+    Tensor y = project_chosen(rows, std::array{weights.stack(index)}, experts, own);
+    const auto& [a, b, scale] = weights.changes[index];
+    if (!a.defined()) return y;
+    const Tensor narrow = project_chosen(rows, std::array{LinearWeights{a}}, experts, own);
+    return y + project_chosen(narrow, std::array{LinearWeights{b}}, experts, {.scale = scale});
+  };
+  options.gated = weights.has_swiglu() && !weights.changes[1].defined();
+  options.clamps = options.gated && weights.clamps();
+  return through(options.gated ? project_chosen(x, widening, experts, options)
+                               : through_curve(weights.curve, std::bind_front(through, x, options)),
+                 {}, 2);
 }
 
 Tensor collect_rows(const Tensor& results, const Tensor& weights, const Tensor& places) {
@@ -150,7 +201,7 @@ Tensor mix_experts(const Tensor& x, const Choices& choices, const ExpertWeights&
   }
   const Device& device = x.device();
 #ifndef __EMSCRIPTEN__  // The browser's build has no CPU kernels.
-  if (device.info().is_host && weights.curve == ExpertCurve::swiglu &&
+  if (device.info().is_host && weights.curve == ExpertCurve::swiglu && !weights.is_changed() &&
       !weights.biases[0].defined() && weights.gate.dtype() == weights.up.dtype() &&
       is_quantized(weights.up.dtype()) && is_quantized(weights.down.dtype()) &&
       !needs_gradient(x) && !needs_gradient(choices.weights)) {
@@ -167,22 +218,9 @@ Tensor mix_experts(const Tensor& x, const Choices& choices, const ExpertWeights&
                                             choices.experts.view(), places.view(), bounds.view()},
                                            expert_count)));
 
-  const Journey journey{places.shape(), places.view()};
-  const Tensor sorted = sorted_by_expert(x, journey);
-  const auto through = [&](const Tensor& rows, const LinearWeights& stack) {
-    if (Tensor y = try_fused_groups(rows, {&stack, 1}, bounds); y.defined()) return y;
-    Tensor y = through_unbiased(rows, stack, bounds);
-    if (!stack.bias.defined()) return y;
-    const Shape singly{places.element_count(), 1};
-    return y + cast(sorted_by_expert(embedding(stack.bias, reshape(choices.experts, {-1})),
-                                     {singly, places.view().reshape(singly)}),
-                    y.dtype());
-  };
-  Tensor inner;
-  if (weights.has_swiglu())
-    inner = try_fused_groups(sorted, weights.widening(), bounds, weights.clamps());
-  if (!inner.defined()) inner = through_curve(weights, std::bind_front(through, sorted));
-  return collect_rows(through(inner, weights.narrowing()[0]), choices.weights, places);
+  const Tensor sorted = sorted_by_expert(x, {places.shape(), places.view()});
+  return collect_rows(SortedRows{weights, choices.experts, places, bounds}.results(sorted),
+                      choices.weights, places);
 }
 
 }  // namespace ingot

@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdint>
 
-#include "ingot/tensor.h"
+#include "ingot/low_rank.h"
 #include "ops/project/project.h"
 
 // A mixture of experts. Routing stays on the device, so a step with it can be captured, and no
@@ -54,7 +54,12 @@ struct ExpertWeights {
   std::array<Tensor, 3> scales = {};  ///< For the rows of each, if it is fp8.
   std::array<Tensor, 3> biases = {};  ///< `[experts, outputs]` for each, or none.
   ExpertCurve curve = ExpertCurve::swiglu;
+  /// An adapter's, with a stack for each factor. The gate has the same `a` as what it gates.
+  std::array<LowRank, 3> changes = {};
 
+  bool is_changed() const { return changes[1].defined() || changes[2].defined(); }
+  /// The gate's, that of what it gates, or the last.
+  LinearWeights stack(size_t index) const { return index < 2 ? widening()[index] : narrowing()[0]; }
   bool clamps() const { return curve == ExpertCurve::clamped_swiglu; }
   /// Whether some kernels join such a gate with what it gates.
   bool has_swiglu() const { return curve == ExpertCurve::swiglu || clamps(); }

@@ -5,10 +5,13 @@
 #include "kernels/grouped_cooperative.h"
 #include "kernels/grouped_matmul.h"
 #include "kernels/grouped_mma.h"
+#include "kernels/grouped_tiles.h"
+#include "ops/matmul/grouped_tiles.h"
 #include "ops/matmul/matrix_units.h"
 #include "ops/matmul/multiply.h"
 #include "ops/quantized/integer_product.h"
 #include "ops/quantized/quantized.h"
+#include "ops/shared/backward.h"
 #include "ops/shared/checks.h"
 #include "ops/shared/rows.h"
 
@@ -21,6 +24,70 @@ constexpr const char* op = "grouped_linear";
 // fewer keep a model's memory close to the size of its file.
 constexpr size_t gpu_chunk_bytes = size_t{256} << 20;
 constexpr size_t host_chunk_bytes = size_t{4} << 20;
+// With fewer rows in the mean, Hopper's tall tiles are mostly empty.
+constexpr int64_t least_tall_rows = 96;
+
+/// Rows, and `[groups, outputs, inputs]` to multiply them by.
+struct Factors {
+  View x;
+  View matrices;
+};
+
+/// `y` is the sum of two products, of which the second may be absent, and of the biases.
+struct Work {
+  Factors first;
+  Factors second = {};
+  View bias = {};
+  View bounds;
+  View y;
+  bool accumulates = false;
+  bool is_backward = false;  ///< The matrices are not transposed.
+
+  Work part(Range groups) const {
+    Work own = *this;
+    for (View* each : {&own.first.matrices, &own.second.matrices, &own.bias})
+      *each = each->slice(0, groups);
+    own.bounds = bounds.slice(0, {groups.begin, groups.end + 1});
+    return own;
+  }
+};
+
+bool suits_tall_tiles(const View& x, const View& matrices, int64_t group_count) {
+  const Device& device = x.device;
+  const size_t largest_bytes =
+      size_of(x.dtype, std::max(matrices.element_count(),
+                                x.shape[0] * std::max(matrices.shape[1], matrices.shape[2])));
+  return device.info().cuda_capability == 90 && size_of(x.dtype) == 2 && !is_invariant(device) &&
+         x.shape[0] >= least_tall_rows * group_count &&
+         (matrices.shape[1] | matrices.shape[2] | x.offset | matrices.offset) % pack_size == 0 &&
+         largest_bytes + binding_alignment <= device.info().max_binding_bytes;
+}
+
+void multiply_tall_tiles(const Work& work) {
+  using namespace grouped_tiles;
+  const Device& device = work.y.device;
+  const bool has_second = work.second.x.present();
+  const Factors& second = has_second ? work.second : work.first;
+  const auto squares = [](const View& it) {
+    return kernels::Tiles(it.reshape(row_shape(it.shape)), step_length);
+  };
+  Launch launch = plan_on_gpu(device, kernels::multiply_grouped_tiles,
+                              {.x = {work.first.x, tile_rows},
+                               .matrices = squares(work.first.matrices),
+                               .second_x = {second.x, tile_rows},
+                               .second_matrices = squares(second.matrices),
+                               .matrix_count = u32(work.first.matrices.shape[0]),
+                               .width = u32(work.y.shape[1]),
+                               .depth = u32(work.first.x.shape[1]),
+                               .second_depth = has_second ? u32(second.x.shape[1]) : 0,
+                               .accumulates = work.accumulates,
+                               .bounds = work.bounds,
+                               .bias = work.bias,
+                               .y = work.y},
+                              device.info().compute_units, {!work.is_backward});
+  launch.shared_bytes = shared_bytes;
+  launch_whole(device, launch);
+}
 
 /// `work` has a batch for each group, in the operand or the result that is their matrices.
 Launch plan_groups(const Multiplication& work, const View& bounds, kernels::Groups groups) {
@@ -55,45 +122,59 @@ View bounds_of(const View& bounds, Range groups) {
   return bounds.slice(0, {groups.begin, groups.end + 1});
 }
 
-/// Writes each group's rows of `y`: its rows of `x` times the transpose of its matrix.
-void multiply_rows(const View& x, const View& matrices, const View& bounds, const View& y) {
-  launch_in_parts(x.device, {matrices.shape[0], x.shape[0]}, [&](const Part& part) {
-    return plan_groups({.a = one_batch(x.slice(0, part[1])),
-                        .b = matrices.slice(0, part[0]),
-                        .c = one_batch(y.slice(0, part[1]))},
-                       bounds_of(bounds, part[0]), {.first_row = u32(part[1].begin)});
-  });
+/// For matrices of floats. `group_count` is that of the whole, of which `work` may be a part.
+void multiply_rows(Work work, int64_t group_count) {
+  const auto suits = [&](const Factors& it) {
+    return suits_tall_tiles(it.x, it.matrices, group_count);
+  };
+  const Factors rest = work.second.x.present() && !(suits(work.first) && suits(work.second))
+                           ? std::exchange(work.second, {})
+                           : Factors{};
+  // A narrow result would leave most of each tall tile empty.
+  if (suits(work.first) && (work.y.shape[1] > grouped_tiles::step_length || work.bias.present() ||
+                            work.second.x.present())) {
+    multiply_tall_tiles(work);
+  } else {
+    const auto& [x, matrices] = work.first;
+    const View oriented = work.is_backward ? matrices.transpose(1, 2) : matrices;
+    launch_in_parts(x.device, {matrices.shape[0], x.shape[0]}, [&](const Part& part) {
+      return plan_groups({.a = one_batch(x.slice(0, part[1])),
+                          .b = oriented.slice(0, part[0]),
+                          .c = one_batch(work.y.slice(0, part[1])),
+                          .accumulates = work.accumulates},
+                         bounds_of(work.bounds, part[0]), {.first_row = u32(part[1].begin)});
+    });
+  }
+  if (rest.x.present())
+    multiply_rows({.first = rest, .bounds = work.bounds, .y = work.y, .accumulates = true},
+                  group_count);
 }
 
-/// `x` times each group's matrix, which is transposed unless the product goes backward.
-Tensor apply(const View& x, const View& weight, const View& bounds, bool is_backward) {
+void apply(const Work& work) {
+  const auto& [x, weight] = work.first;
   const Device& device = x.device;
-  const View y = View::allocate(device, {x.shape[0], weight.shape[is_backward ? 2 : 1]}, x.dtype);
-  const auto oriented = [&](const View& it) { return is_backward ? it.transpose(1, 2) : it; };
-  if (!is_quantized(weight.dtype)) {
-    multiply_rows(x, oriented(weight), bounds, y);
-    return Tensor(y);
-  }
+  const int64_t count = weight.shape[0];
+  if (!is_quantized(weight.dtype)) return multiply_rows(work, count);
 #ifndef __EMSCRIPTEN__  // The browser's build has no CPU kernels.
-  if (device.info().is_host && !is_backward) {
-    queue_integer_product(x, weight, y, false, {}, bounds);
-    return Tensor(y);
+  if (device.info().is_host && !work.is_backward) {
+    if (work.second.x.present()) apply({.first = work.second, .bounds = work.bounds, .y = work.y});
+    return queue_integer_product(x, weight, work.y, work.second.x.present(), {}, work.bounds);
   }
 #endif
 
   const size_t chunk_bytes = std::min(device.info().is_host ? host_chunk_bytes : gpu_chunk_bytes,
                                       device.info().max_binding_bytes);
-  const int64_t count = weight.shape[0];
-  const int64_t step = std::clamp<int64_t>(
+  const int64_t most = std::clamp<int64_t>(
       static_cast<int64_t>(chunk_bytes / size_of(x.dtype, weight.strides[0])), 1, count);
+  const int64_t step = divide_up(count, divide_up(count, most));
   const View room = View::allocate(device, {step, weight.shape[1], weight.shape[2]}, x.dtype);
   for (int64_t first = 0; first < count; first += step) {
-    const Range groups{first, std::min(first + step, count)};
-    const View unpacked = room.slice(0, {0, groups.size()});
-    unpack_into(as_rows(Tensor(unpacked)), as_rows(Tensor(weight.slice(0, groups))));
-    multiply_rows(x, oriented(unpacked), bounds_of(bounds, groups), y);
+    Work own = work.part({first, std::min(first + step, count)});
+    const View packed = own.first.matrices;
+    own.first.matrices = room.slice(0, {0, packed.shape[0]});
+    unpack_into(as_rows(Tensor(own.first.matrices)), as_rows(Tensor(packed)));
+    multiply_rows(own, count);
   }
-  return Tensor(y);
 }
 
 /// In f32.
@@ -111,9 +192,7 @@ Tensor weight_gradient(const View& x, const View& dy, const View& bounds) {
   return Tensor(gradient);
 }
 
-}  // namespace
-
-Tensor grouped_linear(const Tensor& x, const Tensor& weight, const Tensor& bounds) {
+Factors checked_factors(const Tensor& x, const Tensor& weight) {
   require_floating(op, x);
   require_same_device(op, x, {weight});
   if (x.rank() != 2 || weight.rank() != 3 || x.size(1) != weight.size(2) ||
@@ -121,22 +200,76 @@ Tensor grouped_linear(const Tensor& x, const Tensor& weight, const Tensor& bound
     fail("{}: expected [rows, inputs] and [groups, outputs, inputs], not empty, got {} and {}", op,
          to_string(x.shape()), to_string(weight.shape()));
   }
-  const View limits = require_array(op, "the bounds", bounds, x, DType::i32, {weight.size(0) + 1});
   const bool is_read_as_stored =
       is_quantized(weight.dtype()) || widens_operands(x.device(), x.dtype());
-  const View matrices =
-      contiguous(is_read_as_stored ? weight.detach() : cast(weight.detach(), x.dtype())).view();
-  const View rows = as_rows(x);
+  return {
+      as_rows(x),
+      contiguous(is_read_as_stored ? weight.detach() : cast(weight.detach(), x.dtype())).view()};
+}
 
-  Tensor y = apply(rows, matrices, limits, false);
-  record(y, {x, weight},
-         [matrices, limits, for_x = needs_gradient(x), dtype = weight.dtype(),
-          saved = needs_gradient(weight) ? rows : View{}](const Tensor& dy) {
-           const View upstream = as_rows(dy);
-           return Gradients{
-               for_x ? apply(upstream, matrices, limits, true) : Tensor(),
-               saved.present() ? cast(weight_gradient(saved, upstream, limits), dtype) : Tensor()};
-         });
+/// Appends the gradients of the two operands of a product.
+using AddGradients = std::function<void(const View& dy, Gradients& gradients)>;
+
+AddGradients gradients_of(const Tensor& x, const Tensor& weight, Factors factors,
+                          const View& bounds) {
+  if (!needs_gradient(weight)) factors.x = {};
+  return [factors, bounds, input = place_on_tape(x), dtype = weight.dtype()](const View& dy,
+                                                                             Gradients& gradients) {
+    const auto& [saved, matrices] = factors;
+    View dx = take_gradient_rows(input);
+    if (input.requires_grad()) {
+      const bool accumulates = dx.present();
+      if (!accumulates) dx = View::allocate(dy.device, {dy.shape[0], matrices.shape[2]}, dy.dtype);
+      apply({.first = {dy, matrices},
+             .bounds = bounds,
+             .y = dx,
+             .accumulates = accumulates,
+             .is_backward = true});
+    }
+    gradients.push_back(dx.present() ? Tensor(dx) : Tensor());
+    gradients.push_back(saved.present() ? cast(weight_gradient(saved, dy, bounds), dtype)
+                                        : Tensor());
+  };
+}
+
+}  // namespace
+
+bool has_tall_groups(const Tensor& x, const Tensor& weight) {
+  return x.is_contiguous() && weight.dtype() != DType::fp8 &&
+         suits_tall_tiles(x.view(), weight.view(), weight.size(0));
+}
+
+Tensor grouped_linear(const Tensor& x, const Tensor& weight, const Tensor& bounds,
+                      const GroupedAddends& addends) {
+  Work work{.first = checked_factors(x, weight)};
+  work.bounds = require_array(op, "the bounds", bounds, x, DType::i32, {weight.size(0) + 1});
+  work.y = View::allocate(x.device(), {x.size(0), weight.size(1)}, x.dtype());
+  std::vector inputs{x, weight};
+  std::vector steps{gradients_of(x, weight, work.first, work.bounds)};
+  if (addends.x.defined()) {
+    work.second = checked_factors(addends.x, addends.weight);
+    if (addends.x.dtype() != x.dtype() || addends.x.size(0) != x.size(0) ||
+        addends.weight.size(0) != weight.size(0) || addends.weight.size(1) != weight.size(1)) {
+      fail("{}: a product with {} cannot be added to one with {}", op,
+           to_string(addends.weight.shape()), to_string(weight.shape()));
+    }
+    inputs.insert(inputs.end(), {addends.x, addends.weight});
+    steps.push_back(gradients_of(addends.x, addends.weight, work.second, work.bounds));
+  }
+  if (addends.bias.defined()) {
+    if (!has_tall_groups(x, weight)) fail("{}: only tall groups take a bias", op);
+    work.bias = require_array(op, "the bias", cast(addends.bias, DType::f32), x, DType::f32,
+                              {weight.size(0), weight.size(1)});
+  }
+  apply(work);
+
+  Tensor y(work.y);
+  record(y, inputs, [steps](const Tensor& dy) {
+    const View upstream = as_rows(dy);
+    Gradients gradients;
+    for (const AddGradients& step : steps) step(upstream, gradients);
+    return gradients;
+  });
   return y;
 }
 

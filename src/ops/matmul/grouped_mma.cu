@@ -111,14 +111,14 @@ __device__ bool find_tile(Tile& tile, Product product, Operand a_layout, Operand
   return number >= start && row < end;
 }
 
-/// Only a gradient of matrices is ever added to.
 template <typename Result>
 __device__ void store_pair(Result* place, float low, float high, bool accumulates) {
   if constexpr (sizeof(Result) == sizeof(float)) {
     float2& pair = *reinterpret_cast<float2*>(place);
     pair = accumulates ? float2{pair.x + low, pair.y + high} : float2{low, high};
   } else {
-    *reinterpret_cast<uint*>(place) = Result::pack(low, high);
+    const auto pair = accumulates ? Vector<Result, 2>::at(place) : Vector<Result, 2>{};
+    *reinterpret_cast<uint*>(place) = Result::pack(pair[0] + low, pair[1] + high);
   }
 }
 
