@@ -7,6 +7,7 @@
 #include "harness.h"
 #include "ops/convolution/convolution.h"
 #include "ops/pointwise/pointwise.h"
+#include "ops/swiglu/swiglu.h"
 #include "support/errors.h"
 
 namespace ingot::testing {
@@ -53,7 +54,7 @@ Array apply_rule(const Problem& problem, const Arrays& x) {
 
 class Scan : public OpTest {
  protected:
-  static void check_problem(const Problem& problem, double least_scale = 0) {
+  static void check_problem(const Problem& problem, double least_scale = 0, int op_count = 1) {
     const auto& [batch, time, heads, lengths, fastest_decay] = problem;
     const std::vector<int32_t> positions = packed_positions(lengths, batch * time);
     const Shape keys{batch, time, heads.key_head_count, heads.key_size};
@@ -78,7 +79,8 @@ class Scan : public OpTest {
                },
            .reference = [&](const Arrays& x) { return apply_rule(problem, x); },
            .least_scale = least_scale,
-           .small_binding_bytes = static_cast<size_t>(5 * line_floats + 1024)});
+           .small_binding_bytes = static_cast<size_t>(5 * line_floats + 1024),
+           .op_count = op_count});
   }
 };
 INSTANTIATE_ON_DEVICES(Scan);
@@ -99,6 +101,16 @@ TEST_P(Scan, AMemoryOfManyChunksOrOfNextToNothing) {
 
 TEST_P(Scan, NothingReachesFromOneExampleIntoTheNext) {
   check_problem({2, 100, {2, 4, 8, 12}, {5, 1, 58, 2, 70}});
+}
+
+TEST_P(Scan, ChunksOnTheTensorCores) {
+  if (checked_device().info().cuda_capability == 0) GTEST_SKIP() << "only CUDA multiplies chunks";
+  // The state, what it missed, the inverse and the updates are each rounded as an operand.
+  constexpr int op_count = 4;
+  check_problem({2, 200, {2, 4, 128, 128}, {}, 0.02}, 0, op_count);
+  check_problem({1, 130, {1, 2, 128, 128}, {}, 6}, 0.25, op_count);
+  check_problem({2, 150, {1, 3, 72, 88}, {5, 1, 58, 2, 70, 64}}, 0, op_count);
+  check_problem({1, 192, {1, 4, 128, 64, false}, {100}}, 0, op_count);
 }
 
 TEST_P(Scan, HeadsThatTheKernelsDoNotTakeAreNamed) {
@@ -144,24 +156,33 @@ TEST_P(Scan, TheFunctionsOfItsGates) {
   }
 }
 
-TEST_P(Scan, TheFunctionsOfCapsAndClamps) {
+TEST_P(Scan, TheFunctionsOfCapsAndLengths) {
   const auto tangent = [](double x) { return std::tanh(x); };
-  const auto gate = [](double x) {
-    return std::min(x, 7.0) / (1 + std::exp(-1.702 * std::min(x, 7.0)));
-  };
-  const auto up = [](double x) { return std::clamp(x, -7.0, 7.0) + 1; };
-  // The ranges leave out the clamps' corners, which have no derivative.
   for (const auto& each : std::vector<std::tuple<Function, double (*)(double), Operand>>{
            {Function::tangent, tangent, {{1001}, -4, 4}},
            {Function::tangent, tangent, {{99}, -1e-2, 1e-2}},
-           {Function::inverse_root, [](double x) { return 1 / std::sqrt(x); }, {{99}, 0.5, 9}},
-           {Function::clamped_gate, gate, {{1001}, -9, 6.9}},
-           {Function::clamped_gate, gate, {{9}, 7.1, 9}},
-           {Function::clamped_up, up, {{99}, -6.9, 6.9}},
-           {Function::clamped_up, up, {{9}, -9, -7.1}}}) {
+           {Function::inverse_root, [](double x) { return 1 / std::sqrt(x); }, {{99}, 0.5, 9}}}) {
     check({.operands = {std::get<2>(each)},
            .op = [&](const Tensors& x) { return pointwise(std::get<0>(each), x[0]); },
            .reference = [&](const Arrays& x) { return map(x[0], std::get<1>(each)); }});
+  }
+}
+
+TEST_P(Scan, AGateWithClamps) {
+  const auto reference = [](const Arrays& x) {
+    return tabulate(x[0].shape, [&](const Shape& i) {
+      const double gate = std::min(x[0].at(i), 7.0);
+      return gate / (1 + std::exp(-1.702 * gate)) * (std::clamp(x[1].at(i), -7.0, 7.0) + 1);
+    });
+  };
+  // The ranges leave out the clamps' corners, which have no derivative.
+  for (const auto& operands :
+       std::vector<std::vector<Operand>>{{{{3, 333}, -9, 6.9}, {{3, 333}, -6.9, 6.9}},
+                                         {{{9}, 7.1, 9}, {{9}, -6.9, 6.9}},
+                                         {{{9}, -2, 6.9}, {{9}, -9, -7.1}}}) {
+    check({.operands = operands,
+           .op = [](const Tensors& x) { return clamped_swiglu(x[0], x[1]); },
+           .reference = reference});
   }
 }
 

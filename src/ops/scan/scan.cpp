@@ -7,6 +7,7 @@
 #include "kernels/constants/delta.h"
 #include "kernels/scan.h"
 #include "ops/pointwise/pointwise.h"
+#include "ops/scan/operands.h"
 #include "ops/shared/checks.h"
 #include "ops/shared/rows.h"
 
@@ -19,23 +20,8 @@ using slang::delta::teams_per_group;
 
 constexpr const char* op = "delta_rule";
 
-kernels::DeltaHeads to_kernel(const RecurrentHeads& heads) {
-  return {u32(heads.key_head_count), u32(heads.head_count), u32(heads.key_size),
-          u32(heads.value_size), heads.corrects ? 1.0F : 0.0F};
-}
-
-/// The op's arguments, contiguous. Work is split between lines, each one head of one sequence.
-struct Scan {
-  RecurrentHeads heads;
-  View query;
-  View key;
-  View value;
-  View gates;
-  View examples;
-
-  int64_t batch_count() const { return value.shape[0]; }
-  int64_t time() const { return value.shape[1]; }
-  int64_t line_count() const { return batch_count() * heads.head_count; }
+/// The kernels for every device, between whose launches the lines are split.
+struct Scan : ScanOperands {
   int64_t chunk_count() const { return divide_up(time(), chunk_length); }
 
   /// `arguments_for` gets the lines, their range, and that of their sequences.
@@ -154,17 +140,17 @@ void check_heads(const RecurrentHeads& heads) {
 
 Tensor delta_rule(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& gates,
                   const Tensor& example_positions, bool corrects) {
-  const Scan scan{checked_heads(query, key, value, gates, corrects),
-                  as_dense(query),
-                  as_dense(key),
-                  as_dense(value),
-                  as_dense(gates),
-                  as_dense(example_positions)};
+  const Scan scan{{checked_heads(query, key, value, gates, corrects), as_dense(query),
+                   as_dense(key), as_dense(value), as_dense(gates), as_dense(example_positions)}};
   require_example_positions(op, example_positions, value);
   Tensor output = Tensor::empty(value.device(), value.shape(), value.dtype());
-  scan.forward(output.view());
-  record(output, {query, key, value, gates},
-         [scan](const Tensor& dy) { return scan.backward(as_dense(dy)); });
+  suits_chunks(scan) ? scan_in_chunks(scan, output.view()) : scan.forward(output.view());
+  record(output, {query, key, value, gates}, [scan](const Tensor& dy) {
+    const View upstream = as_dense(dy);
+    return suits_chunks(scan) && upstream.offset % pack_size == 0
+               ? scan_back_in_chunks(scan, upstream)
+               : scan.backward(upstream);
+  });
   return output;
 }
 
