@@ -20,7 +20,7 @@ struct LoraOptions {
   float alpha = 0;  ///< The change is scaled by alpha over the rank. 0 means twice the rank.
   bool rank_stabilized = false;  ///< Divides by the rank's square root instead.
   /// Empty, or "all-linear", means all the linear layers of the blocks. The embeddings and the
-  /// output are adapted only if they are named.
+  /// output are adapted only if they are named, as are a mixture's "experts" and "routers".
   std::vector<std::string> targets;
   std::vector<std::string> excluded;  ///< Among those.
   std::string base_name;              ///< Saved with the adapter.

@@ -85,11 +85,28 @@ std::set<std::string> replaced_parameters(const AdapterSites& sites, const LoraO
   return replaced;
 }
 
+/// Experts and routers are adapted only where they are asked for by those words, which this
+/// removes.
+void choose_routed(const AdapterSites& sites, std::vector<std::string>& named,
+                   NamePatterns& excluded, Lora& lora) {
+  for (const bool wants_routers : {false, true}) {
+    const char* word = wants_routers ? "routers" : "experts";
+    if (std::erase(named, word) == 0) continue;
+    if (sites.routed.empty()) fail("the model has no {} to adapt", word);
+    if (lora.is_decomposed) fail("DoRA of {} is not implemented", word);
+    for (const auto& [layer, shape] : sites.routed) {
+      if (is_router(layer) == wants_routers && !excluded.match(owner_of_a(layer) + ".weight"))
+        lora.layers.insert(layer);
+    }
+  }
+}
+
 void choose_layers(const AdapterSites& sites, const LoraOptions& options, Lora& lora) {
   std::vector<std::string> named = options.targets;
   const bool takes_all = std::erase(named, "all-linear") > 0 || options.targets.empty();
-  NamePatterns targets(sites.config, named);
   NamePatterns excluded(sites.config, options.excluded);
+  choose_routed(sites, named, excluded, lora);
+  NamePatterns targets(sites.config, named);
   for (const auto& [layer, shape] : sites.layers) {
     const std::string weight = layer + ".weight";
     // A wildcard reaches only the blocks.
@@ -110,7 +127,7 @@ void choose_layers(const AdapterSites& sites, const LoraOptions& options, Lora& 
   for (const auto& [pattern, rank] : options.ranks) {
     NamePatterns own(sites.config, {pattern});
     for (const std::string& layer : lora.layers) {
-      if (own.match(layer + ".weight"))
+      if (own.match(owner_of_a(layer) + ".weight"))
         lora.own_sizes.try_emplace(layer, checked_size(rank, options.alpha));
     }
     own.require_all_matched("layer of the adapter");
@@ -118,6 +135,16 @@ void choose_layers(const AdapterSites& sites, const LoraOptions& options, Lora& 
 }
 
 }  // namespace
+
+std::string owner_of_a(const std::string& layer) {
+  return layer.ends_with(".experts_gate") ? layer_of(layer) + ".experts_up" : layer;
+}
+
+std::pair<Shape, Shape> factor_shapes(const Shape& weight, int64_t rank) {
+  std::pair shapes{weight, weight};
+  shapes.first[weight.size() - 2] = shapes.second.back() = rank;
+  return shapes;
+}
 
 AdapterSites sites_of(const Model& model) {
   return {model.config(), model.decoder().declarations()};
@@ -147,8 +174,9 @@ Model add_adapter(const Model& base, const LoraOptions& options) {
     const auto joined = joined_module(base.config(), layer_of(name));
     const uint64_t seed = options.seed ^ stable_hash(bytes_of(joined.value_or(name)));
     // As in PEFT, where that of an embedding has a deviation of 1.
-    const double bound = layer_of(name) == "tokens" ? std::numbers::sqrt3
-                                                    : 1 / std::sqrt(static_cast<double>(shape[1]));
+    const double bound = layer_of(name) == "tokens"
+                             ? std::numbers::sqrt3
+                             : 1 / std::sqrt(static_cast<double>(shape.back()));
     return Tensor::from_floats(weight.device(), shape, draw_uniform(shape, bound, seed))
         .require_grad(!joined);
   });

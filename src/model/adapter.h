@@ -22,10 +22,18 @@ inline std::string layer_of(const std::string& parameter) {
 /// Whether the layer is the embeddings or the output.
 inline bool is_table(const std::string& layer) { return layer == "tokens" || layer == "output"; }
 
+inline bool is_router(const std::string& layer) { return layer.ends_with(".router"); }
+/// Whether it is one matrix of every expert.
+inline bool is_stack(const std::string& layer) {
+  return layer.ends_with(".experts_gate") || layer.ends_with(".experts_up") ||
+         layer.ends_with(".experts_down");
+}
+
 /// What an adapter can change in a model. The output counts as its own, even if it is tied.
 struct AdapterSites {
   ModelConfig config;
   Shapes layers = {};  ///< The weights of the blocks' linear layers, and of both tables.
+  Shapes routed = {};  ///< Those of the routers, and the stacks of experts.
   Shapes parameters = {};
 
   /// From parameters' declarations or outlines.
@@ -34,11 +42,26 @@ struct AdapterSites {
     for (const Parameter& it : all) {
       parameters[it.name] = it.shape;
       if (it.role == ParameterRole::matrix) layers[layer_of(it.name)] = it.shape;
+      if (it.role == ParameterRole::experts || it.name.ends_with(".router.weight"))
+        routed[layer_of(it.name)] = it.shape;
     }
     const Shape table = parameters.at("tokens.weight");
     layers["tokens"] = layers["output"] = parameters["output.weight"] = table;
   }
+
+  Shapes all_layers() const {
+    Shapes all = layers;
+    all.insert(routed.begin(), routed.end());
+    return all;
+  }
 };
+
+/// The layer that holds this one's A. As in PEFT, the experts' gates use that of what they gate,
+/// and have its rank.
+std::string owner_of_a(const std::string& layer);
+
+/// Of A and B, for a weight `[..., outputs, inputs]`.
+std::pair<Shape, Shape> factor_shapes(const Shape& weight, int64_t rank);
 
 AdapterSites sites_of(const Model& model);
 

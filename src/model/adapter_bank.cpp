@@ -96,6 +96,26 @@ void AdapterBank::add_stack(std::span<const ParameterInfo> weights, const Device
       device, {static_cast<int64_t>(bytes.size() / size_of(dtype))}, dtype, bytes));
 }
 
+bool AdapterBank::takes(const Lora& lora, const AdapterSites& sites) {
+  return !lora.is_decomposed && lora.replaced.empty() &&
+         std::ranges::all_of(lora.layers, [&](const std::string& layer) {
+           return sites.layers.contains(layer) && !is_table(layer);
+         });
+}
+
+void AdapterBank::follow(const Model& model) const {
+  for (const auto& [name, factor] : adapter_parameters(model)) {
+    const auto& [stack, place] = entries_.at(layer_of(name) + ".weight");
+    const bool is_a = name.ends_with(".lora_a");
+    View own = stacks_[stack].view();
+    own.offset = is_a ? place.a_start : place.b_start;
+    own.shape = factor.shape();
+    own.strides = {is_a ? divide_up(factor.size(1), pack_size) * pack_size : rank_, 1};
+    copy_into(Tensor(own),
+              is_a ? factor.detach() : factor.detach() * model.adapter()->scale(layer_of(name)));
+  }
+}
+
 int32_t AdapterBank::number_of(const AdapterBank* bank, const std::string& name) {
   if (name.empty()) return 0;
   if (bank == nullptr) fail("there is no adapter {:?}; the model has none to choose from", name);
@@ -134,8 +154,15 @@ Model load_adapters(const Model& base, const std::vector<NamedAdapter>& adapters
     if (name.empty()) fail("the adapter {} needs a name", source.name());
     if (std::ranges::count(names, name) > 0) fail("two adapters have the name {}", name);
     names.push_back(name);
-    all.emplace_back(read_adapter(source, sites_of(base)))
-        .require_plain(source.name(), "a choice of many adapters");
+    const AdapterSites sites = sites_of(base);
+    const HostAdapter& adapter = all.emplace_back(read_adapter(source, sites));
+    adapter.require_plain(source.name(), "a choice of many adapters");
+    if (!AdapterBank::takes(adapter.lora, sites)) {
+      fail(
+          "{0} changes experts or routers, which a choice of many adapters cannot take. Give "
+          "--adapter {0} alone.",
+          source.name());
+    }
   }
   return base.with_bank(std::make_shared<AdapterBank>(base, std::move(names), all));
 }

@@ -24,6 +24,12 @@ class AdapterBank {
   AdapterBank(const Model& model, std::vector<std::string> names,
               std::span<const HostAdapter> adapters);
 
+  /// Whether a bank can hold such an adapter.
+  static bool takes(const Lora& lora, const AdapterSites& sites);
+  /// The first adapter becomes that of `model` as it is now, which has the layers and ranks that it
+  /// had. Both are on one device.
+  void follow(const Model& model) const;
+
   const std::vector<std::string>& names() const { return names_; }
   /// 0 for an empty name. Throws for one that is not known.
   static int32_t number_of(const AdapterBank* bank, const std::string& name);

@@ -58,6 +58,10 @@ ExpertWeights fetched(const Device& device, ExpertWeights weights) {
   }
   for (Tensor* stack : {&weights.gate, &weights.up, &weights.down}) fetch(*stack);
   std::ranges::for_each(weights.biases, fetch);
+  for (LowRank& change : weights.changes) {
+    fetch(change.a);
+    fetch(change.b);
+  }
   return weights;
 }
 

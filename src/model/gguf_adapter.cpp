@@ -83,7 +83,7 @@ HostAdapter read_gguf_adapter(const ModelSource& source, const AdapterSites& sit
   const auto has = [&](const std::string& name) {
     return tensors.contains(name + ".lora_a") || tensors.contains(name + ".lora_b");
   };
-  for (const auto& [layer, shape] : sites.layers) {
+  for (const auto& [layer, shape] : sites.all_layers()) {
     if (is_table(layer)) continue;
     const auto [name, weight] =
         family.place_in(sites.config, layer + ".weight", FileFormat::gguf, has);
@@ -92,10 +92,12 @@ HostAdapter read_gguf_adapter(const ModelSource& source, const AdapterSites& sit
     if (lora.layers.empty()) lora = {.rank = size.rank, .alpha = size.alpha};
     if (size.rank != lora.rank) lora.own_sizes[layer] = size;
     const auto [a, b] = arrangements_of(weight, size.rank);
-    adapter.tensors[layer + ".lora_a"] =
-        read_factor(file, tensors, name + ".lora_a", {size.rank, shape[1]}, a);
-    adapter.tensors[layer + ".lora_b"] =
-        read_factor(file, tensors, name + ".lora_b", {shape[0], size.rank}, b);
+    const auto [a_shape, b_shape] = factor_shapes(shape, size.rank);
+    const HostTensor own = read_factor(file, tensors, name + ".lora_a", a_shape, a);
+    if (adapter.tensors.try_emplace(owner_of_a(layer) + ".lora_a", own).first->second.bytes !=
+        own.bytes)
+      fail("{}: {} differs in its first factor from the experts' gates", file.name(), name);
+    adapter.tensors[layer + ".lora_b"] = read_factor(file, tensors, name + ".lora_b", b_shape, b);
     lora.layers.insert(layer);
     unused.erase(name + ".lora_a");
     unused.erase(name + ".lora_b");
@@ -103,6 +105,10 @@ HostAdapter read_gguf_adapter(const ModelSource& source, const AdapterSites& sit
   if (!unused.empty()) {
     fail("{}: the tensor {} adapts none of the linear layers in this model's blocks", file.name(),
          unused.begin()->first);
+  }
+  for (const auto& [layer, shape] : sites.routed) {
+    if (lora.layers.contains(layer) != lora.layers.contains(owner_of_a(layer)))
+      fail("{}: the experts' gates must be adapted together with what they gate", file.name());
   }
   if (lora.layers.empty()) fail("{}: the adapter has no tensors", file.name());
   return adapter;
@@ -115,7 +121,7 @@ void write_gguf_adapter(const AdapterSites& sites, const HostAdapter& adapter, D
   for (const std::string& layer : adapter.lora.layers) {
     const auto [name, weight] = family.place_of(sites.config, layer + ".weight", FileFormat::gguf);
     const auto [of_a, of_b] = arrangements_of(weight, adapter.lora.size_of(layer).rank);
-    const HostTensor a = of_a.stored(adapter.tensors.at(layer + ".lora_a"));
+    const HostTensor a = of_a.stored(adapter.tensors.at(owner_of_a(layer) + ".lora_a"));
     if (weight.is_transposed ||
         arranged.try_emplace(name + ".lora_a", a).first->second.bytes != a.bytes)
       fail("llama.cpp holds {} in a form that this adapter cannot take. Merge it instead.", layer);

@@ -29,18 +29,20 @@ void HostAdapter::merge_into(const std::string& name, HostTensor& weight) const 
   const std::string layer = layer_of(name);
   if (!name.ends_with(".weight") || !lora.layers.contains(layer)) return;
   weight = convert(weight.stored(), DType::f32, false);
-  const float* a = floats_of(tensors.at(layer + ".lora_a"));
+  const float* a = floats_of(tensors.at(owner_of_a(layer) + ".lora_a"));
   const float* b = floats_of(tensors.at(layer + ".lora_b"));
   const float* lengths =
       lora.is_decomposed ? floats_of(tensors.at(layer + ".lora_magnitudes")) : nullptr;
   auto* row = reinterpret_cast<float*>(weight.bytes.data());
-  const int64_t inputs = weight.shape[1];
+  const int64_t inputs = weight.shape.back();
+  const int64_t outputs = weight.shape[weight.shape.size() - 2];
   const int64_t rank = lora.size_of(layer).rank;
   const float scale = lora.scale(layer);
-  for (int64_t output = 0; output < weight.shape[0]; ++output, row += inputs) {
+  for (int64_t output = 0; output < element_count(weight.shape) / inputs; ++output, row += inputs) {
+    const float* own = a + output / outputs * rank * inputs;
     for (int64_t r = 0; r < rank; ++r) {
       const float factor = scale * b[output * rank + r];
-      for (int64_t i = 0; i < inputs; ++i) row[i] += factor * a[r * inputs + i];
+      for (int64_t i = 0; i < inputs; ++i) row[i] += factor * own[r * inputs + i];
     }
     if (lengths != nullptr) set_length({row, static_cast<size_t>(inputs)}, lengths[output]);
   }

@@ -10,12 +10,16 @@ LowRank Module::add_change(const ParameterSource& source, const Shape& weight, c
   if (!source.is_adapted()) return {};
   const Lora& lora = *source.adapter();
   const int64_t rank = lora.size_of(source.layer_name()).rank;
-  const auto factor = [&](const char* name, const Shape& shape, Initial initial, int dimension) {
+  // A factor has the rank in place of one of the weight's last two dimensions.
+  const auto factor = [&](const char* name, Initial initial, int from_last) {
+    const int replaced = static_cast<int>(weight.size()) - from_last;
+    Shape shape = weight;
+    shape[replaced] = rank;
     return add(source.get(name, shape, initial, ParameterRole::exact,
-                          split.dimension == dimension ? split : Split()));
+                          split.dimension != replaced ? split : Split()));
   };
-  return {.a = factor("lora_a", {rank, weight[1]}, {0, LinearOptions().standard_deviation}, 1),
-          .b = factor("lora_b", {weight[0], rank}, {}, 0),
+  return {.a = factor("lora_a", {0, LinearOptions().standard_deviation}, 2),
+          .b = factor("lora_b", {}, 1),
           .scale = lora.scale(source.layer_name())};
 }
 

@@ -117,6 +117,14 @@ class Experts final : public LayerPart {
     }
     ExpertWeights weights{
         .gate = stacks[0], .up = stacks[1], .down = stacks[2], .curve = spec_.curve};
+    for (const size_t i : {1, 2})
+      weights.changes[i] = add_change(context.source / names[i], shapes[i], splits[i]);
+    if (is_gated() && weights.changes[1].defined()) {
+      LowRank& change = weights.changes[0] = weights.changes[1];
+      change.b = add((context.source / names[0])
+                         .get("lora_b", {spec_.count, inner.total, change.b.size(2)}, {},
+                              ParameterRole::exact, splits[0]));
+    }
     for (size_t i = first; i < stacks.size(); ++i) {
       weights.scales[i] = add_scales(context, names[i], stacks[i]);
       if (!spec_.has_bias) continue;

@@ -28,6 +28,21 @@ struct Entry {
 /// For a layer with a weight of this shape: A, B and any magnitudes.
 std::vector<Entry> entries_of(const ModelConfig& config, const Lora& lora, const std::string& layer,
                               const Shape& weight);
+
+/// PEFT adapts a router or a stack of experts as a parameter of a module, with the gates and what
+/// they gate as one. The names are those that transformers gives them as it loads.
+struct RoutedName {
+  std::string module;
+  std::string parameter;
+
+  std::string whole() const { return module + "." + parameter; }
+};
+
+RoutedName routed_name(const AdapterSites& sites, const std::string& layer);
+/// Where two parameters of a module are adapted, the second's wrapper holds the first's.
+std::vector<Entry> routed_entries(const AdapterSites& sites, const std::string& layer, int64_t rank,
+                                  bool is_wrapped);
+
 /// For a parameter that is held whole.
 Entry entry_of(const ModelConfig& config, const std::string& parameter, const Shape& shape);
 

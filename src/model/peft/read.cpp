@@ -17,7 +17,7 @@ using namespace peft;
 constexpr KeyList harmless_keys = R"(
     auto_mapping peft_version revision task_type inference_mode lora_dropout fan_in_fan_out
     corda_config eva_config loftq_config lora_ga_config megatron_core qalora_group_size
-    runtime_config modules_to_save rank_pattern alpha_pattern unsloth_*)";
+    runtime_config modules_to_save rank_pattern alpha_pattern target_modules target_parameters unsloth_*)";
 
 /// Other ways of starting also change the base model's weights.
 bool leaves_base_alone(const std::string& initialisation) {
@@ -30,8 +30,8 @@ void refuse_variants(const JsonValue& json) {
   for (const char* key : {"use_qalora", "lora_bias"}) {
     if (json[key].boolean_or(false)) json[key].reject_as_unimplemented();
   }
-  for (const char* key : {"layer_replication", "trainable_token_indices", "target_parameters",
-                          "alora_invocation_tokens", "arrow_config", "use_bdlora"}) {
+  for (const char* key : {"layer_replication", "trainable_token_indices", "alora_invocation_tokens",
+                          "arrow_config", "use_bdlora"}) {
     const JsonValue value = json[key];
     if (value.is_list() ? !value.items().empty() : !value.members().empty()) {
       value.reject_as_unimplemented();
@@ -79,6 +79,7 @@ class Reader {
   HostAdapter read() && {
     read_whole_parameters();
     for (const auto& [layer, shape] : sites_.layers) read_layer(layer, resized(layer, shape));
+    for (const auto& [layer, shape] : sites_.routed) read_routed(layer);
     if (!unused_.empty())
       fail("{}: the tensor {} adapts none of the linear layers in this model's blocks", name_,
            *unused_.begin());
@@ -155,6 +156,30 @@ class Reader {
     }
   }
 
+  void read_size(const std::string& layer, const std::string& theirs) {
+    Lora& lora = adapter_.lora;
+    const JsonValue rank = value_by_pattern(json_["rank_pattern"], theirs);
+    const JsonValue alpha = value_by_pattern(json_["alpha_pattern"], theirs);
+    if (!rank.present() && !alpha.present()) return;
+    lora.own_sizes[layer] = {rank.present() ? rank.integer(1, max_lora_rank) : lora.rank,
+                             static_cast<float>(read_positive(alpha, lora.alpha))};
+  }
+
+  void read_routed(const std::string& layer) {
+    Lora& lora = adapter_.lora;
+    const RoutedName name = routed_name(sites_, layer);
+    const bool has_two = find(name.module + ".base_layer.lora_A.weight") != nullptr;
+    if (find(name.module + ".lora_A.weight") == nullptr) return;
+    // Only the settings tell which of the experts' parameters a lone adapter is for.
+    if (!has_two && !is_router(layer) && !is_peft_parameter(json_, name.whole())) return;
+    if (lora.is_decomposed) json_["use_dora"].reject("which is not implemented for " + name.module);
+    read_size(layer, name.whole());
+    const bool is_wrapped = has_two && name.parameter != "down_proj";
+    for (const Entry& entry : routed_entries(sites_, layer, lora.size_of(layer).rank, is_wrapped))
+      take(entry);
+    lora.layers.insert(layer);
+  }
+
   void read_layer(const std::string& layer, const Shape& weight) {
     Lora& lora = adapter_.lora;
     const std::vector<Entry> usual = entries_of(sites_.config, lora, layer, weight);
@@ -169,12 +194,7 @@ class Reader {
     }
     if (lora.is_decomposed && is_table(layer))
       json_["use_dora"].reject("which is not implemented for " + found->module);
-    const JsonValue rank = value_by_pattern(json_["rank_pattern"], found->module);
-    const JsonValue alpha = value_by_pattern(json_["alpha_pattern"], found->module);
-    if (rank.present() || alpha.present()) {
-      lora.own_sizes[layer] = {rank.present() ? rank.integer(1, max_lora_rank) : lora.rank,
-                               static_cast<float>(read_positive(alpha, lora.alpha))};
-    }
+    read_size(layer, found->module);
     for (const Entry& entry : entries_of(sites_.config, lora, layer, weight)) take(entry);
     lora.layers.insert(layer);
   }

@@ -51,6 +51,10 @@ JsonValue value_by_pattern(const JsonValue& patterns, const std::string& module)
   return {};
 }
 
+bool is_peft_parameter(const JsonValue& json, const std::string& parameter) {
+  return names(json["target_parameters"], parameter);
+}
+
 bool is_peft_target(const JsonValue& json, const std::string& module) {
   const JsonValue targets = json["target_modules"];
   const bool is_in_layer = is_in_chosen_layer(json, module);

@@ -18,6 +18,7 @@ std::set<std::string> target_names(const AdapterSites& sites, const Lora& lora) 
   }
   std::set<std::string> targets;
   for (const std::string& layer : lora.layers) {
+    if (sites.routed.contains(layer)) continue;
     const std::string name = module_name(sites.config, layer);
     targets.insert(plain.contains(last_part(name)) ? name : last_part(name));
   }
@@ -41,9 +42,16 @@ Json settings_of(const AdapterSites& sites, const Lora& lora) {
             {"target_modules", target_names(sites, lora)},
             {"inference_mode", true}};
   if (lora.is_decomposed) json["use_dora"] = true;
+  std::set<std::string> parameters;
+  for (const auto& [layer, shape] : sites.routed) {
+    if (lora.layers.contains(layer)) parameters.insert(routed_name(sites, layer).whole());
+  }
+  if (!parameters.empty()) json["target_parameters"] = parameters;
   for (const auto& [layer, size] : lora.own_sizes) {
-    json["rank_pattern"][module_name(config, layer)] = size.rank;
-    json["alpha_pattern"][module_name(config, layer)] = shortest_number(size.alpha);
+    const std::string name = sites.routed.contains(layer) ? routed_name(sites, layer).whole()
+                                                          : module_name(config, layer);
+    json["rank_pattern"][name] = size.rank;
+    json["alpha_pattern"][name] = shortest_number(size.alpha);
   }
   std::set<std::string> whole;
   for (const std::string& name : lora.replaced) {
@@ -70,8 +78,14 @@ void write_peft_adapter(const AdapterSites& sites, const Lora& lora, const HostT
     arranged[name] = how.stored(std::move(own));
     arranged[name].shape = how.stored_shape(entry.shape);
   };
-  for (const std::string& layer : lora.layers)
-    std::ranges::for_each(entries_of(sites.config, lora, layer, sites.layers.at(layer)), put);
+  for (const std::string& layer : lora.layers) {
+    const bool is_wrapped = owner_of_a(layer).ends_with(".experts_up") &&
+                            lora.layers.contains(layer_of(layer) + ".experts_down");
+    std::ranges::for_each(sites.routed.contains(layer)
+                              ? routed_entries(sites, layer, lora.size_of(layer).rank, is_wrapped)
+                              : entries_of(sites.config, lora, layer, sites.layers.at(layer)),
+                          put);
+  }
   for (const std::string& name : lora.replaced) {
     Entry entry = entry_of(sites.config, name, sites.parameters.at(name));
     if (lora.layers.contains(layer_of(name)))
