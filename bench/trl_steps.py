@@ -5,6 +5,7 @@ import itertools
 import statistics
 import tempfile
 import time
+from functools import partial
 
 import datasets
 import peft
@@ -12,6 +13,7 @@ import torch
 import transformers
 import trl
 from peer_process import time_when_asked
+from trl.generation import vllm_generation
 
 WARM_UP_STEPS, TIMED_STEPS = 2, 4
 
@@ -28,6 +30,8 @@ def main() -> None:
         parser.add_argument(name, type=int)
     options = parser.parse_args()
 
+    # Otherwise it measures the free memory, and fails if another process takes some meanwhile.
+    vllm_generation.LLM = partial(vllm_generation.LLM, kv_cache_memory_bytes=8 << 30)
     with tempfile.TemporaryDirectory() as temporary:
         settings = trl.GRPOConfig(
             output_dir=temporary,

@@ -10,7 +10,7 @@
 #include "core/error.h"
 #include "core/hash.h"
 #include "core/philox.h"
-#include "ingot/engine.h"
+#include "reinforce/sampler.h"
 #include "train/course.h"
 #include "train/data/epochs.h"
 #include "train/fields.h"
@@ -73,7 +73,7 @@ class RewardCourse final : public Course {
         rewarding_(rewarding),
         options_(options),
         group_(options.step.group ? options.step.group : ProcessGroup::alone()),
-        engine_(model, tokenizer, engine_options()),
+        sampler_(model, tokenizer, engine_options()),
         usual_(options.chat_template ? for_chat(*options.chat_template, tokenizer)
                                      : GenerateOptions()) {
     usual_.max_tokens = rewarding.max_tokens;
@@ -176,14 +176,13 @@ class RewardCourse final : public Course {
   }
 
   std::vector<Generation> write(const std::vector<Request>& requests) {
-    engine_.forget_prefixes();
+    sampler_.refresh();
     std::vector<Generation> replies(requests.size());
     for (size_t i = 0; i < requests.size(); ++i) {
-      engine_.submit(requests[i].prompt->ids, requests[i].options,
-                     [&replies, i](Generation done) { replies[i] = std::move(done); });
+      sampler_.submit(requests[i].prompt->ids, requests[i].options,
+                      [&replies, i](Generation done) { replies[i] = std::move(done); });
     }
-    while (engine_.step()) {
-    }
+    sampler_.finish();
     for (const Generation& reply : replies) {
       if (reply.stop_reason == StopReason::failure) throw Error(reply.failure);
     }
@@ -231,7 +230,7 @@ class RewardCourse final : public Course {
   const ReinforceOptions& rewarding_;
   const TrainOptions& options_;
   std::shared_ptr<ProcessGroup> group_;
-  Engine engine_;
+  Sampler sampler_;
   GenerateOptions usual_;
 };
 
