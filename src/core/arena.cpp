@@ -20,6 +20,10 @@ size_t Arena::take(size_t size_bytes) {
   return start;
 }
 
+bool Arena::has_gap(size_t size_bytes) const {
+  return std::ranges::any_of(gaps_, [&](const auto& it) { return it.second >= size_bytes; });
+}
+
 void Arena::give_back(size_t start, size_t size_bytes) {
   if (const auto after = gaps_.extract(start + size_bytes)) size_bytes += after.mapped();
   const auto gap = gaps_.emplace(start, size_bytes).first;

@@ -11,6 +11,8 @@ class Arena {
  public:
   /// Where the place starts.
   size_t take(size_t size_bytes);
+  /// Whether it need not grow for that.
+  bool has_gap(size_t size_bytes) const;
   void give_back(size_t start, size_t size_bytes);
 
   size_t size_bytes() const { return size_bytes_; }

@@ -46,7 +46,9 @@ std::shared_ptr<Block> Pool::lend(size_t size_bytes) {
                                    ? size_bytes + guard_bytes
                                    : (std::max<size_t>(size_bytes, 1) + binding_alignment - 1) /
                                          binding_alignment * binding_alignment;
-  if (is_tight_ && rounded_bytes >= least_placed_bytes) return lend_place(rounded_bytes);
+  if (is_tight_ && rounded_bytes >= least_placed_bytes) {
+    if (std::shared_ptr<Block> place = lend_place(rounded_bytes)) return place;
+  }
   Block* block = options_.checked ? nullptr : take_idle(rounded_bytes);
   if (block == nullptr) block = add_block(rounded_bytes);
 
@@ -63,6 +65,7 @@ void Pool::pack_tightly() {
 
 std::shared_ptr<Block> Pool::lend_place(size_t size_bytes) {
   const std::scoped_lock lock(idle_mutex_);
+  if (whole_.buffer && !arena_.has_gap(size_bytes)) return nullptr;
   auto& [start, block] = places_.emplace_back(
       Placed{arena_.take(size_bytes), {.pool = this, .size_bytes = size_bytes}});
   std::shared_ptr<Block> lease(&block, [pool = shared_from_this(), start](Block* lent) {
@@ -77,9 +80,11 @@ std::shared_ptr<Block> Pool::lend_place(size_t size_bytes) {
 bool Pool::try_allocate_places() {
   if (places_.empty()) return true;
   whole_.size_bytes = arena_.size_bytes();
-  if (!try_allocate(whole_)) return false;
-  for (auto& [start, block] : places_)
-    block.buffer = backend_->borrow(static_cast<std::byte*>(whole_.buffer->address()) + start);
+  if (!whole_.buffer && !try_allocate(whole_)) return false;
+  auto* const first = static_cast<std::byte*>(whole_.buffer->address());
+  for (auto& [start, block] : places_) {
+    if (!block.buffer) block.buffer = backend_->borrow(first + start);
+  }
   return true;
 }
 
@@ -137,7 +142,7 @@ void Pool::give_back(const Block& block) {
 void Pool::commit() {
   const std::optional<size_t> free_bytes = allowance_->free_bytes(*backend_);
   std::vector<Block*> planned;
-  size_t planned_bytes = arena_.size_bytes();
+  size_t planned_bytes = whole_.buffer ? 0 : arena_.size_bytes();
   for (const auto& block : blocks_) {
     if (!block->buffer) planned_bytes += planned.emplace_back(block.get())->size_bytes;
   }

@@ -49,8 +49,8 @@ class Pool : public std::enable_shared_from_this<Pool> {
 
   std::shared_ptr<Block> lend(size_t size_bytes);
 
-  /// For a planning pool that commits only once. Where kernels take pointers, large blocks are from
-  /// now on places in one allocation.
+  /// For a planning pool. Where kernels take pointers, large blocks are from now on places in one
+  /// allocation, which cannot grow once it is committed.
   void pack_tightly();
 
   /// Allocates every block that was planned since the last call.

@@ -50,7 +50,7 @@ class Runtime {
   bool is_capturing() const { return capture_ != nullptr; }
   /// Those of the capture in progress, for work that has to go among them.
   std::vector<Launch>& captured_launches();
-  /// For the capture in progress, if no other will share its pool. It then needs less memory.
+  /// The capture in progress then needs less memory. Later ones that share its pool may need more.
   void pack_tightly() { capture_->pool->pack_tightly(); }
 
   void synchronize();

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "core/arena.h"
+#include "core/runtime.h"
 #include "ingot/ingot.h"
 #include "support/devices.h"
 #include "support/mixed_models.h"
@@ -38,6 +39,24 @@ TEST(Arena, PlacesInUseNeverOverlapAndAllJoinAgain) {
 
 class Recompute : public DeviceTest {};
 INSTANTIATE_ON_DEVICES(Recompute);
+
+TEST_P(Recompute, AGraphBesideATightOneLeavesItsPlacesWhereTheyAre) {
+  constexpr int64_t count = 1 << 18;
+  const Tensor ones = full(device(), {count}, 1);
+  Tensor doubled;
+  Tensor total;
+  const Graph tight = Graph::capture(device(), [&] {
+    device().runtime().pack_tightly();
+    doubled = ones + ones;
+  });
+  tight.replay();
+  const Graph beside =
+      tight.capture_beside([&] { total = sum(concatenate({doubled, ones, ones}, 0)); });
+  beside.replay();
+  EXPECT_EQ(total.item(), 4 * count);
+  tight.replay();
+  EXPECT_THAT(doubled.to_floats(), ::testing::Each(2));
+}
 
 TEST_P(Recompute, NoWayOfSavingMemoryChangesTheUpdate) {
   const Batch batch{random_ids(4 * 24, 1), random_ids(4 * 24, 2)};
@@ -83,12 +102,14 @@ TEST_P(Recompute, OnlyWhatAGradientReadsIsComputedAgain) {
 }
 
 TEST_P(Recompute, WithAnOffloadMoreLayersTakeNoMoreMemoryForActivations) {
-  constexpr int64_t rows = 128, context = 32;
+  // Attention keeps a float for each head on the device, which is little beside such a width.
+  constexpr int64_t rows = 128, context = 32, width = 128;
   const auto bytes_for = [&](int64_t layer_count, bool offloads) {
     ModelConfig config = small_config("qwen3");
     config.layer_count = layer_count;
     config.layer_kinds.clear();
     config.context = context;
+    config.width = width;
     const Model model = add_adapter(small_model(device(), config), {.rank = 1});
     return static_cast<double>(
         TrainingStep(model,
@@ -96,7 +117,7 @@ TEST_P(Recompute, WithAnOffloadMoreLayersTakeNoMoreMemoryForActivations) {
             .graph()
             .memory_bytes());
   };
-  const double input_bytes = sizeof(float) * rows * context * small_config("qwen3").width;
+  const double input_bytes = sizeof(float) * rows * context * width;
   EXPECT_GT(bytes_for(12, false) - bytes_for(4, false), 6 * input_bytes);
   EXPECT_LT(bytes_for(12, true) - bytes_for(4, true), 2 * input_bytes);
 }
