@@ -1,4 +1,4 @@
-"""A peer in a process of its own, which gets ready beside others and is timed when its turn comes."""
+"""A peer in a process of its own, which gets ready beside others and is timed in its turn."""
 
 import json
 import os

@@ -5,49 +5,17 @@
 #include "command.h"
 #include "core/error.h"
 #include "generation.h"
-#include "model/config_file.h"
-#include "model/decoder.h"
 #include "model/outline.h"
 #include "output.h"
 #include "progress.h"
 #include "recipe.h"
+#include "step_cost.h"
 #include "timing.h"
 
 namespace ingot::cli {
 namespace {
 
 constexpr double timed_seconds = 2;
-
-/// Of the matrix products, forward and backward, of which a frozen weight has one fewer. Attention
-/// counts only what the causal mask keeps.
-double operations_per_token(const Model& model, int64_t context) {
-  const ModelConfig& config = model.config();
-  const std::string output = config.tied_embeddings ? "tokens.weight" : "output.weight";
-  int64_t count = 0;
-  for (const auto& [name, tensor] : model.named_parameters()) {
-    if (tensor.rank() != 2 || (!name.starts_with("blocks.") && name != output)) continue;
-    count += (tensor.requires_grad() ? 6 : 4) * tensor.element_count();
-  }
-  for (size_t i = 0; const ParameterInfo& info : model.decoder().declarations()) {
-    const int64_t factor = model.named_parameters()[i++].tensor.requires_grad() ? 6 : 4;
-    if (info.role != ParameterRole::experts) continue;
-    count += factor * config.extras.chosen_expert_count * info.shape[1] * info.shape[2];
-  }
-  for (int64_t layer = 0; layer < config.layer_count; ++layer) {
-    const LayerKind kind = config.kind_of(layer);
-    if (kind == LayerKind::convolution || kind == LayerKind::recurrence) continue;
-    const int64_t window = config.window_of(layer);
-    const int64_t reach = window > 0 ? std::min(window, context) : context;
-    count += 6 * config.query_width() * reach * (2 * context - reach) / context;
-  }
-  return static_cast<double>(count);
-}
-
-int64_t trained_count(const Model& model) {
-  int64_t count = 0;
-  for (const NamedTensor& it : model.trainable_parameters()) count += it.tensor.element_count();
-  return count;
-}
 
 /// Random weights, held as `load_model` holds those that are not trained.
 Model frozen_model(const ModelConfig& config, const Device& device, DType dtype, uint64_t seed) {
@@ -80,12 +48,10 @@ std::string describe(const Json& report) {
 class BenchTrain final : public Command {
  public:
   Flags flags() override {
-    const Flag config{"--config", "FILE", "Take the shape from a config.json; weights are random",
-                      [this](const std::string& path) {
-                        recipe_.name = path;
-                        recipe_.model = read_config(JsonValue::read(path));
-                        recipe_.training = fine_tuning_options(recipe_.model);
-                      }};
+    const Flag config = config_flag(recipe_, [](std::string name, ModelConfig model) {
+      const TrainOptions training = fine_tuning_options(model);
+      return Preset{.name = std::move(name), .model = std::move(model), .training = training};
+    });
     const Flag from{"--from", "MODEL", "Train this model, as `train --from` would",
                     [this](const std::string& name) {
                       recipe_.name = name;
@@ -93,7 +59,7 @@ class BenchTrain final : public Command {
                       recipe_.training = fine_tuning_options(recipe_.model);
                     }};
     return Flags{preset_flag(recipe_), config, from} + architecture_flags(recipe_.model) +
-           lora_flags(lora_) + step_flags(recipe_.training.step) +
+           lora_flags(lora_) + step_flags(recipe_.training.step) + storage_flags(storage_) +
            Flags{
                count_flag("--vocabulary", recipe_.model.vocabulary_size, 1, "Different token ids"),
                count_flag("--steps", step_count_, 1,
@@ -106,7 +72,7 @@ class BenchTrain final : public Command {
     const DType dtype = common.dtype_for(device);
     // A profile is of one step, and of nothing else.
     const KernelObserver observer = device.observe({});
-    const Model base = base_model(device, dtype);
+    const Model base = base_model(device, dtype, common.memory_bytes > 0);
     const Model model = lora_.is_wanted ? add_adapter(base, lora_.options) : base;
     Json report = measure(model, since_start, observer);
 
@@ -118,12 +84,17 @@ class BenchTrain final : public Command {
   }
 
  private:
-  Model base_model(const Device& device, DType dtype) const {
-    const uint64_t seed = recipe_.training.step.seed;
-    if (pretrained_)
-      return load_model(*pretrained_, device, {.dtype = dtype, .trainable = !lora_.is_wanted});
-    if (lora_.is_wanted) return frozen_model(config_of(recipe_), device, dtype, seed);
-    return {config_of(recipe_), ParameterSource::random(device, seed), dtype};
+  Model base_model(const Device& device, DType dtype, bool may_stream) const {
+    const StepOptions& step = recipe_.training.step;
+    if (lora_.is_wanted) {
+      return pretrained_ ? load_model(*pretrained_, device, {.dtype = dtype, .trainable = false})
+                         : frozen_model(config_of(recipe_), device, dtype, step.seed);
+    }
+    const ModelConfig config = config_of(recipe_);
+    const Storage storage = storage_.fitted(config, step, device, may_stream);
+    if (pretrained_) return load_model(*pretrained_, device, {.dtype = dtype, .storage = storage});
+    return {config, with_storage(ParameterSource::random(device, step.seed), storage, dtype),
+            dtype};
   }
 
   Json measure(const Model& model, const Stopwatch& since_start,
@@ -173,6 +144,7 @@ class BenchTrain final : public Command {
   Preset recipe_ = find_preset("char-tiny");
   std::optional<ModelSource> pretrained_;
   LoraChoice lora_;
+  StorageChoice storage_;
   int64_t step_count_ = 0;
 };
 

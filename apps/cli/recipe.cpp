@@ -1,10 +1,13 @@
 #include "recipe.h"
-#include "core/runtime.h"
-#include "model/outline.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
+
+#include "core/runtime.h"
+#include "model/config_file.h"
+#include "output.h"
+#include "train/training_need.h"
 
 namespace ingot::cli {
 namespace {
@@ -29,6 +32,13 @@ Flag preset_flag(Preset& preset) {
   for (const Preset& choice : presets()) choices.emplace_back(choice.name, choice);
   return choice_flag("--preset", preset, choices,
                      fmt::format("A model and its recipe (default: {})", preset.name));
+}
+
+Flag config_flag(Preset& preset, Preset (*recipe_for)(std::string name, ModelConfig)) {
+  return {"--config", "FILE", "A new model of any family, in the shape of this config.json",
+          [&preset, recipe_for](const std::string& path) {
+            preset = recipe_for(path, read_config(JsonValue::read(path)));
+          }};
 }
 
 Flags architecture_flags(ModelConfig& config) {
@@ -65,6 +75,10 @@ Flags step_flags(StepOptions& options) {
                                   {"sgd", OptimizerKind::sgd},
                                   {"muon", OptimizerKind::muon}},
                                  "The update rule"),
+      choice_flag<MomentType>(
+          "--moments", options.moments,
+          {{"f32", MomentType::f32}, {"bf16", MomentType::bf16}, {"q8", MomentType::q8}},
+          "The type of the optimizer's state"),
       number_flag("--beta1", options.beta1, below_one, "AdamW's first decay, or SGD's momentum"),
       number_flag("--beta2", options.beta2, below_one, "AdamW's second decay"),
       number_flag("--weight-decay", options.weight_decay, unbounded, "Applied to matrices only"),
@@ -121,16 +135,37 @@ ModelConfig config_of(const Preset& preset) {
   return config;
 }
 
-void require_room_to_train(const ModelConfig& config, const StepOptions& step,
-                           const Device& device) {
-  // The weight, its gradient and the optimizer's moments.
-  const double weight_bytes = sizeof(float) * (step.optimizer == OptimizerKind::adamw ? 4 : 3);
-  double total = 0;
-  for (const TensorOutline& it :
-       outline_of(config, [](const ParameterInfo&) { return DType::f32; }).parameters) {
-    total += weight_bytes * static_cast<double>(element_count(it.shape));
+Flags storage_flags(StorageChoice& choice) {
+  return {
+      choice_flag<DType>("--weights", choice.weights, {{"f32", DType::f32}, {"bf16", DType::bf16}},
+                         "The type of the weights that are trained, and of their gradients"),
+      choice_flag<Streaming>("--stream", choice.streaming,
+                             {{"nothing", Streaming::nothing},
+                              {"state", Streaming::state},
+                              {"weights", Streaming::weights}},
+                             "What waits in the host's memory (default: as --memory needs)"),
+      switch_flag("--shard", choice.shards,
+                  "Under mpirun, each process keeps a share of the weights and their state")};
+}
+
+Storage StorageChoice::as_given(const StepOptions& step) const {
+  if (step.group && !shards && streaming.value_or(Streaming::nothing) != Streaming::nothing)
+    throw UsageError("under mpirun, --stream needs --shard");
+  return {weights, shards ? step.group : nullptr, streaming.value_or(Streaming::nothing)};
+}
+
+Storage StorageChoice::fitted(const ModelConfig& config, const StepOptions& step,
+                              const Device& device, bool may_stream) const {
+  Storage storage = as_given(step);
+  if (may_stream && !streaming && !step.group && !device.info().is_host)
+    storage = fitted_storage(config, step, storage, device);
+  device.runtime().require_room(training_need(config, step, storage));
+  if (!streaming && storage.streaming != Streaming::nothing) {
+    print_note(
+        fmt::format("To fit the memory, the optimizer's state {} from the host's\n",
+                    storage.streaming == Streaming::state ? "streams" : "and the weights stream"));
   }
-  device.runtime().require_room(static_cast<size_t>(std::min(total, 0x1p62)));
+  return storage;
 }
 
 }  // namespace ingot::cli

@@ -13,6 +13,7 @@
 #include "objective_flags.h"
 #include "preview.h"
 #include "recipe.h"
+#include "step_cost.h"
 #include "training_report.h"
 
 namespace ingot::cli {
@@ -43,7 +44,8 @@ class Train final : public Command {
     };
     return watched(
         data_flags() + objective_.flags() + Flags{from} +
-            watched(Flags{preset_flag(recipe_)} + architecture_flags(recipe_.model) + tokenizer,
+            watched(Flags{preset_flag(recipe_), config_flag(recipe_, pretraining_preset)} +
+                        architecture_flags(recipe_.model) + tokenizer,
                     only_new) +
             lora_flags(lora_) +
             Flags{
@@ -52,7 +54,8 @@ class Train final : public Command {
                 repeatable(
                     {"--add-token", "TEXT", "With --lora, a new control token; may be repeated",
                      [this](const std::string& text) { tokenizer_.new_tokens.push_back(text); }})} +
-            step_flags(recipe_.training.step) + schedule_flags() + run_flags(),
+            step_flags(recipe_.training.step) + storage_flags(storage_) + schedule_flags() +
+            run_flags(),
         [this](const std::string& name) { given_.insert(name); });
   }
 
@@ -76,7 +79,10 @@ class Train final : public Command {
       return 0;
     }
     objective_.open(opened);
-    const Model model = make_or_load_model(common, opened.tokenizer);
+    const Device device = open_device(common);
+    const double peak_rate =
+        reports && opened.data ? peak_rate_of(device, common.dtype_for(device)) : 0;
+    const Model model = make_or_load_model(common, device, opened.tokenizer);
     options.step.objective = objective_.make(model, reference_);
     const ReinforceOptions rewarding = objective_.rewarding(reference_);
     if (epochs_ > 0) options.steps = steps_for_epochs(opened, rewarding.prompts);
@@ -85,7 +91,7 @@ class Train final : public Command {
     catch_interrupts();
     catch_broken_pipes();
     std::optional<TrainingReport> report;
-    if (reports) report.emplace(model, options, amount_of(opened));
+    if (reports) report.emplace(model, options, amount_of(opened), peak_rate);
     const TrainResult result =
         opened.data
             ? train(model, opened.tokenizer, *opened.data, folder_, options)
@@ -102,6 +108,12 @@ class Train final : public Command {
         data_flag(
             data_.paths,
             "A text, examples, a folder, a data set on the hub, or token files as from `prepare`"),
+        {"--mix", "WEIGHT,...", "Take rows from each --data in these proportions",
+         [this](const std::string& value) {
+           data_.weights.clear();
+           for (const std::string& item : split_at_commas(value))
+             data_.weights.push_back(parse_number("--mix", item, 0, unbounded));
+         }},
         repeatable(
             {"--val-data", "PATH", "Validate on this, and hold out nothing",
              [this](const std::string& path) { data_.validation_paths.emplace_back(path); }}),
@@ -124,8 +136,12 @@ class Train final : public Command {
         count_flag("--warmup", schedule.warmup_steps, 0, "Steps to reach the peak"),
         choice_flag<Decay>(
             "--schedule", schedule.decay,
-            {{"cosine", Decay::cosine}, {"linear", Decay::linear}, {"constant", Decay::constant}},
-            "How the rate falls after the warm-up"),
+            {{"cosine", Decay::cosine},
+             {"linear", Decay::linear},
+             {"constant", Decay::constant},
+             {"wsd", Decay::late}},
+            "How the rate falls after the warm-up; wsd is steady until the last steps"),
+        number_flag("--decay-share", schedule.late_share, 1, "Of the steps, in which wsd decays"),
         number_flag("--final-lr-ratio", schedule.final_ratio, 1, "Last rate over the peak"),
     };
   }
@@ -144,6 +160,8 @@ class Train final : public Command {
                    "Steps between checkpoints (default: about once a minute)"),
         count_flag("--bucket-kib", bucket_kib_, 1,
                    "Under mpirun, how much of the gradients is summed at a time"),
+        text_flag("--tensorboard", "DIR", options.tensorboard,
+                  "Also write TensorBoard's events there"),
         switch_flag("--resume", resume_, "Continue the run in DIR; repeat its other flags"),
         switch_flag("--overwrite", overwrite_, "Replace the run or model in DIR"),
     };
@@ -161,6 +179,9 @@ class Train final : public Command {
     exclude("--resume", "--overwrite");
     exclude("--tokenizer", "--vocabulary");
     exclude("--steps", "--epochs");
+    exclude("--preset", "--config");
+    if (given_.contains("--decay-share") && recipe_.training.schedule.decay != Decay::late)
+      throw UsageError("--decay-share needs --schedule wsd");
     if (given_.contains("--epochs") && epochs_ == 0) throw UsageError("--epochs must be above 0");
     const bool continues = !common.adapter_name.empty();
     if (!tokenizer_.pretrained && (lora_.is_wanted || continues || !frozen_.empty()))
@@ -168,6 +189,8 @@ class Train final : public Command {
     if (continues && (lora_.is_wanted || !frozen_.empty()))
       throw UsageError(
           "--adapter goes on training that adapter, so it excludes --lora and --freeze");
+    if (!storage_.is_usual() && (lora_.is_wanted || continues))
+      throw UsageError("--weights, --stream and --shard are for training without an adapter");
     if (!tokenizer_.new_tokens.empty() &&
         (!lora_.is_wanted || objective_.kind() != Kind::next_token))
       throw UsageError("--add-token needs --lora, and the usual --objective");
@@ -237,26 +260,30 @@ class Train final : public Command {
     return add_adapter(base, options);
   }
 
-  Model make_or_load_model(const CommonOptions& common, const Tokenizer& tokenizer) {
-    const Device device = open_device(common);
+  Model make_or_load_model(const CommonOptions& common, const Device& device,
+                           const Tokenizer& tokenizer) {
     const DType dtype = common.dtype_for(device);
     const StepOptions& step = recipe_.training.step;
+    const auto storage_for = [&](const ModelConfig& config) {
+      return storage_.fitted(config, step, device, common.memory_bytes > 0);
+    };
     if (!tokenizer_.pretrained) {
       recipe_.model = config_of(recipe_);
       ModelConfig sized = recipe_.model;
       sized.vocabulary_size = tokenizer.vocabulary_size();
-      require_room_to_train(sized, step, device);
-      return new_model(recipe_, tokenizer, device, dtype);
+      return new_model(recipe_, tokenizer, device, dtype, storage_for(sized));
     }
 
     const ModelSource& source = *tokenizer_.pretrained;
     const bool adapts = lora_.is_wanted || tokenizer_.adapter;
-    if (!adapts && frozen_.empty()) require_room_to_train(load_config(source), step, device);
+    const Storage storage =
+        !adapts && frozen_.empty() ? storage_for(load_config(source)) : storage_.as_given(step);
     const auto load_frozen = [&] {
       return load_model(source, device, {.dtype = dtype, .trainable = false});
     };
     if (objective_.needs_reference()) reference_ = load_frozen();
-    if (!adapts) return load_model(source, device, {.dtype = dtype, .frozen = frozen_});
+    if (!adapts)
+      return load_model(source, device, {.dtype = dtype, .frozen = frozen_, .storage = storage});
     const Model base = reference_ ? *reference_ : load_frozen();
     return tokenizer_.adapter ? load_adapter(base, *tokenizer_.adapter, {.trainable = true})
                               : with_new_adapter(base, source, tokenizer);
@@ -280,6 +307,7 @@ class Train final : public Command {
   TokenizerChoice tokenizer_{.hub = hub_with_progress()};
   ObjectiveFlags objective_;
   LoraChoice lora_;
+  StorageChoice storage_;
   std::vector<std::string> frozen_;
   std::optional<Model> reference_;
   std::set<std::string> given_;  // The flags' names.

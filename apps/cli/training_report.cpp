@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "step_cost.h"
 
 namespace ingot::cli {
 namespace {
@@ -19,15 +20,9 @@ std::string_view name_of(TrainEnd end) {
   return {};
 }
 
-int64_t trainable_count(const Model& model) {
-  int64_t count = 0;
-  for (const auto& [name, tensor] : model.trainable_parameters()) count += tensor.element_count();
-  return count;
-}
-
 std::string describe_parameters(const Model& model) {
   std::string all = format_count(static_cast<double>(model.parameter_count()));
-  const int64_t trainable = trainable_count(model);
+  const int64_t trainable = trained_count(model);
   if (trainable == model.parameter_count()) return all;
   return format_count(static_cast<double>(trainable)) + " of " + all;
 }
@@ -47,6 +42,8 @@ bool is_by_reward(const TrainRecord& record) { return record.measures.contains("
 
 std::string describe_training(const TrainRecord& record) {
   const auto& measures = record.measures;
+  if (const auto use = measures.find("experts_in_use"); use != measures.end())
+    return fmt::format("loss {:.4f}  experts in use {:.0f}%", record.train_loss, 100 * use->second);
   if (!is_by_reward(record)) return fmt::format("loss {:.4f}", record.train_loss);
   return fmt::format("reward {:.3f}  length {:.1f}  gap {:.1e}", measures.at("reward"),
                      measures.at("reply_tokens"), measures.at("log_probability_gap"));
@@ -69,8 +66,12 @@ std::string describe(const PackedExamples::Counts& counts) {
                     counts.dropped);
 }
 
-TrainingReport::TrainingReport(const Model& model, TrainOptions& options, const std::string& amount)
-    : model_(model), options_(options) {
+TrainingReport::TrainingReport(const Model& model, TrainOptions& options, const std::string& amount,
+                               double peak_rate)
+    : model_(model),
+      options_(options),
+      peak_tokens_per_second_(peak_rate * options.step.share().count /
+                              operations_per_token(model, options.step.context)) {
   const int process_count = options.step.share().count;
   print_note(fmt::format("Training {} parameters on {}, in {} on {} ({}){}\n",
                          describe_parameters(model), amount, to_string(model.dtype()),
@@ -93,9 +94,11 @@ void TrainingReport::show(const TrainRecord& record) {
     first_step_ = record.step;
     since_first_.restart();
   }
-  const std::string text =
-      fmt::format("step {}/{}  {}  {} tokens/s", record.step, options_.steps,
-                  describe_training(record), format_count(record.tokens_per_second));
+  std::string text = fmt::format("step {}/{}  {}  {} tokens/s", record.step, options_.steps,
+                                 describe_training(record), format_count(record.tokens_per_second));
+  if (peak_tokens_per_second_ > 0)
+    text += fmt::format(" ({:.0f}% of the GPU)",
+                        100 * record.tokens_per_second / peak_tokens_per_second_);
   if (const auto& scores = record.validation) {
     line_->print(fmt::format(
         "{}  {}{}", text, describe_validation(record, *scores),
@@ -130,12 +133,14 @@ Json TrainingReport::to_json(const TrainResult& result, const std::string& folde
             {"skipped_steps", result.last.skipped_steps},
             {"stop_reason", name_of(result.end)},
             {"parameters", model_.parameter_count()},
-            {"trainable_parameters", trainable_count(model_)},
+            {"trainable_parameters", trained_count(model_)},
             {"memory_bytes", memory_bytes_},
             {"processes", options_.step.share().count},
             {"device", model_.device().name()},
             {"dtype", to_string(model_.dtype())},
             {"out", folder}};
+  if (peak_tokens_per_second_ > 0)
+    json["share_of_matmul"] = result.tokens_per_second / peak_tokens_per_second_;
   for (const auto& [name, value] : result.last.measures) json[name] = value;
   return json;
 }

@@ -16,8 +16,10 @@ std::string describe(const PackedExamples::Counts& counts);
 /// its result.
 class TrainingReport {
  public:
-  /// Sets the options' callbacks. `amount` is of the data, such as "1.2M tokens".
-  TrainingReport(const Model& model, TrainOptions& options, const std::string& amount);
+  /// Sets the options' callbacks. `amount` is of the data, such as "1.2M tokens". `peak_rate` is as
+  /// from `peak_rate_of`.
+  TrainingReport(const Model& model, TrainOptions& options, const std::string& amount,
+                 double peak_rate);
 
   Json to_json(const TrainResult& result, const std::string& folder) const;
   std::string summarize(const TrainResult& result, const std::string& folder) const;
@@ -31,6 +33,7 @@ class TrainingReport {
 
   const Model& model_;
   const TrainOptions& options_;
+  double peak_tokens_per_second_;  // Of all processes at that rate, or 0.
   std::optional<ProgressLine> line_{std::in_place};
   size_t memory_bytes_ = 0;
   Stopwatch since_start_;

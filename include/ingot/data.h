@@ -3,8 +3,10 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "ingot/tokenizer.h"
@@ -107,6 +109,35 @@ class TextData final : public TrainingData {
   Tokens validation_;
   Order order_ = Order::random;
   bool is_in_memory_ = false;
+};
+
+/// Rows from several sources, in proportion to their weights. Each goes through its own rows in its
+/// own order, so a small one repeats. Validation has the same proportions.
+class MixedData final : public TrainingData {
+ public:
+  struct Source {
+    std::shared_ptr<const TrainingData> data;
+    double weight = 1;
+  };
+
+  explicit MixedData(std::vector<Source> sources);
+
+  bool is_packed() const override;
+  int64_t training_token_count() const override;
+  int64_t validation_token_count() const override;
+  void require_context(int64_t context) const override;
+  Batch batch(uint64_t seed, int64_t step, int64_t row_count, int64_t context,
+              Share share = {}) const override;
+  ScoredRows validation_rows(int64_t context) const override;
+  std::vector<int32_t> sample() const override;
+  uint64_t fingerprint() const override;
+
+ private:
+  /// Which source has a row of the whole run, and its number there.
+  std::pair<size_t, int64_t> locate(int64_t row) const;
+  void fill_positions(Batch& batch, int64_t context) const;
+
+  std::vector<Source> sources_;  // The weights sum to 1.
 };
 
 /// Token files, mapped into memory and taken in epochs.

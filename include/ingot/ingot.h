@@ -40,6 +40,7 @@
 #include "ingot/schedule.h"
 #include "ingot/sequence.h"
 #include "ingot/shape.h"
+#include "ingot/storage.h"
 #include "ingot/tensor.h"
 #include "ingot/text_model.h"
 #include "ingot/tokenizer.h"

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -12,6 +13,7 @@
 #include "ingot/model_source.h"
 #include "ingot/nn.h"
 #include "ingot/random.h"
+#include "ingot/storage.h"
 #include "ingot/tensor.h"
 
 namespace ingot {
@@ -38,6 +40,8 @@ struct ForwardOptions {
   /// With `recompute`: what is kept waits in the host's memory. It then includes the input of each
   /// half of a layer, and attention's result, so less is done again.
   bool offloads = false;
+  /// Gets the share of each mixture's experts that are in use: 1 if the load is even.
+  std::function<void(const Tensor&)> on_expert_use = {};
 };
 
 /// A transformer decoder, for training and for generation. Copies share their parameters.
@@ -97,8 +101,9 @@ class Model : public Module {
 
 struct LoadOptions {
   DType dtype = DType::f32;  ///< Of the activations.
-  /// Keeps every parameter in f32, with a gradient. Otherwise matrices are held in `dtype`,
-  /// but quantized ones stay so, as do 16-bit ones beside f32 where the device can store them.
+  /// Gives every parameter a gradient, in f32 or as `storage` says. Otherwise matrices are held in
+  /// `dtype`, but quantized ones stay so, as do 16-bit ones beside f32 where the device can store
+  /// them.
   bool trainable = true;
   /// Parameters that are held as if the model were not trainable. A pattern matches whole parts of
   /// transformers' name for one, such as "embed_tokens" or "layers.[0-3].mlp", with a shell's
@@ -109,6 +114,7 @@ struct LoadOptions {
   bool fp8_weights = false;
   /// Also loads the head that guesses the token after the next, with which an Engine speculates.
   bool multi_token_head = false;
+  Storage storage = {};  ///< Of what is trained.
 };
 
 /// From a Hugging Face folder, a GGUF or a hub name.

@@ -20,22 +20,18 @@ struct MuonOptions {
 /// AdamW's, as torch.optim.Muon does with "match_rms_adamw", so that one learning rate serves both.
 class Muon final : public Optimizer {
  public:
-  /// `matrices` are those of hidden layers. Embeddings, the output projection, biases and norms
-  /// belong in `others`.
+  /// `matrices` are those of hidden layers, and stacks of such. Embeddings, the output projection,
+  /// biases and norms belong in `others`.
   Muon(const std::vector<Tensor>& matrices, const std::vector<Tensor>& others,
        const MuonOptions& options = {});
 
-  std::vector<NamedTensor> state() const override;
-
  private:
   void update(const std::vector<Tensor>& gradients) override;
-  void update_matrix(const Tensor& weights, const Tensor& gradient, const Tensor& velocities) const;
+  void update_matrix(size_t parameter, const Tensor& gradient) const;
   Tensor normalize(const Tensor& matrix) const;
 
   MuonOptions options_;
   size_t matrix_count_;
-  std::vector<Tensor> means_;      // Of a matrix, its momentum.
-  std::vector<Tensor> variances_;  // Of the others only.
   Tensor measurements_;
 };
 

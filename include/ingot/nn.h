@@ -15,6 +15,7 @@
 namespace ingot {
 
 class Peers;
+class WeightStore;
 
 /// The normal distribution that a new parameter is drawn from.
 struct Initial {
@@ -111,11 +112,15 @@ class ParameterSource {
   /// For the library's own use: a decoder then divides its layers among these processes.
   ParameterSource with_peers(std::shared_ptr<Peers> peers) const;
   const std::shared_ptr<Peers>& peers() const { return peers_; }
+  /// Likewise: what lends a decoder its weights.
+  ParameterSource with_store(std::shared_ptr<WeightStore> store) const;
+  const std::shared_ptr<WeightStore>& store() const { return store_; }
 
  private:
   InformedProvider provider_;
   std::shared_ptr<const Lora> adapter_;
   std::shared_ptr<Peers> peers_;
+  std::shared_ptr<WeightStore> store_;
   std::string prefix_;
 };
 

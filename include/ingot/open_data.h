@@ -42,6 +42,8 @@ struct DataRequest {
   int64_t most_context = 0;
   Columns columns = {};
   RecordUse use = RecordUse::examples;
+  /// One for each path, which are then mixed, and may be of different kinds. Else they are joined.
+  std::vector<double> weights = {};
 };
 
 struct Prompts {

@@ -41,6 +41,11 @@ class ProcessGroup {
   virtual void sum(std::span<float> values) = 0;
   virtual void sum(std::span<double> values) = 0;
 
+  /// As `broadcast`, from any rank. By default it goes through `sum`.
+  virtual void broadcast_from(int rank, std::span<std::byte> bytes);
+  /// As `sum`, where only that rank needs the result.
+  virtual void sum_for(int /*rank*/, std::span<float> values) { sum(values); }
+
   /// As `Device::open`, except that the processes of a machine share out its cores and, where the
   /// name has no ":N", its GPUs.
   Device open_device(std::string_view name, DeviceOptions options = {}) const;

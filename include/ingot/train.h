@@ -64,6 +64,9 @@ struct TrainOptions {
   bool may_recompute = false;    ///< As few layers as will do, in quarters; and last, offloading.
   /// Is told of such a change.
   std::function<void(const StepOptions&)> on_fit = {};
+
+  /// Unless empty, a folder that gets each record as TensorBoard's events.
+  std::filesystem::path tensorboard = {};
 };
 
 enum class TrainEnd { finished, no_improvement, out_of_time, interrupted };
@@ -107,6 +110,12 @@ Preset find_preset(std::string_view name);
 /// The preset's model, for the tokenizer's vocabulary, with the context and seed of its training.
 Model new_model(const Preset& preset, const Tokenizer& tokenizer, const Device& device,
                 DType dtype = DType::f32);
+Model new_model(const Preset& preset, const Tokenizer& tokenizer, const Device& device, DType dtype,
+                const Storage& storage);
+
+/// For a new model of any family: Muon, and a rate that decays late. A mixture gets its balancing
+/// loss.
+Preset pretraining_preset(std::string name, ModelConfig config);
 
 /// Settings for continuing a pretrained model: fewer and gentler steps than a preset's.
 TrainOptions fine_tuning_options(const ModelConfig& config);

@@ -13,6 +13,8 @@
 
 namespace ingot {
 
+class Updater;
+
 enum class OptimizerKind { adamw, sgd, muon };
 
 struct StepOptions {
@@ -39,6 +41,7 @@ struct StepOptions {
   std::shared_ptr<const Objective> objective = {};  ///< Null for the next token's cross-entropy.
   size_t kept_layers = 0;                           ///< As in ForwardOptions, as is the next.
   bool offloads = false;
+  MomentType moments = MomentType::f32;
 
   Share share() const { return group ? Share{group->place().rank, group->place().size} : Share{}; }
   int64_t row_count() const { return accumulate * batch; }
@@ -68,8 +71,13 @@ class TrainingStep {
   /// Each of the objective's measures, summed over those steps.
   const std::vector<double>& measure_sums() const { return measure_sums_; }
 
-  /// With the model's trainable parameters, all that is needed to resume exactly.
+  std::vector<std::string> measure_names() const { return objective_->measure_names(); }
+
+  /// With the model's trainable parameters, all that is needed to resume exactly. What is sharded
+  /// or streamed has no memory here, and only `train` saves it.
   std::vector<NamedTensor> state() const;
+  /// For the library's own use.
+  const Updater& updater() const { return *updater_; }
 
   const Model& model() const { return model_; }
   const StepOptions& options() const { return options_; }
@@ -86,7 +94,7 @@ class TrainingStep {
   Model model_;
   StepOptions options_;
   std::shared_ptr<const Objective> objective_;
-  std::unique_ptr<Optimizer> optimizer_;
+  std::shared_ptr<Updater> updater_;
   Random random_;
   Fields fields_;   // Each is [accumulate, batch, context].
   Tensor shares_;   // Each batch's share of what the objective counts in all the processes.

@@ -95,10 +95,20 @@ class MpiGroup final : public ProcessGroup {
 
   Place place() const override { return place_; }
 
-  void broadcast(std::span<std::byte> bytes) override {
-    run_in_parts("broadcast", bytes, [](std::byte* part, int count, MPI_Request* request) {
-      return MPI_Ibcast(part, count, MPI_BYTE, 0, MPI_COMM_WORLD, request);
+  void broadcast(std::span<std::byte> bytes) override { broadcast_from(0, bytes); }
+
+  void broadcast_from(int rank, std::span<std::byte> bytes) override {
+    run_in_parts("broadcast", bytes, [&](std::byte* part, int count, MPI_Request* request) {
+      return MPI_Ibcast(part, count, MPI_BYTE, rank, MPI_COMM_WORLD, request);
     });
+  }
+
+  void sum_for(int rank, std::span<float> values) override {
+    run_in_parts("sum over the processes", values,
+                 [&](float* part, int count, MPI_Request* request) {
+                   return MPI_Ireduce(rank == place_.rank ? MPI_IN_PLACE : part, part, count,
+                                      MPI_FLOAT, MPI_SUM, rank, MPI_COMM_WORLD, request);
+                 });
   }
 
   void sum(std::span<float> values) override { sum_as(MPI_FLOAT, values); }

@@ -14,6 +14,7 @@ class PlainShelf final : public Shelf {
     backend_.write(destination.buffer(), destination.offset_bytes, bytes_);
   }
   void finish() override {}
+  std::span<std::byte> bytes() override { return bytes_; }
 
  private:
   Backend& backend_;

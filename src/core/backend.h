@@ -41,6 +41,8 @@ class Shelf {
   virtual void start_saving(const Binding& source) = 0;
   virtual void start_restoring(const Binding& destination) = 0;
   virtual void finish() = 0;
+  /// For a device that is idle.
+  virtual std::span<std::byte> bytes() = 0;
 };
 
 /// All that a kind of device implements. It knows nothing of ops. Work runs in the order queued.

@@ -36,9 +36,14 @@ View View::allocate(const Device& device, Shape shape, DType dtype) {
     fail("{} cannot store {}. Try --dtype f32.", device.name(), to_string(dtype));
   }
   require_whole_blocks(shape, dtype);
-  auto block = device.runtime().allocate(size_of(dtype, ingot::element_count(shape)));
+  View view = outline(device, std::move(shape), dtype);
+  view.block = device.runtime().allocate(size_of(dtype, view.element_count()));
+  return view;
+}
+
+View View::outline(const Device& device, Shape shape, DType dtype) {
   Shape strides = contiguous_strides(shape);
-  return {device, std::move(block), dtype, 0, std::move(shape), std::move(strides)};
+  return {device, nullptr, dtype, 0, std::move(shape), std::move(strides)};
 }
 
 View View::borrow(const Device& device, void* data, Shape shape, DType dtype, Shape strides) {

@@ -28,6 +28,8 @@ struct View {
   Shape strides;
 
   static View allocate(const Device& device, Shape shape, DType dtype);
+  /// Contiguous, and without memory.
+  static View outline(const Device& device, Shape shape, DType dtype);
   static View borrow(const Device& device, void* data, Shape shape, DType dtype, Shape strides);
 
   bool present() const { return block != nullptr; }

@@ -111,6 +111,7 @@ Runner::Runner(Model model, const Options& options, const std::optional<Tuning>&
       max_captured_rows_(most_captured_rows(model_.device(), options.max_draws)),
       tuning_(tuning.value_or(Tuning{usual_heads(model_, options.cache), exact_rows_of(model_)})),
       last_outputs_(options.sizes.sequence_count + 1) {
+  model_.decoder().require_whole("generation");
   const Device& device = model_.device();
   const StateSizes& sizes = options_.sizes;
   const auto ids = [&](Shape shape) { return Tensor::empty(device, std::move(shape), DType::i32); };

@@ -22,6 +22,7 @@ using MakeParameter = std::function<Tensor(const ParameterInfo& info, const Tens
 Model adapted(const Model& base, Lora lora, int64_t vocabulary_size, const MakeParameter& make) {
   if (base.adapter() != nullptr || base.adapter_bank() != nullptr)
     fail("the model has an adapter already");
+  base.decoder().require_whole("an adapter");
   if (lora.is_decomposed && base.decoder().peers())
     fail("DoRA cannot change a model that processes divide");
   std::map<std::string, Tensor> frozen{{"output.weight", base.decoder().output_weight().detach()}};

@@ -190,6 +190,7 @@ Tensor ComposedPass::recur(RawRecurrence raw, const Taps& taps, Site) {
 
 LayerOutput ComposedPass::mix_experts(const LayerInput& input, const Choices& choices,
                                       const ExpertWeights& weights) {
+  if (options_.on_expert_use) options_.on_expert_use(share_in_use(choices, weights.up.size(0)));
   const Tensor rows = reshape(input.x, {-1, input.x.size(2)});
   return {reshape(ingot::mix_experts(rows, choices, weights), input.x.shape())};
 }

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "core/error.h"
+#include "model/weight_store.h"
 
 namespace ingot {
 namespace {
@@ -15,6 +16,7 @@ Tensor times(const Tensor& x, float factor) { return factor == 1 ? x : x * facto
 
 Decoder::Decoder(const Blueprint& blueprint, const ParameterSource& given)
     : peers_(given.peers()),
+      store_(given.store()),
       input_scale_(blueprint.input.scale),
       logit_divisor_(blueprint.head.divisor),
       logit_cap_(blueprint.head.cap) {
@@ -76,6 +78,11 @@ Decoder::Decoder(const Blueprint& blueprint, const ParameterSource& given)
   if (is_spread()) check_spread();
   if (peers_ && !trainable_parameters().empty())
     fail("a model that processes divide cannot be trained, nor can its adapter");
+}
+
+void Decoder::require_whole(std::string_view what) const {
+  if (store_ && store_->storage().is_partial())
+    fail("{} needs a model whose weights are neither sharded nor streamed", what);
 }
 
 void Decoder::check_spread() const {

@@ -51,6 +51,10 @@ class Decoder : public Module {
   bool is_spread() const { return devices_.size() > 1; }
   /// Null unless processes divide its layers.
   const std::shared_ptr<Peers>& peers() const { return peers_; }
+  /// Null unless its weights are sharded, or anything is streamed.
+  const std::shared_ptr<WeightStore>& store() const { return store_; }
+  /// Throws if its parameters are only places for the weights. `what` needs those.
+  void require_whole(std::string_view what) const;
   /// Its experts may be on another.
   const Device& device_of(size_t layer) const { return layer_devices_[layer]; }
   /// For each of the states.
@@ -87,6 +91,7 @@ class Decoder : public Module {
   void check_spread() const;
 
   std::shared_ptr<Peers> peers_;
+  std::shared_ptr<WeightStore> store_;
   float input_scale_;
   float logit_divisor_;
   float logit_cap_;

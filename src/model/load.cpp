@@ -22,7 +22,7 @@ constexpr int64_t gpu_piece_elements = int64_t{1} << 25;
 // What the CPU's kernels ask of quantized blocks.
 constexpr size_t mapped_block_alignment = 16;
 
-/// A trained weight is f32. Which ones `frozen` spares is not yet known.
+/// Which weights `frozen` spares is not yet known.
 size_t least_bytes(const StoredModel& stored, const Device& device, const LoadOptions& options) {
   size_t total = 0;
   for (const auto& [name, tensor] : stored.untaken()) {
@@ -31,7 +31,8 @@ size_t least_bytes(const StoredModel& stored, const Device& device, const LoadOp
         tensor.shape.size() > 1 ? ParameterRole::matrix : ParameterRole::exact;
     DType held = held_dtype(role, own, options.dtype, device.info().supports(own));
     if (options.fp8_weights && role == ParameterRole::matrix) held = DType::fp8;
-    if (options.trainable && options.frozen.empty()) held = DType::f32;
+    if (options.trainable && options.frozen.empty())
+      held = role == ParameterRole::exact ? DType::f32 : options.storage.weights;
     total += size_of(held, element_count(tensor.shape));
   }
   return total;
@@ -211,15 +212,18 @@ Model load_model(const ModelSource& source, const Placement& placement,
          stored->config().layer_count);
   }
   Loader loader(stored, placement, options);
-  if (const Device& device = placement.device;
-      !placement.is_spread() && !placement.group && can_narrow(device, options.dtype))
+  if (const Device& device = placement.device; !placement.is_spread() && !placement.group &&
+                                               !options.storage.is_partial() &&
+                                               can_narrow(device, options.dtype))
     device.runtime().require_room(least_bytes(*stored, device, options));
   const ParameterSource parameters([&](const ParameterInfo& info) { return loader.load(info); });
   const auto peers = placement.group ? std::make_shared<Peers>(placement.group, placement.device,
                                                                longest_block(*stored))
                                      : nullptr;
   const Peers::Commitment commitment(peers.get());
-  Model model(stored->config(), parameters.with_peers(peers), options.dtype);
+  Model model(stored->config(),
+              with_storage(parameters, options.storage, options.dtype).with_peers(peers),
+              options.dtype);
   loader.finish();
   if (peers) peers->measure_memory();
   return model;

@@ -11,6 +11,7 @@
 #include "model/logit_chunks.h"
 #include "model/split.h"
 #include "model/spread.h"
+#include "model/weight_store.h"
 #include "ops/collective/peers.h"
 #include "ops/recompute/recompute.h"
 
@@ -42,6 +43,40 @@ Handover cut_loose(Handover handover, Tensor& x) {
 
 void require_one_device(const Decoder& decoder, std::string_view what) {
   if (decoder.is_spread() || decoder.peers()) fail("{} needs a model that is on one device", what);
+  decoder.require_whole(what);
+}
+
+/// Runs a layer again in the backward pass, whole or a branch at a time.
+ResidualStream run_recomputed(const std::shared_ptr<const Decoder>& decoder, size_t layer,
+                              ResidualStream stream, const Handover& handed,
+                              const ComposedPass& blank, const std::shared_ptr<Offload>& offload) {
+  // A branch on its own needs less memory, and does not repeat its last projection.
+  const int64_t step = offload ? 1 : decoder->branch_count(layer);
+  for (Range own{0, step}; own.begin < decoder->branch_count(layer);
+       own = {own.end, own.end + step}) {
+    Tensor x = stream.sum();
+    const auto stage = [=, handover = cut_loose(handed, x)](const Tensor& before) {
+      ComposedPass again = blank;
+      again.handover = handover;
+      return decoder->run_branches(layer, own, {before}, again).sum();
+    };
+    stream = {recompute(stage, x, offload)};
+  }
+  return stream;
+}
+
+/// The backward pass then tells the store when it comes to the layer that gave `stream`.
+void mark_end_of_layer(ResidualStream& stream, const std::shared_ptr<WeightStore>& store,
+                       size_t layer) {
+  for (Tensor* part : {&stream.base, &stream.branch}) {
+    if (!needs_gradient(*part)) continue;
+    const Tensor marked = part->detach();
+    record(marked, {*part}, [store, layer](const Tensor& dy) {
+      store->reach(layer, true);
+      return Gradients{dy};
+    });
+    *part = marked;
+  }
 }
 
 }  // namespace
@@ -85,7 +120,7 @@ Tensor Model::run(const Tensor& ids, const ForwardOptions& given,
     return decoder_->finish(run_layers(decoder_, std::move(stream), pass, options));
   }
 
-  if (options.dropout != 0) require_one_device(*decoder_, "dropout");
+  if (options.dropout != 0 && !decoder_->store()) require_one_device(*decoder_, "dropout");
   if (decoder_->peers()) tell_of_pass(decoder_->peers(), ids, options);
   const Peers::Commitment commitment(decoder_->peers().get());
   ComposedPass pass(options, losses);
@@ -94,25 +129,16 @@ Tensor Model::run(const Tensor& ids, const ForwardOptions& given,
   if (decoder_->is_spread())
     return decoder_->finish(run_layers(decoder_, std::move(stream), pass, options));
   const auto offload = options.offloads ? std::make_shared<Offload>() : nullptr;
+  const std::shared_ptr<WeightStore>& store = decoder_->store();
+  if (store) store->start_pass();
   for (size_t layer = 0; layer < decoder_->layer_count(); ++layer) {
+    if (store) store->reach(layer, false);
     const bool is_kept = layer + options.kept_layers >= decoder_->layer_count();
-    if (!options.recompute || is_kept || decoder_->lends_heads(layer)) {
-      stream = decoder_->run_layer(layer, std::move(stream), pass);
-      continue;
-    }
-    // A branch on its own needs less memory, and does not repeat its last projection.
-    const int64_t step = offload ? 1 : decoder_->branch_count(layer);
-    for (Range own{0, step}; own.begin < decoder_->branch_count(layer);
-         own = {own.end, own.end + step}) {
-      Tensor x = stream.sum();
-      const auto stage = [decoder = decoder_, layer, own, options, losses,
-                          handover = cut_loose(pass.handover, x)](const Tensor& before) {
-        ComposedPass again(options, losses);
-        again.handover = handover;
-        return decoder->run_branches(layer, own, {before}, again).sum();
-      };
-      stream = {recompute(stage, x, offload)};
-    }
+    stream = !options.recompute || is_kept || decoder_->lends_heads(layer)
+                 ? decoder_->run_layer(layer, std::move(stream), pass)
+                 : run_recomputed(decoder_, layer, std::move(stream), pass.handover,
+                                  ComposedPass(options, losses), offload);
+    if (store) mark_end_of_layer(stream, store, layer);
   }
   return decoder_->finish(stream);
 }

@@ -158,6 +158,7 @@ void add_end_of_turn(const ChatTemplate& chat_template, const Tokenizer& tokeniz
 
 void save_model(const Model& model, const Path& folder) {
   if (model.decoder().peers()) fail("a model that processes divide cannot be saved");
+  model.decoder().require_whole("save_model");
   if (model.adapter() != nullptr) fail("the model has an adapter. Save that with save_adapter.");
   if (std::ranges::count(model.parameters(), DType::fp8, &Tensor::dtype) > 0)
     fail("a model with fp8 weights cannot be saved. Load it without them.");

@@ -88,6 +88,12 @@ ParameterSource ParameterSource::with_peers(std::shared_ptr<Peers> peers) const 
   return shared;
 }
 
+ParameterSource ParameterSource::with_store(std::shared_ptr<WeightStore> store) const {
+  ParameterSource lent = *this;
+  lent.store_ = std::move(store);
+  return lent;
+}
+
 Tensor Module::add(NamedTensor parameter) {
   return parameters_.emplace_back(std::move(parameter)).tensor;
 }

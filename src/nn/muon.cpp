@@ -1,7 +1,5 @@
 #include "ingot/muon.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -9,6 +7,8 @@
 #include "core/error.h"
 #include "ingot/ops.h"
 #include "ops/optimize/optimize.h"
+#include "ops/pointwise/pointwise.h"
+#include "ops/reduce/reduce.h"
 
 namespace ingot {
 namespace {
@@ -21,12 +21,14 @@ constexpr float quintic_term = 2.0315F;
 // The typical root mean square of AdamW's update (Liu et al., 2025, as torch.optim.Muon has it).
 constexpr float adamw_update_size = 0.2F;
 
-// Keeps a zero gradient from being divided by zero.
+// These keep a zero gradient from being divided by zero.
 constexpr float norm_epsilon = 1e-20F;
+constexpr float square_epsilon = 1e-30F;
 
 std::vector<Tensor> joined(std::vector<Tensor> matrices, const std::vector<Tensor>& others) {
   for (const Tensor& matrix : matrices) {
-    if (matrix.rank() != 2) fail("Muon needs matrices, and got {}", to_string(matrix.shape()));
+    if (matrix.rank() != 2 && matrix.rank() != 3)
+      fail("Muon needs matrices, and got {}", to_string(matrix.shape()));
   }
   matrices.insert(matrices.end(), others.begin(), others.end());
   return matrices;
@@ -34,7 +36,7 @@ std::vector<Tensor> joined(std::vector<Tensor> matrices, const std::vector<Tenso
 
 /// For a matrix whose singular values are at most 1. The Gram matrix is of the shorter side.
 Tensor orthogonalize(Tensor x, int iterations) {
-  const bool is_tall = x.size(0) > x.size(1);
+  const bool is_tall = x.size(-2) > x.size(-1);
   for (int iteration = 0; iteration < iterations; ++iteration) {
     const Tensor gram = is_tall ? matmul(transpose(x), x) : matmul(x, transpose(x));
     const Tensor polynomial = cubic_term * gram + quintic_term * matmul(gram, gram);
@@ -51,64 +53,56 @@ Muon::Muon(const std::vector<Tensor>& matrices, const std::vector<Tensor>& other
                                            .max_gradient_norm = options.adamw.max_gradient_norm,
                                            .loss_scaling = options.adamw.loss_scaling,
                                            .beta1 = options.adamw.beta1,
-                                           .beta2 = options.adamw.beta2}),
+                                           .beta2 = options.adamw.beta2,
+                                           .state = options.adamw.state}),
       options_(options),
-      matrix_count_(matrices.size()),
-      means_(make_moments()) {
+      matrix_count_(matrices.size()) {
   if (!(options.momentum > 0 && options.momentum < 1)) {
     fail("Muon's momentum must be above 0 and below 1, got {}", options.momentum);
   }
-  for (const Tensor& other : others) variances_.push_back(zeros(other.device(), other.shape()));
+  for (size_t i = 0; i < parameters().size(); ++i) {
+    add_moment(i, "mean", i >= matrix_count_);
+    if (i >= matrix_count_) add_moment(i, "variance", true);
+  }
   std::array<float, optimize::control_size> unscaled{};
   unscaled[optimize::loss_scale] = 1;
   measurements_ = Tensor::from_floats(control().device(), {optimize::control_size}, unscaled);
 }
 
 void Muon::update(const std::vector<Tensor>& gradients) {
-  std::vector<optimize::AdamWTensors> others;
-  for (size_t i = 0; i < gradients.size(); ++i) {
-    if (!gradients[i].defined()) continue;
-    if (i < matrix_count_) {
-      update_matrix(parameters()[i], gradients[i], means_[i]);
-    } else {
-      others.push_back({parameters()[i], gradients[i], means_[i], variances_[i - matrix_count_]});
-    }
+  for (size_t i = 0; i < matrix_count_; ++i) {
+    if (gradients[i].defined()) update_matrix(i, cast(gradients[i], DType::f32));
   }
-  optimize::adamw_update(control(), others, options_.adamw);
+  update_by_adamw(gradients, matrix_count_, options_.adamw);
 }
 
 // Both writes go through SGD's kernel, which changes nothing in a step that is skipped, whatever
 // NaNs the ops between them make. It multiplies what it is given by the clipping factor.
-void Muon::update_matrix(const Tensor& weights, const Tensor& gradient,
-                         const Tensor& velocities) const {
+void Muon::update_matrix(size_t parameter, const Tensor& gradient) const {
+  const Tensor& weights = parameters()[parameter];
+  const Tensor velocities = moment(parameter, "mean");
   const Tensor unused_weights = zeros(weights.device(), weights.shape());
   optimize::sgd_update(control(), unused_weights, gradient, velocities,
-                       {.momentum = options_.momentum});
+                       {.momentum = options_.momentum}, rounding_of(parameter));
 
   const Tensor factor = control_entry(control(), optimize::gradient_factor);
-  const Tensor ahead = gradient * factor + options_.momentum * velocities;
+  const Tensor ahead = gradient * factor + options_.momentum * cast(velocities, DType::f32);
   const Tensor direction =
       orthogonalize(cast(normalize(ahead), options_.dtype), options_.iterations);
-  const auto longer_side = static_cast<float>(std::max(weights.size(0), weights.size(1)));
+  const auto longer_side = static_cast<float>(std::max(weights.size(-2), weights.size(-1)));
   const Tensor divisor = factor / (adamw_update_size * std::sqrt(longer_side));
   optimize::sgd_update(control(), weights, direction / divisor, {},
-                       {.weight_decay = options_.adamw.weight_decay});
+                       {.weight_decay = options_.adamw.weight_decay}, rounding_of(parameter));
 }
 
 /// Divides by the Frobenius norm, which bounds the singular values.
 Tensor Muon::normalize(const Tensor& matrix) const {
+  if (matrix.rank() == 3) {
+    const Tensor squares = sum_to(matrix * matrix, {matrix.size(0), 1, 1}, DType::f32);
+    return matrix * pointwise(Function::inverse_root, squares + square_epsilon);
+  }
   optimize::prepare_step(measurements_, {matrix}, {});
   return matrix / (control_entry(measurements_, optimize::gradient_norm) + norm_epsilon);
-}
-
-std::vector<NamedTensor> Muon::state() const {
-  std::vector<NamedTensor> state = Optimizer::state();
-  for (size_t index = 0; index < means_.size(); ++index) {
-    state.push_back({fmt::format("mean.{}", index), means_[index]});
-    if (index < matrix_count_) continue;
-    state.push_back({fmt::format("variance.{}", index), variances_[index - matrix_count_]});
-  }
-  return state;
 }
 
 }  // namespace ingot

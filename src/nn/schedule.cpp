@@ -1,5 +1,6 @@
 #include "ingot/schedule.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
@@ -13,7 +14,12 @@ float Schedule::at(int64_t step, int64_t step_count) const {
   if (decay == Decay::constant) return peak;
   if (step >= step_count) return peak * final_ratio;
 
-  const double progress = share(step - warmup_steps, step_count - warmup_steps);
+  const int64_t steady_steps =
+      decay == Decay::late ? step_count - std::llround(late_share * static_cast<double>(step_count))
+                           : 0;
+  const int64_t first = std::max(warmup_steps, steady_steps);
+  if (step < first) return peak;
+  const double progress = share(step - first, step_count - first);
   const double height =
       decay == Decay::cosine ? (1 + std::cos(std::numbers::pi * progress)) / 2 : 1 - progress;
   return static_cast<float>(peak * (final_ratio + (1.0 - final_ratio) * height));

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 
@@ -16,7 +17,8 @@ namespace ingot {
 namespace {
 
 constexpr const char* version_key = "ingot_checkpoint_version";
-constexpr const char* version = "1";
+constexpr const char* version = "2";
+constexpr const char* first_version = "1";
 constexpr const char* metrics_key = "metrics";
 constexpr const char* batch_key = "--batch";
 constexpr const char* context_key = "--context";
@@ -57,7 +59,7 @@ Metadata settings_of(const Model& model, const TrainOptions& options) {
   const Schedule& schedule = options.schedule;
   const auto text = [](const auto& value) { return fmt::format("{}", value); };
   constexpr std::array optimizer_names{"adamw", "sgd", "muon"};
-  constexpr std::array decay_names{"cosine", "linear", "constant"};
+  constexpr std::array decay_names{"cosine", "linear", "constant", "wsd"};
   Metadata settings{
       {"--layers", text(config.layer_count)},
       {"--heads", text(config.head_count)},
@@ -83,6 +85,12 @@ Metadata settings_of(const Model& model, const TrainOptions& options) {
       // Losses over different tokens could not be compared to find the best model.
       {"--eval-tokens", text(options.evaluation_tokens)},
   };
+  if (schedule.decay == Decay::late) settings["--decay-share"] = text(schedule.late_share);
+  if (step.moments != MomentType::f32)
+    settings["--moments"] = step.moments == MomentType::bf16 ? "bf16" : "q8";
+  if (std::ranges::count(holdings_of(model, model.trainable_parameters()), DType::bf16,
+                         &Holding::dtype) > 0)
+    settings["--weights"] = "bf16";
   settings.merge(frozen_settings(model));
   if (step.objective) settings.merge(step.objective->settings());
   return settings;
@@ -112,21 +120,29 @@ void write_checkpoint(const Path& path, const Checkpoint& checkpoint) {
   write_safetensors(path, tensors, metadata);
 }
 
-std::vector<TrainRecord> restore_checkpoint(const Path& path, const Metadata& settings,
-                                            const std::vector<NamedTensor>& tensors) {
-  const Safetensors file = Safetensors::open_file(path);
-  if (const auto found = value_or(file.metadata(), version_key, "none"); found != version) {
-    fail("{} has checkpoint format {}, and this version of Ingot reads format {}", path.string(),
-         found, version);
+const StoredTensor* OpenedCheckpoint::find(const SavedTensor& tensor) const {
+  const bool is_first = file_.metadata().at(version_key) == first_version;
+  const auto found = file_.tensors().find(is_first ? tensor.first_name : tensor.holding.name);
+  return found != file_.tensors().end() ? &found->second : nullptr;
+}
+
+OpenedCheckpoint::OpenedCheckpoint(const Path& path, const Metadata& settings,
+                                   const std::vector<SavedTensor>& tensors)
+    : file_(Safetensors::open_file(path)) {
+  const Metadata& metadata = file_.metadata();
+  const std::string found = value_or(metadata, version_key, "none");
+  if (found != version && found != first_version) {
+    fail("{} has checkpoint format {}, and this version of Ingot reads formats {} and {}",
+         path.string(), found, first_version, version);
   }
 
   std::string changes;
   for (const auto& [name, value] : settings) {
-    const std::string saved = value_or(file.metadata(), name, "unset");
+    const std::string saved = value_or(metadata, name, "unset");
     if (saved == value || (name == matrices_key && saved == "unset")) continue;
     changes += fmt::format("{}{} {}, not {}", changes.empty() ? "" : "; ", name, saved, value);
   }
-  for (const auto& [name, saved] : file.metadata()) {
+  for (const auto& [name, saved] : metadata) {
     if (name.starts_with("--") && !settings.contains(name))
       changes += fmt::format("{}{} {}", changes.empty() ? "" : "; ", name, saved);
   }
@@ -135,19 +151,17 @@ std::vector<TrainRecord> restore_checkpoint(const Path& path, const Metadata& se
          path.string(), changes);
   }
 
-  auto records = parse_csv(value_or(file.metadata(), metrics_key, ""), path.string());
-  if (records.empty() || records.back().step < 1)
+  records_ = parse_csv(value_or(metadata, metrics_key, ""), path.string());
+  if (records_.empty() || records_.back().step < 1)
     fail("{} is damaged: it has no steps", path.string());
-  for (const auto& [name, tensor] : tensors) {
-    const auto saved = file.tensors().find(name);
-    if (saved == file.tensors().end() || saved->second.shape != tensor.shape() ||
-        saved->second.dtype() != tensor.dtype()) {
-      fail("{} is of another model: it has no tensor {} of shape {}", path.string(), name,
-           to_string(tensor.shape()));
+  for (const SavedTensor& it : tensors) {
+    const StoredTensor* saved = find(it);
+    if (saved == nullptr || saved->shape != it.holding.shape() ||
+        saved->dtype() != it.holding.dtype()) {
+      fail("{} is of another model: it has no tensor {} of shape {}", path.string(),
+           it.holding.name, to_string(it.holding.shape()));
     }
   }
-  for (const auto& [name, tensor] : tensors) tensor.write_bytes(file.tensors().at(name).bytes);
-  return records;
 }
 
 }  // namespace ingot

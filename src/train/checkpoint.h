@@ -4,7 +4,7 @@
 
 #include "formats/safetensors.h"
 #include "ingot/train.h"
-#include "model/host_tensor.h"
+#include "train/updater.h"
 
 namespace ingot {
 
@@ -23,8 +23,21 @@ Metadata settings_of(const Model& model, const TrainOptions& options);
 
 void write_checkpoint(const Path& path, const Checkpoint& checkpoint);
 
-/// Writes the saved values into `tensors` and returns the records. Refuses other settings by name.
-std::vector<TrainRecord> restore_checkpoint(const Path& path, const Metadata& settings,
-                                            const std::vector<NamedTensor>& tensors);
+/// One of any format so far, to resume from.
+class OpenedCheckpoint {
+ public:
+  /// Refuses other settings by name, and other tensors.
+  OpenedCheckpoint(const Path& path, const Metadata& settings,
+                   const std::vector<SavedTensor>& tensors);
+
+  const std::vector<TrainRecord>& records() const { return records_; }
+  Bytes values_of(const SavedTensor& tensor) const { return find(tensor)->bytes; }
+
+ private:
+  const StoredTensor* find(const SavedTensor& tensor) const;
+
+  Safetensors file_;
+  std::vector<TrainRecord> records_;
+};
 
 }  // namespace ingot

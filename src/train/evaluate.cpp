@@ -6,6 +6,7 @@
 #include "core/error.h"
 #include "ingot/autograd.h"
 #include "ingot/training_step.h"
+#include "model/decoder.h"
 #include "train/fields.h"
 
 namespace ingot {
@@ -49,13 +50,14 @@ Evaluation Evaluator::operator()(const ScoredRows& rows, int64_t max_tokens) con
   const ProcessGroup::Place place = group_->place();
   std::array<double, 3> totals{};
   auto& [loss, correct, tokens] = totals;
-  for (int64_t first = place.rank * row_count; first < taken_count;
-       first += place.size * row_count) {
+  // Processes that lend each other weights take every pass together, even without rows.
+  const int64_t end = taken_count + (model_.decoder().store() ? place.rank * row_count : 0);
+  for (int64_t first = place.rank * row_count; first < end; first += place.size * row_count) {
     Batch batch;
     for (int64_t row = first; row < std::min(first + row_count, taken_count); ++row) {
       rows.append(row * rows.count / taken_count, batch);
     }
-    if (batch.positions.empty() == fields_.positions.defined())
+    if (first < taken_count && batch.positions.empty() == fields_.positions.defined())
       fail("the evaluator and its rows disagree on whether examples are packed");
     tokens += static_cast<double>(objective_->count(batch, 0, batch.targets.size()));
     write_fields(model_, std::move(batch), fields_);

@@ -72,12 +72,6 @@ std::vector<Argument> as_outputs(const std::vector<Binding>& tensors) {
   return arguments;
 }
 
-std::shared_ptr<Reducer> make_reducer(Runtime& runtime,
-                                      const std::shared_ptr<ProcessGroup>& group) {
-  if (runtime.info().cuda_capability > 0) return make_nccl_reducer(runtime.backend(), *group);
-  return make_host_reducer(runtime.backend(), group);
-}
-
 }  // namespace
 
 void sum_gradients(const std::shared_ptr<ProcessGroup>& group, const Tensor& loss,

@@ -5,8 +5,10 @@
 #include "core/error.h"
 #include "core/runtime.h"
 #include "core/stopwatch.h"
+#include "model/decoder.h"
 #include "ops/collective/broadcast.h"
 #include "train/checkpoint.h"
+#include "train/event_file.h"
 #include "train/fit_step.h"
 #include "train/metrics.h"
 #include "train/run_folder.h"
@@ -39,11 +41,16 @@ struct Tally {
 };
 
 /// Processes that differ in these would wait for each other for ever, or drift apart.
-void require_agreement(ProcessGroup& group, Metadata settings, const Device& device,
+void require_agreement(ProcessGroup& group, Metadata settings, const Model& model,
                        const TrainOptions& options) {
+  const Device& device = model.device();
+  // Every process has to have the same names.
+  for (const char* name : {"--weights", "--moments", "--decay-share"})
+    settings.emplace(name, "unset");
   settings.insert({{"--device", device.name().substr(0, device.name().find(':'))},
                    {"--portable", device.runtime().options().portable_only ? "yes" : "no"},
                    {"--resume", options.start == StartMode::resume ? "yes" : "no"},
+                   {"--shard", model.decoder().store() ? "yes" : "no"},
                    {"--steps", std::to_string(options.steps)},
                    {"--eval-every", std::to_string(options.evaluate_every)},
                    {"--patience", std::to_string(options.patience)},
@@ -72,15 +79,17 @@ class Trainer {
         options_(std::move(options)),
         group_(group),
         folder_(std::move(folder)),
-        step_(fit_step(model, options_, course)) {
+        step_(fit_step(model, options_, course)),
+        measure_names_(step_->measure_names()) {
     options_.step = step_->options();
     settings_ = all_settings(model, course, options_);
-    if (options_.step.objective) measure_names_ = options_.step.objective->measure_names();
     // A run that was killed before its first checkpoint resumes from the start.
-    std::array found{folder_ && folder_->has_checkpoint() ? 1.0 : 0.0};
-    group_.sum(found);
-    has_checkpoint_ = options_.start == StartMode::resume && found[0] > 0;
-    has_checkpoint_ ? resume() : broadcast_tensors(group_, model_.trainable_parameters());
+    has_checkpoint_ =
+        options_.start == StartMode::resume && is_so_in_any(folder_ && folder_->has_checkpoint());
+    has_checkpoint_ ? resume() : start_alike();
+    if (store() != nullptr) store()->refresh();
+    if (folder_ && !options_.tensorboard.empty())
+      events_.emplace(options_.tensorboard, current_.step + 1);
   }
 
   TrainResult run() {
@@ -100,19 +109,38 @@ class Trainer {
   }
 
  private:
-  void resume() {
-    if (folder_) records_ = restore_checkpoint(folder_->checkpoint_path(), settings_, state());
-    records_ = parse_csv(broadcast_text(group_, to_csv(records_)), "rank 0's metrics");
-    broadcast_tensors(group_, state());
-    current_ = records_.back();
-    for (const TrainRecord& record : records_) note_evaluation(record);
+  WeightStore* store() const { return model_.decoder().store().get(); }
+
+  bool is_so_in_any(bool is_so) const {
+    std::array votes{is_so ? 1.0 : 0.0};
+    group_.sum(votes);
+    return votes[0] > 0;
   }
 
-  std::vector<NamedTensor> state() const {
-    std::vector<NamedTensor> tensors = step_->state();
-    for (const auto& [name, tensor] : model_.trainable_parameters()) {
-      tensors.push_back({"model." + name, tensor});
+  void start_alike() const {
+    if (group_.place().size == 1 || store() != nullptr) return;
+    for (const Holding& it : holdings_of(model_, model_.trainable_parameters()))
+      it.write(group_, it.read(group_).bytes);
+  }
+
+  void resume() {
+    const std::vector<SavedTensor> tensors = state();
+    std::optional<OpenedCheckpoint> saved;
+    if (folder_) records_ = saved.emplace(folder_->checkpoint_path(), settings_, tensors).records();
+    records_ = parse_csv(broadcast_text(group_, to_csv(records_)), "rank 0's metrics");
+    for (const SavedTensor& it : tensors)
+      it.holding.write(group_, saved ? saved->values_of(it) : Bytes());
+    for (TrainRecord& record : records_) {
+      for (const std::string& name : measure_names_) record.measures.emplace(name, 0);
+      note_evaluation(record);
     }
+    current_ = records_.back();
+  }
+
+  std::vector<SavedTensor> state() const {
+    std::vector<SavedTensor> tensors = step_->updater().saved();
+    const auto [name, random] = step_->state().back();
+    tensors.push_back({{name, {{random}}}, name});
     return tensors;
   }
 
@@ -160,11 +188,13 @@ class Trainer {
     if (!recording) return end;
 
     records_.push_back(current_);
+    if (events_) events_->add(current_);
     since_record_ = {};
     if (!end) end = end_by_progress();
-    const bool checkpointing = end || every(options_.save_every) || checkpoint_is_due(evaluating);
+    const bool checkpointing =
+        end || every(options_.save_every) || is_so_in_any(checkpoint_is_due(evaluating));
     // Until there is a best model, the folder gets the latest.
-    if (folder_ && (evaluating || checkpointing)) save(improved || !best_, checkpointing);
+    if (evaluating || checkpointing) save(improved || !best_, checkpointing);
     return end;
   }
 
@@ -247,15 +277,18 @@ class Trainer {
   void save(bool with_model, bool with_checkpoint) {
     Snapshot snapshot{.records = records_};
     if (with_model) {
-      snapshot.model_parameters =
-          read_tensors(model_.adapter() ? adapter_parameters(model_) : model_.named_parameters());
+      const auto parameters =
+          model_.adapter() ? adapter_parameters(model_) : model_.named_parameters();
+      snapshot.model_parameters = read_holdings(holdings_of(model_, parameters), group_);
     }
     if (with_checkpoint) {
-      snapshot.checkpoint = {settings_, records_, read_tensors(state())};
+      HostTensors& tensors = snapshot.checkpoint.emplace(settings_, records_).tensors;
+      for (const auto& [holding, first_name] : state())
+        tensors[holding.name] = holding.read(group_);
       has_checkpoint_ = true;
       since_checkpoint_.restart();
     }
-    folder_->save(std::move(snapshot));
+    if (folder_) folder_->save(std::move(snapshot));
   }
 
   void wait_for_folder() {
@@ -271,6 +304,7 @@ class Trainer {
   std::unique_ptr<RunFolder> folder_;
   std::unique_ptr<TrainingStep> step_;
   std::vector<std::string> measure_names_;
+  std::optional<EventFile> events_;
 
   TrainRecord current_;
   std::vector<TrainRecord> records_;
@@ -293,7 +327,7 @@ TrainResult follow_course(const Model& model, const Tokenizer& tokenizer, Course
   if (options.steps < 1) fail("a run needs at least 1 step, not {}", options.steps);
   const auto group = options.step.group ? options.step.group : ProcessGroup::alone();
   if (options.step.group)
-    require_agreement(*group, all_settings(model, course, options), model.device(), options);
+    require_agreement(*group, all_settings(model, course, options), model, options);
   auto own_folder =
       group->place().rank == 0
           ? std::make_unique<RunFolder>(folder, options, model, tokenizer, course.has_turns())

@@ -5,11 +5,11 @@
 
 #include "core/error.h"
 #include "core/runtime.h"
-#include "ingot/muon.h"
 #include "ingot/ops.h"
 #include "train/fields.h"
 #include "train/memory_hint.h"
-#include "train/sum_gradients.h"
+#include "train/objectives/mixture.h"
+#include "train/updater.h"
 
 namespace ingot {
 namespace {
@@ -29,54 +29,13 @@ StepOptions validated(const StepOptions& options, const Model& model) {
   return options;
 }
 
-std::vector<Tensor> trainable_tensors(const Model& model) {
-  std::vector<Tensor> tensors = model.parameters();
-  std::erase_if(tensors, [](const Tensor& tensor) { return !tensor.requires_grad(); });
-  return tensors;
-}
-
-std::unique_ptr<Optimizer> make_muon(const Model& model, const AdamWOptions& adamw) {
-  std::vector<Tensor> matrices;
-  std::vector<Tensor> others;
-  for (const auto& [name, tensor] : model.trainable_parameters()) {
-    (name.starts_with("blocks.") && tensor.rank() == 2 ? matrices : others).push_back(tensor);
-  }
-  return std::make_unique<Muon>(matrices, others,
-                                MuonOptions{.adamw = adamw, .dtype = model.dtype()});
-}
-
-std::unique_ptr<Optimizer> make_optimizer(const Model& model, const StepOptions& options) {
-  // Each weight has a gradient and at least one moment.
-  const int copy_count = options.optimizer == OptimizerKind::adamw ? 3 : 2;
-  size_t need_bytes = 0;
-  for (const Tensor& it : trainable_tensors(model))
-    need_bytes += copy_count * size_of(DType::f32, it.element_count());
-  model.device().runtime().require_room(need_bytes);
-
-  const bool loss_scaling = model.dtype() == DType::f16;
-  if (options.optimizer == OptimizerKind::sgd) {
-    return std::make_unique<Sgd>(trainable_tensors(model),
-                                 SgdOptions{.momentum = options.beta1,
-                                            .weight_decay = options.weight_decay,
-                                            .max_gradient_norm = options.max_gradient_norm,
-                                            .loss_scaling = loss_scaling});
-  }
-  const AdamWOptions adamw{.beta1 = options.beta1,
-                           .beta2 = options.beta2,
-                           .weight_decay = options.weight_decay,
-                           .max_gradient_norm = options.max_gradient_norm,
-                           .loss_scaling = loss_scaling};
-  if (options.optimizer == OptimizerKind::muon) return make_muon(model, adamw);
-  return std::make_unique<AdamW>(trainable_tensors(model), adamw);
-}
-
 }  // namespace
 
 TrainingStep::TrainingStep(Model model, const StepOptions& options)
     : model_(std::move(model)),
       options_(validated(options, model_)),
-      objective_(objective_or_usual(options.objective)),
-      optimizer_(make_optimizer(model_, options)),
+      objective_(options.objective ? options.objective : usual_objective(model_)),
+      updater_(std::make_shared<Updater>(model_, options)),
       random_(model_.device(), options.seed),
       fields_(make_fields(model_.device(), {options.accumulate, options.batch, options.context},
                           options.packed, options.objective != nullptr)),
@@ -87,8 +46,7 @@ TrainingStep::TrainingStep(Model model, const StepOptions& options)
         try {
           return Graph::capture(model_.device(), [&] { queue_step(); });
         } catch (...) {
-          // Gradients made during a failed capture have no memory behind them.
-          for (const Tensor& parameter : model_.parameters()) parameter.clear_grad();
+          updater_->forget_gradients();
           throw;
         }
       })) {}
@@ -126,16 +84,16 @@ void TrainingStep::queue_step() {
     means.resize(own.size());
     for (size_t i = 0; i < own.size(); ++i) {
       if (options_.accumulate > 1 || options_.group) own[i] = own[i] * part_of(shares_, index);
-      if (i == 0) optimizer_->scale_loss(own[i]).backward();
+      if (i == 0) updater_->optimizer().scale_loss(own[i]).backward();
       means[i] = index == 0 ? own[i].detach() : means[i] + own[i].detach();
     }
+    updater_->finish_backward(index + 1 == options_.accumulate);
   }
   Tensor row = means.size() == 1 ? reshape(means[0], {1, 1}) : side_by_side(means);
-  if (options_.group)
-    sum_gradients(options_.group, row, trainable_tensors(model_), options_.bucket_bytes);
-  optimizer_->step();
+  updater_->update(row);
 
-  const Tensor result = concatenate({row, reshape(optimizer_->gradient_norm(), {1, 1})}, 1);
+  const Tensor result =
+      concatenate({row, reshape(updater_->optimizer().gradient_norm(), {1, 1})}, 1);
   copy_into(results_, concatenate({slice(results_, 0, 1, result_capacity), result}, 0));
 }
 
@@ -166,7 +124,7 @@ void TrainingStep::run(const Batch& batch, float learning_rate) {
   }
   write_fields(model_, batch, fields_);
   write_shares(batch);
-  optimizer_->set_learning_rate(learning_rate);
+  updater_->optimizer().set_learning_rate(learning_rate);
   graph_.replay();
   ++untaken_count_;
 }
@@ -186,20 +144,15 @@ std::vector<StepResult> TrainingStep::take_results() {
 }
 
 std::vector<NamedTensor> TrainingStep::state() const {
-  std::vector<NamedTensor> tensors = optimizer_->state();
+  std::vector<NamedTensor> tensors = updater_->optimizer().state();
   for (NamedTensor& tensor : tensors) tensor.name.insert(0, "optimizer.");
   tensors.push_back({"random", random_.state()});
   return tensors;
 }
 
 size_t TrainingStep::memory_bytes() const {
-  size_t total = graph_.memory_bytes();
-  for (const auto& tensors : {model_.named_parameters(), state()}) {
-    for (const auto& [name, tensor] : tensors) {
-      total += size_of(tensor.dtype(), tensor.element_count());
-    }
-  }
-  return total;
+  return graph_.memory_bytes() + updater_->memory_bytes() +
+         size_of(DType::i32, random_.state().element_count());
 }
 
 }  // namespace ingot

@@ -1,4 +1,4 @@
-"""Training in two processes under mpirun, against training in one."""
+"""Training in several processes under mpirun, against training in one."""
 
 import json
 import os
@@ -17,8 +17,8 @@ from support import command, run, run_json
 pytestmark = NEEDS_MPI
 
 
-def run_twice(*arguments: object) -> Any:
-    with launched("-n", 2, *command(*arguments, "--json")) as job:
+def run_twice(*arguments: object, count: int = 2) -> Any:
+    with launched("-n", count, *command(*arguments, "--json")) as job:
         output, progress = job.communicate(timeout=300)
     assert job.returncode == 0, progress
     assert progress.count("Training ") == 1
@@ -64,6 +64,41 @@ def test_two_ranks_train_as_one_with_twice_the_batch_and_resume_exactly(
     run_twice(*halves, "--steps", 5)
     run_twice(*halves, "--steps", 10, "--resume")
     assert torch.equal(weights(tmp_path / "halves"), weights(tmp_path / "two"))
+
+
+@pytest.mark.parametrize("optimizer", ["adamw", "muon"])
+def test_two_and_four_shards_train_as_one_process_and_resume_on_three(
+    training: list[object], optimizer: str, tmp_path: Path
+) -> None:
+    training = [*training, "--device", "cpu", "--layers", 24, "--context", 2, "--batch", 1]
+    training += ["--optimizer", optimizer, "--dropout", 0.1, "--eval-tokens", 14]
+    one = run_json(*training, "--out", tmp_path / "one", "--accumulate", 12, "--steps", 6)
+    expected = weights(tmp_path / "one")
+    for count in (2, 4):
+        line = [*training, "--shard", "--out", tmp_path / str(count)]
+        first = run_twice(*line, "--accumulate", 12 // count, "--steps", 3, count=count)
+        # Beside its share, each has the weights of two layers and the gradients of two more.
+        assert first["memory_bytes"] < (1 / count + 0.1) * one["memory_bytes"]
+        last = run_twice(*line, "--accumulate", 4, "--steps", 6, "--resume", count=3)
+        assert (weights(tmp_path / str(count)) - expected).norm() < 1e-5 * expected.norm()
+        assert last["best_val_loss"] == pytest.approx(one["best_val_loss"], rel=1e-5)
+        saved = [load_file(tmp_path / it / "model.safetensors") for it in ("one", str(count))]
+        torch.testing.assert_close(*saved, rtol=0, atol=1e-4)
+
+
+def test_shards_of_narrow_state_resume_in_one_process(
+    training: list[object], device: str, tmp_path: Path
+) -> None:
+    training = [*training, "--device", device, "--moments", "q8", "--batch", 2, "--layers", 3]
+    if device.startswith("cuda"):
+        training.append("--portable")
+    one = run_json(*training, "--out", tmp_path / "one", "--accumulate", 2, "--steps", 10)
+    run_twice(*training, "--out", tmp_path / "two", "--shard", "--stream", "state", "--steps", 5)
+    two = run_json(
+        *training, "--out", tmp_path / "two", "--accumulate", 2, "--steps", 10, "--resume"
+    )
+    # The two round their moments by other random bits.
+    assert two["best_val_loss"] == pytest.approx(one["best_val_loss"], rel=1e-3)
 
 
 @pytest.mark.parametrize("sent", [signal.SIGKILL, signal.SIGINT])

@@ -50,5 +50,20 @@ TEST_P(MuonSteps, AZeroGradientOnlyDecaysTheWeights) {
   EXPECT_FLOAT_EQ(weights_after({0}).front(), weights_after({}).front() * (1 - 0.1F * 0.01F));
 }
 
+TEST_P(MuonSteps, AStackMovesAsItsMatricesWould) {
+  const Tensor values = random_normal({3, 24, 40}, Random(device(), 1).next());
+  const auto stepped = [](const Tensor& given) {
+    const Tensor weights = (given * 1).require_grad();
+    Muon muon({weights}, {}, {.adamw = {.learning_rate = 0.1F}});
+    sum(weights * weights * weights).backward();
+    muon.step();
+    return reshape(weights.detach() - given, {-1});
+  };
+  std::vector<Tensor> alone;
+  for (const int64_t i : {0, 1, 2})
+    alone.push_back(stepped(reshape(slice(values, 0, i, i + 1), {24, 40})));
+  EXPECT_LT(relative_error(stepped(values).to_floats(), concatenate(alone, 0).to_floats()), 1e-4);
+}
+
 }  // namespace
 }  // namespace ingot::testing

@@ -136,8 +136,8 @@ TEST_F(Training, ResumingRefusesChangesByName) {
   data = TextData("other", random_ids(200, 2));
   EXPECT_THAT(error_from_training(), AllOf(HasSubstr("--batch 2, not 3"), HasSubstr("--data"),
                                            HasSubstr("--lr 0.01, not 0.5")));
-  write_safetensors(folder / "checkpoint.ingot", {}, {{"ingot_checkpoint_version", "2"}});
-  EXPECT_THAT(error_from_training(), HasSubstr("has checkpoint format 2"));
+  write_safetensors(folder / "checkpoint.ingot", {}, {{"ingot_checkpoint_version", "3"}});
+  EXPECT_THAT(error_from_training(), HasSubstr("has checkpoint format 3"));
 }
 
 TEST_F(Training, AFullDiskLeavesThePreviousCheckpoint) {

@@ -302,7 +302,7 @@ class CudaBackend final : public Backend, public Pinning {
   class PinnedShelf final : public Shelf {
    public:
     PinnedShelf(CudaBackend& backend, size_t size_bytes)
-        : backend_(backend), landing_(backend.make_landing(size_bytes)) {}
+        : backend_(backend), landing_(backend.make_landing(size_bytes)), size_bytes_(size_bytes) {}
     ~PinnedShelf() override { backend_.try_synchronize(); }
 
     void start_saving(const Binding& source) override {
@@ -326,6 +326,10 @@ class CudaBackend final : public Backend, public Pinning {
         backend_.wait_for(landing_->arrival.get(), backend_.use_stream());
     }
 
+    std::span<std::byte> bytes() override {
+      return {static_cast<std::byte*>(landing_->memory.get()), size_bytes_};
+    }
+
    private:
     void copy(const std::function<CUresult(CUstream)>& start) {
       const Driver& driver = backend_.driver_;
@@ -342,6 +346,7 @@ class CudaBackend final : public Backend, public Pinning {
 
     CudaBackend& backend_;
     std::unique_ptr<Landing> landing_;
+    size_t size_bytes_;
   };
 
   void wait_for(CUevent event, CUstream stream) const {
@@ -454,8 +459,7 @@ class CudaBackend final : public Backend, public Pinning {
   std::optional<void*> borrowed_stream_;
   bool is_recording_ = false;
   Owned<CUstream> copy_stream_;
-  std::unordered_set<CUevent>
-      open_copies_;  // The ends of those that the recording has to wait for.
+  std::unordered_set<CUevent> open_copies_;  // The ends that the recording has to wait for.
   std::unordered_map<const char*, Owned<CUmodule>> modules_;
   std::unordered_map<const Kernel*, CUfunction> functions_;
   std::unordered_map<CUfunction, uint32_t> allowed_shared_bytes_;

@@ -37,12 +37,34 @@ class HostReducer final : public Reducer {
     }
   }
 
+  void start_transfers(const std::vector<Transfer>& transfers) override {
+    for (const Transfer& it : transfers) {
+      std::vector<std::byte>& bytes = travelling_.emplace_back(it, it.tensor.size_bytes).second;
+      if (it.is_sum || is_own(it)) backend_.read(it.tensor.buffer(), it.tensor.offset_bytes, bytes);
+    }
+    latest_ = std::async(std::launch::async, [this] {
+      for (auto& [it, bytes] : travelling_) {
+        if (it.is_sum) {
+          as_floats(it.tensor.dtype, bytes, [&] { group_->sum_for(it.owner, floats_); });
+        } else {
+          group_->broadcast_from(it.owner, bytes);
+        }
+      }
+    });
+  }
+
+  void finish_transfers() override {
+    latest_.get();
+    for (const auto& [it, bytes] : travelling_) {
+      if (it.is_sum == is_own(it))
+        backend_.write(it.tensor.buffer(), it.tensor.offset_bytes, bytes);
+    }
+    travelling_.clear();
+  }
+
   void sum(const Binding& tensor) override {
     change(tensor, [&](std::span<std::byte> bytes) {
-      floats_.resize(bytes.size() / size_of(tensor.dtype));
-      widen(tensor.dtype, bytes.data(), floats_.data(), floats_.size());
-      group_->sum(floats_);
-      narrow(tensor.dtype, floats_.data(), bytes.data(), floats_.size());
+      as_floats(tensor.dtype, bytes, [&] { group_->sum(floats_); });
     });
   }
 
@@ -74,6 +96,16 @@ class HostReducer final : public Reducer {
     std::vector<float> values;
   };
 
+  bool is_own(const Transfer& transfer) const { return transfer.owner == group_->place().rank; }
+
+  /// `work` finds the values in `floats_`.
+  void as_floats(DType dtype, std::span<std::byte> bytes, const std::function<void()>& work) {
+    floats_.resize(bytes.size() / size_of(dtype));
+    widen(dtype, bytes.data(), floats_.data(), floats_.size());
+    work();
+    narrow(dtype, floats_.data(), bytes.data(), floats_.size());
+  }
+
   void change(const Binding& tensor, const std::function<void(std::span<std::byte>)>& on_host) {
     bytes_.resize(tensor.size_bytes);
     backend_.read(tensor.buffer(), tensor.offset_bytes, bytes_);
@@ -86,6 +118,7 @@ class HostReducer final : public Reducer {
   std::vector<std::byte> bytes_;
   std::vector<float> floats_;
   std::deque<Copy> copies_;
+  std::vector<std::pair<Transfer, std::vector<std::byte>>> travelling_;
   size_t started_count_ = 0;
   std::future<void> latest_;  // Last, so that the thread ends before what it uses.
 };
@@ -94,6 +127,11 @@ class HostReducer final : public Reducer {
 
 std::unique_ptr<Reducer> make_host_reducer(Backend& backend, std::shared_ptr<ProcessGroup> group) {
   return std::make_unique<HostReducer>(backend, std::move(group));
+}
+
+std::unique_ptr<Reducer> make_reducer(Runtime& runtime, std::shared_ptr<ProcessGroup> group) {
+  if (runtime.info().cuda_capability > 0) return make_nccl_reducer(runtime.backend(), *group);
+  return make_host_reducer(runtime.backend(), std::move(group));
 }
 
 }  // namespace ingot

@@ -27,6 +27,10 @@ struct Nccl {
     }
   }
 
+  static Type type_of(DType dtype) {
+    return dtype == DType::f32 ? Type::f32 : dtype == DType::f16 ? Type::f16 : Type::bf16;
+  }
+
   /// `action` completes "NCCL could not ...".
   void check(Result result, const char* action) const {
     if (result == Result::success) return;
@@ -55,6 +59,8 @@ struct Nccl {
   Result (*end_group)() = Symbol{library, "ncclGroupEnd"};
   Result (*all_reduce)(const void* source, void* destination, size_t count, Type, Operation,
                        Communicator, CUstream) = Symbol{library, "ncclAllReduce"};
+  Result (*reduce)(const void* source, void* destination, size_t count, Type, Operation, int root,
+                   Communicator, CUstream) = Symbol{library, "ncclReduce"};
   Result (*broadcast)(const void* source, void* destination, size_t count, Type, int root,
                       Communicator, CUstream) = Symbol{library, "ncclBroadcast"};
 };
@@ -107,10 +113,27 @@ class NcclReducer final : public Reducer {
 
   void finish() override { make_wait(cuda::use_stream(backend_), stream_.get()); }
 
+  void start_transfers(const std::vector<Transfer>& transfers) override {
+    constexpr const char* action = "move shards";
+    make_wait(stream_.get(), cuda::use_stream(backend_));
+    nccl_.check(nccl_.start_group(), action);
+    for (const auto& [tensor, owner, is_sum] : transfers) {
+      void* values = cuda::device_address(tensor);
+      const size_t count = tensor.size_bytes / size_of(tensor.dtype);
+      const Nccl::Type type = Nccl::type_of(tensor.dtype);
+      nccl_.check(is_sum ? nccl_.reduce(values, values, count, type, operation_, owner,
+                                        communicator_, stream_.get())
+                         : nccl_.broadcast(values, values, count, type, owner, communicator_,
+                                           stream_.get()),
+                  action);
+    }
+    nccl_.check(nccl_.end_group(), action);
+  }
+
+  void finish_transfers() override { finish(); }
+
   void sum(const Binding& tensor) override {
-    const Nccl::Type type = tensor.dtype == DType::f32   ? Nccl::Type::f32
-                            : tensor.dtype == DType::f16 ? Nccl::Type::f16
-                                                         : Nccl::Type::bf16;
+    const Nccl::Type type = Nccl::type_of(tensor.dtype);
     void* values = cuda::device_address(tensor);
     nccl_.check(nccl_.all_reduce(values, values, tensor.size_bytes / size_of(tensor.dtype), type,
                                  operation_, communicator_, cuda::use_stream(backend_)),

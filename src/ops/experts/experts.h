@@ -43,6 +43,9 @@ Choices choose_experts(const Tensor& logits, int64_t count, bool normalises,
 /// probability. An even load gives the number of choices. From the Switch Transformer.
 Tensor balancing_loss(const Tensor& logits, const Choices& choices);
 
+/// As if some experts shared the rows evenly and the others had none: the share of the former.
+Tensor share_in_use(const Choices& choices, int64_t expert_count);
+
 /// What stands between an expert's projections.
 enum class ExpertCurve : uint8_t { swiglu, geglu, clamped_swiglu, squared_relu };
 

@@ -51,6 +51,12 @@ Tensor exact_logits(const Tensor& logits) {
   return cast(logits, DType::f32);
 }
 
+/// The share of the rows that choose each expert.
+Tensor loads_of(const Choices& choices, int64_t expert_count) {
+  const Tensor ones = full(choices.experts.device(), choices.experts.shape(), 1);
+  return mean(scattered(ones, choices.experts, expert_count), 0);
+}
+
 }  // namespace
 
 void check_groups(int64_t expert_count, int64_t count, const SigmoidRouting& routing) {
@@ -130,9 +136,14 @@ Choices choose_experts(const Tensor& logits, int64_t count, bool normalises,
 
 Tensor balancing_loss(const Tensor& logits, const Choices& choices) {
   const int64_t expert_count = logits.size(1);
-  const Tensor ones = full(logits.device(), choices.experts.shape(), 1);
-  const Tensor loads = mean(scattered(ones, choices.experts, expert_count), 0);
-  return sum(loads * mean(softmax(cast(logits, DType::f32)), 0)) * static_cast<float>(expert_count);
+  return sum(loads_of(choices, expert_count) * mean(softmax(cast(logits, DType::f32)), 0)) *
+         static_cast<float>(expert_count);
+}
+
+Tensor share_in_use(const Choices& choices, int64_t expert_count) {
+  const Tensor loads = loads_of(choices, expert_count);
+  const Tensor usual = mean(loads);
+  return usual * usual / mean(loads * loads);
 }
 
 }  // namespace ingot

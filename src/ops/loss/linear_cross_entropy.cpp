@@ -115,8 +115,11 @@ Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor&
     Gradients gradients(2);
     if (for_x) gradients[0] = scaled_by(Tensor(dx.reshape(shape)), factor);
     if (for_weight) {
-      gradients[1] =
-          cast(scaled_by(Tensor(dweight.slice(0, {0, weight.size(0)})), factor), weight.dtype());
+      // bf16 has the range of f32, so it can be taken first, which saves a large tensor.
+      const Tensor unscaled(dweight.slice(0, {0, weight.size(0)}));
+      gradients[1] = weight.dtype() == DType::bf16
+                         ? scaled_by(cast(unscaled, DType::bf16), factor)
+                         : cast(scaled_by(unscaled, factor), weight.dtype());
     }
     return gradients;
   });

@@ -2,6 +2,7 @@
 
 #include "kernels/optimize.h"
 #include "kernels/optimize_many.h"
+#include "kernels/update.h"
 #include "ops/optimize/many.h"
 #include "ops/reduce/reduce.h"
 #include "ops/shared/rows.h"
@@ -41,23 +42,54 @@ float decay_for(const Tensor& weights, float weight_decay) {
   return weights.rank() >= 2 ? weight_decay : 0;
 }
 
-int64_t groups_for_quads(Range range) { return divide_up(range.size(), 4 * group_size); }
+View words_of(const RandomKey& key) { return key.words.defined() ? key.words.view() : View{}; }
 
-void update_alone(const Tensor& control, const TableEntry& entry, const AdamWOptions& options) {
-  launch_in_parts(control.device(), entry.arrays[0].shape, [&](const Part& part) {
-    return plan(control.device(), kernels::adamw_update,
-                {.count = u32(part[0].size()),
-                 .mean_rate = 1 - options.beta1,
-                 .variance_rate = 1 - options.beta2,
-                 .epsilon = options.epsilon,
-                 .decay = entry.setting,
-                 .control = control.view(),
-                 .gradients = entry.arrays[0].slice(0, part[0]),
-                 .means = entry.arrays[1].slice(0, part[0]),
-                 .variances = entry.arrays[2].slice(0, part[0]),
-                 .weights = entry.arrays[3].slice(0, part[0])},
-                groups_for_quads(part[0]));
+/// Parts of `count` elements that start at whole blocks.
+void launch_in_blocks(
+    const Device& device, int64_t count, const RandomKey& key,
+    const std::function<Launch(Range blocks, Range, kernels::Rounding)>& plan_part) {
+  launch_in_parts(device, {divide_up(count, code_block)}, [&](const Part& part) {
+    const Range own = elements_of(part[0], code_block, count);
+    return plan_part(part[0], own,
+                     {.stream = key.stream, .first_pack = u32(own.begin / pack_size)});
   });
+}
+
+void update_alone(const Tensor& control, const AdamWTensors& it, const AdamWOptions& options) {
+  const Device& device = control.device();
+  const View gradients = as_flat(cast(it.gradient, it.weights.dtype()));
+  const kernels::AdamWRates rates{.mean_rate = 1 - options.beta1,
+                                  .variance_rate = 1 - options.beta2,
+                                  .epsilon = options.epsilon,
+                                  .decay = decay_for(it.weights, options.weight_decay)};
+  const auto plan_part = [&](Range blocks, Range own, kernels::Rounding rounding) {
+    if (!it.scales.defined()) {
+      return plan(device, kernels::adamw_update,
+                  {.count = u32(own.size()),
+                   .rates = rates,
+                   .rounding = rounding,
+                   .control = control.view(),
+                   .key = words_of(it.key),
+                   .gradients = gradients.slice(0, own),
+                   .means = as_flat(it.means).slice(0, own),
+                   .variances = as_flat(it.variances).slice(0, own),
+                   .weights = as_flat(it.weights).slice(0, own)},
+                  groups_for_packs(1, own.size()));
+    }
+    return plan(device, kernels::adamw_update_coded,
+                {.count = u32(own.size()),
+                 .rates = rates,
+                 .rounding = rounding,
+                 .control = control.view(),
+                 .key = words_of(it.key),
+                 .gradients = gradients.slice(0, own),
+                 .means = it.means.view().slice(0, blocks),
+                 .deviations = it.variances.view().slice(0, blocks),
+                 .scales = it.scales.view().slice(0, blocks),
+                 .weights = as_flat(it.weights).slice(0, own)},
+                divide_up(blocks.size(), group_size));
+  };
+  launch_in_blocks(device, gradients.shape[0], it.key, plan_part);
 }
 
 }  // namespace
@@ -67,9 +99,11 @@ Tensor control_entry(const Tensor& control, Control index) {
 }
 
 void prepare_step(const Tensor& control, const std::vector<Tensor>& gradients,
-                  const Optimizer::Settings& settings) {
+                  const Optimizer::Settings& settings,
+                  const std::function<void(const Tensor&)>& total) {
   const Device& device = control.device();
-  const Tensor squares = sum_of_squares(device, gradients);
+  const Tensor squares = gradients.empty() ? zeros(device, {}) : sum_of_squares(device, gradients);
+  if (total) total(squares);
   launch_whole(device, plan(device, kernels::prepare_step,
                             {.max_norm = settings.max_gradient_norm,
                              .mean_rate = 1 - settings.beta1,
@@ -83,13 +117,14 @@ void prepare_step(const Tensor& control, const std::vector<Tensor>& gradients,
 void adamw_update(const Tensor& control, std::span<const AdamWTensors> parameters,
                   const AdamWOptions& options) {
   std::vector<TableEntry> entries;
-  for (const auto& [weights, gradient, means, variances] : parameters) {
-    TableEntry entry{{as_flat(gradient), as_flat(means), as_flat(variances), as_flat(weights)},
-                     decay_for(weights, options.weight_decay)};
+  for (const AdamWTensors& it : parameters) {
+    TableEntry entry{
+        {as_flat(it.gradient), as_flat(it.means), as_flat(it.variances), as_flat(it.weights)},
+        decay_for(it.weights, options.weight_decay)};
     if (suits_table(entry.arrays)) {
       entries.push_back(std::move(entry));
     } else {
-      update_alone(control, entry, options);
+      update_alone(control, it, options);
     }
   }
   launch_tables(kernels::adamw_update_many.variants.front(), entries,
@@ -98,19 +133,22 @@ void adamw_update(const Tensor& control, std::span<const AdamWTensors> parameter
 }
 
 void sgd_update(const Tensor& control, const Tensor& weights, const Tensor& gradient,
-                const Tensor& velocities, const SgdOptions& options) {
-  const View gradients = as_flat(gradient);
-  launch_in_parts(control.device(), gradients.shape, [&](const Part& part) {
+                const Tensor& velocities, const SgdOptions& options, const RandomKey& key) {
+  const View gradients = as_flat(cast(gradient, DType::f32));
+  const auto plan_part = [&](Range /*blocks*/, Range own, kernels::Rounding rounding) {
     return plan(control.device(), kernels::sgd_update,
-                {.count = u32(part[0].size()),
+                {.count = u32(own.size()),
                  .momentum = options.momentum,
                  .decay = decay_for(weights, options.weight_decay),
+                 .rounding = rounding,
                  .control = control.view(),
-                 .gradients = gradients.slice(0, part[0]),
-                 .velocities = as_f32_vector(velocities).slice(0, part[0]),
-                 .weights = as_flat(weights).slice(0, part[0])},
-                groups_for_quads(part[0]));
-  });
+                 .key = words_of(key),
+                 .gradients = gradients.slice(0, own),
+                 .velocities = velocities.defined() ? as_flat(velocities).slice(0, own) : View{},
+                 .weights = as_flat(weights).slice(0, own)},
+                groups_for_packs(1, own.size()));
+  };
+  launch_in_blocks(control.device(), gradients.shape[0], key, plan_part);
 }
 
 }  // namespace ingot::optimize

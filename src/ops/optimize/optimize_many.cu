@@ -1,7 +1,7 @@
 // The gradient's norm and AdamW for many tensors at once. Most of a model's are small, and alone
 // would take less time than their launch. Other devices bind too few buffers for this.
 
-#include "kernels/constants/optimize.h"
+#include "kernels/constants/step_control.h"
 #include "ops/shared/tensor_cores.cuh"
 #include "ops/shared/tensor_table.h"
 
@@ -9,7 +9,7 @@ using ingot::kernels::TensorTable;
 
 namespace {
 
-using namespace ingot::slang::optimize;
+using namespace ingot::slang::step_control;
 
 /// A group's share of one entry, in quads.
 struct Chunk {

@@ -14,55 +14,30 @@ constexpr size_t travelling_count = 3;
 
 }  // namespace
 
-/// Its memory is taken on first use, so that a step which does not fit the device takes none.
-struct Offload::Place {
-  std::unique_ptr<Shelf> shelf;
-};
-
 /// By size. Launches own the places, and the next batch of a step uses them again.
 struct Offload::IdlePlaces {
   explicit IdlePlaces(Backend& /*backend*/) {}
 
-  std::shared_ptr<Place> take(size_t size_bytes) {
+  std::shared_ptr<HostCopy> take(size_t size_bytes) {
     while (const auto idle = places.extract(size_bytes)) {
       if (auto place = idle.mapped().lock()) return place;
     }
-    return std::make_shared<Place>();
+    return std::make_shared<HostCopy>();
   }
 
-  std::multimap<size_t, std::weak_ptr<Place>> places;
+  std::multimap<size_t, std::weak_ptr<HostCopy>> places;
 };
-
-void Offload::queue(const char* name, const Parcel& parcel, bool writes,
-                    void (*step)(Shelf&, const Binding&)) {
-  Runtime& runtime = parcel.view.device.runtime();
-  const Binding binding = parcel.view.binding();
-  runtime.submit({.name = name,
-                  .arguments = {{.kind = writes ? Argument::Kind::output : Argument::Kind::input,
-                                 .binding = binding}},
-                  .call =
-                      [place = parcel.place, binding, step](Backend& backend) {
-                        if (!place->shelf) place->shelf = backend.make_shelf(binding.size_bytes);
-                        step(*place->shelf, binding);
-                      },
-                  .is_interlude = !runtime.backend().records_shelves()});
-}
-
-void Offload::finish_copy(const Parcel& parcel) {
-  if (!parcel.view.device.runtime().backend().records_shelves()) return;
-  queue("wait_for_host", parcel, false, [](Shelf& shelf, const Binding&) { shelf.finish(); });
-}
 
 size_t Offload::put(const View& view) {
   if (parcels_.size() >= travelling_count) {
     Parcel& oldest = parcels_[parcels_.size() - travelling_count];
-    finish_copy(oldest);
+    oldest.place->finish(oldest.view);
     oldest.view.block.reset();
   }
   const View dense = contiguous(Tensor(view)).view();
   auto& idle = view.device.runtime().attachment<IdlePlaces>();
-  queue("save_on_host", parcels_.emplace_back(Parcel{dense, idle.take(dense.binding().size_bytes)}),
-        false, [](Shelf& shelf, const Binding& source) { shelf.start_saving(source); });
+  parcels_.push_back({dense, idle.take(dense.binding().size_bytes)});
+  parcels_.back().place->start_saving(dense);
   return parcels_.size() - 1;
 }
 
@@ -71,11 +46,10 @@ View Offload::take(size_t number) {
     Parcel& parcel = parcels_[number - ahead];
     if (!parcel.place || parcel.view.block) continue;
     parcel.view = View::allocate(parcel.view.device, parcel.view.shape, parcel.view.dtype);
-    queue("restore_from_host", parcel, true,
-          [](Shelf& shelf, const Binding& destination) { shelf.start_restoring(destination); });
+    parcel.place->start_restoring(parcel.view);
   }
   const Parcel parcel = std::exchange(parcels_[number], {});
-  finish_copy(parcel);
+  parcel.place->finish(parcel.view);
   parcel.view.device.runtime().attachment<IdlePlaces>().places.emplace(
       parcel.view.binding().size_bytes, parcel.place);
   return parcel.view;

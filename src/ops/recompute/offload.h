@@ -3,8 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "core/backend.h"
-#include "core/view.h"
+#include "ops/recompute/host_copy.h"
 
 namespace ingot {
 
@@ -18,16 +17,11 @@ class Offload {
   View take(size_t number);
 
  private:
-  struct Place;
   struct IdlePlaces;
   struct Parcel {
     View view;  ///< Has no block while the tensor is only on the host.
-    std::shared_ptr<Place> place;
+    std::shared_ptr<HostCopy> place;
   };
-
-  static void queue(const char* name, const Parcel& parcel, bool writes,
-                    void (*step)(Shelf&, const Binding&));
-  static void finish_copy(const Parcel& parcel);
 
   std::vector<Parcel> parcels_;
 };

@@ -237,6 +237,35 @@ class Opener {
   DataFiles files_;
 };
 
+OpenedData open_mix(const DataRequest& request, const TokenizerChoice& choice) {
+  if (request.weights.size() != request.paths.size()) {
+    fail("--mix has {} weights, and --data is given {} times", request.weights.size(),
+         request.paths.size());
+  }
+  if (request.use == RecordUse::prompts) fail("prompts for rewards cannot be mixed by weight");
+  DataRequest one = request;
+  const auto open = [&](size_t index) {
+    one.paths = {request.paths[index]};
+    return Opener(one, choice, false).open();
+  };
+  std::vector<OpenedData> parts;
+  for (size_t i = 0; i < request.paths.size(); ++i)
+    one.context = parts.emplace_back(open(i)).context;
+
+  std::vector<MixedData::Source> sources;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    if (!have_same_tokens(parts[i].tokenizer, parts[0].tokenizer)) {
+      fail("{} and {} have different tokenizers. To mix them, name one with --tokenizer.",
+           request.paths[0].string(), request.paths[i].string());
+    }
+    if (i > 0 && parts[i].chat_template) parts[0].chat_template = parts[i].chat_template;
+    sources.push_back(
+        {(parts[i].context == one.context ? parts[i] : open(i)).data, request.weights[i]});
+  }
+  return {parts[0].tokenizer, parts[0].chat_template,
+          std::make_shared<MixedData>(std::move(sources)), std::nullopt, one.context};
+}
+
 }  // namespace
 
 std::string read_text(const Path& path) {
@@ -246,7 +275,8 @@ std::string read_text(const Path& path) {
 }
 
 OpenedData open_training_data(const DataRequest& request, const TokenizerChoice& choice) {
-  return Opener(request, choice, false).open();
+  return request.weights.empty() ? Opener(request, choice, false).open()
+                                 : open_mix(request, choice);
 }
 
 OpenedData open_training_data(const Path& path, const TokenizerChoice& choice, int64_t context) {
