@@ -26,6 +26,12 @@ dependencies:
   - libcurl=8.23
   - zlib=1.3
   - cpp-httplib=0.43
+  - libjpeg-turbo=3
+  - libpng=1.6
+  - libwebp-base=1.6
+  - libexif=0.6
+  - libsndfile=1.2
+  - soxr=0.1
   # For tests and checks only.
   - gtest=1.17
   - gmock=1.17
@@ -37,6 +43,10 @@ dependencies:
   - pytorch-cpu=2.13
   - transformers=5.17
   - peft=0.18
+  - torchvision=0.28
+  - pillow
+  - pysoundfile
+  - scikit-learn
   - llama.cpp=9222=cpu_*
   - openai=2.29
   - anthropic=1.4

@@ -69,3 +69,4 @@ target_link_libraries(ingot_internal INTERFACE ingot fmt::fmt nlohmann_json::nlo
 
 add_subdirectory(formats)
 add_subdirectory(text)
+add_subdirectory(media)

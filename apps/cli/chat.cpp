@@ -7,6 +7,7 @@
 #include "generation.h"
 #include "ingot/error.h"
 #include "output.h"
+#include "sense_flags.h"
 #include "text/utf8.h"
 
 namespace ingot::cli {
@@ -21,11 +22,12 @@ class Chat final : public Command {
                  text_flag("--system", "TEXT", system_, "The system message"),
                  text_flag("--template-variables", "JSON", chat_flags_.request.options.variables,
                            R"(For the chat template, such as {"enable_thinking": false})")} +
-           chat_flags_.flags() + generation_.flags() + engine_flags_.flags();
+           media_.flags() + chat_flags_.flags() + generation_.flags() + engine_flags_.flags();
   }
 
   int run(const CommonOptions& given) override {
     if (prompt_ == "-") prompt_ = read_prompt(*prompt_);
+    media_.decode();
     const auto [source, common] = given.with_model(model_name_);
     const std::optional<ChatTemplate> found = chat_flags_.find_template(common, source);
     const ChatTemplate chat_template = found ? *found : ChatTemplate::load(source);
@@ -34,9 +36,11 @@ class Chat final : public Command {
     const Tokenizer tokenizer = common.load_tokenizer(source);
     const Model model = engine_flags_.load(common, source);
     engine_flags_.check_draft(tokenizer);
+    std::vector<Percept> percepts = media_.perceive(source, tokenizer, model);
     Engine engine(model, tokenizer, engine_options_);
     const ChatFormat format(chat_template, tokenizer);
     GenerateOptions options = generation_.options_for(model.config());
+    options.percepts = std::move(percepts);
     if (!common.json) options.on_event = [this](const ReplyEvent& event) { show(event); };
 
     if (system_) messages_.push_back(message("system", *system_));
@@ -75,12 +79,23 @@ class Chat final : public Command {
     is_reasoning ? print_note(event.text) : print_text(event.text);
   }
 
+  /// They stand before the text of the first question that is still there.
+  Json with_media(Json messages, size_t first, size_t count) const {
+    if (count == 0) return messages;
+    Json parts = Json::array();
+    for (size_t i = 0; i < count; ++i)
+      parts.push_back({{"type", i < media_.picture_count() ? "image" : "audio"}});
+    parts.push_back({{"type", "text"}, {"text", messages[first]["content"]}});
+    messages[first]["content"] = parts;
+    return messages;
+  }
+
   /// Drops the oldest exchanges until the rest fits.
   PreparedChat prepare_fitting(Json& messages, const ChatFormat& format,
                                const GenerateOptions& options, int64_t context) const {
     ChatRequest request = chat_flags_.request;
     for (const int first = system_ ? 1 : 0;;) {
-      request.messages = messages.dump();
+      request.messages = with_media(messages, first, options.percepts.size()).dump();
       PreparedChat chat = format.prepare(request, options);
       if (std::ssize(chat.prompt) <= context || std::ssize(messages) < first + 3) return chat;
       messages.erase(messages.begin() + first, messages.begin() + first + 2);
@@ -111,6 +126,7 @@ class Chat final : public Command {
   std::string model_name_;
   std::optional<std::string> prompt_;
   std::optional<std::string> system_;
+  MediaFlags media_;
   ChatFlags chat_flags_;
   GenerationFlags generation_{2048};
   EngineOptions engine_options_;

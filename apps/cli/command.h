@@ -93,6 +93,7 @@ std::unique_ptr<Command> serve_command();
 std::unique_ptr<Command> eval_command();
 std::unique_ptr<Command> logits_command();
 std::unique_ptr<Command> embed_command();
+std::unique_ptr<Command> transcribe_command();
 std::unique_ptr<Command> tokenize_command();
 std::unique_ptr<Command> inspect_command();
 std::unique_ptr<Command> convert_command();

@@ -88,7 +88,8 @@ int run_program(int argument_count, char** arguments) {
   add(app, "serve", serve_command(), "Serve a model to OpenAI's and Anthropic's clients");
   add(app, "eval", eval_command(), "Measure loss and perplexity on a text or on examples");
   add(app, "logits", logits_command(), "Write the logits of every position to a .npy file");
-  add(app, "embed", embed_command(), "Print a text's pooled hidden state");
+  add(app, "embed", embed_command(), "Turn texts into vectors, or score them for a query");
+  add(app, "transcribe", transcribe_command(), "Write down what a recording says");
   add(app, "tokenize", tokenize_command(), "Print the token ids of a text");
   add(app, "inspect", inspect_command(), "Show a model's config, tensors and memory");
   add(app, "convert", convert_command(), "Write a model as a GGUF or a Hugging Face folder");

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "generation.h"
+#include "ingot/contrastive.h"
 
 namespace ingot::cli {
 namespace {
@@ -39,15 +40,19 @@ Flags ObjectiveFlags::flags() {
                   }};
   const Flag reward{"--reward", reward_form, "What scores a reply; several are added",
                     [this](const std::string& name) { reward_names_.push_back(name); }};
-  return Flags{choice_flag<Kind>(
-             "--objective", kind_,
-             {{"sft", next_token}, {"dpo", dpo}, {"distill", distill}, {"grpo", grpo}},
-             "Learn the next token (the default), preferences, a teacher's predictions, or by "
-             "reward")} +
+  return Flags{choice_flag<Kind>("--objective", kind_,
+                                 {{"sft", next_token},
+                                  {"dpo", dpo},
+                                  {"distill", distill},
+                                  {"grpo", grpo},
+                                  {"contrastive", contrastive}},
+                                 "Learn the next token (the default), preferences, a teacher's "
+                                 "predictions, by reward, or to embed matching texts alike")} +
          only_for({dpo, grpo}, "dpo or grpo", {beta}) +
-         only_for({distill, grpo}, "distill or grpo",
-                  {number_flag("--temperature", temperature_, unbounded,
-                               "Divides the logits (default: 1)")}) +
+         only_for({distill, grpo, contrastive}, "distill or grpo, or contrastive",
+                  watched({number_flag("--temperature", temperature_, unbounded,
+                                       "Divides the logits (default: 1), or the cosines (0.05)")},
+                          [this](const std::string&) { has_temperature_ = true; })) +
          only_for({distill}, "distill",
                   {only_once(
                       text_flag("--teacher", "MODEL", teacher_name_, "The model to learn from"))}) +
@@ -61,6 +66,7 @@ Flags ObjectiveFlags::flags() {
 
 RecordUse ObjectiveFlags::record_use() const {
   if (kind_ == Kind::dpo) return RecordUse::preferences;
+  if (kind_ == Kind::contrastive) return RecordUse::matches;
   return kind_ == Kind::grpo ? RecordUse::prompts : RecordUse::examples;
 }
 
@@ -88,8 +94,14 @@ void ObjectiveFlags::open(const OpenedData& data) {
   }
 }
 
-std::shared_ptr<const Objective> ObjectiveFlags::make(const Model& model,
-                                                      const std::optional<Model>& reference) const {
+std::shared_ptr<const Objective> ObjectiveFlags::make(
+    const Model& model, const std::optional<Model>& reference,
+    const std::optional<EmbeddingRules>& embedding) const {
+  if (kind_ == Kind::contrastive) {
+    const Embedder embedder(model, embedding.value());
+    return has_temperature_ ? contrastive_objective(embedder, 1 / temperature_)
+                            : contrastive_objective(embedder);
+  }
   if (kind_ == Kind::dpo)
     return beta_ ? preference_objective(reference.value(), *beta_)
                  : preference_objective(reference.value());

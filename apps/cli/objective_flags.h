@@ -8,7 +8,7 @@ namespace ingot::cli {
 /// What a run of `train` learns from.
 class ObjectiveFlags {
  public:
-  enum class Kind : uint8_t { next_token, dpo, distill, grpo };
+  enum class Kind : uint8_t { next_token, dpo, distill, grpo, contrastive };
 
   Flags flags();
 
@@ -25,8 +25,8 @@ class ObjectiveFlags {
   void open(const OpenedData& data);
 
   /// Null for the next token, and for GRPO.
-  std::shared_ptr<const Objective> make(const Model& model,
-                                        const std::optional<Model>& reference) const;
+  std::shared_ptr<const Objective> make(const Model& model, const std::optional<Model>& reference,
+                                        const std::optional<EmbeddingRules>& embedding) const;
   ReinforceOptions rewarding(const std::optional<Model>& reference) const;
 
  private:
@@ -35,6 +35,7 @@ class ObjectiveFlags {
   Kind kind_ = Kind::next_token;
   std::optional<float> beta_;
   float temperature_ = 1;
+  bool has_temperature_ = false;
   std::string teacher_name_;
   std::optional<ModelSource> teacher_;
   std::vector<std::string> reward_names_;

@@ -2,6 +2,7 @@
 #include "core/stopwatch.h"
 #include "generation.h"
 #include "output.h"
+#include "sense_flags.h"
 
 namespace ingot::cli {
 namespace {
@@ -29,18 +30,21 @@ class Run final : public Command {
                                      "Take the text from a file, or from stdin for -")),
                  count_flag("--logprobs", likeliest_count_, 0,
                             "With --json, score each token and this many alternatives")} +
-           generation_.flags() + engine_flags_.flags();
+           media_.flags() + generation_.flags() + engine_flags_.flags();
   }
 
   int run(const CommonOptions& given) override {
     if (prompt_ && path_) throw UsageError("--prompt and --file exclude each other");
     const std::string prompt = path_ ? read_prompt(*path_) : prompt_.value_or("");
+    media_.decode();
     const auto [source, common] = given.with_model(model_name_);
     const Model model = engine_flags_.load(common, source);
     const Tokenizer tokenizer = common.load_tokenizer(source);
     engine_flags_.check_draft(tokenizer);
-    const std::vector<int32_t> ids = encode_prompt(model.config(), tokenizer, prompt);
     GenerateOptions options = generation_.options_for(model.config());
+    options.percepts = media_.perceive(source, tokenizer, model);
+    const std::vector<int32_t> ids =
+        encode_prompt(model.config(), tokenizer, with_percepts(prompt, options.percepts));
     options.log_probabilities = likeliest_count_;
     if (!common.json) options.on_text = print_text;
     if (engine_options_.context == 0) {
@@ -72,6 +76,7 @@ class Run final : public Command {
   std::optional<std::string> prompt_;
   std::optional<std::string> path_;
   std::optional<int64_t> likeliest_count_;
+  MediaFlags media_;
   GenerationFlags generation_{GenerateOptions().max_tokens};
   EngineOptions engine_options_;
   EngineFlags engine_flags_{engine_options_};

@@ -6,6 +6,7 @@
 #include "generation.h"
 #include "interrupt.h"
 #include "output.h"
+#include "sense_flags.h"
 #include "server/origins.h"
 #include "server/server.h"
 #include "text/words.h"
@@ -46,8 +47,10 @@ class Serve final : public Command {
                  count_flag("--cache-tokens", options_.engine.cache_tokens, 1,
                             "Room in the KV cache that they share (default: what is free)"),
                  count_flag("--queue", options_.max_waiting, 0,
-                            "Replies that may wait their turn (default: 256)")} +
-           chat_flags_.flags() + engine_flags_.flags();
+                            "Replies that may wait their turn (default: 256)"),
+                 switch_flag("--text-only", is_text_only_,
+                             "Leave out any towers for pictures and sounds")} +
+           sense_flags_.flags() + chat_flags_.flags() + engine_flags_.flags();
   }
 
   int run(const CommonOptions& given) override {
@@ -69,16 +72,8 @@ class Serve final : public Command {
         throw UsageError(name + " is the base model's name, so no adapter can have it");
     }
     const auto [source, common] = given.with_model(model_name_);
-    server::Language language{common.load_tokenizer(source),
-                              chat_flags_.find_template(common, source), chat_flags_.request};
-    try {
-      language.pooling = declared_pooling(source).value_or(Pooling::mean);
-    } catch (const Error& error) {
-      language.pooling_refusal = error.what();
-    }
-    const Model model = engine_flags_.load(common, source);
-    engine_flags_.check_draft(language.tokenizer);
-    server::Server server(language, model, options_);
+    server::Server server =
+        Transcriber::suits(source) ? speech_server(common, source) : text_server(common, source);
     catch_interrupts();
     if (common.json) print_json({{"url", server.url()}, {"model", options_.model_name}});
     print_note(fmt::format("Serving {} at {}\n", options_.model_name, server.url()));
@@ -87,8 +82,44 @@ class Serve final : public Command {
   }
 
  private:
+  server::Server speech_server(const CommonOptions& common, const ModelSource& source) const {
+    if (common.fp8_weights || !common.adapter_name.empty() || !common.named_adapters.empty())
+      throw UsageError("a speech model takes no --quantize or --adapter");
+    const Device device = common.open_device();
+    const Transcriber transcriber(source, device, common.dtype_for(device));
+    return {
+        {.tokenizer = transcriber.tokenizer(), .transcriber = transcriber}, std::nullopt, options_};
+  }
+
+  server::Server text_server(const CommonOptions& common, const ModelSource& source) {
+    server::Language language{common.load_tokenizer(source),
+                              chat_flags_.find_template(common, source), chat_flags_.request};
+    const ModelConfig config = load_config(source);
+    try {
+      language.embedding = EmbeddingRules::read(source, config);
+    } catch (const Error& error) {
+      if (config.extras.is_encoder) throw;
+      language.embedding_refusal = error.what();
+    }
+    if (config.extras.is_encoder) return {language, common.load_for_inference(source), options_};
+
+    const Model model = engine_flags_.load(common, source);
+    engine_flags_.check_draft(language.tokenizer);
+    try {
+      if (!is_text_only_ && !common.group)
+        language.senses = sense_flags_.find(source, language.tokenizer, model);
+    } catch (const Error& error) {
+      if (sense_flags_.names_file()) throw;
+      language.media_refusal = error.what();
+      warn("only text is served: {}", error.what());
+    }
+    return {language, model, options_};
+  }
+
   std::string model_name_;
   std::optional<std::string> key_;
+  bool is_text_only_ = false;
+  SenseFlags sense_flags_;
   ChatFlags chat_flags_;
   server::ServerOptions options_;
   EngineFlags engine_flags_{options_.engine, usual_memory_share};

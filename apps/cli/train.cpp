@@ -13,6 +13,7 @@
 #include "objective_flags.h"
 #include "preview.h"
 #include "recipe.h"
+#include "sense_flags.h"
 #include "step_cost.h"
 #include "training_report.h"
 
@@ -23,6 +24,8 @@ using Kind = ObjectiveFlags::Kind;
 
 // Up to which the context grows by itself. One stray record would make every row as long.
 constexpr int64_t most_fitted_context = 8192;
+// Of a text to embed, where the model does not say.
+constexpr int64_t usual_text_tokens = 512;
 
 class Train final : public Command {
  public:
@@ -33,6 +36,11 @@ class Train final : public Command {
           const ModelConfig config = load_config(tokenizer_.pretrained.emplace(open_source(name)));
           const bool aligns = objective_.kind() == Kind::dpo || objective_.kind() == Kind::grpo;
           recipe_.training = aligns ? alignment_options(config) : fine_tuning_options(config);
+          if (objective_.kind() == Kind::contrastive) {
+            recipe_.training = contrastive_options(config);
+            data_.embedding = EmbeddingRules::read(*tokenizer_.pretrained, config);
+            recipe_.training.embedding_files = data_.embedding->files;
+          }
           data_.most_context = std::min(config.context, most_fitted_context);
         }};
     const Flags tokenizer{text_flag("--tokenizer", "MODEL", tokenizer_.named,
@@ -43,7 +51,7 @@ class Train final : public Command {
         throw UsageError(name + " describes a new model, so it excludes --from");
     };
     return watched(
-        data_flags() + objective_.flags() + Flags{from} +
+        data_flags() + sense_flags_.flags() + objective_.flags() + Flags{from} +
             watched(Flags{preset_flag(recipe_), config_flag(recipe_, pretraining_preset)} +
                         architecture_flags(recipe_.model) + tokenizer,
                     only_new) +
@@ -69,7 +77,8 @@ class Train final : public Command {
     options.step.group = ProcessGroup::join();
     options.step.bucket_bytes = bucket_kib_ << 10;
     options.may_recompute = tokenizer_.pretrained || common.memory_bytes > 0;
-    options.may_split_batch = options.may_recompute && !given_.contains("--batch");
+    options.may_split_batch =
+        options.may_recompute && !given_.contains("--batch") && !data_.embedding;
 
     const OpenedData opened = open_data(common);
     const bool reports = options.step.share().index == 0;
@@ -83,7 +92,7 @@ class Train final : public Command {
     const double peak_rate =
         reports && opened.data ? peak_rate_of(device, common.dtype_for(device)) : 0;
     const Model model = make_or_load_model(common, device, opened.tokenizer);
-    options.step.objective = objective_.make(model, reference_);
+    options.step.objective = objective_.make(model, reference_, data_.embedding);
     const ReinforceOptions rewarding = objective_.rewarding(reference_);
     if (epochs_ > 0) options.steps = steps_for_epochs(opened, rewarding.prompts);
 
@@ -194,6 +203,8 @@ class Train final : public Command {
     if (!tokenizer_.new_tokens.empty() &&
         (!lora_.is_wanted || objective_.kind() != Kind::next_token))
       throw UsageError("--add-token needs --lora, and the usual --objective");
+    if (objective_.kind() == Kind::contrastive && (!tokenizer_.pretrained || previews_))
+      throw UsageError("--objective contrastive needs --from, and has no --preview");
     if (!tokenizer_.pretrained && objective_.record_use() != RecordUse::examples)
       throw UsageError("--objective dpo and grpo need --from");
     if (objective_.kind() == Kind::grpo &&
@@ -207,7 +218,13 @@ class Train final : public Command {
   OpenedData open_data(const CommonOptions& common) {
     StepOptions& step = recipe_.training.step;
     if (given_.contains("--context")) data_.most_context = 0;
-    if (resume_ && data_.most_context > 0) {
+    if (data_.embedding) {
+      int64_t& length = data_.embedding->max_tokens;
+      const int64_t context = load_config(*tokenizer_.pretrained).context;
+      length = std::min(context, given_.contains("--context") ? step.context
+                                 : length > 0                 ? length
+                                                              : usual_text_tokens);
+    } else if (resume_ && data_.most_context > 0) {
       const std::optional<RunSizes> earlier =
           step.share().index == 0 ? sizes_of_run(folder_) : std::nullopt;
       std::array context{earlier ? static_cast<double>(earlier->context) : 0};
@@ -216,6 +233,8 @@ class Train final : public Command {
     }
     data_.context = step.context;
     data_.use = objective_.record_use();
+    if (tokenizer_.pretrained && objective_.kind() == Kind::next_token)
+      data_.senses = [&] { return senses(common); };
     tokenizer_.adapter = common.adapter();
     tokenizer_.of_preset =
         objective_.teacher_name().empty() ? recipe_.tokenizer : objective_.teacher_name();
@@ -241,11 +260,24 @@ class Train final : public Command {
     return format_count(static_cast<double>(opened.data->training_token_count())) + " tokens";
   }
 
-  Device open_device(const CommonOptions& given) const {
+  /// They are loaded for the first record that needs them.
+  Senses senses(const CommonOptions& common) {
+    if (senses_) return *senses_;
+    const ModelSource& source = *tokenizer_.pretrained;
+    senses_ = sense_flags_.load(source, common.load_tokenizer(source), open_device(common),
+                                common.dtype_for(open_device(common)));
+    if (!lora_.is_wanted && !tokenizer_.adapter)
+      fail("pictures and sounds need --lora, as a whole model would be saved without its towers");
+    return *senses_;
+  }
+
+  Device open_device(const CommonOptions& given) {
+    if (device_) return *device_;
     const CommonOptions common = given.for_training();
     const std::shared_ptr<ProcessGroup>& group = recipe_.training.step.group;
-    return group ? group->open_device(common.only_device_name(), common.device_options)
-                 : common.open_device();
+    return device_.emplace(
+        group ? group->open_device(common.only_device_name(), common.device_options)
+              : common.open_device());
   }
 
   Model with_new_adapter(const Model& base, const ModelSource& source,
@@ -310,6 +342,9 @@ class Train final : public Command {
   StorageChoice storage_;
   std::vector<std::string> frozen_;
   std::optional<Model> reference_;
+  std::optional<Device> device_;
+  SenseFlags sense_flags_;
+  std::optional<Senses> senses_;
   std::set<std::string> given_;  // The flags' names.
   std::string folder_;
   double epochs_ = 0;

@@ -10,10 +10,6 @@ namespace {
 // How soon a client that has left is noticed while its reply makes no progress.
 constexpr std::chrono::milliseconds patience(100);
 
-void require_wanted(bool is_abandoned) {
-  if (is_abandoned) throw ApiError(400, "abandoned", "the client has closed its connection");
-}
-
 /// Nine letters and digits, which is what the strictest templates want of a call's id.
 std::string random_id() {
   std::random_device random;
@@ -21,6 +17,10 @@ std::string random_id() {
 }
 
 }  // namespace
+
+void require_wanted(bool is_abandoned) {
+  if (is_abandoned) throw ApiError(400, "abandoned", "the client has closed its connection");
+}
 
 std::string text_of(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);

@@ -96,6 +96,9 @@ class Answer : public std::enable_shared_from_this<Answer> {
   std::time_t time_ = std::time(nullptr);
 };
 
+/// Ends the work on a request whose client has left.
+void require_wanted(bool is_abandoned);
+
 /// A token may be part of a character, which becomes U+FFFD.
 std::string text_of(const Json& json);
 Response json_response(const Json& json);

@@ -1,6 +1,7 @@
 // OpenAI's /v1/chat/completions.
 
 #include "server/choices.h"
+#include "server/media.h"
 #include "server/prompts.h"
 #include "server/protocols.h"
 
@@ -74,6 +75,20 @@ class Chat final : public ChoicesAnswer {
   }
 };
 
+/// With the data of pictures and sounds taken out.
+Json take_messages(Body& body, const JsonValue& messages, Media& media) {
+  Json all = body.whole(messages);
+  for (size_t index = 0; const JsonValue& message : messages.items()) {
+    Json& own = all[index++];
+    if (!message.is_object() || !message["content"].is_list() || own["role"] == "tool") continue;
+    for (size_t i = 0; const JsonValue& part : message["content"].items()) {
+      if (Json medium = media.take(part); !medium.is_null()) own["content"][i] = std::move(medium);
+      ++i;
+    }
+  }
+  return all;
+}
+
 void read_tools(Body& body, ChatRequest& request) {
   if (body["functions"].size() > 0) body["functions"].reject("which tools has replaced");
   const JsonValue choice = body["tool_choice"];
@@ -90,11 +105,13 @@ void read_tools(Body& body, ChatRequest& request) {
 
 }  // namespace
 
-ChatRequest read_chat_request(const Service& service, Body& body) {
+ChatRequest read_chat_request(const Service& service, Body& body, Job& job) {
   const JsonValue messages = required(body["messages"], "messages");
   if (messages.items().empty()) messages.reject("which is empty");
   ChatRequest request = read_chat_settings(service, body);
-  request.messages = body.text_of(messages);
+  Media media(service);
+  request.messages = take_messages(body, messages, media).dump();
+  job.options.percepts = std::move(media.percepts);
   request.options.continue_final_message = body["continue_final_message"].boolean_or(false);
   request.options.add_generation_prompt = body["add_generation_prompt"].boolean_or(true);
   read_tools(body, request);
@@ -108,7 +125,7 @@ std::shared_ptr<Answer> read_chat(const Service& service, Body& body) {
     const JsonValue count = body["top_logprobs"];
     job.options.log_probabilities = count.present() ? count.integer(0, max_likeliest) : 0;
   }
-  add_chat(service, read_chat_request(service, body), job);
+  add_chat(service, read_chat_request(service, body, job), job);
   return std::make_shared<Chat>(service, std::move(job), body);
 }
 

@@ -1,5 +1,7 @@
 #include "server/conversation.h"
 
+#include <algorithm>
+
 namespace ingot::server {
 namespace {
 
@@ -7,6 +9,13 @@ void append(Json& text, const std::string& more, const char* between) {
   if (text.is_null()) text = "";
   auto& own = text.get_ref<std::string&>();
   own.append(own.empty() || more.empty() ? "" : between).append(more);
+}
+
+bool is_text(const JsonValue& part) { return part["text"].present(); }
+
+const std::string& text_in(const JsonValue& part) {
+  if (!is_text(part)) part["type"].reject("but only text is implemented");
+  return part["text"].text();
 }
 
 }  // namespace
@@ -17,7 +26,28 @@ Json& Conversation::message_of(const std::string& role) {
 }
 
 void Conversation::add_text(const std::string& role, const std::string& text) {
-  append(message_of(role)["content"], text, "\n\n");
+  Json& content = message_of(role)["content"];
+  if (!content.is_array()) return append(content, text, "\n\n");
+  if (content.back()["type"] != "text") content.push_back({{"type", "text"}});
+  append(content.back()["text"], text, "\n\n");
+}
+
+bool Conversation::add_medium(const std::string& role, const JsonValue& part) {
+  const Json medium = media_.take(part);
+  if (medium.is_null()) return false;
+  Json& content = message_of(role)["content"];
+  if (content.is_string())
+    content = content == "" ? Json::array() : Json::array({{{"type", "text"}, {"text", content}}});
+  content.push_back(medium);
+  return true;
+}
+
+void Conversation::add_content(const std::string& role, const JsonValue& content) {
+  if (content.is_text() || std::ranges::all_of(content.items(), is_text))
+    return add_text(role, joined_text(content));
+  for (const JsonValue& part : content.items()) {
+    if (!add_medium(role, part)) add_text(role, text_in(part));
+  }
 }
 
 void Conversation::add_reasoning(const std::string& text) {
@@ -29,8 +59,19 @@ void Conversation::add_call(const std::string& id, const std::string& name, cons
       {{"id", id}, {"type", "function"}, {"function", {{"name", name}, {"arguments", arguments}}}});
 }
 
-void Conversation::add_result(const std::string& id, const std::string& text) {
-  messages_.push_back({{"role", "tool"}, {"tool_call_id", id}, {"content", text}});
+void Conversation::add_result(const std::string& id, const JsonValue& content,
+                              const std::string& start) {
+  // Templates want a turn's results side by side, so earlier ones' pictures move behind this one.
+  const bool follows_pictures = ends_with("user") && messages_.size() > 1 &&
+                                messages_[messages_.size() - 2]["role"] == "tool";
+  const size_t place = messages_.size() - (follows_pictures ? 1 : 0);
+  messages_.insert(messages_.begin() + static_cast<ptrdiff_t>(place),
+                   Json{{"role", "tool"}, {"tool_call_id", id}});
+  Json text = content.is_text() ? content.text() : "";
+  for (const JsonValue& part : content.is_text() ? std::vector<JsonValue>() : content.items()) {
+    if (!add_medium("user", part)) append(text, text_in(part), "\n");
+  }
+  messages_[place]["content"] = start + text.get<std::string>();
 }
 
 void Conversation::add_tool(const JsonValue& tool, const Json& parameters) {
@@ -44,10 +85,7 @@ void Conversation::add_tool(const JsonValue& tool, const Json& parameters) {
 std::string joined_text(const JsonValue& content) {
   if (content.is_text()) return content.text();
   Json text = "";
-  for (const JsonValue& part : content.items()) {
-    if (!part["text"].present()) part["type"].reject("but only text is implemented");
-    append(text, part["text"].text(), "\n");
-  }
+  for (const JsonValue& part : content.items()) append(text, text_in(part), "\n");
   return text;
 }
 

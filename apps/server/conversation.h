@@ -1,6 +1,6 @@
 #pragma once
 
-#include "server/body.h"
+#include "server/media.h"
 
 namespace ingot::server {
 
@@ -8,11 +8,18 @@ namespace ingot::server {
 /// one role that follow each other make one message.
 class Conversation {
  public:
+  explicit Conversation(Media& media) : media_(media) {}
+
   void add_text(const std::string& role, const std::string& text);
+  /// False, and nothing is added, unless the part is a picture or a sound.
+  bool add_medium(const std::string& role, const JsonValue& part);
+  /// A string, or a list of parts.
+  void add_content(const std::string& role, const JsonValue& content);
   void add_reasoning(const std::string& text);
   /// `arguments` is an object, or its JSON.
   void add_call(const std::string& id, const std::string& name, const Json& arguments);
-  void add_result(const std::string& id, const std::string& text);
+  /// Its text follows `start`. Any pictures follow the results, as the user's.
+  void add_result(const std::string& id, const JsonValue& content, const std::string& start = {});
   /// `tool` has its name, its description and whether it is strict.
   void add_tool(const JsonValue& tool, const Json& parameters);
 
@@ -25,6 +32,7 @@ class Conversation {
  private:
   Json& message_of(const std::string& role);
 
+  Media& media_;
   Json messages_ = Json::array();
   Json tools_ = Json::array();
 };

@@ -51,7 +51,10 @@ class ThreadForEach final : public httplib::TaskQueue {
 };
 
 /// curl says unasked that a body is a form, and httplib would take it apart as one.
-void take_as_json(httplib::Request& request) { request.headers.erase("Content-Type"); }
+void take_as_json(httplib::Request& request) {
+  if (!request.path.starts_with("/v1/audio/") || !request.is_multipart_form_data())
+    request.headers.erase("Content-Type");
+}
 
 /// Many systems start a process with room for only 1,024.
 void allow_all_descriptors() {
@@ -62,9 +65,12 @@ void allow_all_descriptors() {
 }
 
 Request view_of(const httplib::Request& request) {
-  return {request.method, request.path, request.body,
-          [&](const char* name) { return request.get_header_value(name); },
-          request.is_connection_closed};
+  Request view{request.method, request.path, request.body,
+               [&](const char* name) { return request.get_header_value(name); },
+               request.is_connection_closed};
+  for (const auto& [name, field] : request.form.fields) view.form.emplace(name, field.content);
+  for (const auto& [name, file] : request.form.files) view.form.emplace(name, file.content);
+  return view;
 }
 
 void fill(httplib::Response& response, Response answer) {

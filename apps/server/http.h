@@ -17,6 +17,8 @@ struct Request {
   std::string_view body;
   std::function<std::string(const char* name)> header;
   std::function<bool()> is_abandoned;
+  /// The fields and files of an upload to /v1/audio/.
+  std::multimap<std::string_view, std::string_view> form = {};
 };
 
 /// Returns false once the client has gone. Sending nothing only asks that.

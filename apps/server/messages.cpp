@@ -122,8 +122,8 @@ void add_content(Body& body, const std::string& role, const JsonValue& content,
       conversation.add_call(block["id"].text(), block["name"].text(), body.whole(block["input"]));
     } else if (type == "tool_result" && role == "user") {
       const char* start = block["is_error"].boolean_or(false) ? "Error: " : "";
-      conversation.add_result(block["tool_use_id"].text(), start + joined_text(block["content"]));
-    } else if (type != "redacted_thinking") {
+      conversation.add_result(block["tool_use_id"].text(), block["content"], start);
+    } else if (type != "redacted_thinking" && !conversation.add_medium(role, block)) {
       block["type"].reject(fmt::format("which is not implemented for the {}", role));
     }
   }
@@ -167,7 +167,8 @@ Job read_any(const Service& service, Body& body, bool must_fit) {
     require_fitting_size(service, body["system"]);
   }
   ChatRequest request = read_chat_settings(service, body);
-  Conversation conversation;
+  Media media(service);
+  Conversation conversation(media);
   add_content(body, "system", body["system"], conversation);
   for (const JsonValue& message : messages.items()) {
     const std::string role = message["role"].text();
@@ -181,6 +182,7 @@ Job read_any(const Service& service, Body& body, bool must_fit) {
   read_thinking(body, request);
 
   Job job = read_job(service, body, service.context);
+  job.options.percepts = std::move(media.percepts);
   add_stop_strings(body["stop_sequences"], job);
   for (const JsonValue& format : {body["output_config"]["format"], body["output_format"]})
     add_format(body, format, format, job);

@@ -11,22 +11,13 @@ std::shared_ptr<Answer> read_chat(const Service& service, Body& body);
 std::shared_ptr<Answer> read_response(const Service& service, Body& body);
 std::shared_ptr<Answer> read_message(const Service& service, Body& body);
 
-struct EmbeddingJob {
-  std::vector<std::vector<int32_t>> inputs;
-  bool as_base64 = false;
-};
-
-EmbeddingJob read_embeddings(const Service& service, Body& body);
-Response answer_embeddings(const Service& service, const EmbeddingJob& job, const Model& model,
-                           Worker& worker, const std::function<bool()>& is_abandoned);
-
 // These need no model.
 Json count_tokens(const Service& service, Body& body);
 Json tokenize(const Service& service, Body& body);
 Json detokenize(const Service& service, Body& body);
 
-/// The messages and tools of OpenAI's chats.
-ChatRequest read_chat_request(const Service& service, Body& body);
+/// The messages and tools of OpenAI's chats. The job gets their pictures and sounds.
+ChatRequest read_chat_request(const Service& service, Body& body, Job& job);
 
 Json openai_error(const ApiError& error);
 Json anthropic_error(const ApiError& error);

@@ -133,14 +133,14 @@ class ResponseAnswer final : public Answer {
 void add_item(const JsonValue& item, Conversation& conversation) {
   const std::string type = item["type"].text_or("message");
   if (type == "message") {
-    conversation.add_text(item["role"].text(), joined_text(item["content"]));
+    conversation.add_content(item["role"].text(), item["content"]);
   } else if (type == "reasoning") {
     conversation.add_reasoning(
         joined_text(item[item["content"].size() > 0 ? "content" : "summary"]));
   } else if (type == "function_call") {
     conversation.add_call(item["call_id"].text(), item["name"].text(), item["arguments"].text());
   } else if (type == "function_call_output") {
-    conversation.add_result(item["call_id"].text(), joined_text(item["output"]));
+    conversation.add_result(item["call_id"].text(), item["output"]);
   } else {
     item["type"].reject_as_unimplemented();
   }
@@ -189,7 +189,8 @@ std::shared_ptr<Answer> read_response(const Service& service, Body& body) {
   require_fitting_size(service, input);
   require_fitting_size(service, body["instructions"]);
   ChatRequest request = read_chat_settings(service, body);
-  Conversation conversation;
+  Media media(service);
+  Conversation conversation(media);
   if (body["instructions"].present()) conversation.add_text("system", body["instructions"].text());
   if (input.is_text()) {
     conversation.add_text("user", input.text());
@@ -201,6 +202,7 @@ std::shared_ptr<Answer> read_response(const Service& service, Body& body) {
   read_tools(body, conversation, request);
 
   Job job = read_job(service, body, service.context);
+  job.options.percepts = std::move(media.percepts);
   add_format(body, body["text"]["format"], body["text"]["format"], job);
   add_chat(service, std::move(request), job);
   // What is repeated counts as read, so the rest is looked at first.

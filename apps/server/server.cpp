@@ -7,6 +7,7 @@
 #include "server/chat_page.h"
 #include "server/origins.h"
 #include "server/protocols.h"
+#include "server/speech.h"
 #include "text/words.h"
 
 namespace ingot::server {
@@ -15,7 +16,8 @@ namespace {
 // Beyond those that hold a reply: for the other routes, and for clients that stay connected.
 constexpr int64_t spare_connections = 4096;
 
-constexpr size_t max_body_bytes = size_t{8} << 20;
+constexpr size_t max_text_body_bytes = size_t{8} << 20;
+constexpr size_t max_media_body_bytes = size_t{64} << 20;
 
 // Reading a body takes several times its size, so those above this take turns.
 constexpr size_t large_body_bytes = size_t{1} << 20;
@@ -57,11 +59,16 @@ Response error_response(const ApiError& error, std::string_view path) {
   return response;
 }
 
-ApiError refusal(int status) {
+ApiError refusal(int status, size_t max_body_bytes = 0) {
   if (status == 404) return {status, "not_found", "there is no such route"};
   if (status == 413)
     return {status, "too_large", fmt::format("the body is over {} MiB", max_body_bytes >> 20)};
   return {status, "bad_http", "the request is not valid HTTP for this server"};
+}
+
+[[noreturn]] void refuse_route(const Service& service) {
+  throw Error(service.transcriber ? "this model hears speech. Use /v1/audio/transcriptions."
+                                  : "this model is an encoder. Use /v1/embeddings or /v1/rerank.");
 }
 
 void require_method(const Request& request, std::string_view method) {
@@ -71,23 +78,33 @@ void require_method(const Request& request, std::string_view method) {
 
 }  // namespace
 
-Server::Server(Language language, Model model, ServerOptions options)
+Server::Server(Language language, std::optional<Model> model, ServerOptions options)
     : options_(std::move(options)),
       model_(std::move(model)),
+      // Only the worker may use the device once it has started.
+      embedder_(model_ ? std::optional(Embedder(*model_, language.embedding)) : std::nullopt),
       worker_(model_, language.tokenizer, options_.engine, options_.max_waiting),
-      service_(std::move(language), model_.config(), options_.model_name, worker_.options().context,
-               adapter_names(model_)),
+      service_(std::move(language), model_ ? model_->config() : ModelConfig(), options_.model_name,
+               worker_.options().context,
+               model_ ? adapter_names(*model_) : std::vector<std::string>()),
       http_({.host = options_.host,
              .port = options_.port,
              .max_connections = static_cast<size_t>(options_.engine.sequences +
                                                     options_.max_waiting + spare_connections),
-             .max_body_bytes = max_body_bytes,
+             .max_body_bytes = max_body_bytes(),
              .respond = [this](const Request& request) { return respond(request); },
              .refuse =
                  [this](int status, const Request& request) {
                    const ApiError stopping(503, "stopping", "the server is stopping");
-                   return respond(request, is_stopping_ ? stopping : refusal(status));
-                 }}) {}
+                   return respond(request,
+                                  is_stopping_ ? stopping : refusal(status, max_body_bytes()));
+                 }}) {
+  if (embedder_) embeddings_.emplace(*embedder_, worker_);
+}
+
+size_t Server::max_body_bytes() const {
+  return service_.senses || service_.transcriber ? max_media_body_bytes : max_text_body_bytes;
+}
 
 std::string Server::url() const {
   const bool is_ipv6 = options_.host.find(':') != std::string::npos;
@@ -197,16 +214,25 @@ Response Server::route_post(const Request& request, Visit& visit) {
     return result;
   };
   if (const auto found = protocols.find(request.path); found != protocols.end()) {
+    if (!worker_.generates()) refuse_route(service_);
     const std::shared_ptr<Answer> answer = read_with(found->second);
     visit.answer = answer;
-    return answer->respond(worker_, model_, request.is_abandoned);
+    return answer->respond(worker_, *model_, request.is_abandoned);
   }
   if (const auto found = lookups.find(request.path); found != lookups.end())
     return json_response(read_with(found->second));
-  if (request.path != "/v1/embeddings") throw refusal(404);
-  const EmbeddingJob job = read_with(read_embeddings);
-  for (const std::vector<int32_t>& ids : job.inputs) visit.input_tokens += std::ssize(ids);
-  return answer_embeddings(service_, job, model_, worker_, request.is_abandoned);
+  if (request.path == "/v1/audio/transcriptions" || request.path == "/v1/audio/translations") {
+    require_method(request, "POST");
+    return answer_speech(service_, request, worker_);
+  }
+  const bool ranks =
+      request.path == "/v1/rerank" || request.path == "/v2/rerank" || request.path == "/rerank";
+  if (!ranks && request.path != "/v1/embeddings") throw refusal(404);
+  if (!embeddings_) refuse_route(service_);
+  const EmbeddingJob job = read_with(ranks ? read_rerank : read_embeddings);
+  visit.input_tokens = job.token_count();
+  std::vector<float> rows = embeddings_->embed(job.passages, request.is_abandoned);
+  return json_response(job.answer(rows));
 }
 
 Response Server::health() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "server/embeddings.h"
 #include "server/http.h"
 #include "server/service.h"
 #include "server/visit.h"
@@ -20,7 +21,8 @@ struct ServerOptions {
 /// OpenAI's and Anthropic's routes over one model.
 class Server {
  public:
-  Server(Language language, Model model, ServerOptions options);
+  /// A transcriber needs no other model.
+  Server(Language language, std::optional<Model> model, ServerOptions options);
 
   std::string url() const;
 
@@ -33,13 +35,16 @@ class Server {
   void check_access(const Request& request, bool is_invited) const;
   Response route(const Request& request, Visit& visit);
   Response route_post(const Request& request, Visit& visit);
+  size_t max_body_bytes() const;
   Response health() const;
   Response models(std::string_view name) const;
 
   ServerOptions options_;
-  Model model_;
+  std::optional<Model> model_;
+  std::optional<Embedder> embedder_;
   Worker worker_;
   Service service_;
+  std::optional<EmbeddingQueue> embeddings_;
   std::atomic<bool> is_stopping_ = false;
   std::mutex large_bodies_;
   Metrics metrics_;

@@ -4,6 +4,8 @@
 
 #include "ingot/chat_format.h"
 #include "ingot/embed.h"
+#include "ingot/senses.h"
+#include "ingot/speech.h"
 #include "server/other_fields.h"
 
 namespace ingot::server {
@@ -12,8 +14,11 @@ struct Language {
   Tokenizer tokenizer;
   std::optional<ChatTemplate> chat_template;
   ChatRequest chat_defaults = {};  ///< What a request starts from.
-  Pooling pooling = Pooling::mean;
-  std::string pooling_refusal;  ///< Why the model's own cannot be used, which only embeddings need.
+  EmbeddingRules embedding = {};
+  std::string embedding_refusal = {};  ///< Why the model's own cannot be used, if so.
+  std::optional<Senses> senses = {};
+  std::string media_refusal = "this server takes only text";  ///< Without them.
+  std::optional<Transcriber> transcriber = {};  ///< With one, there is no other model.
 };
 
 /// What every connection may read at once.

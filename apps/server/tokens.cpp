@@ -7,7 +7,7 @@ namespace ingot::server {
 Json tokenize(const Service& service, Body& body) {
   Job job;
   if (body["messages"].present()) {
-    add_chat(service, read_chat_request(service, body), job, false);
+    add_chat(service, read_chat_request(service, body, job), job, false);
   } else {
     // llama.cpp adds none unasked.
     const bool is_content = body["content"].present();

@@ -34,11 +34,18 @@ std::vector<Progress> Channel::take(std::chrono::milliseconds patience) {
   return std::exchange(pending_, std::vector<Progress>(pending_.size()));
 }
 
-Worker::Worker(const Model& model, const Tokenizer& tokenizer, const EngineOptions& options,
-               int64_t max_waiting)
-    : engine_(model, tokenizer, options), max_waiting_(max_waiting), status_(engine_.status()) {
-  // A driver that is emulated would take minutes to compile it all.
-  if (!model.device().info().is_software) engine_.warm_up();
+Worker::Worker(const std::optional<Model>& model, const Tokenizer& tokenizer,
+               const EngineOptions& options, int64_t max_waiting)
+    : options_(options), max_waiting_(max_waiting) {
+  if (model && !model->config().extras.is_encoder) {
+    engine_ = std::make_unique<Engine>(*model, tokenizer, options);
+    options_ = engine_->options();
+    status_ = engine_->status();
+    // A driver that is emulated would take minutes to compile it all.
+    if (!model->device().info().is_software) engine_->warm_up();
+  } else if (model) {
+    options_.context = model->config().context;
+  }
   thread_ = decltype(thread_)([this] { work(); });
 }
 
@@ -48,7 +55,7 @@ std::shared_ptr<Channel> Worker::submit(std::vector<Order> orders) {
                    fmt::format("the request asks for {} replies, and this server holds at most {}",
                                orders.size(), most));
   }
-  for (const Order& order : orders) engine_.check(order.prompt, order.options);
+  for (const Order& order : orders) engine_->check(order.prompt, order.options);
   const auto channel = std::make_shared<Channel>(orders.size());
   std::shared_ptr<Channel> cancelling(channel.get(),
                                       [channel](Channel*) { channel->is_cancelled = true; });
@@ -72,7 +79,7 @@ void Worker::start(const std::shared_ptr<Channel>& channel, std::vector<Order> o
     options.on_score = [=](const TokenScore& score) {
       channel->update(i, [&](Progress& progress) { progress.scores.push_back(score); });
     };
-    engine_.submit(std::move(orders[i].prompt), std::move(options), [=, this](Generation result) {
+    engine_->submit(std::move(orders[i].prompt), std::move(options), [=, this](Generation result) {
       std::erase(unfinished_, std::pair(channel, i));
       channel->update(i, [&](Progress& progress) { progress.result = std::move(result); });
     });
@@ -116,9 +123,9 @@ std::optional<std::string> Worker::breakdown() const {
 }
 
 void Worker::step_until_stopped() {
-  for (bool is_busy = false;; is_busy = engine_.step()) {
+  for (bool is_busy = false;; is_busy = engine_ && engine_->step()) {
     std::unique_lock lock(mutex_);
-    status_ = engine_.status();
+    if (engine_) status_ = engine_->status();
     wanted_.wait(lock, [&] { return is_busy || is_stopping_ || !tasks_.empty(); });
     if (is_stopping_) return;
     auto tasks = std::exchange(tasks_, {});

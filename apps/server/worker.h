@@ -46,8 +46,9 @@ struct Order {
 /// The one thread that uses the device.
 class Worker {
  public:
-  Worker(const Model& model, const Tokenizer& tokenizer, const EngineOptions& options,
-         int64_t max_waiting);
+  /// Without a model that generates, it has no engine, and only takes calls.
+  Worker(const std::optional<Model>& model, const Tokenizer& tokenizer,
+         const EngineOptions& options, int64_t max_waiting);
   ~Worker() { stop(); }
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
@@ -61,7 +62,8 @@ class Worker {
   /// Ends every reply that is under way with a failure.
   void stop();
 
-  const EngineOptions& options() const { return engine_.options(); }
+  const EngineOptions& options() const { return options_; }
+  bool generates() const { return engine_ != nullptr; }
   EngineStatus status() const;
   /// Why the engine broke down, if it has.
   std::optional<std::string> breakdown() const;
@@ -71,7 +73,8 @@ class Worker {
   void work();
   void step_until_stopped();
 
-  Engine engine_;
+  std::unique_ptr<Engine> engine_;
+  EngineOptions options_;
   int64_t max_waiting_;
   std::vector<std::pair<std::shared_ptr<Channel>, size_t>> unfinished_;
 

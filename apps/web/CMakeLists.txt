@@ -23,10 +23,10 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${library}/*.cpp runtime/*.cpp text/
 foreach(native "_cpu" "/src/c/[^/]*" "/generate/disk/[^/]*"
                "/device/(cpu|cuda|vulkan)/[^/]*" "/shared/(gemm|simd|host_memory)"
                "/formats/(http|hub|hub_cache|hub_client|hub_hash)" "/src/text/(pattern|unicode)"
-               "/core/shared_library" "/attention/cudnn_graph"
-               "/formats/packed_file" "/reinforce/[^/]*" "/train/objectives/(distillation|frozen|policy|preference)"
+               "/core/shared_library" "/src/(media|senses|speech)/[^/]*" "/attention/cudnn_graph"
+               "/formats/packed_file" "/reinforce/[^/]*" "/train/objectives/(contrastive|distillation|frozen|policy|preference)"
                "/train/(trainer|data_course|fit_step|checkpoint|weight_hashes|metrics|loss_plot|run_folder|compare)"
-               "/train/data/(con|cor|data|ex|nano|open|pack|prep|rec|shard|table|token_)[^/]*")
+               "/train/data/(con|cor|data|ex|match|mixed|nano|open|pack|prep|rec|shard|table|token_)[^/]*")
   list(FILTER sources EXCLUDE REGEX "${native}\\.cpp$")
 endforeach()
 # A vendor's library gives way to its stand-in.

@@ -17,6 +17,11 @@ struct AttentionOptions {
   float scale = 0;  ///< 0 means 1 / sqrt(head size).
   float dropout = 0;
   RandomKey key = {};  ///< Needed for dropout.
+  /// Under a causal mask, a query also sees this many keys after its own.
+  int64_t lookahead = 0;
+  /// In place of `example_positions`: the most keys before and after its own that each query sees,
+  /// as i32 `[batch, time, 2]`. Neither bound may lie before that of the query before.
+  Tensor reach = {};
 };
 
 /// Flash attention on `[batch, time, heads, head size]`. The scores are never stored. Keys and

@@ -57,6 +57,13 @@ struct ChatOptions {
 
   /// Ends the text with the last message's content, unclosed, and with no generation prompt.
   bool continue_final_message = false;
+
+  struct Replacement {
+    std::string mark;  ///< What the template writes for a part.
+    std::string text;
+  };
+  /// One for each part of a user's content that has the type "image" or "audio", in order.
+  std::vector<Replacement> media = {};
 };
 
 struct ByteRange {

@@ -3,12 +3,14 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "ingot/percept.h"
 #include "ingot/tokenizer.h"
 #include "ingot/tokens.h"
 
@@ -23,6 +25,8 @@ struct Batch {
   /// Only for an objective that asks: a number for each id, and its pair's number within its row.
   std::vector<float> weights = {};
   std::vector<int32_t> pairs = {};
+  /// Those of each packed example that has any, by the place of its first id.
+  std::map<size_t, std::vector<Percept>> percepts = {};
 };
 
 /// One of `count` equal parts of some work.
@@ -72,6 +76,9 @@ class TrainingData {
   virtual std::vector<int32_t> sample() const = 0;
   /// A hash by which a checkpoint recognises the data.
   virtual uint64_t fingerprint() const = 0;
+
+  /// The greatest among its pictures and sounds, or 0 without any.
+  virtual int64_t percept_depth() const { return 0; }
 };
 
 /// One long sequence of tokens.
@@ -131,6 +138,7 @@ class MixedData final : public TrainingData {
   ScoredRows validation_rows(int64_t context) const override;
   std::vector<int32_t> sample() const override;
   uint64_t fingerprint() const override;
+  int64_t percept_depth() const override;
 
  private:
   /// Which source has a row of the whole run, and its number there.

@@ -9,6 +9,7 @@
 
 #include "ingot/chat.h"
 #include "ingot/data.h"
+#include "ingot/senses.h"
 #include "ingot/tokenizer.h"
 
 namespace ingot {
@@ -17,6 +18,7 @@ namespace ingot {
 struct Example {
   std::vector<int32_t> ids;
   std::vector<bool> is_scored;  ///< For each id, whether predicting it counts in the loss.
+  std::vector<Percept> percepts = {};
 };
 
 /// One prompt, with a better reply and with a worse.
@@ -42,6 +44,9 @@ struct ExampleFormat {
   std::optional<int32_t> end_token;  ///< Follows each text that no template has ended.
   bool parse_special = false;        ///< As in ChatOptions.
   Columns columns = {};
+  /// Is called for each record with pictures or sounds. Without it, such a record is an error.
+  std::function<Senses()> senses = {};
+  std::filesystem::path folder = {};  ///< Where their paths start. Reading a file sets it.
 };
 
 /// Whether `path` is for `read_examples`: it ends in .jsonl, .ndjson, .json, .csv, .tsv or
@@ -96,6 +101,7 @@ class PackedExamples final : public TrainingData {
   ScoredRows validation_rows(int64_t context) const override;
   std::vector<int32_t> sample() const override;
   uint64_t fingerprint() const override;
+  int64_t percept_depth() const override { return percept_depth_; }
 
  private:
   using Row = std::vector<Example>;
@@ -109,6 +115,7 @@ class PackedExamples final : public TrainingData {
   std::string name_;
   int64_t context_;
   bool has_pairs_ = false;
+  int64_t percept_depth_ = 0;
   Counts counts_;
   std::vector<Row> training_;
   std::vector<Row> validation_;

@@ -13,6 +13,7 @@
 #include "ingot/chat.h"
 #include "ingot/grammar.h"
 #include "ingot/model.h"
+#include "ingot/percept.h"
 #include "ingot/tokenizer.h"
 
 namespace ingot {
@@ -77,6 +78,8 @@ struct GenerateOptions {
   std::function<void(const ReplyEvent&)> on_event = {};
 
   std::string adapter = {};  ///< The name of one from `load_adapters`, or empty for none.
+  /// The prompt's pictures and sounds, in order.
+  std::vector<Percept> percepts = {};
 };
 
 enum class StopReason : uint8_t { length, end_token, stop_string, cancelled, failure };

@@ -23,6 +23,19 @@ class Decoder;
 class ExtraLosses;
 struct CachePass;
 
+/// What a pass knows of its tokens beside their ids and positions. Any may be absent.
+struct TokenTraits {
+  Tensor types = {};  ///< i32 `[batch, time]`: which text of a pair each is in.
+  /// As in AttentionOptions, for the layers that see ahead. An encoder's packed examples need it.
+  Tensor reach = {};
+  Tensor axes = {};  ///< i32 `[3, batch, time]`: RoPE's positions in time, height and width.
+  /// Those of pictures and sounds, `[batch, time, n * width]`, and zeros elsewhere. The first width
+  /// is the embedding, and each further one is added after a layer.
+  Tensor rows = {};
+  Tensor is_text =
+      {};  ///< With them, `[batch, time, 1]`: 1 where the token's own embedding counts.
+};
+
 struct ForwardOptions {
   float dropout = 0;
   RandomKey key = {};  ///< Needed for dropout: a new one for each pass.
@@ -42,9 +55,11 @@ struct ForwardOptions {
   bool offloads = false;
   /// Gets the share of each mixture's experts that are in use: 1 if the load is even.
   std::function<void(const Tensor&)> on_expert_use = {};
+  TokenTraits traits = {};
 };
 
-/// A transformer decoder, for training and for generation. Copies share their parameters.
+/// A transformer decoder or encoder, for training and for generation. Copies share their
+/// parameters.
 class Model : public Module {
  public:
   /// `dtype` is the type of the activations, whatever that of the parameters.

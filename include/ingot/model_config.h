@@ -114,6 +114,20 @@ struct ModelExtras {
   std::string other_generation;
   /// What the model's files say and Ingot does not follow. Loading it prints these on stderr.
   std::vector<std::string> warnings;
+
+  bool is_encoder = false;     ///< A token also sees those after it, so the model cannot generate.
+  bool sees_pictures = false;  ///< A picture's rows see each other in the layers with a window.
+  /// How many of RoPE's frequencies go to time, height and width. Empty for an even share.
+  std::vector<int64_t> axis_sections;
+  int64_t type_count = 0;        ///< Of tokens: which text of a pair they are in.
+  int64_t position_offset = 0;   ///< The row of the first position's embedding.
+  int64_t label_count = 0;       ///< Unless 0, a head gives a whole text so many scores.
+  bool scores_mean = false;      ///< It reads the mean of the tokens, and not the first.
+  bool has_score_bias = true;    ///< In the first of its two layers.
+  bool squashes_scores = true;   ///< A lone score goes through a sigmoid.
+  bool has_norm_biases = false;  ///< In a model that has no other biases by default.
+  bool is_bare =
+      false;  ///< transformers loads it without a head, which decides an adapter's names.
 };
 
 /// Describes a decoder. The defaults are those of the smallest GPT-2; `family_config` gives those

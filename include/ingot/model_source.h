@@ -68,6 +68,8 @@ class ModelSource {
 
   /// For the library's own use. What `map_weights` calls the GGUF.
   std::string gguf_name() const;
+  /// The file beside that which has the towers for pictures and sounds, if there is one.
+  std::optional<std::filesystem::path> find_mmproj() const;
   /// A safetensors or GGUF file, if the model has it.
   std::optional<MappedFile> map_weights(const std::string& file) const;
   /// A copy that leaves weights on the hub. They map as remote files, and can only be described.

@@ -12,13 +12,14 @@
 
 namespace ingot {
 
-/// A Batch on the device, each `[batch, context]`. The last two are 0 where it has none.
+/// A Batch on the device, each `[batch, context]`. Weights and pairs are 0 where it has none.
 struct Fields {
   Tensor inputs;
   Tensor targets;
   Tensor positions;  ///< Absent unless its examples are packed.
   Tensor weights;
   Tensor pairs;
+  TokenTraits traits = {};
 };
 
 /// What training minimises. Its work is captured, so it may not read or write tensors from the
@@ -41,6 +42,9 @@ class Objective {
 
   /// For validation: the sum of the losses, and how many of the things the model gets right.
   virtual std::vector<Tensor> totals(const Model& model, const Fields& fields) const;
+
+  /// A row may be so many times as long as the model's context.
+  virtual int64_t texts_in_row() const { return 1; }
 };
 
 /// Of each target after the inputs up to it, or 0 where it is ignored. The logits are divided by

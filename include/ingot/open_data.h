@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "ingot/embed.h"
 #include "ingot/examples.h"
 
 namespace ingot {
@@ -31,7 +32,7 @@ struct TokenizerChoice {
 };
 
 /// What a run takes from records.
-enum class RecordUse : uint8_t { examples, preferences, prompts };
+enum class RecordUse : uint8_t { examples, preferences, prompts, matches };
 
 struct DataRequest {
   /// Files, folders, or data sets on the hub. The last two may bring their own part to validate on.
@@ -44,6 +45,9 @@ struct DataRequest {
   RecordUse use = RecordUse::examples;
   /// One for each path, which are then mixed, and may be of different kinds. Else they are joined.
   std::vector<double> weights = {};
+  std::function<Senses()> senses = {};  ///< As in ExampleFormat, for examples.
+  std::optional<EmbeddingRules> embedding =
+      {};  ///< Matches need them, and decide the context themselves.
 };
 
 struct Prompts {

@@ -67,6 +67,8 @@ struct TrainOptions {
 
   /// Unless empty, a folder that gets each record as TensorBoard's events.
   std::filesystem::path tensorboard = {};
+  /// Saved beside the tokenizer, as EmbeddingRules has them.
+  std::map<std::string, std::string> embedding_files = {};
 };
 
 enum class TrainEnd { finished, no_improvement, out_of_time, interrupted };
@@ -121,5 +123,7 @@ Preset pretraining_preset(std::string name, ModelConfig config);
 TrainOptions fine_tuning_options(const ModelConfig& config);
 /// The same with the optimizer and the schedule that TRL gives DPO and GRPO.
 TrainOptions alignment_options(const ModelConfig& config);
+/// The same for an embedder, whose batch is larger, as its other rows are the negatives.
+TrainOptions contrastive_options(const ModelConfig& config);
 
 }  // namespace ingot

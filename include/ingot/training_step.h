@@ -42,6 +42,7 @@ struct StepOptions {
   size_t kept_layers = 0;                           ///< As in ForwardOptions, as is the next.
   bool offloads = false;
   MomentType moments = MomentType::f32;
+  int64_t percept_depth = 0;  ///< As TrainingData gives it. `train` sets it.
 
   Share share() const { return group ? Share{group->place().rank, group->place().size} : Share{}; }
   int64_t row_count() const { return accumulate * batch; }

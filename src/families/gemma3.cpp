@@ -43,10 +43,25 @@ Setting query_scalar_setting() {
           }};
 }
 
+/// An encoder's file gives the window of both sides together.
+Setting encoder_setting() {
+  constexpr const char* key = "use_bidirectional_attention";
+  return {[](const JsonValue& json, ModelConfig& config) {
+            config.extras.is_encoder = json[key].boolean_or(false);
+            if (config.extras.is_encoder) config.window = config.window / 2 + 1;
+          },
+          [](const ModelConfig& config, const JsonWriter& json) {
+            json.set_boolean(key, config.extras.is_encoder);
+            if (config.extras.is_encoder)
+              json.set_integer("sliding_window", 2 * (config.window - 1));
+          }};
+}
+
 Layer layer(const ModelConfig& config, int64_t index) {
   AttentionSpec attention = attention_of(config, index);
   if (attention.window > 0 && config.extras.sliding_rope)
     attention.rope = rope_of(config, *config.extras.sliding_rope);
+  if (!config.extras.is_encoder) attention.sight = Sight::pictures;
   Layer branches = layer_of(config, attention, dense_of(config));
   branches[0].after = norm_of(config, "attention_output_norm");
   branches[1].after = norm_of(config, "feed_forward_output_norm");
@@ -76,7 +91,7 @@ Family gemma3_family() {
       query_scalar_setting(),
       unimplemented("attn_logit_softcapping"),
       unimplemented("final_logit_softcapping"),
-      fixed_flag("use_bidirectional_attention", false),
+      encoder_setting(),
   };
   return {
       .names = {"gemma3_text", "gemma3", "Gemma3ForCausalLM"},
@@ -88,7 +103,8 @@ Family gemma3_family() {
       .whole = Family::Whole{"gemma3",
                              {"model.language_model.", "language_model.model.", "language_model."},
                              "model.language_model."},
-      .unused_prefixes = {"vision_tower.", "multi_modal_projector."}};
+      .unused_prefixes = {"vision_tower.", "multi_modal_projector."},
+      .towers = {.pictures = PictureTower::square, .projector = "gemma3"}};
 }
 
 }  // namespace ingot

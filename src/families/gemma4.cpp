@@ -111,9 +111,6 @@ void write_json_ropes(const ModelConfig& config, const JsonWriter& json) {
 }
 
 void read_json_rest(const JsonValue& json, ModelConfig& config) {
-  // Only the tokens of images see those after them.
-  const JsonValue both_ways = json["use_bidirectional_attention"];
-  if (both_ways.text_or("vision") != "vision") both_ways.reject_as_unimplemented();
   const JsonValue rows = json["vocab_size_per_layer_input"];
   if (config.extras.layer_input_width > 0 && rows.present() &&
       rows.integer(0, max_config_size) != config.vocabulary_size)
@@ -226,6 +223,27 @@ Setting head_size_setting(const Field<int64_t>& field, const std::string& suffix
               }};
 }
 
+/// llama.cpp has no key for it. The published models that have it lack embeddings for each layer.
+Setting sight_setting() {
+  constexpr Keys keys{"use_bidirectional_attention", "ingot.sees_pictures"};
+  const auto is_usual = [](const ModelConfig& it) { return it.extras.layer_input_width == 0; };
+  return {[=](const JsonValue& json, ModelConfig& config) {
+            if (json[keys.json].text_or("vision") != "vision")
+              json[keys.json].reject_as_unimplemented();
+            config.extras.sees_pictures = json[keys.json].present();
+          },
+          [=](const ModelConfig& config, const JsonWriter& json) {
+            if (config.extras.sees_pictures) json.set_text(keys.json, "vision");
+          },
+          [=](const GgufSettings& settings, ModelConfig& config) {
+            config.extras.sees_pictures = settings[keys.gguf].boolean_or(is_usual(config));
+          },
+          [=](const ModelConfig& config, GgufWriter& out) {
+            if (config.extras.sees_pictures != is_usual(config))
+              out.metadata.set_boolean(out.key(keys.gguf), config.extras.sees_pictures);
+          }};
+}
+
 Settings settings() {
   Setting kinds = layer_period_setting({.other = LayerKind::sliding_attention,
                                         .usual = 6,
@@ -293,6 +311,7 @@ AttentionSpec attention_in(const ModelConfig& config, int64_t index) {
   AttentionSpec spec = attention_of(own, index);
   spec.scale = 1;
   spec.norms_values = true;
+  if (config.extras.sees_pictures && !is_full(config, index)) spec.sight = Sight::pictures;
   if (is_full(config, index)) {
     std::ranges::fill(spec.rope.frequencies | std::views::drop(turning_pairs(config)), 0);
     if (config.extras.full_keys_are_values) spec.projected = ProjectedHeads::keys;
@@ -380,7 +399,7 @@ Family gemma4_family() {
   };
   return {.names = {"gemma4_text", "gemma4", "Gemma4ForCausalLM"},
           .defaults = defaults,
-          .settings = settings(),
+          .settings = settings() + Settings{sight_setting()},
           .tensors = rotary_tensors() + four_norm_tensors({}) + tensors,
           .layer = layer,
           .whole =
@@ -388,7 +407,8 @@ Family gemma4_family() {
                   "gemma4", {"model.language_model.", "language_model."}, "model.language_model."},
           .unused_prefixes = {"vision_tower.", "audio_tower.", "embed_vision.", "embed_audio."},
           .spare_tensors = spare_tensors,
-          .other_tensors = joined_gguf_experts()};
+          .other_tensors = joined_gguf_experts(),
+          .towers = {.pictures = PictureTower::pooled, .projector = "gemma4v", .hears = true}};
 }
 
 }  // namespace ingot

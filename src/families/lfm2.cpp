@@ -36,10 +36,16 @@ Setting inner_width_setting() {
 }  // namespace
 
 Family lfm2_family() {
-  return {.names = {"lfm2", "lfm2", "Lfm2ForCausalLM"},
-          .defaults = short_convolution_defaults(),
-          .settings = short_convolution_settings() + Settings{inner_width_setting()},
-          .tensors = short_convolution_tensors()};
+  return {
+      .names = {"lfm2", "lfm2", "Lfm2ForCausalLM"},
+      .defaults = short_convolution_defaults(),
+      .settings = short_convolution_settings() + Settings{inner_width_setting()},
+      .tensors = short_convolution_tensors(),
+      .whole = Family::Whole{"lfm2_vl",
+                             {"model.language_model.", "language_model.model.", "language_model."},
+                             "model.language_model."},
+      .unused_prefixes = {"vision_tower.", "multi_modal_projector."},
+      .towers = {.pictures = PictureTower::tiled, .projector = "lfm2"}};
 }
 
 }  // namespace ingot

@@ -9,6 +9,7 @@ Family qwen3_5_moe_family() {
   defaults.extras.chosen_expert_count = 8;
   defaults.extras.expert_width = defaults.extras.shared_expert_width = 512;
   defaults.extras.normalises_choices = true;
+  defaults.extras.axis_sections = {11, 11, 10};
 
   const Settings own{
       rms_epsilon_setting(),
@@ -22,11 +23,12 @@ Family qwen3_5_moe_family() {
       .tensors = delta_net_tensors() + expert_tensors(),
       .layer =
           [](const ModelConfig& config, int64_t index) {
-            return layer_of(config, gated_mixer_of(config, index), experts_of(config));
+            return layer_of(config, mixer_on_axes(config, index), experts_of(config));
           },
       .whole = Family::Whole{"qwen3_5_moe", {"model.language_model.", "language_model."}, "model."},
       .unused_prefixes = {"visual."},
-      .multi_token_prefix = "mtp."};
+      .multi_token_prefix = "mtp.",
+      .towers = merging_towers};
 }
 
 }  // namespace ingot

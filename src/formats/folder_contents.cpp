@@ -16,6 +16,8 @@ constexpr std::array tokenizer_names{"tokenizer.json", "tokenizer_config.json",
                                      "special_tokens_map.json", "chat_template.jinja"};
 constexpr std::array older_tokenizer_names{"vocab.json", "merges.txt", "added_tokens.json"};
 constexpr std::array unwritten_tokenizer_names{"tokenizer.model", "chat_template.json"};
+constexpr std::array embedding_names{"modules.json", "sentence_bert_config.json",
+                                     "config_sentence_transformers.json"};
 constexpr const char* index_name = "model.safetensors.index.json";
 
 bool is_among(const auto& names, std::string_view name) {
@@ -59,11 +61,28 @@ bool has_older_tokenizer(const Path& folder) {
   });
 }
 
+/// What sentence-transformers keeps beside a model, and the folders of its modules.
+FileNames embedding_files_in(const Path& folder) {
+  FileNames names;
+  json_passes(folder / "modules.json", [&](const JsonValue& modules) {
+    for (const JsonValue& module : modules.items()) {
+      const std::string name = module["path"].text();
+      if (is_plain_name(name) && is_folder(folder / name)) names.insert(name);
+    }
+    for (const char* name : embedding_names) {
+      if (is_file(folder / name)) names.insert(name);
+    }
+    return true;
+  });
+  return names;
+}
+
 bool is_reserved(std::string_view name) {
   return is_among(model_names, name) || is_among(adapter_names, name) || is_name_in_run(name) ||
          is_among(tokenizer_names, name) || is_among(older_tokenizer_names, name) ||
          is_name_in_tokens(name) || name == index_name || name == "chat_template.json" ||
-         name == "1_Pooling" || name == "additional_chat_templates";
+         name == "1_Pooling" || is_among(embedding_names, name) ||
+         name == "additional_chat_templates";
 }
 
 }  // namespace
@@ -87,6 +106,12 @@ FolderContents::FolderContents(const Path& folder) {
     take(shards, of_other_programs);
   }
   if (has_key(folder / "adapter_config.json", "peft_type")) take(adapter_names, adapter);
+  if (!model.empty() || !adapter.empty()) {
+    for (const std::string& name : embedding_files_in(folder)) {
+      (model.empty() ? adapter : model).insert(name);
+      of_other_programs.insert(name);
+    }
+  }
   const std::vector<std::string> names = names_in(folder);
   if (has_key(folder / "tokens.json", "ingot_tokens_version")) {
     std::ranges::copy_if(names, std::inserter(tokens, tokens.end()), is_name_in_tokens);

@@ -21,13 +21,18 @@ struct Crypto {
     std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
     unsigned size = 0;
     if (EVP_Digest(bytes.data(), bytes.size(), digest.data(), &size, kind, nullptr) != 1) {
-      fail("libcrypto cannot hash the download");
+      fail("libcrypto cannot hash");
     }
     return fmt::format("{:02x}", fmt::join(std::span(digest).first(size), ""));
   }
 };
 
 }  // namespace
+
+std::string sha256(Bytes bytes) {
+  static const Crypto crypto;
+  return crypto.hash(bytes, crypto.EVP_sha256());
+}
 
 bool matches_etag(const Path& path, std::string_view etag) {
   const bool is_hex = etag.find_first_not_of("0123456789abcdef") == std::string_view::npos;

@@ -10,4 +10,7 @@ namespace ingot {
 /// as a mirror may give, matches anything.
 bool matches_etag(const Path& path, std::string_view etag);
 
+/// As 64 hexadecimal digits.
+std::string sha256(Bytes bytes);
+
 }  // namespace ingot

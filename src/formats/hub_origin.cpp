@@ -29,6 +29,8 @@ class HubOrigin final : public ModelOrigin {
     return gguf_name_;
   }
 
+  std::vector<std::string> file_names() override { return repository_.list_files(); }
+
   void explain_lack(const std::string& name, std::string_view what) const override {
     if (!repository_.unreachable().empty()) {
       fail("{} is not a folder, the cache has no {} under that name, and {}", name, what,

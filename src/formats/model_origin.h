@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "formats/file.h"
 
@@ -23,6 +24,8 @@ class ModelOrigin {
   virtual std::optional<MappedFile> map_remote(const std::string& /*file*/) { return std::nullopt; }
   /// The file that holds the model, or a part of it, if that is a GGUF.
   virtual std::optional<std::string> gguf_name() { return std::nullopt; }
+  /// All that it has, where that can be told.
+  virtual std::vector<std::string> file_names() { return {}; }
   /// Throws if there is more to say than that the model `name` has no `what`.
   virtual void explain_lack(const std::string& /*name*/, std::string_view /*what*/) const {}
 };

@@ -47,6 +47,10 @@ bool is_switched_on(const std::string& setting) {
   return value == "1" || value == "on" || value == "yes" || value == "true";
 }
 
+bool is_mmproj(const std::string& name) {
+  return name.ends_with(".gguf") && lower_case(name).find("mmproj") != std::string::npos;
+}
+
 class FinderOrigin final : public ModelOrigin {
  public:
   explicit FinderOrigin(ModelSource::Finder finder) : finder_(std::move(finder)) {}
@@ -68,6 +72,10 @@ class FolderOrigin final : public ModelOrigin {
   }
 
   std::optional<std::string> gguf_name() override { return gguf_name_; }
+
+  std::vector<std::string> file_names() override {
+    return names_in(folder_.empty() ? "." : folder_);
+  }
 
   void explain_lack(const std::string& name, std::string_view what) const override {
     if (gguf_name_) return;
@@ -153,6 +161,18 @@ std::string ModelSource::gguf_name() const {
 Path ModelSource::gguf_path() const {
   if (auto path = origin_->find(gguf_name())) return *std::move(path);
   fail_for_lack_of(gguf_name());
+}
+
+std::optional<Path> ModelSource::find_mmproj() const {
+  std::vector<std::string> names = origin_->file_names();
+  std::erase_if(names, [](const std::string& name) { return !is_mmproj(name); });
+  if (names.empty()) return std::nullopt;
+  // Those of one model differ only in the type that their names end with.
+  const auto stem_of = [](const std::string& name) { return name.substr(0, name.rfind('-')); };
+  if (std::ranges::count(names, stem_of(names.front()), stem_of) != std::ssize(names))
+    fail("{} lies beside {}. Choose one with --mmproj.", name_, fmt::join(names, " and "));
+  const auto half = std::ranges::find_if(names, [](const auto& it) { return has_tag(it, "F16"); });
+  return origin_->find(half != names.end() ? *half : names.front());
 }
 
 std::optional<Path> ModelSource::find(const std::string& file) const {

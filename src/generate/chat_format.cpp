@@ -153,6 +153,8 @@ ChatFormat::ChatFormat(ChatTemplate chat_template, Tokenizer tokenizer)
 PreparedChat ChatFormat::prepare(const ChatRequest& request, GenerateOptions options) const {
   State& state = *state_;
   ChatOptions chat = request.options;
+  for (const Percept& percept : options.percepts)
+    chat.media.push_back({percept.mark, percept.text});
   const Effort* effort = effort_named(request.reasoning_effort);
   chat.variables = variables_of(request, effort);
   const jinja::Value given_tools =

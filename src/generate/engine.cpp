@@ -4,12 +4,15 @@
 #include "generate/engine_sizes.h"
 #include "generate/scheduler.h"
 #include "model/adapter_bank.h"
+#include "model/decoder.h"
 
 namespace ingot {
 
-Engine::Engine(const Model& model, std::optional<Tokenizer> tokenizer, const EngineOptions& options)
-    : scheduler_(
-          std::make_unique<Scheduler>(model, std::move(tokenizer), completed(model, options))) {}
+Engine::Engine(const Model& model, std::optional<Tokenizer> tokenizer,
+               const EngineOptions& options) {
+  require_decoder(model.config());
+  scheduler_ = std::make_unique<Scheduler>(model, std::move(tokenizer), completed(model, options));
+}
 
 Engine::~Engine() = default;
 
@@ -25,6 +28,18 @@ void Engine::check(const std::vector<int32_t>& prompt, const GenerateOptions& op
   model.check_ids(prompt);
   for (const auto& [id, bias] : options.sampling.logit_bias) model.check_ids({&id, 1});
   AdapterBank::number_of(model.adapter_bank(), options.adapter);
+  if (options.percepts.empty()) return;
+  if (model.decoder().peers()) fail("a model that processes divide takes no pictures or sounds");
+  const Insets insets(prompt, options.percepts);
+  const EngineOptions& sizes = scheduler_->options();
+  const int64_t reply_tokens = (sizes.sequences - 1) * (1 + sizes.speculate);
+  for (const Insets::Run& run : insets.runs()) {
+    if (!model.decoder().sees_pictures() ||
+        insets.ahead_of(run.first) < sizes.step_tokens - reply_tokens)
+      continue;
+    fail("this model reads a picture's {} rows in one step. Use a --step-tokens of at least {}.",
+         run.count, run.count + reply_tokens);
+  }
 }
 
 void Engine::submit(std::vector<int32_t> prompt, GenerateOptions options,

@@ -42,7 +42,8 @@ std::vector<int32_t> encode_prompt(const ModelConfig& config, const Tokenizer& t
 Generation generate(const Model& model, const Tokenizer& tokenizer, std::string_view prompt,
                     const GenerateOptions& options) {
   const ModelConfig& config = model.config();
-  const std::vector<int32_t> ids = encode_prompt(config, tokenizer, prompt);
+  const std::vector<int32_t> ids =
+      encode_prompt(config, tokenizer, with_percepts(std::string(prompt), options.percepts));
   const int64_t wanted =
       std::ssize(ids) + std::clamp<int64_t>(options.max_tokens, 0, config.context);
   return Engine(model, tokenizer, {.context = std::min(wanted, config.context)})

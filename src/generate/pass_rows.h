@@ -21,6 +21,7 @@ struct PassShape {
   bool has_masks = false;          ///< It stops before its draws, for the host to set them.
   bool guesses = false;            ///< The multi-token head draws too.
   int64_t adapter_tile_count = 0;  ///< Unless 0, rows have adapters.
+  bool has_axes = false;           ///< A picture has shifted some rows' positions.
 
   auto operator<=>(const PassShape&) const = default;
 };
@@ -38,6 +39,8 @@ struct PassRows : PassShape {
   std::vector<int64_t> first_rows = {};  ///< For each run, as are the outputs.
   std::vector<size_t> first_outputs = {};
   std::vector<LongRun> long_runs = {};
+  int64_t percept_depth = 0;               ///< Unless 0, some rows are those of pictures or sounds.
+  std::vector<LongRun> picture_runs = {};  ///< The runs that have such.
 
   /// Without an output, the first row stands in for one.
   int64_t kept_count() const { return std::max<int64_t>(output_count, 1); }

@@ -87,7 +87,7 @@ std::vector<int32_t> Reply::counts(std::span<const int32_t> tokens, int64_t choi
   std::vector<int32_t> counts(choice_count);
   const int64_t prompt_size = std::ssize(tokens) - size();
   for (int64_t i = 0; i < std::ssize(tokens); ++i) {
-    if (tokens[i] >= choice_count) continue;
+    if (tokens[i] < 0 || tokens[i] >= choice_count) continue;
     int32_t& count = counts[tokens[i]];
     count = i < prompt_size ? 1 : count + 2;
   }

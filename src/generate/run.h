@@ -9,6 +9,8 @@
 
 namespace ingot {
 
+class Insets;
+
 /// Pages that a sequence has taken since its last run.
 struct NewPages {
   size_t pool = 0;
@@ -36,6 +38,8 @@ struct SequenceRun {
   // For a multi-token head:
   int32_t next_id = 0;       ///< What follows the ids, unless that is drawn.
   bool wants_guess = false;  ///< Of the token after each that is drawn.
+
+  const Insets* insets = nullptr;  ///< Null unless its sequence has pictures or sounds.
 };
 
 /// For a process that follows another's passes. It has no use for the logits.

@@ -8,6 +8,7 @@
 #include "ingot/autograd.h"
 #include "model/adapter_bank.h"
 #include "model/decoder.h"
+#include "model/insets.h"
 #include "ops/shared/launch.h"
 
 namespace ingot {
@@ -43,6 +44,19 @@ int64_t exact_rows_of(const Model& model) {
     most = tensor.element_count();
   }
   return max_exact_rows(largest, model.dtype());
+}
+
+int64_t percept_depth_of(const SequenceRun& run) {
+  return run.insets != nullptr ? run.insets->depth_within(run.past, run.past + std::ssize(run.ids))
+                               : 0;
+}
+
+std::vector<Stretch> stretches_of(std::span<const SequenceRun> runs, const PassRows& rows) {
+  std::vector<Stretch> stretches;
+  for (const SequenceRun& run : runs)
+    stretches.push_back(
+        {run.insets, run.past, std::ssize(run.ids), rows.first_rows[stretches.size()]});
+  return stretches;
 }
 
 Tensor row_of(const Tensor& matrix, int64_t row) { return Tensor(matrix.view().select(0, row)); }
@@ -111,6 +125,7 @@ Runner::Runner(Model model, const Options& options, const std::optional<Tuning>&
       max_captured_rows_(most_captured_rows(model_.device(), options.max_draws)),
       tuning_(tuning.value_or(Tuning{usual_heads(model_, options.cache), exact_rows_of(model_)})),
       last_outputs_(options.sizes.sequence_count + 1) {
+  require_decoder(model_.config());
   model_.decoder().require_whole("generation");
   const Device& device = model_.device();
   const StateSizes& sizes = options_.sizes;
@@ -127,6 +142,7 @@ Runner::Runner(Model model, const Options& options, const std::optional<Tuning>&
   largest.adapter_tile_count = adapter_tile_count(largest.count);
   largest.run_count = sizes.sequence_count + 1;
   inputs_ = ids({largest.word_count()});
+  if (model_.decoder().has_axes()) axes_ = ids({3 * largest.count});
   sampling_ = {.counts = ids({sizes.sequence_count, options.choice_count}),
                .masks = ids({sizes.sequence_count, divide_up(options.choice_count, 32)}),
                .tokens = ids({largest.output_count})};
@@ -184,14 +200,18 @@ PassRows Runner::lay_out(std::span<const SequenceRun> runs) const {
   };
   PassShape shape;
   KeyCounts keys;
+  int64_t percept_depth = 0;
   for (const SequenceRun& run : runs) {
+    shape.has_axes |= run.insets != nullptr && axes_.defined();
+    percept_depth = std::max(percept_depth, percept_depth_of(run));
     shape.count += std::ssize(run.ids);
     shape.has_masks |= std::ranges::any_of(run.draws, &Draw::is_masked);
     shape.guesses |= run.wants_guess;
     if (!is_long(run)) keys.add(std::ssize(run.ids), run.past + std::ssize(run.ids));
   }
   shape.split_count = split_count(keys);
-  const bool is_captured = keys.row_count == shape.count && shape.count <= max_captured_rows_;
+  const bool is_captured =
+      keys.row_count == shape.count && shape.count <= max_captured_rows_ && percept_depth == 0;
   if (is_captured) shape.count = padded_row_count(shape.count);
   // A gate rounds otherwise beside adapters, which must not depend on the other rows.
   if (is_invariant(device) || std::ranges::any_of(runs, &SequenceRun::adapter))
@@ -199,12 +219,15 @@ PassRows Runner::lay_out(std::span<const SequenceRun> runs) const {
 
   PassRows rows = captured_rows(shape);
   rows.is_captured = is_captured;
+  rows.percept_depth = percept_depth;
   rows.first_rows.resize(runs.size());
   for (const bool wants_long : {false, true}) {
     for (size_t i = 0; i < runs.size(); ++i) {
       if (is_long(runs[i]) != wants_long) continue;
       const auto length = std::ssize(runs[i].ids);
       if (wants_long) rows.long_runs.push_back({rows.used_count, length, runs[i].past});
+      if (percept_depth_of(runs[i]) > 0)
+        rows.picture_runs.push_back({rows.used_count, length, runs[i].past});
       rows.first_rows[i] = std::exchange(rows.used_count, rows.used_count + length);
     }
   }
@@ -216,7 +239,8 @@ PassRows Runner::lay_out(std::span<const SequenceRun> runs) const {
   }
   if (is_captured) return rows;
   rows.drops_rows = !rows.has_head && !is_invariant(device) && !model_.decoder().hands_over() &&
-                    !model_.decoder().is_spread() && rows.adapter_tile_count == 0;
+                    !model_.decoder().is_spread() && rows.adapter_tile_count == 0 &&
+                    percept_depth == 0;
   rows.output_count = static_cast<int64_t>(draw_count);
   if (rows.run_count > 0) rows.run_count = std::ssize(runs);
   return rows;
@@ -232,6 +256,13 @@ void Runner::write_inputs(std::span<const SequenceRun> runs, const PassRows& row
     }
   }
   slice(inputs_, 0, 0, rows.word_count()).write_ids(rows.words(runs, last_outputs_));
+}
+
+TokenTraits Runner::traits_for(const PassRows& rows) const {
+  if (rows.percept_depth > 0)
+    return make_traits(model_, {1, rows.count}, dtype_for(rows.count), rows.percept_depth);
+  if (!rows.has_axes) return {};
+  return {.axes = reshape(slice(axes_, 0, 0, 3 * rows.count), {3, 1, -1})};
 }
 
 Tensor Runner::words(int64_t start, int64_t count, int64_t width) const {
@@ -256,7 +287,7 @@ void Runner::draw(const Tensor& logits, int64_t draws_start, const Tensor& token
       {words(draws_start, logits.size(0), draw_words), sampling_.counts, sampling_.masks, tokens});
 }
 
-Tensor Runner::queue(const PassRows& rows) const {
+Tensor Runner::queue(const PassRows& rows, const TokenTraits& traits) const {
   const NoGrad no_grad;
   CachePass pass{.states = states_,
                  .element = element_of(model_.dtype(), options_.cache),
@@ -268,13 +299,15 @@ Tensor Runner::queue(const PassRows& rows) const {
                  .kept_rows = rows.drops_rows
                                   ? words(rows.output_rows_start(), 1, rows.kept_count())
                                   : Tensor()};
+  pass.picture_runs = rows.picture_runs;
   if (rows.adapter_tile_count > 0) {
     pass.adapters = model_.adapter_bank();
     pass.adapter_tiles = words(rows.tiles_start(), rows.adapter_tile_count, adapter_tile_words);
   }
   const Tensor positions = row_of(pass.places.places, 0);
-  const Tensor hidden = model_.hidden_states(feed_tokens(words(0, 1, rows.count), sampling_.tokens),
-                                             {.positions = positions, .cache = &pass});
+  const Tensor hidden =
+      model_.hidden_states(feed_tokens(words(0, 1, rows.count), sampling_.tokens),
+                           {.positions = positions, .cache = &pass, .traits = traits});
   Tensor logits;
   if (rows.output_count > 0) {
     logits = output_logits(rows, hidden);
@@ -311,9 +344,12 @@ PassResults Runner::run(std::span<const SequenceRun> runs, const std::function<v
   const Peers::Commitment commitment(peers());
   const PassRows rows = lay_out(runs);
   write_inputs(runs, rows);
+  const TokenTraits traits = traits_for(rows);
+  if (rows.has_axes || rows.percept_depth > 0)
+    write_traits(model_, stretches_of(runs, rows), traits);
   set_masks_ = &set_masks;
   if (rows.is_captured) captured(rows).graph.replay();
-  const Tensor fresh = rows.is_captured ? Tensor() : queue(rows);
+  const Tensor fresh = rows.is_captured ? Tensor() : queue(rows, traits);
   const LogitRows logits = rows.is_captured ? captured(rows).logits : LogitRows(fresh);
 
   PassResults results{rows.first_outputs, start_reading_ids(sampling_.tokens)};

@@ -102,12 +102,14 @@ class Runner {
   int64_t adapter_tile_count(int64_t row_count) const;
   int64_t split_count(KeyCounts keys) const;
   void write_inputs(std::span<const SequenceRun> runs, const PassRows& rows) const;
+  /// Of a pass that can be captured, they lie where every such pass reads them.
+  TokenTraits traits_for(const PassRows& rows) const;
   Tensor words(int64_t start, int64_t count, int64_t width) const;
   DType dtype_for(int64_t row_count) const;
   Tensor output_logits(const PassRows& rows, const Tensor& hidden_states) const;
   void draw(const Tensor& logits, int64_t draws_start, const Tensor& tokens) const;
   /// Returns the logits, if any row draws.
-  Tensor queue(const PassRows& rows) const;
+  Tensor queue(const PassRows& rows, const TokenTraits& traits) const;
   const Captured& captured(const PassRows& rows);
 
   Model model_;
@@ -118,6 +120,7 @@ class Runner {
   PageTables tables_;
   std::vector<PagedCache> states_;
   Tensor inputs_;  // All that describes a pass, so that one upload carries it.
+  Tensor axes_;    // For a model that has them.
   SamplingTensors sampling_;
   Tensor guesses_;                     // As the tokens, where there is a multi-token head.
   std::vector<int32_t> last_outputs_;  // For each sequence, the number of its latest draw.

@@ -7,7 +7,7 @@ namespace ingot {
 const Runner::Captured& Runner::captured(const PassRows& rows) {
   if (const auto found = graphs_.find(rows); found != graphs_.end()) return found->second;
   Tensor logits;
-  const auto work = [&] { logits = queue(rows); };
+  const auto work = [&] { logits = queue(rows, traits_for(rows)); };
   const Graph graph = graphs_.empty() ? Graph::capture(model_.device(), work)
                                       : graphs_.begin()->second.graph.capture_beside(work);
   return graphs_.emplace(rows, Captured{graph, LogitRows(logits)}).first->second;

@@ -73,9 +73,11 @@ EngineStatus Scheduler::status() const {
 void Scheduler::submit(std::vector<int32_t> prompt, GenerateOptions options,
                        std::function<void(Generation)> on_done) {
   const int32_t adapter = AdapterBank::number_of(model().adapter_bank(), options.adapter);
+  Insets insets(prompt, std::exchange(options.percepts, {}));
+  insets.disguise(prompt);
   waiting_.push_back(std::make_shared<Request>(
       Request{Reply(model().config(), tokenizer_ ? &*tokenizer_ : nullptr, std::move(options)),
-              std::move(on_done), std::move(prompt), adapter}));
+              std::move(on_done), std::move(prompt), adapter, std::move(insets)}));
 }
 
 bool Scheduler::step() {
@@ -83,6 +85,9 @@ bool Scheduler::step() {
   for (const Handle& request : running_) settle(*request);
   make_room();
   admit();
+  for (const Handle& request : running_) hold_percepts(*request);
+  if (std::ranges::any_of(running_, [](const Handle& it) { return it->reply.has_ended(); }))
+    retire();
   queue_pass();
   // A guess follows a token that the host has seen.
   if (model().device().info().is_host || is_guessing() || (in_flight_ && in_flight_->is_guessing))
@@ -154,6 +159,15 @@ std::optional<Holding> Scheduler::start(const Request& request) {
         ledger_.start(request.tokens, length_after_step(request), running_.size(), request.adapter);
     if (!holding || !store_ || store_->restore(*holding, request.tokens)) return holding;
     ledger_.stop(*holding, {});
+  }
+}
+
+/// A tower that runs out of memory fails only its own request.
+void Scheduler::hold_percepts(Request& request) {
+  try {
+    request.insets.hold_from(request.holding.read_count);
+  } catch (const Error& error) {
+    request.reply.end(StopReason::failure, error.what());
   }
 }
 

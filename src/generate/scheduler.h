@@ -11,6 +11,7 @@
 #include "generate/reply.h"
 #include "generate/runner.h"
 #include "ingot/engine.h"
+#include "model/insets.h"
 
 namespace ingot {
 
@@ -39,6 +40,7 @@ class Scheduler {
     std::function<void(Generation)> on_done;
     std::vector<int32_t> tokens;  // Those in the context.
     int32_t adapter = 0;
+    Insets insets = {};  // Their rows have negative ids among the tokens.
 
     // While it runs:
     Holding holding = {};
@@ -69,6 +71,7 @@ class Scheduler {
   void make_room();
   bool should_wait(const Request& request) const;
   std::optional<Holding> start(const Request& request);
+  void hold_percepts(Request& request);
   void admit();
   void settle(Request& request);
   void stop_running(Request& request);

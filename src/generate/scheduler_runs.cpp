@@ -5,6 +5,7 @@
 
 #include "generate/guess.h"
 #include "generate/scheduler.h"
+#include "model/decoder.h"
 
 namespace ingot {
 
@@ -27,12 +28,16 @@ void Scheduler::make_guesses() {
       continue;
     }
     if (drafter_) {
+      if (!request.insets.empty()) continue;
       wishes.push_back(
           {request.draft_holding, request.tokens, request.reply, count, request.guesses});
     } else if (guesses_by_model()) {
       if (request.head_guess) request.guesses = {*request.head_guess};
     } else {
       std::ranges::copy(guess_continuation(request.tokens, count), back_inserter(request.guesses));
+      request.guesses.erase(
+          std::ranges::find_if(request.guesses, [](int32_t id) { return id < 0; }),
+          request.guesses.end());
     }
   }
   if (drafter_) drafter_->guess(wishes);
@@ -61,11 +66,13 @@ SequenceRun Scheduler::begin_run(Request& request, int64_t length) {
   if (!is_fed) {
     const auto first = request.tokens.begin() + request.holding.read_count;
     ids.assign(first, first + length - guess_count);
+    for (int32_t& id : ids) id = std::max(id, 0);
     ids.insert(ids.end(), request.guesses.begin(), request.guesses.end());
   }
   SequenceRun run = ledger_.begin_run(request.holding, std::move(ids), guess_count);
+  if (!request.insets.empty()) run.insets = &request.insets;
   if (request.unread_count() > 0) {
-    run.next_id = request.tokens[request.holding.read_count];
+    run.next_id = std::max(request.tokens[request.holding.read_count], 0);
     return run;
   }
 
@@ -91,12 +98,14 @@ void Scheduler::queue_pass() {
   std::vector<Demand> demands;
   demands.reserve(running_.size());
   for (const Handle& request : running_) demands.push_back(demand_of(*request));
-  const std::vector<int64_t> lengths =
+  std::vector<int64_t> lengths =
       plan_pass(demands, budget_for(demands, options_.step_tokens, !waiting_.empty()));
 
   std::vector<SequenceRun> runs;
   for (size_t i = 0; i < running_.size(); ++i) {
     Request& request = *running_[i];
+    if (const int64_t past = request.holding.read_count; model().decoder().sees_pictures())
+      lengths[i] = std::max<int64_t>(request.insets.uncut_end(past + lengths[i]) - past, 0);
     if (lengths[i] > 0) runs.push_back(begin_run(request, lengths[i]));
     request.is_drawing = lengths[i] > 0 && !runs.back().draws.empty();
     if (lengths[i] > 0) flight.drawing.push_back(request.is_drawing ? running_[i] : nullptr);
@@ -167,7 +176,8 @@ void Scheduler::extend(const Handle& handle, int32_t id, std::span<const float> 
   std::vector<int32_t>& tokens = request.tokens;
   tokens.push_back(id);
   if (std::ssize(tokens) <= options_.context) return;
-  if (!request.reply.options().context_shift) return request.reply.end(StopReason::length);
+  if (!request.reply.options().context_shift || !request.insets.empty())
+    return request.reply.end(StopReason::length);
 
   // What is kept is read anew, as every key depends on the tokens that are dropped. Models lean on
   // a begin token, so that stays.

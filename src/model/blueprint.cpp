@@ -24,7 +24,7 @@ void check(const ModelConfig& config) {
     fail("{} heads cannot share {} key and value heads evenly", config.head_count,
          config.key_value_heads());
   }
-  if (config.packed_projections &&
+  if (config.packed_projections && !config.extras.is_encoder &&
       (config.rope || config.head_norms || config.key_value_heads() != config.head_count)) {
     fail("RoPE, head norms and shared key heads need separate projections");
   }
@@ -40,7 +40,8 @@ void check(const ModelConfig& config) {
 }  // namespace
 
 NormSpec norm_of(const ModelConfig& config, std::string name) {
-  return {std::move(name), config.norm, config.biases, config.norm_epsilon};
+  return {std::move(name), config.norm, config.biases || config.extras.has_norm_biases,
+          config.norm_epsilon};
 }
 
 RopeSpec rope_of(const ModelConfig& config, const RopeConfig& rope) {
@@ -68,7 +69,8 @@ AttentionSpec attention_of(const ModelConfig& config, int64_t layer) {
       .has_input_bias = config.biases || config.some_biases.query_key_value,
       .has_output_bias = config.biases || config.some_biases.attention_output,
       .growth = {config.extras.query_growth, config.extras.query_growth_period},
-      .context = config.context};
+      .context = config.context,
+      .sight = config.extras.is_encoder ? Sight::all : Sight::none};
 }
 
 RecurrenceSpec recurrence_of(const ModelConfig& config) {
@@ -133,6 +135,14 @@ PartSpec gated_mixer_of(const ModelConfig& config, int64_t layer) {
   return attention;
 }
 
+void require_decoder(const ModelConfig& config) {
+  if (!config.extras.is_encoder) return;
+  fail(
+      "this {} model is an encoder, and predicts no tokens. It can embed or rank texts, and be "
+      "trained with --objective contrastive.",
+      config.family);
+}
+
 Blueprint blueprint_of(const ModelConfig& config) {
   check(config);
   const Family* family = try_find_family(config.family);
@@ -149,6 +159,7 @@ Blueprint blueprint_of(const ModelConfig& config) {
   for (int64_t layer = 0; layer < config.layer_count; ++layer) {
     blueprint.layers.push_back((family != nullptr ? family->layer : plain_layer)(config, layer));
   }
+  if (family != nullptr && family->finish != nullptr) family->finish(config, blueprint);
   if (config.extras.has_multi_token_head) {
     const auto attending = std::find_if(
         blueprint.layers.rbegin(), blueprint.layers.rend(),

@@ -27,9 +27,18 @@ struct RopeSpec {
   /// Unless empty, a pass takes these when its context is longer than `short_context`.
   std::vector<float> long_frequencies = {};
   int64_t short_context = 0;
+  /// Unless empty, the axis of each frequency, for a pass whose tokens have several.
+  std::vector<int> axes = {};
 };
 
-/// Causal self-attention.
+/// Which of the tokens after its own a query sees.
+enum class Sight : uint8_t {
+  none,
+  pictures,  ///< Those of the same picture.
+  all,       ///< A window then holds on both sides.
+};
+
+/// Self-attention.
 struct AttentionSpec {
   int64_t head_count = 0;
   int64_t key_head_count = 0;
@@ -49,6 +58,12 @@ struct AttentionSpec {
   ProjectedHeads projected = ProjectedHeads::keys_and_values;
   size_t lender = 0;   ///< If it projects no keys, the number of the site whose keys it takes.
   bool lends = false;  ///< It is such a site.
+  Sight sight = Sight::none;
+};
+
+/// Attention to the rows that another stack has made, with a bias in each projection.
+struct CrossAttentionSpec {
+  int64_t head_count = 0;
 };
 
 /// Causal self-attention whose keys and values are made from one short row for each token.
@@ -133,9 +148,9 @@ struct LayerEmbeddingSpec {
   Activation activation = Activation::gelu_tanh;
 };
 
-using PartSpec =
-    std::variant<AttentionSpec, LatentAttentionSpec, ConvolutionSpec, RecurrenceSpec,
-                 SelectiveScanSpec, DenseSpec, ExpertsSpec, SideBySideSpec, LayerEmbeddingSpec>;
+using PartSpec = std::variant<AttentionSpec, LatentAttentionSpec, ConvolutionSpec, RecurrenceSpec,
+                              SelectiveScanSpec, DenseSpec, ExpertsSpec, SideBySideSpec,
+                              LayerEmbeddingSpec, CrossAttentionSpec>;
 
 /// Adds `scale * after(part(before(stream)))` to the residual stream.
 struct Branch {
@@ -143,7 +158,8 @@ struct Branch {
   std::optional<NormSpec> before;
   std::optional<NormSpec> after = {};
   float scale = 1;
-  bool scales_stream = false;  ///< The sum is then multiplied by a stored number.
+  bool scales_stream = false;           ///< The sum is then multiplied by a stored number.
+  std::optional<NormSpec> on_sum = {};  ///< Or it is normalised.
 };
 
 using Layer = std::vector<Branch>;
@@ -151,14 +167,24 @@ using Layer = std::vector<Branch>;
 struct InputSpec {
   int64_t vocabulary_size = 0;
   float scale = 1;
-  int64_t position_count = 0;  ///< Unless 0, positions have an embedding.
-  int64_t layer_width = 0;     ///< Unless 0, so has each layer, for its `LayerEmbeddingSpec`.
+  int64_t position_count = 0;   ///< Unless 0, positions have an embedding.
+  int64_t layer_width = 0;      ///< Unless 0, so has each layer, for its `LayerEmbeddingSpec`.
+  int64_t position_offset = 0;  ///< The rows of their table before the first position.
+  int64_t type_count = 0;       ///< Unless 0, the types of tokens have an embedding too.
+  std::optional<NormSpec> norm = {};
 };
 
 struct HeadSpec {
   bool is_tied = false;
   float divisor = 1;  ///< Of the logits.
   float cap = 0;      ///< Unless 0, they bend towards it by a tanh.
+};
+
+/// Scores a whole text: a layer, tanh or else GELU and a norm, and one more layer.
+struct ScoreSpec {
+  int64_t label_count = 0;
+  bool has_bias = true;  ///< In the first layer.
+  std::optional<NormSpec> norm = {};
 };
 
 /// Guesses the token after the next, from the last state and the next token's embedding.
@@ -173,9 +199,10 @@ struct Blueprint {
   int64_t width = 0;
   InputSpec input;
   std::vector<Layer> layers;
-  NormSpec last;
+  std::optional<NormSpec> last;
   HeadSpec head;
   std::optional<MultiTokenSpec> multi_token = {};
+  std::optional<ScoreSpec> scores = {};
 };
 
 // The pieces that a config describes, for families to start from.
@@ -195,6 +222,9 @@ Layer plain_layer(const ModelConfig& config, int64_t layer);
 PartSpec feed_forward_of(const ModelConfig& config, int64_t layer, const ExpertsSpec& experts);
 /// Attention with gates or a recurrence, by the layer's kind.
 PartSpec gated_mixer_of(const ModelConfig& config, int64_t layer);
+
+/// Throws for an encoder, which predicts no token.
+void require_decoder(const ModelConfig& config);
 
 /// Throws if the config describes no model. One of no known family is built from plain layers.
 Blueprint blueprint_of(const ModelConfig& config);

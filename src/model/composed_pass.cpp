@@ -1,5 +1,8 @@
 #include "model/composed_pass.h"
 
+#include <bit>
+
+#include "core/view.h"
 #include "ingot/autograd.h"
 #include "ingot/gated.h"
 #include "ops/attention/sinks.h"
@@ -18,14 +21,27 @@ Tensor join_heads(const Tensor& heads) {
   return reshape(heads, {heads.size(0), heads.size(1), -1});
 }
 
-Tensor rotated(const Tensor& heads, const Tensor& positions, const Tensor& frequencies,
-               float amplitude) {
+/// `turn` takes the start of each head.
+Tensor turned(const Tensor& heads, int64_t width,
+              const std::function<Tensor(const Tensor&)>& turn) {
+  if (width == heads.size(3)) return turn(heads);
+  return concatenate({turn(slice(heads, 3, 0, width)), slice(heads, 3, width, heads.size(3))}, 3);
+}
+
+Tensor rotated(const Tensor& heads, const ForwardOptions& options, const RopeSpec& spec,
+               const HeadWeights& weights) {
+  const Tensor& frequencies = weights.frequencies_for(spec, heads.size(1));
   if (!frequencies.defined()) return heads;
-  const int64_t width = 2 * frequencies.size(0);
-  if (width == heads.size(3)) return rope(heads, positions, frequencies, amplitude);
-  return concatenate({rope(slice(heads, 3, 0, width), positions, frequencies, amplitude),
-                      slice(heads, 3, width, heads.size(3))},
-                     3);
+  const Tensor& axes = options.traits.axes;
+  return turned(heads, 2 * frequencies.size(0), [&](Tensor x) {
+    if (!axes.defined() || spec.axes.empty())
+      return rope(x, options.positions, frequencies, spec.amplitude);
+    for (int64_t axis = 0; const Tensor& own : weights.axis_frequencies) {
+      x = rope(x, Tensor(axes.view().select(0, axis)), own, axis == 0 ? spec.amplitude : 1);
+      ++axis;
+    }
+    return x;
+  });
 }
 
 /// u8 `[query, key]`: 0 for the keys that lie before a query's window. The first `sink_count` are
@@ -40,6 +56,23 @@ Tensor window_mask(const Device& device, int64_t time, int64_t window, int64_t s
 }
 
 }  // namespace
+
+Tensor attention_of_any_size(const AttentionHeads& heads, const Tensor& sinks,
+                             const AttentionOptions& options) {
+  const auto& [query, key, value] = heads;
+  const int64_t size = query.size(3);
+  const auto wanted = static_cast<int64_t>(std::bit_ceil(std::max<uint64_t>(size, 64)));
+  if (wanted == size || wanted > 256 || size_of(query.dtype()) != 2 ||
+      query.device().info().is_host)
+    return attention_with_sinks(query, key, value, sinks, options);
+  const auto padded = [&](const Tensor& x) {
+    Shape shape = x.shape();
+    shape[3] = wanted - size;
+    return concatenate({x, broadcast_to(zeros(x.device(), {shape[3]}, x.dtype()), shape)}, 3);
+  };
+  return slice(attention_with_sinks(padded(query), padded(key), padded(value), sinks, options), 3,
+               0, size);
+}
 
 Tensor gate_halves(const Tensor& x, Activation activation) {
   const int64_t width = x.size(-1) / 2;
@@ -132,8 +165,7 @@ AttentionHeads ComposedPass::heads_of(const Projected& projected, const Attentio
     return reshape(rows, {rows.size(0), rows.size(1), -1, spec.head_size});
   };
   const auto prepared = [&](const Tensor& rows, const std::optional<RmsNorm>& norm) {
-    return rotated(split(norm ? (*norm)(rows) : rows), options_.positions,
-                   weights.frequencies_for(spec.rope, rows.size(1)), spec.rope.amplitude);
+    return rotated(split(norm ? (*norm)(rows) : rows), options_, spec.rope, weights);
   };
   Tensor query = prepared(spec.has_gates ? half_of_each_head(part(0), spec.head_size, 0) : part(0),
                           weights.query_norm);
@@ -142,8 +174,9 @@ AttentionHeads ComposedPass::heads_of(const Projected& projected, const Attentio
     query = cast(query * reshape(gains, {-1, query.size(1), 1, 1}), query.dtype());
   }
   if (spec.projected == ProjectedHeads::none) {
-    const auto& [key, value] = handover.heads.at(spec.lender);
-    return {query, key, value};
+    const auto lent = handover.heads.find(spec.lender);
+    if (lent == handover.heads.end()) return {query};
+    return {query, lent->second[0], lent->second[1]};
   }
   const Tensor key = prepared(part(1), weights.key_norm);
   Tensor values = part(spec.projected == ProjectedHeads::keys ? 1 : 2);
@@ -163,7 +196,20 @@ AttentionOptions ComposedPass::options_for(int64_t window, float scale, Site sit
 
 Tensor ComposedPass::attend(const Projected& projected, const AttentionSpec& spec,
                             const HeadWeights& weights, Site site) {
-  const AttentionOptions settings = options_for(spec.window, spec.scale, site);
+  AttentionOptions settings = options_for(spec.window, spec.scale, site);
+  const Tensor& reach = options_.traits.reach;
+  const int64_t time = projected.parts[0].size(1);
+  if (spec.sight != Sight::none && reach.defined()) {
+    settings.example_positions = {};
+    settings.reach = reach;
+    settings.lookahead = time;
+  }
+  if (spec.sight == Sight::all) {
+    settings.causal = spec.window > 0 || reach.defined();
+    if (spec.window > 0) settings.lookahead = spec.window - 1;
+    return join_heads(
+        attention_of_any_size(heads_of(projected, spec, weights), weights.sinks, settings));
+  }
   if (spec.is_packed && !weights.frequencies.defined()) {
     const Tensor& all = projected.parts[0];
     return join_heads(packed_attention(

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "ingot/attention.h"
 #include "ingot/model.h"
 #include "model/pass.h"
 
@@ -26,7 +27,9 @@ class ComposedPass : public Pass {
  public:
   /// The options' positions must be present. `losses` may be null.
   explicit ComposedPass(ForwardOptions options, std::shared_ptr<ExtraLosses> losses = {})
-      : options_(std::move(options)), losses_(std::move(losses)) {}
+      : options_(std::move(options)), losses_(std::move(losses)) {
+    handover.traits = options_.traits;
+  }
 
   std::pair<Tensor, LayerInput> enter(const StreamNorm& norm,
                                       const ResidualStream& stream) override;
@@ -46,7 +49,8 @@ class ComposedPass : public Pass {
   bool takes_losses() const override { return losses_ != nullptr; }
   void add_loss(const Tensor& term) override { terms_.push_back(term); }
 
-  /// Normalised and rotated, where the model does that.
+  /// Normalised and rotated, where the model does that. Without keys of its own, and without a
+  /// lender's, it has only queries.
   AttentionHeads heads_of(const Projected& projected, const AttentionSpec& spec,
                           const HeadWeights& weights) const;
 
@@ -57,6 +61,10 @@ class ComposedPass : public Pass {
   std::shared_ptr<ExtraLosses> losses_;
   std::vector<Tensor> terms_;  // Of the branch under way.
 };
+
+/// `attention_with_sinks`, with heads padded to a size that the device's matrix units take.
+Tensor attention_of_any_size(const AttentionHeads& heads, const Tensor& sinks,
+                             const AttentionOptions& options);
 
 /// The activation of each row's first half, times its second.
 Tensor gate_halves(const Tensor& x, Activation activation);

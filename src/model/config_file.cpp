@@ -11,6 +11,7 @@
 #include "ingot/model.h"
 #include "model/family.h"
 #include "model/gguf_config.h"
+#include "model/pooling.h"
 #include "model/unread_settings.h"
 
 namespace ingot {
@@ -78,7 +79,8 @@ void write_tokens(const ModelConfig& config, Json& json) {
                                                          : Json(config.end_tokens);
 }
 
-/// Python writes a bare `Infinity`, which is not JSON. It becomes what transformers 5 writes.
+}  // namespace
+
 JsonValue read_with_infinities(const Path& path) {
   const std::string text = read_text_file(path);
   constexpr std::string_view word = "Infinity";
@@ -97,7 +99,11 @@ JsonValue read_with_infinities(const Path& path) {
   return JsonValue::parse(valid, path.string());
 }
 
-}  // namespace
+bool has_class(const JsonValue& json, std::string_view ending) {
+  const JsonValue classes = json["architectures"];
+  return classes.is_list() && classes.size() > 0 && classes.front().is_text() &&
+         classes.front().text().ends_with(ending);
+}
 
 ModelConfig read_config(const JsonValue& file, const JsonValue& generation_file) {
   const JsonValue json = file.watched();
@@ -134,7 +140,11 @@ ModelConfig load_config(const ModelSource& source) {
   if (source.is_gguf()) return read_gguf_config(Gguf(source.gguf_path()));
   const JsonValue json = read_with_infinities(source.require("config.json"));
   const std::optional<Path> generation = source.find("generation_config.json");
-  return read_config(json, generation ? JsonValue::read(*generation) : JsonValue());
+  ModelConfig config = read_config(json, generation ? JsonValue::read(*generation) : JsonValue());
+  // A decoder that embeds is published without its output.
+  if (has_class(json, "Model") && !has_class(json, "HeadModel") && declares_pooling(source))
+    config.extras.is_bare = config.tied_embeddings = true;
+  return config;
 }
 
 JsonValue load_quantization_settings(const ModelSource& source) {
@@ -149,7 +159,8 @@ std::string config_text(const ModelConfig& config) {
     if (setting.write_json) setting.write_json(whole, JsonWriter(json));
   }
   json["model_type"] = family.names.folder;
-  json["architectures"] = Json::array({family.names.architecture});
+  if (!json.contains("architectures"))
+    json["architectures"] = Json::array({family.names.architecture});
   write_tokens(config, json);
   return json.dump(2) + "\n";
 }

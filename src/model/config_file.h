@@ -11,6 +11,12 @@
 
 namespace ingot {
 
+/// Python writes a bare `Infinity`, which is not JSON. It becomes what transformers 5 writes.
+JsonValue read_with_infinities(const Path& path);
+
+/// Whether the name of the class that the model was saved from ends so.
+bool has_class(const JsonValue& json, std::string_view ending);
+
 /// From the contents of the first, and of the second if there is one.
 ModelConfig read_config(const JsonValue& json, const JsonValue& generation = {});
 

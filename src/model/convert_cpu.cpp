@@ -353,11 +353,15 @@ Conversion convert_model(const ModelSource& source, const Path& destination,
     return result;
   }
 
-  if (declares_pooling(source)) {
-    result.warnings.emplace_back("only a GGUF keeps the pooling that " + source.name() +
-                                 " declares");
-  }
+  const auto embedding_files = read_embedding_files(source);
   const Path staging = folder->staging();
+  if (embedding_files.contains("modules.json")) {
+    write_embedding_files(embedding_files, staging);
+  } else if (declares_pooling(source)) {
+    write_embedding_files(
+        embedding_files_of(declared_pooling(source).value_or(Pooling::mean), config.width),
+        staging);
+  }
   if (with_tokenizer) tokenizer().save(staging);
   if (chat_template) chat_template->save(staging);
   write_model(config, stream, staging);

@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "model/weight_store.h"
+#include "ops/pointwise/pointwise.h"
 
 namespace ingot {
 namespace {
@@ -19,15 +20,20 @@ Decoder::Decoder(const Blueprint& blueprint, const ParameterSource& given)
       store_(given.store()),
       input_scale_(blueprint.input.scale),
       logit_divisor_(blueprint.head.divisor),
-      logit_cap_(blueprint.head.cap) {
+      logit_cap_(blueprint.head.cap),
+      position_offset_(blueprint.input.position_offset) {
   const ParameterSource source =
       given.watched([&](const ParameterInfo& info) { declarations_.push_back(info); });
   const int64_t width = blueprint.width;
   tokens_ =
       add(Embedding(source / "tokens", blueprint.input.vocabulary_size, width, initial_deviation));
   if (const int64_t count = blueprint.input.position_count; count > 0) {
-    positions_ = add(Embedding(source / "positions", count, width, initial_deviation));
+    positions_ =
+        add(Embedding(source / "positions", position_offset_ + count, width, initial_deviation));
   }
+  if (const int64_t count = blueprint.input.type_count; count > 0)
+    types_ = add(Embedding(source / "types", count, width, initial_deviation));
+  if (blueprint.input.norm) input_norm_ = add(StreamNorm(*blueprint.input.norm, source, width));
   if (const int64_t own = blueprint.input.layer_width; own > 0) {
     const int64_t all = own * std::ssize(blueprint.layers);
     // The projection lies outside the blocks, and so takes no adapter.
@@ -36,7 +42,7 @@ Decoder::Decoder(const Blueprint& blueprint, const ParameterSource& given)
                       initial_deviation)),
         add(Linear(source / "layer_projection", width, all,
                    {.bias = false, .role = ParameterRole::table})),
-        add(RmsNorm(source / "layer_projection_norm", own, blueprint.last.epsilon))};
+        add(RmsNorm(source / "layer_projection_norm", own, blueprint.last.value().epsilon))};
   }
 
   Constants constants(tokens_->weight().device());
@@ -45,20 +51,34 @@ Decoder::Decoder(const Blueprint& blueprint, const ParameterSource& given)
     const size_t first_parameter = named_parameters().size();
     std::vector<BuiltBranch>& built = layers_.emplace_back();
     for (const Branch& branch : layer) {
-      built.push_back(
-          add_branch(branch, {.source = source / "blocks" / std::to_string(index),
-                              .site = {index, static_cast<uint32_t>(built.size()), states_.size()},
-                              .width = width,
-                              .layer_count = std::ssize(blueprint.layers),
-                              .constants = constants}));
-      states_.push_back(built.back().part->state());
+      built.push_back(add(
+          BuiltBranch(branch, {.source = source / "blocks" / std::to_string(index),
+                               .site = {index, static_cast<uint32_t>(built.size()), states_.size()},
+                               .width = width,
+                               .layer_count = std::ssize(blueprint.layers),
+                               .constants = constants})));
+      states_.push_back(built.back().state());
+      const auto* attention = std::get_if<AttentionSpec>(&branch.part);
+      if (attention == nullptr) continue;
+      if (attention->lends) lending_layers_.insert(index);
+      has_axes_ |= !attention->rope.axes.empty();
+      sees_pictures_ |= attention->sight == Sight::pictures;
     }
     layer_devices_.push_back(named_parameters().at(first_parameter).tensor.device());
     state_devices_.resize(states_.size(), layer_devices_.back());
   };
   std::ranges::for_each(blueprint.layers, add_layer);
 
-  last_ = add(StreamNorm(blueprint.last, source, width));
+  if (blueprint.last) last_ = add(StreamNorm(*blueprint.last, source, width));
+  if (const auto& head = blueprint.scores) {
+    // As they lie outside the blocks, they take no adapter.
+    scores_ = {
+        add(Linear(source / "score_hidden", width, width,
+                   {.bias = head->has_bias, .role = ParameterRole::table})),
+        head->norm ? std::optional(add(StreamNorm(*head->norm, source, width))) : std::nullopt,
+        add(Linear(source / "score_output", width, head->label_count,
+                   {.role = ParameterRole::exact}))};
+  }
   output_weight_ = blueprint.head.is_tied
                        ? tokens_->weight()
                        : add(source.get("output.weight", tokens_->weight().shape(),
@@ -99,39 +119,37 @@ void Decoder::check_spread() const {
   }
 }
 
-Decoder::BuiltBranch Decoder::add_branch(const Branch& branch, const PartContext& context) {
-  const auto add_norm = [&](const std::optional<NormSpec>& spec) {
-    return spec ? std::optional(add(StreamNorm(*spec, context.source, context.width)))
-                : std::nullopt;
-  };
-  BuiltBranch built{.before = add_norm(branch.before), .scale = branch.scale, .site = context.site};
-  // The norm shows where the source puts this layer.
-  if (built.before) context.constants.move_to(named_parameters().back().tensor.device());
-  built.part = summed(
-      std::visit([&](const auto& spec) { return make_part(spec, context); }, branch.part), context);
-  for (const NamedTensor& parameter : built.part->named_parameters()) add(parameter);
-  built.after = add_norm(branch.after);
-  if (branch.scales_stream) built.stream_scale = add(context.untrained("stream.scale", 1, {1}));
-  if (const auto* attention = std::get_if<AttentionSpec>(&branch.part);
-      attention && attention->lends)
-    lending_layers_.insert(context.site.layer);
-  return built;
-}
-
-Tensor Decoder::embed(const Tensor& ids, const Tensor& positions, DType dtype) const {
+Tensor Decoder::embed(const Tensor& ids, const Tensor& positions, DType dtype,
+                      const TokenTraits& traits) const {
   // An f32 pass may find its table in 16 bits.
   const Tensor rows = dtype == DType::f32 ? cast((*tokens_)(ids), dtype) : (*tokens_)(ids);
-  const Tensor tokens = times(rows, input_scale_);
-  return cast(positions_ ? tokens + (*positions_)(positions) : tokens, dtype);
+  Tensor x = times(rows, input_scale_);
+  if (traits.rows.defined()) x = x * traits.is_text + slice(traits.rows, 2, 0, x.size(2));
+  if (types_)
+    x = x + (traits.types.defined() ? (*types_)(traits.types) : slice(types_->weight(), 0, 0, 1));
+  if (positions_) {
+    const Tensor& table = positions_->weight();
+    x = x + (position_offset_ == 0
+                 ? (*positions_)(positions)
+                 : embedding(slice(table, 0, position_offset_, table.size(0)), positions));
+  }
+  x = cast(x, dtype);
+  return input_norm_ ? (*input_norm_)(x).normalised : x;
 }
 
 Tensor Decoder::start(const Tensor& ids, DType dtype, Pass& pass) const {
-  Tensor x = embed(ids, pass.positions(), dtype);
+  Tensor x = embed(ids, pass.positions(), dtype, pass.handover.traits);
   if (!layer_embeddings_) return x;
   const auto& [table, projection, norm] = *layer_embeddings_;
   const auto root_of = [](int64_t width) { return std::sqrt(static_cast<float>(width)); };
   const Tensor projected = norm(pass.project({x}, projection) / root_of(x.size(2)));
-  const Tensor rows = cast(table(ids), dtype) * root_of(norm.weight().size(0));
+  Tensor rows = cast(table(ids), dtype);
+  // The rows of pictures and sounds take those of the padding token, which is the first.
+  if (const Tensor& is_text = pass.handover.traits.is_text; is_text.defined()) {
+    const Tensor padding = cast(table(zeros(ids.device(), {1}, DType::i32)), dtype);
+    rows = rows * is_text + padding * (-is_text + 1);
+  }
+  rows = rows * root_of(norm.weight().size(0));
   pass.handover.layer_embeddings = (projected + rows) / std::numbers::sqrt2_v<float>;
   return x;
 }
@@ -140,20 +158,23 @@ ResidualStream Decoder::run_branches(size_t layer, Range branches, ResidualStrea
                                      Pass& pass) const {
   for (const BuiltBranch& branch :
        std::span(layers_[layer]).subspan(branches.begin, branches.size())) {
-    if (!branch.before) stream = {stream.sum()};
-    const auto [sum, input] = branch.before ? pass.enter(*branch.before, stream)
-                                            : std::pair(stream.base, LayerInput{stream.base});
-    LayerOutput output = (*branch.part)(input, pass);
-    if (branch.after) output = {(*branch.after)(pass.finish(output)).normalised};
-    stream = pass.leave(sum, output, branch.scale, branch.site);
-    if (branch.stream_scale.defined())
-      stream = {cast(stream.sum() * branch.stream_scale, sum.dtype())};
+    stream = branch(std::move(stream), pass);
   }
-  return stream;
+  const Tensor& rows = pass.handover.traits.rows;
+  const int64_t width = stream.base.size(2);
+  const int64_t first = static_cast<int64_t>(layer + 1) * width;
+  if (!rows.defined() || branches.end < branch_count(layer) || first >= rows.size(2)) return stream;
+  return {stream.sum(), cast(slice(rows, 2, first, first + width), stream.base.dtype())};
 }
 
 Tensor Decoder::finish(const ResidualStream& stream) const {
-  return (*last_)(stream.base, stream.branch).normalised;
+  return last_ ? (*last_)(stream.base, stream.branch).normalised : stream.sum();
+}
+
+Tensor Decoder::scores(const Tensor& pooled) const {
+  const auto& [hidden, norm, output] = scores_.value();
+  return output(norm ? (*norm)(gelu(hidden(pooled))).normalised
+                     : pointwise(Function::tangent, hidden(pooled)));
 }
 
 Tensor Decoder::look_ahead(const Tensor& hidden_states, const Tensor& next_ids,
@@ -174,8 +195,7 @@ Tensor Decoder::for_output(const Tensor& hidden_states) const {
 }
 
 Tensor Decoder::attention_maps(size_t layer, const Tensor& x, ComposedPass& pass) const {
-  const BuiltBranch& mixer = layers_[layer].front();
-  return mixer.part->attention_maps(mixer.before.value()(x).normalised, pass);
+  return layers_[layer].front().attention_maps(x, pass);
 }
 
 }  // namespace ingot

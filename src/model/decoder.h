@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/view.h"
-#include "model/part.h"
+#include "model/stack.h"
 
 namespace ingot {
 
@@ -14,7 +14,8 @@ class Decoder : public Module {
  public:
   Decoder(const Blueprint& blueprint, const ParameterSource& source);
 
-  Tensor embed(const Tensor& ids, const Tensor& positions, DType dtype) const;
+  Tensor embed(const Tensor& ids, const Tensor& positions, DType dtype,
+               const TokenTraits& traits = {}) const;
   /// The same, and it gives the pass the layers' own embeddings, if they have any.
   Tensor start(const Tensor& ids, DType dtype, Pass& pass) const;
   ResidualStream run_layer(size_t layer, ResidualStream stream, Pass& pass) const {
@@ -24,6 +25,8 @@ class Decoder : public Module {
                               Pass& pass) const;
   int64_t branch_count(size_t layer) const { return std::ssize(layers_[layer]); }
   Tensor finish(const ResidualStream& stream) const;
+  /// Of texts, from what `finish` gave for each, pooled.
+  Tensor scores(const Tensor& pooled) const;
   /// What the output weight multiplies, for what `finish` gave.
   Tensor for_output(const Tensor& hidden_states) const;
   const Tensor& output_weight() const { return output_weight_; }
@@ -34,6 +37,10 @@ class Decoder : public Module {
   bool lends_heads(size_t layer) const { return lending_layers_.contains(layer); }
   /// Whether any layer gets a `Handover`, whose rows must then stay those of the stream.
   bool hands_over() const { return layer_embeddings_ || !lending_layers_.empty(); }
+
+  /// Whether any layer reads a pass's axes, or lets a picture's rows see each other.
+  bool has_axes() const { return has_axes_; }
+  bool sees_pictures() const { return sees_pictures_; }
 
   bool has_multi_token_head() const { return multi_token_.has_value(); }
   /// Its states, as `finish` gives them, from those of `finish` and each row's next token.
@@ -63,20 +70,17 @@ class Decoder : public Module {
   const std::vector<ParameterInfo>& declarations() const { return declarations_; }
 
  private:
-  struct BuiltBranch {
-    std::optional<StreamNorm> before;
-    std::shared_ptr<const LayerPart> part;
-    std::optional<StreamNorm> after;
-    float scale;
-    Site site;
-    Tensor stream_scale = {};
-  };
-
   /// Each layer's is the sum of a row of a table, and of a projection of the token's embedding.
   struct LayerEmbeddings {
     Embedding table;
     Linear projection;
     RmsNorm norm;
+  };
+
+  struct ScoreHead {
+    Linear hidden;
+    std::optional<StreamNorm> norm;
+    Linear output;
   };
 
   /// Its layer follows the others.
@@ -87,7 +91,6 @@ class Decoder : public Module {
     StreamNorm last;
   };
 
-  BuiltBranch add_branch(const Branch& branch, const PartContext& context);
   void check_spread() const;
 
   std::shared_ptr<Peers> peers_;
@@ -97,13 +100,19 @@ class Decoder : public Module {
   float logit_cap_;
   std::optional<Embedding> tokens_;
   std::optional<Embedding> positions_;
+  int64_t position_offset_;
+  std::optional<Embedding> types_;
+  std::optional<StreamNorm> input_norm_;
   std::optional<LayerEmbeddings> layer_embeddings_;
   std::set<size_t> lending_layers_;
+  bool has_axes_ = false;
+  bool sees_pictures_ = false;
   std::vector<std::vector<BuiltBranch>> layers_;
   std::optional<StreamNorm> last_;
   Tensor output_weight_;
   LowRank output_change_;
   std::optional<MultiTokenHead> multi_token_;
+  std::optional<ScoreHead> scores_;
   std::vector<StateSpec> states_;
   std::vector<Device> devices_;
   std::vector<Device> layer_devices_;

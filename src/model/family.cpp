@@ -92,6 +92,8 @@ const Family* try_find_family(std::string_view model_type) {
 
 const Family& find_family(std::string_view model_type) {
   if (const Family* family = try_find_family(model_type)) return *family;
+  if (model_type == "whisper")
+    fail("a Whisper model hears speech, so only `transcribe` and `serve` take it");
   std::vector<std::string_view> known;
   for (const Family& family : all_families()) {
     if (family.whole && std::ranges::count(known, family.whole->folder) == 0)
@@ -111,6 +113,7 @@ const Family& find_family(std::string_view model_type, std::string_view text_typ
 const Family& find_family(const GgufSettings& settings) {
   const Family* usual = nullptr;
   for (const Family& family : all_families()) {
+    if (family.names.gguf.empty()) continue;
     if (family.names.gguf != settings.architecture() &&
         (family.names.gguf_with_experts.empty() ||
          family.names.gguf_with_experts != settings.architecture())) {
@@ -122,7 +125,10 @@ const Family& find_family(const GgufSettings& settings) {
       return family;
     }
   }
-  return usual != nullptr ? *usual : find_family(settings.architecture());
+  const Family& family = usual != nullptr ? *usual : find_family(settings.architecture());
+  if (family.names.gguf.empty())
+    fail("a {} model is read from a folder, and not from a GGUF", family.names.folder);
+  return family;
 }
 
 ModelConfig family_config(std::string_view family) {

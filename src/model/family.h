@@ -39,11 +39,14 @@ struct Place {
   std::string name_of(int64_t index) const;
 };
 
+/// How a tower makes a picture's rows. Each way is a file of src/senses.
+enum class PictureTower : uint8_t { none, merged, square, tiled, pooled };
+
 /// One architecture: two tables, and a function. Each is a file of src/families.
 struct Family {
   struct Names {
-    std::string_view folder;  ///< `model_type` in config.json.
-    std::string_view gguf;
+    std::string_view folder;        ///< `model_type` in config.json.
+    std::string_view gguf;          ///< Empty if it is kept only in folders.
     std::string_view architecture;  ///< The class that transformers loads it as.
     /// Starts the names of a model with an output head, and is missing from those of a bare one.
     std::string_view base_prefix = "model.";
@@ -80,6 +83,16 @@ struct Family {
   bool always_stores_biases = false;
   /// Tells its GGUF files from those of another family with the same name there.
   bool (*claims)(const GgufSettings& settings) = nullptr;
+  /// Changes what lies before and after the layers.
+  void (*finish)(const ModelConfig& config, Blueprint& blueprint) = nullptr;
+
+  /// Of the whole model.
+  struct Towers {
+    PictureTower pictures = PictureTower::none;
+    std::string_view projector = {};  ///< What an mmproj file calls that.
+    bool hears = false;
+  };
+  Towers towers = {};
 
   /// `parameter` is "MODULE.KIND" or "blocks.N.MODULE.KIND".
   Place place_of(const ModelConfig& config, std::string_view parameter, FileFormat format) const;

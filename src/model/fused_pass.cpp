@@ -140,12 +140,50 @@ Tensor FusedPass::attend(const Projected& projected, const AttentionSpec& spec,
       .projected = spec.projected,
       .norms_values = spec.norms_values,
       .growth = spec.growth};
+  const TokenTraits& traits = handover.traits;
+  const auto prepared_heads = [&] {
+    return ComposedPass({.positions = positions(), .traits = traits})
+        .heads_of(projected, spec, weights);
+  };
+  // The kernel turns a row by its place in the cache, which pictures shift.
+  if (traits.axes.defined() && !spec.rope.axes.empty()) {
+    const auto [query, key, value] = prepared_heads();
+    settings.has_gates = false;
+    settings.frequencies = {};
+    settings.amplitude = 1;
+    const Tensor joined = reshape(concatenate({query, key, value}, 2), {1, query.size(1), -1});
+    return cached_attention(joined, state, cache_.places, settings);
+  }
   if (weights.query_norm) {
     settings.query_norm = weights.query_norm->weight();
     settings.key_norm = weights.key_norm ? weights.key_norm->weight() : settings.query_norm;
     settings.norm_epsilon = weights.query_norm->epsilon();
   }
-  return cached_attention(projected.joined, state, cache_.places, settings);
+  Tensor results = cached_attention(projected.joined, state, cache_.places, settings);
+  if (spec.sight == Sight::pictures && traits.reach.defined())
+    attend_in_pictures(prepared_heads().query, state, settings, results);
+  return results;
+}
+
+void FusedPass::attend_in_pictures(const Tensor& queries, const PagedCache& state,
+                                   const CachedAttention& settings, const Tensor& results) const {
+  for (const LongRun& run : cache_.picture_runs) {
+    const auto own = [&](const Tensor& all) {
+      return slice(all, 1, run.first_row, run.first_row + run.length);
+    };
+    const int64_t first =
+        settings.window > 0 ? std::max<int64_t>(run.past + 1 - settings.window, 0) : 0;
+    const View seen =
+        gather_sequence(state, cache_.places, settings.heads, run, first, queries.dtype()).view();
+    const Tensor heads =
+        attention(own(queries), Tensor(seen.select(2, 0)), Tensor(seen.select(2, 1)),
+                  {.causal = true,
+                   .window = settings.window,
+                   .scale = settings.scale,
+                   .lookahead = run.length,
+                   .reach = own(handover.traits.reach)});
+    copy_into(own(results), reshape(heads, {1, run.length, -1}));
+  }
 }
 
 Tensor FusedPass::attend(const LatentHeads& heads, float scale, Site site) {

@@ -23,6 +23,8 @@ struct CachePass {
   /// rows are then kept.
   const AdapterBank* adapters = nullptr;
   Tensor adapter_tiles = {};
+  /// The runs that have the rows of a picture, in a pass whose traits have a reach.
+  std::span<const LongRun> picture_runs = {};
 };
 
 /// A pass with no gradient, whose projections take the norm before them and the residual after them
@@ -52,6 +54,9 @@ class FusedPass final : public Pass {
   /// The op `project`, for layers that may have adapters.
   Tensor project_layers(const LayerInput& input, std::span<const Linear> layers,
                         const ProjectOptions& options = {}) const;
+  /// Writes over the results of the runs that have pictures, whose rows see each other.
+  void attend_in_pictures(const Tensor& queries, const PagedCache& state,
+                          const CachedAttention& settings, const Tensor& results) const;
   ResidualStream add_branch(const Tensor& sum, const LayerOutput& output, float scale);
 
   const CachePass& cache_;

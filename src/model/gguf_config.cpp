@@ -155,6 +155,7 @@ ModelConfig read_gguf_config(const Gguf& file) {
 
 GgufWriter write_gguf_config(const ModelConfig& config, GgufMetadata& metadata) {
   const Family& family = find_family(config.family);
+  if (config.extras.is_encoder) fail("an encoder is written as a folder, and not as a GGUF");
   const bool is_renamed = config.extras.expert_count > 0 && !family.names.gguf_with_experts.empty();
   GgufWriter out{metadata, is_renamed ? family.names.gguf_with_experts : family.names.gguf};
   metadata.set_text("general.architecture", out.architecture);

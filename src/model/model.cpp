@@ -103,7 +103,13 @@ ForwardOptions Model::completed(const Tensor& ids, ForwardOptions options) const
   if (ids.rank() != 2 || ids.element_count() == 0) {
     fail("model: ids must be [batch, time] and not empty, not {}", to_string(ids.shape()));
   }
-  if (ids.size(1) > config_.context && options.cache == nullptr) {
+  const TokenTraits& traits = options.traits;
+  if (config_.extras.is_encoder && options.example_positions.defined() && !traits.reach.defined())
+    fail("model: an encoder's packed examples need their reach");
+  if (decoder_->peers() && (traits.reach.defined() || traits.rows.defined()))
+    fail("a model that processes divide takes no pictures or sounds, and cannot be an encoder");
+  if (ids.size(1) > config_.context && options.cache == nullptr &&
+      !options.example_positions.defined()) {
     fail("the input has {} tokens and the model's context is {}", ids.size(1), config_.context);
   }
   if (!options.positions.defined()) options.positions = options.example_positions;
@@ -116,6 +122,7 @@ Tensor Model::run(const Tensor& ids, const ForwardOptions& given,
   const ForwardOptions options = completed(ids, given);
   if (options.cache != nullptr) {
     FusedPass pass(*options.cache);
+    pass.handover.traits = options.traits;
     ResidualStream stream{decoder_->start(ids, options.cache->dtype, pass)};
     return decoder_->finish(run_layers(decoder_, std::move(stream), pass, options));
   }
@@ -153,6 +160,7 @@ Tensor Model::hidden_states(const Tensor& ids, const ForwardOptions& options) co
 
 Tensor Model::loss(const Tensor& ids, const Tensor& targets, const ForwardOptions& options,
                    const CrossEntropyOptions& scoring) const {
+  require_decoder(config_);
   const bool is_trained =
       scoring.reduction == LossReduction::mean &&
       std::ranges::any_of(named_parameters(), needs_gradient, &NamedTensor::tensor);
@@ -168,6 +176,7 @@ Tensor Model::loss(const Tensor& ids, const Tensor& targets, const ForwardOption
 }
 
 Tensor Model::logits(const Tensor& hidden_states) const {
+  require_decoder(config_);
   const Tensor x = decoder_->for_output(hidden_states);
   const Tensor& weight = decoder_->output_weight();
   if (const LowRank& change = decoder_->output_change(); change.defined())

@@ -106,5 +106,7 @@ std::shared_ptr<const LayerPart> make_part(const SelectiveScanSpec& spec,
 std::shared_ptr<const LayerPart> make_part(const SideBySideSpec& spec, const PartContext& context);
 std::shared_ptr<const LayerPart> make_part(const LayerEmbeddingSpec& spec,
                                            const PartContext& context);
+std::shared_ptr<const LayerPart> make_part(const CrossAttentionSpec& spec,
+                                           const PartContext& context);
 
 }  // namespace ingot

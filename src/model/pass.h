@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "ingot/nn.h"
+#include "ingot/model.h"
 #include "ingot/ops.h"
 #include "model/blueprint.h"
 #include "model/norm.h"
@@ -58,7 +58,8 @@ struct HeadWeights {
   Tensor frequencies;
   Tensor long_frequencies = {};
   Tensor sinks = {};
-  Tensor query_gains = {};  ///< For each position, where queries grow.
+  Tensor query_gains = {};                    ///< For each position, where queries grow.
+  std::vector<Tensor> axis_frequencies = {};  ///< For each axis, with 0 for those of the others.
 
   const Tensor& frequencies_for(const RopeSpec& rope, int64_t context) const {
     return long_frequencies.defined() && context > rope.short_context ? long_frequencies
@@ -71,6 +72,9 @@ struct Handover {
   Tensor layer_embeddings;  ///< `[batch, time, layers * width]`
   /// Where there is no cache: the keys and values of each site that lends them.
   std::map<size_t, std::array<Tensor, 2>> heads = {};
+  TokenTraits traits = {};
+  Tensor memory =
+      {};  ///< `[batch, time, width]`, for cross-attention, which leaves its heads above.
 };
 
 /// A causal convolution, each channel on its own.

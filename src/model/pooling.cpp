@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <nlohmann/json.hpp>
 
+#include "formats/text_file.h"
 #include "model/family.h"
 
 namespace ingot {
@@ -32,6 +34,19 @@ std::optional<Pooling> read_gguf_pooling(const Gguf& file) {
   return mode->pooling;
 }
 
+void refuse_other_modules(const ModelSource& source) {
+  const std::optional<Path> path = source.find("modules.json");
+  for (const JsonValue& module : (path ? JsonValue::read(*path) : JsonValue()).items()) {
+    const std::string type = module["type"].text();
+    if (!type.ends_with("Transformer") && !type.ends_with("Pooling") &&
+        !type.ends_with("Normalize")) {
+      module["type"].reject_as_unimplemented();
+    }
+  }
+}
+
+}  // namespace
+
 std::optional<Pooling> read_pooling(const JsonValue& settings) {
   std::optional<Pooling> pooling;
   for (const auto& [key, value] : settings.members()) {
@@ -47,18 +62,52 @@ std::optional<Pooling> read_pooling(const JsonValue& settings) {
   return pooling;
 }
 
-void refuse_other_modules(const ModelSource& source) {
-  const std::optional<Path> path = source.find("modules.json");
-  for (const JsonValue& module : (path ? JsonValue::read(*path) : JsonValue()).items()) {
-    const std::string type = module["type"].text();
-    if (!type.ends_with("Transformer") && !type.ends_with("Pooling") &&
-        !type.ends_with("Normalize")) {
-      module["type"].reject_as_unimplemented();
-    }
+std::map<std::string, std::string> read_embedding_files(const ModelSource& source) {
+  std::map<std::string, std::string> files;
+  const auto take = [&](const std::string& name) {
+    const std::optional<Path> path = source.find(name);
+    if (path) files[name] = name.ends_with(".json") ? read_text_file(*path) : read_file(*path);
+    return path.has_value();
+  };
+  if (!take("modules.json")) {
+    take(settings_file);
+    return files;
   }
+  take("sentence_bert_config.json");
+  take("config_sentence_transformers.json");
+  const std::vector<JsonValue> modules =
+      JsonValue::parse(files["modules.json"], source.name() + "/modules.json").items();
+  for (const JsonValue& module : modules) {
+    const std::string folder = module["path"].text();
+    if (folder.empty() || module["type"].text().ends_with("Normalize")) continue;
+    if (!is_plain_name(folder)) module["path"].reject("but should be the name of a folder");
+    take(folder + "/config.json");
+    if (module["type"].text().ends_with("Dense")) take(folder + "/model.safetensors");
+  }
+  return files;
 }
 
-}  // namespace
+std::map<std::string, std::string> embedding_files_of(Pooling pooling, int64_t width) {
+  const auto module = [](int index, const char* folder, const std::string& type) {
+    return nlohmann::json{{"idx", index},
+                          {"name", std::to_string(index)},
+                          {"path", folder},
+                          {"type", "sentence_transformers.models." + type}};
+  };
+  nlohmann::json settings{{"word_embedding_dimension", width}};
+  for (const Mode& mode : modes) settings[mode.flag] = mode.pooling == pooling;
+  return {{"modules.json",
+           nlohmann::json::array({module(0, "", "Transformer"), module(1, "1_Pooling", "Pooling")})
+               .dump(2)},
+          {settings_file, settings.dump(2)}};
+}
+
+void write_embedding_files(const std::map<std::string, std::string>& files, const Path& folder) {
+  for (const auto& [name, contents] : files) {
+    make_folders((folder / name).parent_path());
+    write_file(folder / name, contents);
+  }
+}
 
 std::optional<Pooling> declared_pooling(const ModelSource& source) {
   if (source.is_gguf()) return read_gguf_pooling(Gguf(source.gguf_path()));

@@ -20,10 +20,10 @@ bool is_zero(Bytes bytes) {
   return std::ranges::all_of(bytes, [](std::byte byte) { return byte == std::byte{0}; });
 }
 
-// Older files store a causal mask, or RoPE's frequencies.
+// Older files store a causal mask, RoPE's frequencies, or the positions.
 bool is_constant(std::string_view name) {
   return name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") ||
-         name.ends_with(".rotary_emb.inv_freq");
+         name.ends_with(".rotary_emb.inv_freq") || name.ends_with("embeddings.position_ids");
 }
 
 }  // namespace
@@ -129,6 +129,7 @@ void StoredModel::reconcile_biases() {
 }
 
 void StoredModel::reconcile_output() {
+  if (config_.extras.is_encoder) return;
   const auto output = untaken_.find(key_of_parameter("output.weight"));
   if (!config_.tied_embeddings || output == untaken_.end()) return;
   // Of two tensors that share memory, some writers keep only the output's.

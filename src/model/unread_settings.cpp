@@ -23,7 +23,9 @@ constexpr KeyList harmless_in_config = R"(
     block_dim conv_dim conv_dim_out num_heads block_norm_eps conv_use_xavier_init mrope_*
     full_attn_idxs full_attention_interval intermediate_size auto_map audio_config
     vision_feature_layer vision_soft_tokens_per_image spatial_merge_size projector_hidden_act
-    multimodal_projector_bias quantization_config)";
+    multimodal_projector_bias quantization_config projector_* downsample_factor do_image_splitting
+    encoder_patch_size *_image_tokens *_tiles max_pixels_tolerance max_num_patches tile_size
+    use_image_special_tokens use_thumbnail)";
 // transformers writes these for every model, and with these values they ask for nothing.
 constexpr KeyList idle_in_config = R"(
     is_encoder_decoder=false is_decoder=false add_cross_attention=false tie_encoder_decoder=false

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "core/error.h"
 #include "model/composed_pass.h"
 #include "model/part.h"
@@ -14,6 +16,16 @@ std::vector<float> query_gains_of(const AttentionSpec& spec) {
                 spec.growth.gain_at(first));
   }
   return gains;
+}
+
+std::vector<Tensor> axis_frequencies_of(const RopeSpec& rope, Constants& constants) {
+  std::vector<Tensor> all;
+  for (int axis = 0; !rope.axes.empty() && axis <= std::ranges::max(rope.axes); ++axis) {
+    std::vector<float> own = rope.frequencies;
+    for (size_t i = 0; i < own.size(); ++i) own[i] = rope.axes[i] == axis ? own[i] : 0;
+    all.push_back(constants.of(own));
+  }
+  return all;
 }
 
 struct HeadPortions {
@@ -55,7 +67,8 @@ class Attention final : public LayerPart {
                      ? add(context.source.get("attention.sinks", {spec.head_count}, {},
                                               ParameterRole::exact, split_of({shares_.queries})))
                      : Tensor(),
-                 context.constants.of(query_gains_of(spec))},
+                 context.constants.of(query_gains_of(spec)),
+                 axis_frequencies_of(spec.rope, context.constants)},
         output_(add(context.to_stream("attention_output", shares_.queries * spec.head_size,
                                       spec.has_output_bias))) {
     spec_.head_count = shares_.queries.size();
@@ -78,6 +91,7 @@ class Attention final : public LayerPart {
   bool is_split() const override { return true; }
 
   Tensor attention_maps(const Tensor& x, ComposedPass& pass) const override {
+    if (spec_.sight == Sight::all) fail("attention maps are not implemented for an encoder");
     return attention_maps_of(pass.heads_of(pass.project({x}, projections_), spec_, weights_),
                              spec_.scale, spec_.window, weights_.sinks);
   }

@@ -214,7 +214,7 @@ class RewardCourse final : public Course {
   double gap_of(const Prompt& prompt, const Generation& reply) const {
     Batch row;
     append_row(prompt, reply, 0, options_.step.context, row);
-    const Fields fields = make_fields(model_.device(), {1, options_.step.context}, false, true);
+    const Fields fields = make_fields(model_, {1, options_.step.context}, options_.step);
     write_fields(model_, row, fields);
     const std::vector<float> own = frozen_log_probabilities(model_, fields).to_floats();
     std::vector<TokenScore> sampled = reply.scores;

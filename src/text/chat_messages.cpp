@@ -1,5 +1,7 @@
 #include "text/chat_messages.h"
 
+#include <algorithm>
+
 #include "core/error.h"
 #include "text/escaped_text.h"
 #include "text/jinja/json.h"
@@ -18,7 +20,19 @@ Value checked_text(const std::string& text) {
   return text;
 }
 
-Value join_parts(const List& parts, size_t index) {
+bool is_medium(const Value& part) { return part["type"] == "image" || part["type"] == "audio"; }
+
+/// Templates take a list only where it has more than text.
+Value prepare_parts(const List& parts, size_t index) {
+  if (std::ranges::any_of(parts, is_medium)) {
+    List bare;
+    for (const Value& part : parts) {
+      bare.emplace_back(
+          is_medium(part) ? Dict{{"type", part["type"]}}
+                          : Dict{{"type", "text"}, {"text", prepare_parts(List(1, part), index)}});
+    }
+    return bare;
+  }
   std::string text;
   for (const Value& part : parts) {
     if (!part["text"].is_string()) fail("messages[{}].content has a part that is not text", index);
@@ -59,7 +73,9 @@ Value prepare_message(const Value& message, size_t index) {
   // A tool's result may be any list.
   if (content.is_list() &&
       (message["role"] != "tool" || (content.is_true() && content.list()[0]["type"] == "text"))) {
-    result.set("content", join_parts(content.list(), index));
+    result.set("content", prepare_parts(content.list(), index));
+    if (message["role"] != "user" && std::ranges::any_of(content.list(), is_medium))
+      fail("messages[{}] has a picture or a sound, which only the user's messages can have", index);
   }
   return result;
 }
@@ -101,6 +117,15 @@ List parse_template_messages(std::string_view json) {
   for (const Value& message : messages.list())
     result.push_back(prepare_message(message, result.size()));
   return result;
+}
+
+size_t media_count(const List& messages) {
+  size_t count = 0;
+  for (const Value& message : messages) {
+    if (message["role"] == "user" && message["content"].is_list())
+      count += std::ranges::count_if(message["content"].list(), is_medium);
+  }
+  return count;
 }
 
 Value escaped(const Value& value, const Tokenizer& tokenizer) {

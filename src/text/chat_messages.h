@@ -13,6 +13,9 @@ namespace ingot {
 jinja::List to_template_messages(std::span<const Message> messages);
 jinja::List parse_template_messages(std::string_view json);
 
+/// Of the pictures and sounds in messages that have been prepared.
+size_t media_count(const jinja::List& messages);
+
 /// A copy of an object with one member set.
 jinja::Value with(const jinja::Value& object, std::string_view key, jinja::Value value);
 

@@ -64,8 +64,32 @@ struct ChatTemplate::State {
     return jinja::render(parse(), variables, name);
   }
 
-  std::string render_text(List messages, const ChatOptions& options,
+  /// Puts what stands for each picture and sound in the place of its mark.
+  MarkedChat with_media(MarkedChat chat, const List& messages, const ChatOptions& options) const {
+    if (const size_t count = media_count(messages); count != options.media.size()) {
+      fail("the messages have {} parts that are not text, and come with {} pictures or sounds",
+           count, options.media.size());
+    }
+    for (size_t done = 0; const auto& [mark, replacement] : options.media) {
+      const size_t found = chat.text.find(mark, done);
+      if (found == std::string::npos)
+        fail("{} does not write {} for a picture or a sound", name, mark);
+      chat.text.replace(found, mark.size(), replacement);
+      done = found + replacement.size();
+      for (ByteRange& range : chat.assistant_ranges) {
+        for (size_t* place : {&range.begin, &range.end})
+          *place += *place > found ? replacement.size() - mark.size() : 0;
+      }
+    }
+    return chat;
+  }
+
+  std::string render_text(const List& messages, const ChatOptions& options,
                           const Tokenizer* escaper = nullptr) {
+    return with_media({render_marks(messages, options, escaper)}, messages, options).text;
+  }
+
+  std::string render_marks(List messages, const ChatOptions& options, const Tokenizer* escaper) {
     const Dict given = variables(options, escaper);
     if (!options.continue_final_message)
       return render(std::move(messages), given, options.add_generation_prompt).text;
@@ -91,13 +115,16 @@ struct ChatTemplate::State {
     return std::move(tokenizer.encode_pieces(pieces, {false, options.max_tokens}, escapes).front());
   }
 
-  MarkedChat mark(const List& messages, Dict given, const std::function<std::string()>& closing) {
+  MarkedChat mark(const List& messages, const ChatOptions& options, const Tokenizer* escaper,
+                  const std::function<std::string()>& closing) {
+    Dict given = variables(options, escaper);
     const Value tools = *given.find_name("tools");
     const auto render_chat = [&](const List& list, const Value& shown, bool add_generation_prompt) {
       given.set("tools", shown);
       return render(list, given, add_generation_prompt);
     };
-    return find_turns(render_chat, messages, tools.is_true() ? tools : nullptr, closing);
+    return with_media(find_turns(render_chat, messages, tools.is_true() ? tools : nullptr, closing),
+                      messages, options);
   }
 
   std::string text;
@@ -140,16 +167,15 @@ std::vector<int32_t> ChatTemplate::encode_json(const Tokenizer& tokenizer,
 }
 
 MarkedChat ChatTemplate::mark_json(std::string_view messages, const ChatOptions& options) const {
-  return state_->mark(parse_template_messages(messages), state_->variables(options),
+  return state_->mark(parse_template_messages(messages), options, nullptr,
                       [&] { return end_of_turn(options); });
 }
 
 MarkedChat ChatTemplate::mark_json(const Tokenizer& tokenizer, std::string_view messages,
                                    const ChatOptions& options) const {
   if (options.parse_special) return mark_json(messages, options);
-  MarkedChat chat =
-      state_->mark(escaped_messages(parse_template_messages(messages), tokenizer),
-                   state_->variables(options, &tokenizer), [&] { return end_of_turn(options); });
+  MarkedChat chat = state_->mark(escaped_messages(parse_template_messages(messages), tokenizer),
+                                 options, &tokenizer, [&] { return end_of_turn(options); });
   chat.is_escaped = true;
   return chat;
 }
@@ -157,6 +183,7 @@ MarkedChat ChatTemplate::mark_json(const Tokenizer& tokenizer, std::string_view 
 std::string ChatTemplate::end_of_turn(ChatOptions options) const {
   options.add_generation_prompt = false;
   options.continue_final_message = false;
+  options.media.clear();
   const std::string probe = "the_probe_reply";
   const std::string text =
       render(std::vector<Message>{{"user", "Hello"}, {"assistant", probe}}, options);

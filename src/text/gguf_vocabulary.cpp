@@ -328,6 +328,8 @@ TokenizerDescription read_vocabulary(const Gguf& file) {
 void write_vocabulary(const Tokenizer& tokenizer, const std::optional<ChatTemplate>& chat_template,
                       int64_t vocabulary_size, GgufMetadata& metadata) {
   const TokenizerDescription& description = tokenizer.description();
+  if (description.model != TokenizerModel::byte_pair || description.drops_white_space)
+    refuse("other than BPE over the whole text");
   // A text model may come with the tokens that mark images, for which it has no rows.
   const auto is_beyond = [&](const AddedToken& it) {
     return it.special && it.id >= vocabulary_size;

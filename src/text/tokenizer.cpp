@@ -18,6 +18,7 @@
 #include "text/text_stream.h"
 #include "text/tokenizer_description.h"
 #include "text/utf8.h"
+#include "text/word_encoder.h"
 #include "text/word_splitter.h"
 #include "text/words.h"
 
@@ -31,6 +32,9 @@ std::vector<std::string> bytes_by_id(const TokenizerDescription& description) {
   for (std::string& token : table) {
     if (description.byte_level) {
       token = unspell_bytes(token);
+    } else if (description.model == TokenizerModel::word_piece) {
+      const std::string& mark = description.continuation;
+      token = token.starts_with(mark) ? token.substr(mark.size()) : " " + token;
     } else if (const auto byte = fallback_byte(token); byte && description.byte_fallback) {
       token.assign(1, *byte);
     }
@@ -54,7 +58,9 @@ struct Encoding {
 
 struct Tokenizer::State {
   State(TokenizerDescription source, const std::string& name, TokenizerFiles source_files = {})
-      : files(std::move(source_files)), description(std::move(source)), encoder(description, name) {
+      : files(std::move(source_files)),
+        description(std::move(source)),
+        encoder(word_encoder_of(description, name)) {
     for (const AddedToken& token : description.added_tokens) special[token.id] = token.special;
     for (const std::string& token : token_bytes)
       longest_bytes = std::max(longest_bytes, token.size());
@@ -91,7 +97,7 @@ struct Tokenizer::State {
     auto& [begin, end] = entry->second;
     if (is_new) {
       begin = ids.size();
-      encoder.encode(word, ids);
+      encoder(word, ids);
       end = ids.size();
       return;
     }
@@ -124,7 +130,7 @@ struct Tokenizer::State {
 
   TokenizerFiles files;  // Empty if it was not read from them.
   TokenizerDescription description;
-  BytePairEncoder encoder;
+  WordEncoder encoder;
   WordSplitter words{description};
   std::vector<std::string> token_bytes = bytes_by_id(description);
   std::vector<bool> special = std::vector<bool>(token_bytes.size());

@@ -32,12 +32,12 @@ struct AddedToken {
 
 /// One step in rewriting a text.
 struct Normalizer {
-  enum class Kind { normal_form, lower_case, prepend, replace };
+  enum class Kind { normal_form, lower_case, prepend, replace, table };
 
   Kind kind = Kind::normal_form;
   NormalForm form = NormalForm::nfc;
   std::string pattern;  ///< What is replaced.
-  std::string content;  ///< What replaces it, or is prepended.
+  std::string content;  ///< What replaces it, or is prepended; or the table.
 
   bool operator==(const Normalizer&) const = default;
 };
@@ -62,14 +62,18 @@ constexpr std::array<std::string_view, 3> prefix_space_names = {"never", "first"
 constexpr std::array token_roles = {"bos_token", "eos_token", "unk_token", "sep_token",
                                     "pad_token", "cls_token", "mask_token"};
 
+enum class TokenizerModel { byte_pair, word_piece, unigram };
+
 /// A tokenizer as its files give it, whichever their format. Text passes through it in this order.
 struct TokenizerDescription {
   std::vector<AddedToken> added_tokens;
   std::vector<Normalizer> normalizers;
+  bool drops_white_space = false;  ///< What lies between is then marked and split on its own.
   PrefixSpace prefix_space = PrefixSpace::never;
   bool marks_spaces = false;  ///< Replaces each with `space_marker`.
   std::vector<Splitter> splitters;
 
+  TokenizerModel model = TokenizerModel::byte_pair;
   /// Words start as bytes, each spelled as a printable character, rather than as characters.
   bool byte_level = false;
   bool byte_fallback = false;  ///< A character with no token becomes tokens such as <0xE2>.
@@ -78,9 +82,14 @@ struct TokenizerDescription {
   bool ignores_merges = false;  ///< For a word that is itself a token.
   std::vector<std::pair<std::string, int32_t>> vocabulary;
   std::vector<std::pair<std::string, std::string>> merges;  ///< The first is applied first.
+  std::vector<double> scores;  ///< Unigram's, for each of the vocabulary.
+  std::string continuation;    ///< How WordPiece spells the start of a token within a word.
+  size_t max_word_length = 0;  ///< In characters. To WordPiece a longer word is unknown.
 
   std::vector<int32_t> leading_ids;  ///< These go around every encoded text.
   std::vector<int32_t> trailing_ids;
+  std::vector<int32_t> separating_ids;  ///< These go between the two texts of a pair.
+  bool marks_second = false;            ///< The second has the token type 1.
 
   bool decodes_space_marker = false;
   bool strips_leading_space = false;

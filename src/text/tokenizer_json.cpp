@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formats/base64.h"
 #include "text/pattern.h"
 #include "text/words.h"
 
@@ -9,6 +10,13 @@ namespace ingot {
 namespace {
 
 constexpr size_t max_steps = 32;
+
+// What BERT's tokenizer drops, and what it takes for words.
+constexpr std::string_view control_pattern = R"((?![\t\n\r])[\p{Cc}\p{Cf}\p{Co}\x{FFFD}])";
+constexpr std::string_view ideograph_pattern =
+    R"([\x{3400}-\x{4DBF}\x{4E00}-\x{9FFF}\x{F900}-\x{FAFF}\x{20000}-\x{2A6DF})"
+    R"(\x{2A700}-\x{2B81F}\x{2B920}-\x{2CEAF}\x{2F800}-\x{2FA1F}])";
+constexpr std::string_view plain_word_pattern = R"([^\s\p{P}$+<=>^`|~]+|\S)";
 
 /// The position of a setting's value among those that are implemented.
 template <typename Enum>
@@ -44,12 +52,42 @@ Normalizer read_normalizer(const JsonValue& step) {
   const std::string type = step["type"].text();
   if (type == "Lowercase") return {lower_case};
   if (type == "Prepend") return {.kind = prepend, .content = step["prepend"].text()};
+  if (type == "Precompiled") {
+    const JsonValue text = step["precompiled_charsmap"];
+    const std::optional<std::string> bytes = from_base64(text.text());
+    if (!bytes) text.reject("but should be base64");
+    return {.kind = table, .content = *bytes};
+  }
   if (type == "Replace") {
     return {.kind = replace,
             .pattern = read_pattern(step["pattern"]),
             .content = step["content"].text()};
   }
   return {normal_form, choose<NormalForm>(step["type"], {"NFC", "NFD", "NFKC", "NFKD"})};
+}
+
+void add_normalizers(const JsonValue& step, TokenizerDescription& result) {
+  using enum Normalizer::Kind;
+  std::vector<Normalizer>& steps = result.normalizers;
+  const auto add_replacing = [&](std::string_view pattern, const char* content) {
+    steps.push_back({.kind = replace, .pattern = std::string(pattern), .content = content});
+  };
+  const std::string type = step["type"].text();
+  if (type == "Strip") {
+    if (step["strip_left"].boolean_or(true)) add_replacing(R"((?<![\s\S])\s+)", "");
+    if (step["strip_right"].boolean_or(true)) add_replacing(R"((?<!\s)\s+(?![\s\S]))", "");
+    return;
+  }
+  if (type != "BertNormalizer") return steps.push_back(read_normalizer(step));
+  const bool lowers = step["lowercase"].boolean_or(true);
+  if (step["clean_text"].boolean_or(true)) add_replacing(control_pattern, "");
+  if (step["handle_chinese_chars"].boolean_or(true))
+    result.splitters.push_back({std::string(ideograph_pattern)});
+  if (step["strip_accents"].boolean_or(lowers)) {
+    steps.push_back({normal_form, NormalForm::nfd});
+    add_replacing(R"(\p{Mn})", "");
+  }
+  if (lowers) steps.push_back({lower_case});
 }
 
 PrefixSpace read_metaspace(const JsonValue& step) {
@@ -70,6 +108,10 @@ void read_pre_tokenizer(const JsonValue& step, TokenizerDescription& result) {
         {"Isolated", "Removed", "MergedWithPrevious", "MergedWithNext", "Contiguous"});
     result.splitters.push_back(
         {read_pattern(step["pattern"]), behavior, step["invert"].boolean_or(false)});
+  } else if (type == "BertPreTokenizer") {
+    result.splitters.push_back({std::string(plain_word_pattern), removed, true});
+  } else if (type == "WhitespaceSplit" && is_first) {
+    result.drops_white_space = true;
   } else if (type == "Digits") {
     result.splitters.push_back(
         {std::string(digit_pattern),
@@ -97,7 +139,9 @@ void read_decoder(const JsonValue& step, TokenizerDescription& result) {
   const std::string type = step["type"].text();
   if (type == "Fuse" || (type == "ByteLevel" && result.byte_level)) return;
   if (type == "ByteFallback" && !result.byte_level) return;
-  if (type == "Metaspace") {
+  if (type == "WordPiece" && result.model == TokenizerModel::word_piece) {
+    result.strips_leading_space = true;
+  } else if (type == "Metaspace") {
     result.decodes_space_marker = true;
     result.strips_leading_space = read_metaspace(step) != PrefixSpace::never;
   } else if (type == "Replace" && read_pattern(step["pattern"]) == space_marker &&
@@ -110,9 +154,37 @@ void read_decoder(const JsonValue& step, TokenizerDescription& result) {
   }
 }
 
+void read_word_piece(const JsonValue& model, TokenizerDescription& result) {
+  result.model = TokenizerModel::word_piece;
+  result.unknown_token = model["unk_token"].text();
+  result.continuation = model["continuing_subword_prefix"].text_or("##");
+  result.max_word_length = model["max_input_chars_per_word"].integer(1, 1 << 16);
+  read_token_ids(model["vocab"], result);
+}
+
+void read_unigram(const JsonValue& model, TokenizerDescription& result) {
+  if (model["byte_fallback"].boolean_or(false)) model["byte_fallback"].reject_as_unimplemented();
+  result.model = TokenizerModel::unigram;
+  for (const JsonValue& entry : model["vocab"].items()) {
+    const std::vector<JsonValue> pair = entry.items();
+    if (pair.size() != 2 || std::abs(pair[1].number()) > 1e30)
+      entry.reject("but should be a token and its score");
+    result.vocabulary.emplace_back(pair[0].text(), result.vocabulary.size());
+    result.scores.push_back(pair[1].number());
+  }
+  result.unknown_token =
+      result.vocabulary[model["unk_id"].integer(0, std::ssize(result.vocabulary) - 1)].first;
+}
+
 void read_model(const JsonValue& model, TokenizerDescription& result) {
+  // Older files do not name it.
+  const char* unnamed = model["unk_id"].present()                     ? "Unigram"
+                        : model["max_input_chars_per_word"].present() ? "WordPiece"
+                                                                      : "BPE";
+  if (model["type"].text_or(unnamed) == "WordPiece") return read_word_piece(model, result);
+  if (model["type"].text_or(unnamed) == "Unigram") return read_unigram(model, result);
   if (model["type"].text_or("BPE") != "BPE") model["type"].reject_as_unimplemented();
-  if (!model["merges"].is_list()) model["merges"].reject("but only BPE is implemented");
+  if (!model["merges"].is_list()) model["merges"].reject("but BPE needs a list");
   if (model["dropout"].number_or(0) != 0) model["dropout"].reject_as_unimplemented();
   for (const char* option : {"continuing_subword_prefix", "end_of_word_suffix"}) {
     if (!model[option].text_or("").empty()) model[option].reject_as_unimplemented();
@@ -131,24 +203,48 @@ void read_model(const JsonValue& model, TokenizerDescription& result) {
   }
 }
 
+void read_template(const JsonValue& step, TokenizerDescription& result) {
+  const auto append = [&](const JsonValue& piece, std::vector<int32_t>& ids) {
+    const JsonValue token = step["special_tokens"][piece["SpecialToken"]["id"].text()];
+    for (const JsonValue& id : token["ids"].items()) ids.push_back(read_token_id(id));
+  };
+  int text_count = 0;
+  for (const JsonValue& piece : step["single"].items()) {
+    if (!piece["Sequence"].present()) {
+      append(piece, text_count == 0 ? result.leading_ids : result.trailing_ids);
+    } else if (++text_count > 1) {
+      piece.reject("but the text may appear only once");
+    }
+  }
+  text_count = 0;
+  for (const JsonValue& piece : step["pair"].items()) {
+    if (piece["Sequence"].present()) {
+      ++text_count;
+      result.marks_second = piece["Sequence"]["type_id"].number_or(0) != 0;
+    } else if (text_count == 1) {
+      append(piece, result.separating_ids);
+    }
+  }
+}
+
 void read_post_processor(const JsonValue& step, TokenizerDescription& result) {
+  const std::string type = step["type"].text();
   // The byte-level one changes only offsets.
-  if (step["type"].text() == "ByteLevel") return;
-  if (step["type"].text() != "TemplateProcessing") step["type"].reject_as_unimplemented();
+  if (type == "ByteLevel") return;
   if (!result.leading_ids.empty() || !result.trailing_ids.empty()) {
     step["type"].reject("which may appear only once");
   }
-
-  std::vector<int32_t>* ids = &result.leading_ids;
-  for (const JsonValue& piece : step["single"].items()) {
-    if (piece["Sequence"].present()) {
-      if (ids == &result.trailing_ids) piece.reject("but the text may appear only once");
-      ids = &result.trailing_ids;
-      continue;
-    }
-    const JsonValue token = step["special_tokens"][piece["SpecialToken"]["id"].text()];
-    for (const JsonValue& id : token["ids"].items()) ids->push_back(read_token_id(id));
-  }
+  if (type == "TemplateProcessing") return read_template(step, result);
+  if (type != "BertProcessing" && type != "RobertaProcessing")
+    step["type"].reject_as_unimplemented();
+  const auto id_of = [&](const char* key) {
+    if (step[key].size() != 2) step[key].reject("but should be a token and its id");
+    return read_token_id(step[key].items()[1]);
+  };
+  result.marks_second = type == "BertProcessing";
+  result.leading_ids = {id_of("cls")};
+  result.trailing_ids = {id_of("sep")};
+  result.separating_ids.assign(result.marks_second ? 1 : 2, id_of("sep"));
 }
 
 }  // namespace
@@ -183,7 +279,7 @@ void read_tokenizer_json(const JsonValue& root, TokenizerDescription& result) {
     result.added_tokens.push_back(read_added_token(token, read_token_id(token["id"])));
   }
   for (const JsonValue& step : steps_of(root["normalizer"], "normalizers")) {
-    result.normalizers.push_back(read_normalizer(step));
+    add_normalizers(step, result);
   }
   for (const JsonValue& step : steps_of(root["pre_tokenizer"], "pretokenizers")) {
     read_pre_tokenizer(step, result);

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "core/error.h"
+#include "formats/ascii.h"
 #include "text/utf8.h"
 
 namespace ingot {
@@ -24,6 +25,7 @@ std::string to_normal_form(std::string_view text, NormalForm form) {
 }
 
 std::string to_lower_case(std::string_view text) {
+  if (is_ascii(text)) return lower_case(std::string(text));
   std::string result;
   for (const char32_t code_point : to_code_points(text)) {
     result += code_point == U'İ' ? "i\u0307" : to_utf8(utf8proc_tolower(code_point));

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "text/character_table.h"
 #include "text/utf8.h"
 #include "text/words.h"
 
@@ -33,7 +34,8 @@ bool has_implicit_words(const TokenizerDescription& description) {
   const auto joins_words = [](const auto& merge) {
     return !merge.first.ends_with(space_marker) && merge.second.starts_with(space_marker);
   };
-  return (description.marks_spaces || std::ranges::any_of(description.normalizers, marks_spaces)) &&
+  return description.model == TokenizerModel::byte_pair &&
+         (description.marks_spaces || std::ranges::any_of(description.normalizers, marks_spaces)) &&
          splits_nothing(description) && !description.byte_level && !description.ignores_merges &&
          description.find_id(space_marker) && std::ranges::none_of(description.merges, joins_words);
 }
@@ -55,6 +57,8 @@ WordSplitter::Cuts WordSplitter::find_cuts() const {
     return step.kind == Normalizer::Kind::prepend || step == Normalizer{} ||
            (marks_spaces(step) && splits_nothing(description_));
   };
+  if (description_.model != TokenizerModel::byte_pair || description_.drops_white_space)
+    return Cuts::nowhere;
   if (!std::ranges::all_of(description_.normalizers, is_local)) return Cuts::nowhere;
   if (splits_nothing(description_)) {
     if (!steps_.empty()) return Cuts::before_spaces;
@@ -94,6 +98,7 @@ std::string WordSplitter::normalize(std::string_view text, Place place) const {
     switch (step.kind) {
       case Normalizer::Kind::normal_form: result = to_normal_form(result, step.form); break;
       case Normalizer::Kind::lower_case: result = to_lower_case(result); break;
+      case Normalizer::Kind::table: result = rewrite_by_table(step.content, result); break;
       case Normalizer::Kind::prepend:
         if (place != Place::after_cut && !result.empty()) result.insert(0, step.content);
         break;
@@ -110,6 +115,16 @@ std::string WordSplitter::normalize(std::string_view text, Place place) const {
 }
 
 void WordSplitter::split(std::string_view normalized, Place place, const Visitor& visit) const {
+  if (!description_.drops_white_space) return mark_and_split(normalized, place, visit);
+  static const Pattern white_space(R"(\s+)");
+  white_space.scan(normalized, [&](std::string_view piece, bool is_space) {
+    if (!is_space && !piece.empty()) mark_and_split(piece, place, visit);
+    place = Place::after_token;
+  });
+}
+
+void WordSplitter::mark_and_split(std::string_view normalized, Place place,
+                                  const Visitor& visit) const {
   const bool wants_space =
       description_.prefix_space == PrefixSpace::always
           ? place != Place::after_cut

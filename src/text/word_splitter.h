@@ -35,6 +35,7 @@ class WordSplitter {
   };
 
   Cuts find_cuts() const;
+  void mark_and_split(std::string_view normalized, Place place, const Visitor& visit) const;
   void split_from(size_t step, std::string_view text, const Visitor& visit) const;
 
   const TokenizerDescription& description_;

@@ -50,6 +50,7 @@ TrainResult train(const Model& model, const Tokenizer& tokenizer, const Training
   model.check_ids(data.sample());
   TrainOptions own = options;
   own.step.packed = data.is_packed();
+  own.step.percept_depth = data.percept_depth();
   DataCourse course(data, own);
   return follow_course(model, tokenizer, course, folder, own);
 }

@@ -16,18 +16,20 @@ Evaluator::Evaluator(Model model, int64_t batch, int64_t context,
     : model_(std::move(model)),
       group_(group ? std::move(group) : ProcessGroup::alone()),
       objective_(objective_or_usual(nullptr)),
-      fields_(make_fields(model_.device(), {batch, context}, packed, false)),
+      fields_(make_fields(model_, {batch, context}, {.packed = packed})),
       graph_(Graph::capture(model_.device(), [&] { queue_totals(); })) {}
 
 Evaluator::Evaluator(const TrainingStep& step, int64_t batch)
     : model_(step.model()),
       group_(step.options().group ? step.options().group : ProcessGroup::alone()),
       objective_(objective_or_usual(step.options().objective)),
-      fields_(make_fields(model_.device(), {batch, step.options().context}, step.options().packed,
-                          step.options().objective != nullptr)),
+      fields_(make_fields(model_, {batch, step.options().context}, step.options())),
       graph_(step.graph().capture_beside([&] { queue_totals(); })) {}
 
 void Evaluator::queue_totals() {
+  if (const int64_t context = fields_.inputs.size(1);
+      context > model_.config().context * objective_->texts_in_row())
+    fail("the input has {} tokens and the model's context is {}", context, model_.config().context);
   const NoGrad no_grad;
   sums_ = side_by_side(objective_->totals(model_, fields_));
 }

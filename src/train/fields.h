@@ -1,11 +1,11 @@
 #pragma once
 
-#include "ingot/objective.h"
+#include "ingot/training_step.h"
 
 namespace ingot {
 
 /// Only an objective of the caller's gets weights and pairs.
-Fields make_fields(const Device& device, const Shape& shape, bool is_packed, bool has_objective);
+Fields make_fields(const Model& model, const Shape& shape, const StepOptions& options);
 
 /// Checks the batch's ids, and pads it with places that count for nothing.
 void write_fields(const Model& model, Batch batch, const Fields& fields);

@@ -127,6 +127,15 @@ TrainOptions fine_tuning_options(const ModelConfig& config) {
           .evaluation_tokens = 16 * 1024};
 }
 
+TrainOptions contrastive_options(const ModelConfig& config) {
+  TrainOptions options = alignment_options(config);
+  options.step.batch = 32;
+  options.schedule.peak = 5e-5F;
+  options.schedule.warmup_steps = 20;
+  options.evaluation_tokens = 0;
+  return options;
+}
+
 TrainOptions alignment_options(const ModelConfig& config) {
   TrainOptions options = fine_tuning_options(config);
   options.step.beta2 = 0.999F;

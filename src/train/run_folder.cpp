@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "model/config_file.h"
+#include "model/pooling.h"
 #include "model/save.h"
 #include "train/metrics.h"
 
@@ -16,13 +17,18 @@ RunFolder::RunFolder(Path folder, const TrainOptions& options, const Model& mode
       sites_(sites_of(model)),
       adapter_(model.adapter() ? std::optional(*model.adapter()) : std::nullopt),
       chat_template_(options.chat_template),
+      embedding_files_(options.embedding_files),
       unsaved_tokenizer_(std::move(tokenizer)) {
   if (chat_template_ && learns_turns)
     add_end_of_turn(*chat_template_, *unsaved_tokenizer_, config_);
   // A config that cannot be written is then found before the first step.
   if (!adapter_) config_text(config_);
   check_contents(options.start);
-  if (options.start == StartMode::resume && has_checkpoint()) return;
+  if (options.start == StartMode::resume && has_checkpoint()) {
+    // Their folders cannot be replaced in one move, and would not change.
+    if (is_file(folder_.path() / "modules.json")) embedding_files_.clear();
+    return;
+  }
   earlier_ = folder_.contents().all_results();
   std::erase_if(earlier_, is_name_in_tokens);
 }
@@ -82,6 +88,7 @@ void RunFolder::write_weights(const HostTensors& parameters, const Path& staging
   if (!unsaved_tokenizer_) return;
   std::exchange(unsaved_tokenizer_, {})->save(staging);
   if (chat_template_) chat_template_->save(staging);
+  write_embedding_files(embedding_files_, staging);
 }
 
 void RunFolder::write(const Snapshot& snapshot) {

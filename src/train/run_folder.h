@@ -43,6 +43,7 @@ class RunFolder {
   AdapterSites sites_;
   std::optional<Lora> adapter_;
   std::optional<ChatTemplate> chat_template_;
+  std::map<std::string, std::string> embedding_files_;
   std::optional<Tokenizer> unsaved_tokenizer_;
   FileNames earlier_;          // What the next save replaces.
   std::future<void> writing_;  // Last, so that the thread ends before what it uses.

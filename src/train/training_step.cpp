@@ -19,7 +19,8 @@ StepOptions validated(const StepOptions& options, const Model& model) {
     fail("the batch ({}), context ({}) and accumulation ({}) must each be at least 1",
          options.batch, options.context, options.accumulate);
   }
-  if (options.context > model.config().context) {
+  if (options.context >
+      model.config().context * objective_or_usual(options.objective)->texts_in_row()) {
     fail("a context of {} is longer than the model's {}. Use a smaller --context.", options.context,
          model.config().context);
   }
@@ -37,8 +38,7 @@ TrainingStep::TrainingStep(Model model, const StepOptions& options)
       objective_(options.objective ? options.objective : usual_objective(model_)),
       updater_(std::make_shared<Updater>(model_, options)),
       random_(model_.device(), options.seed),
-      fields_(make_fields(model_.device(), {options.accumulate, options.batch, options.context},
-                          options.packed, options.objective != nullptr)),
+      fields_(make_fields(model_, {options.accumulate, options.batch, options.context}, options)),
       shares_(zeros(model_.device(), {options.accumulate})),
       results_(
           zeros(model_.device(), {result_capacity, 2 + std::ssize(objective_->measure_names())})),
@@ -78,7 +78,8 @@ void TrainingStep::queue_step() {
                                                 .example_positions = fields.positions,
                                                 .recompute = options_.recompute,
                                                 .kept_layers = options_.kept_layers,
-                                                .offloads = options_.offloads});
+                                                .offloads = options_.offloads,
+                                                .traits = fields.traits});
     if (std::ssize(own) + 1 != results_.size(1))
       fail("an objective must give its loss and each of its measures");
     means.resize(own.size());

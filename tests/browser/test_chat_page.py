@@ -11,6 +11,7 @@ import pytest
 from playwright.sync_api import Page, Route, expect
 from servers import SiteHandler, serving
 from serving import Served, save_chat_model, serve
+from sighted import photo, save_sighted
 
 
 @pytest.fixture(scope="module")
@@ -190,3 +191,20 @@ def test_only_an_allowed_site_can_call_the_server(page: Page, tmp_path: Path) ->
         for site, expected in ((friend, 200), (stranger, "refused")):
             page.goto(site)
             assert page.evaluate(ask, f"{served.url}/v1/models") == expected
+
+
+def test_a_picture_is_sent_and_kept(page: Page, tmp_path: Path) -> None:
+    save_sighted("qwen3_vl", tmp_path)
+    photo(40, 30).save(tmp_path / "photo.png")
+    with serve(tmp_path) as served:
+        page.goto(served.url)
+        page.locator("#files").set_input_files(tmp_path / "photo.png")
+        expect(page.get_by_label("Remove picture 1")).to_be_visible()
+        with page.expect_request("**/v1/chat/completions") as asked:
+            say(page, "What is this?")
+        expect(page.locator("footer")).to_contain_text("token")
+        parts = asked.value.post_data_json["messages"][0]["content"]
+        assert [part["type"] for part in parts] == ["image_url", "text"]
+        expect(page.get_by_role("button", name="Retry")).to_be_visible()
+        page.reload()
+        expect(page.locator(".user img")).to_have_js_property("naturalWidth", 40)

@@ -10,8 +10,10 @@ import pytest
 import torch
 from huggingface_hub import hf_hub_download
 from playwright.sync_api import Error, Page
+from sentence_transformers import SentenceTransformer
 from servers import Hub
 from support import ROOT, edit_json, ingot_ids, largest_difference, random_gpt2, run_json
+from test_embeddings import REAL, TEXTS, downloaded
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 LICENCE = (ROOT / "LICENSE").read_text()
@@ -318,3 +320,17 @@ def test_a_failure_of_the_gpu_is_an_error_and_never_a_result(
         GPUDevice.prototype.createShaderModule = function (options) {{ {fault} }};
     }}""")
     assert message in own_tab('return failureOf(model.surprise("the"));')
+
+
+@pytest.mark.hub
+def test_embedding(own_tab: Tab, hub: Hub) -> None:
+    folder = hub.folders["someone/embedder"] = Path(downloaded(REAL[0]))
+    vectors = own_tab(
+        """
+        const model = await ingot.load("someone/embedder", { endpoint });
+        return (await model.embed(texts)).map((vector) => [...vector]);
+        """,
+        texts=TEXTS[:4],
+    )
+    expected = SentenceTransformer(str(folder), device="cpu").encode(TEXTS[:4])
+    assert largest_difference(np.array(vectors), expected) < 1e-4

@@ -7,6 +7,7 @@
 #include "formats/text_file.h"
 #include "ingot/ingot.h"
 #include "model/outline.h"
+#include "server/embeddings.h"
 #include "server/protocols.h"
 #include "support/small_model.h"
 #include "support/temporary_folder.h"
@@ -148,8 +149,9 @@ void data(std::string_view input) {
 
 /// As a request's body, and as a reply that may hold tool calls.
 void request(std::string_view input) {
-  static const server::Service service({bytes_tokenizer(), ChatTemplate(template_text)},
-                                       {.vocabulary_size = 300}, "model", 4096);
+  static const server::Service service(
+      {bytes_tokenizer(), ChatTemplate(template_text), {}, {.width = 768}},
+      {.vocabulary_size = 300}, "model", 4096);
   static const ToolCallFormat format = ToolCallFormat::detect(*service.chat_template).value();
   format.parse(input);
   format.streamable_size(input);

@@ -26,7 +26,21 @@ struct Problem {
   int64_t window = 0;
   /// Of packed examples, repeated through the batch. One may go on from a sequence into the next.
   std::vector<int32_t> example_lengths = {};
+  int64_t lookahead = 0;
+  bool has_reach = false;  ///< Each token of an example sees its whole example.
 
+  /// How far each token is from its example's start, and from its end.
+  std::vector<int32_t> reach() const {
+    const std::vector<int32_t> before = example_positions();
+    std::vector<int32_t> both(2 * before.size());
+    for (int64_t i = std::ssize(before) - 1, after = 0; i >= 0; --i) {
+      if ((i + 1) % query_count == 0) after = 0;
+      both[2 * i] = before[i];
+      both[2 * i + 1] = static_cast<int32_t>(after);
+      after = before[i] == 0 ? 0 : after + 1;
+    }
+    return both;
+  }
   std::vector<int32_t> example_positions() const {
     return packed_positions(example_lengths, batch * query_count);
   }
@@ -37,14 +51,18 @@ struct Problem {
     return 3 * sizeof(float) * std::max(query_count, key_count) * head_count * head_size + 1024;
   }
   AttentionOptions options(const Device& device) const {
-    const Tensor examples = example_lengths.empty() ? Tensor()
-                                                    : Tensor::from_ids(device, {batch, query_count},
-                                                                       example_positions());
-    return {.causal = causal,
-            .window = window,
-            .example_positions = examples,
-            .dropout = dropout,
-            .key = Random(device, seed).next().with_stream(3)};
+    const Tensor examples =
+        example_lengths.empty() || has_reach
+            ? Tensor()
+            : Tensor::from_ids(device, {batch, query_count}, example_positions());
+    return {
+        .causal = causal,
+        .window = window,
+        .example_positions = examples,
+        .dropout = dropout,
+        .key = Random(device, seed).next().with_stream(3),
+        .lookahead = lookahead,
+        .reach = has_reach ? Tensor::from_ids(device, {batch, query_count, 2}, reach()) : Tensor()};
   }
 };
 
@@ -52,6 +70,7 @@ Array attend(const Problem& problem, const Array& query, const Array& key, const
              std::span<const double> sinks = {}) {
   const int64_t size = problem.head_size;
   const std::vector<int32_t> positions = problem.example_positions();
+  const std::vector<int32_t> reach = problem.reach();
   return map_rows(query, [&](std::span<double> row, int64_t index) {
     const int64_t head = index % problem.head_count;
     const int64_t time = index / problem.head_count % problem.query_count;
@@ -61,11 +80,16 @@ Array attend(const Problem& problem, const Array& query, const Array& key, const
     };
 
     const int64_t hidden = problem.causal ? problem.query_count - 1 - time : 0;
-    std::vector<double> scores(std::max<int64_t>(problem.key_count - hidden, 0));
+    const int64_t ahead =
+        problem.has_reach
+            ? std::min<int64_t>(reach[index / problem.head_count * 2 + 1], problem.lookahead)
+            : problem.lookahead;
+    std::vector<double> scores(
+        std::clamp<int64_t>(problem.key_count - hidden + ahead, 0, problem.key_count));
     for (int64_t j = 0; j < std::ssize(scores); ++j) {
       scores[j] =
           std::inner_product(row.begin(), row.end(), &key.values[start(j)], 0.0) / std::sqrt(size);
-      const int64_t distance = std::ssize(scores) - 1 - j;
+      const int64_t distance = problem.key_count - hidden - 1 - j;
       if ((problem.window > 0 && distance >= problem.window) ||
           (!positions.empty() && distance > positions[index / problem.head_count])) {
         scores[j] = -std::numeric_limits<double>::infinity();
@@ -209,6 +233,29 @@ TEST_P(Attention, PackedExamples) {
   for (const Problem& problem : {Problem{4, 4, 8, true, 0, 2, 1, 1, 0, {2, 3}},
                                  {70, 70, 64, true, 0.25F, 1, 2, 2, 40, {5, 1, 58}},
                                  {35, 35, 128, true, 0, 2, 1, 1, 0, {17, 30}}}) {
+    check_problem(problem);
+  }
+}
+
+TEST_P(Attention, KeysAfterTheQuery) {
+  for (const Problem& problem :
+       {Problem{.query_count = 9, .key_count = 9, .head_size = 8, .window = 3, .lookahead = 2},
+        {.query_count = 150,
+         .key_count = 150,
+         .head_size = 64,
+         .batch = 1,
+         .head_count = 1,
+         .example_lengths = {5, 1, 90},
+         .lookahead = 150,
+         .has_reach = true},
+        {.query_count = 70,
+         .key_count = 70,
+         .head_size = 32,
+         .head_count = 1,
+         .window = 9,
+         .example_lengths = {17, 53},
+         .lookahead = 8,
+         .has_reach = true}}) {
     check_problem(problem);
   }
 }

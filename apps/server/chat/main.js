@@ -1,5 +1,6 @@
 import { KeyError, modelNames } from "./client.js";
 import { button, find, make } from "./dom.js";
+import { Attachments, picture } from "./pictures.js";
 import { ReplyView, receive, requestFor } from "./reply.js";
 import { loadChat, loadChats, newChat, removeChat, saveChat } from "./store.js";
 
@@ -11,6 +12,8 @@ const settings = find("settings", HTMLFormElement);
 const composer = find("composer", HTMLFormElement);
 const draft = find("draft", HTMLTextAreaElement);
 const send = find("send", HTMLButtonElement);
+const files = find("files", HTMLInputElement);
+const attachments = new Attachments(find("attached", HTMLElement));
 const key = find("key", HTMLInputElement);
 const model = find("model", HTMLSelectElement);
 const showChats = find("show-chats", HTMLButtonElement);
@@ -40,7 +43,7 @@ function keep(changed) {
 
 function listChats() {
   const rows = loadChats().map((each) => {
-    const title = each.messages[0]?.content.slice(0, 80) ?? "";
+    const title = each.messages[0]?.content.slice(0, 80) || "A picture";
     const choose = button(title, () =>
       open(each.id === chat.id ? chat : (loadChat(each.id) ?? each)),
     );
@@ -60,7 +63,10 @@ function listChats() {
 
 function showMessages() {
   const views = chat.messages.map((message) => {
-    if (message.role === "user") return make("p", { className: "user" }, [message.content]);
+    if (message.role === "user") {
+      const pictures = (message.pictures ?? []).map(picture);
+      return make("p", { className: "user" }, [...pictures, message.content]);
+    }
     const isLast = message === chat.messages.at(-1);
     return new ReplyView().show(message, { retry: isLast ? retry : undefined });
   });
@@ -153,14 +159,27 @@ composer.addEventListener("submit", async (event) => {
   event.preventDefault();
   if (running) return running.abort();
   const content = draft.value.trim();
-  if (!content) return;
+  const pictures = attachments.urls;
+  if (!content && pictures.length === 0) return;
   if (!settings.checkValidity()) {
     if (settings.hidden) toggle(showSettings);
     return settings.reportValidity();
   }
   draft.value = "";
-  if (!(await answer([...chat.messages, { role: "user", content }]))) draft.value ||= content;
+  attachments.set([]);
+  if (await answer([...chat.messages, { role: "user", content, pictures }])) return;
+  draft.value ||= content;
+  attachments.set([...pictures, ...attachments.urls]);
 });
+draft.addEventListener("paste", (event) => {
+  const pasted = [...(event.clipboardData?.files ?? [])];
+  attachments.add(pasted.filter((file) => file.type.startsWith("image/"))).catch(report);
+});
+find("attach", HTMLElement).onclick = () => files.click();
+files.onchange = async () => {
+  await attachments.add(files.files ?? []).catch(report);
+  files.value = "";
+};
 draft.addEventListener("keydown", (event) => {
   if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
   event.preventDefault();

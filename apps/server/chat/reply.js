@@ -6,6 +6,13 @@ import { showMarkdown } from "./markdown.js";
 
 /** @import { Chat, Message } from "./store.js" */
 
+/** @param {Message} message */
+function contentOf({ content, pictures = [] }) {
+  if (pictures.length === 0) return content;
+  const parts = pictures.map((url) => ({ type: "image_url", image_url: { url } }));
+  return [...parts, { type: "text", text: content }];
+}
+
 /** @param {Chat} chat @param {string} model */
 export function requestFor({ settings, messages }, model) {
   const { system, reasoning_effort, ...sampling } = settings;
@@ -14,7 +21,7 @@ export function requestFor({ settings, messages }, model) {
     model,
     messages: [
       ...(system ? [{ role: "system", content: system }] : []),
-      ...messages.map(({ role, content }) => ({ role, content })),
+      ...messages.map((message) => ({ role: message.role, content: contentOf(message) })),
     ],
     reasoning_effort: reasoning_effort || undefined,
     ...Object.fromEntries(numbers.map(([name, text]) => [name, Number(text)])),

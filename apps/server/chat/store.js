@@ -7,6 +7,7 @@ const PREFIX = "ingot.chat.";
  * @typedef {object} Message
  * @property {"user" | "assistant"} role
  * @property {string} content
+ * @property {string[]} [pictures] As data URLs.
  * @property {string} [reasoning]
  * @property {string} [note] How fast it came, and why it ended early.
  *

@@ -15,7 +15,8 @@ const millisecondsPerReport = 100;
  */
 export async function download({ name, endpoint }, file, signal, report) {
   if (!hubName.test(name)) throw new Error(`"${name}" is not a name on the hub, like owner/model`);
-  const url = `${endpoint.replace(/\/+$/, "")}/${name}/resolve/main/${encodeURIComponent(file)}`;
+  const path = file.split("/").map(encodeURIComponent).join("/");
+  const url = `${endpoint.replace(/\/+$/, "")}/${name}/resolve/main/${path}`;
   // Private windows and full disks refuse the cache, which only costs another download.
   const cache = await caches.open("ingot-hub").catch(() => undefined);
   const cached = await cache?.match(url);

@@ -95,6 +95,8 @@ export interface Model {
   readonly info: ModelInfo;
   /** Yields text in whole characters, and returns the summary. Leaving the loop cancels. */
   generate(prompt: string, options?: GenerateOptions): AsyncGenerator<string, Generation>;
+  /** A vector for each text, pooled, cut and normalised as sentence-transformers' files say. */
+  embed(texts: string[], options?: EmbedOptions): Promise<Float32Array[]>;
   /** Scores a text of any length, in windows of the context that overlap by half. */
   surprise(text: string, options?: Cancellable): Promise<Surprise>;
   attention(text: string, options?: InspectOptions & { layer?: number }): Promise<Attention>;
@@ -131,6 +133,13 @@ export interface Generation {
   text: string;
   ids: number[];
   stopReason: "length" | "end_token" | "stop_string";
+}
+
+export interface EmbedOptions extends Cancellable {
+  /** Puts the model's prompt for queries, if it has one, before each text. */
+  isQuery?: boolean;
+  /** Keeps only the start of each vector. */
+  dimensions?: number;
 }
 
 export interface InspectOptions extends Cancellable {

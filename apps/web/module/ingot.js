@@ -79,6 +79,11 @@ class Model {
     return this.#connection.stream("generate", { ...options, prompt, model: this.#number }, signal);
   }
 
+  /** @type {Api.Model["embed"]} */
+  embed(texts, options) {
+    return this.#call("embed", { ...options, texts });
+  }
+
   /** @type {Api.Model["surprise"]} */
   surprise(text, options) {
     return this.#call("surprise", { ...options, text });

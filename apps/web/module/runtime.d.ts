@@ -6,7 +6,10 @@ export interface Host {
   options: string;
   signal: AbortSignal;
   emit(event: unknown): void;
-  /** Puts one of the source's files in the current folder, and says whether there is one. */
+  /**
+   * Puts one of the source's files in the current folder, with a space for each slash of its path,
+   * and says whether there is one.
+   */
   stage(file: string): Promise<boolean>;
 }
 

@@ -54,7 +54,7 @@ async function perform(call, signal) {
 
 /** @param {Runtime} runtime @param {string} name @param {Call} call @param {AbortSignal} signal */
 async function stage(runtime, name, { id, source }, signal) {
-  if (listFiles(runtime).includes(name)) return true;
+  if (listFiles(runtime).includes(stagedName(name))) return true;
   if (!source) return false;
   const file =
     "files" in source
@@ -62,17 +62,23 @@ async function stage(runtime, name, { id, source }, signal) {
       : await download(source, name, signal, (progress) => reply({ id, download: progress }));
   if (!file) return false;
   if (file.size >= 2 ** 31) throw new Error(`${name} is over 2 GiB, more than a tab can read`);
-  runtime.FS.writeFile(name, new Uint8Array(await file.arrayBuffer()), { canOwn: true });
+  const bytes = new Uint8Array(await file.arrayBuffer());
+  runtime.FS.writeFile(stagedName(name), bytes, { canOwn: true });
   return true;
 }
 
+/** The folder in memory is flat. @param {string} name */
+function stagedName(name) {
+  return name.replaceAll("/", " ");
+}
+
 /**
- * A chosen folder comes with its subfolders, whose files belong to other models.
+ * A chosen folder comes with its subfolders, whose files have the names of the model's own.
  * @param {File[]} files
  * @param {string} name
  */
 function findFile(files, name) {
-  return files.find((file) => file.name === name && file.webkitRelativePath.split("/").length <= 2);
+  return files.find((file) => (file.webkitRelativePath.replace(/^.*?\//, "") || file.name) === name);
 }
 
 /** @param {Runtime} runtime */

@@ -38,7 +38,9 @@ ModelSource Call::source() const {
   return {options_["source"].text(), [host = host_](const std::string& file) {
             const Outcome staged = Promise(host.call<Value>("stage", file)).wait();
             if (!staged.fulfilled) throw Error(staged.error);
-            return staged.value.isTrue() ? std::optional<Path>(file) : std::nullopt;
+            std::string name = file;
+            std::ranges::replace(name, '/', ' ');
+            return staged.value.isTrue() ? std::optional<Path>(name) : std::nullopt;
           }};
 }
 

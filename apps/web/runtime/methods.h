@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ingot/embed.h"
 #include "ingot/model.h"
 #include "ingot/tokenizer.h"
 #include "runtime/call.h"
@@ -12,12 +13,14 @@ namespace ingot::web {
 struct Subject {
   Model model;
   Tokenizer tokenizer;
+  std::optional<Embedder> embedder = {};  ///< If the model was made for that.
 };
 
 Subject load(const Device& device, const Call& call);
 Subject train(const Device& device, const Call& call);
 
 Value generate(const Subject& subject, const Call& call);
+Value embed(const Subject& subject, const Call& call);
 Value surprise(const Subject& subject, const Call& call);
 Value attention(const Subject& subject, const Call& call);
 Value layer_states(const Subject& subject, const Call& call);

@@ -23,6 +23,7 @@ class Session {
     const auto found = models_.find(model_number(call));
     if (found == models_.end()) fail("{}: the model has been released", method);
     if (method == "generate") return generate(found->second, call);
+    if (method == "embed") return embed(found->second, call);
     if (method == "surprise") return surprise(found->second, call);
     if (method == "attention") return attention(found->second, call);
     if (method == "layerStates") return layer_states(found->second, call);

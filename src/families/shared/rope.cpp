@@ -119,6 +119,11 @@ void read_json_rope(const JsonValue& root, RopeRule rule, ModelConfig& config) {
   rope.theta = read_positive(json["rope_theta"], read_positive(root["rope_theta"], rope.theta));
   read_scaling(json, root, config.context, rope, rule.may_be_long);
   stretch_context(config);
+  if (const JsonValue sections = json["mrope_section"]; rule.has_axes && sections.present()) {
+    config.extras.axis_sections.clear();
+    for (const JsonValue& it : sections.items())
+      config.extras.axis_sections.push_back(it.integer(0, max_config_size));
+  }
   // transformers 4's spelling wins, and files that have both say the same twice.
   if (json.key() == "rope_scaling") {
     RopeConfig repeated;
@@ -132,6 +137,12 @@ void read_json_rope(const JsonValue& root, RopeRule rule, ModelConfig& config) {
 /// Time, height and width take turns at the frequencies. Text has the same position on all three.
 std::vector<int32_t> axis_sections(const ModelConfig& config) {
   const auto pairs = static_cast<int32_t>(config.rotary_width() / 2);
+  const std::vector<int64_t>& given = config.extras.axis_sections;
+  if (given.size() >= 3) {
+    const auto height = static_cast<int32_t>(std::min<int64_t>(given[1], (pairs + 1) / 3));
+    const auto width = static_cast<int32_t>(std::min<int64_t>(given[2], pairs / 3));
+    return {pairs - height - width, height, width};
+  }
   return {(pairs + 2) / 3, (pairs + 1) / 3, pairs / 3};
 }
 
@@ -200,21 +211,39 @@ double yarn_gain(const RopeConfig& rope, double rate) {
   return 1 + 0.1 * rate * std::log(std::max(rope.factor, 1.0));
 }
 
+AttentionSpec on_axes(const ModelConfig& config, AttentionSpec attention) {
+  const std::vector<int32_t> sections = axis_sections(config);
+  for (int pair = 0; pair < std::ssize(attention.rope.frequencies); ++pair)
+    attention.rope.axes.push_back(pair / 3 < sections[pair % 3] ? pair % 3 : 0);
+  return attention;
+}
+
+PartSpec mixer_on_axes(const ModelConfig& config, int64_t layer) {
+  PartSpec mixer = gated_mixer_of(config, layer);
+  if (auto* attention = std::get_if<AttentionSpec>(&mixer))
+    *attention = on_axes(config, *attention);
+  return mixer;
+}
+
 Setting rope_setting(RopeRule rule) {
-  return {
-      [=](const JsonValue& json, ModelConfig& config) { read_json_rope(json, rule, config); },
-      [=](const ModelConfig& config, const JsonWriter& json) {
-        write_json_rope(config, rule, json);
-      },
-      [=](const GgufSettings& settings, ModelConfig& config) { read_rope(settings, rule, config); },
-      [=](const ModelConfig& config, GgufWriter& out) {
-        if (!config.rope) return;
-        write_rope(config, rule, out);
-        if (!rule.has_axes) return;
-        std::vector<int32_t> sections = axis_sections(config);
-        sections.push_back(0);
-        out.metadata.set_integers(out.key("rope.dimension_sections"), sections);
-      }};
+  return {[=](const JsonValue& json, ModelConfig& config) { read_json_rope(json, rule, config); },
+          [=](const ModelConfig& config, const JsonWriter& json) {
+            write_json_rope(config, rule, json);
+          },
+          [=](const GgufSettings& settings, ModelConfig& config) {
+            read_rope(settings, rule, config);
+            if (rule.has_axes)
+              config.extras.axis_sections =
+                  settings["rope.dimension_sections"].integers(0, max_config_size);
+          },
+          [=](const ModelConfig& config, GgufWriter& out) {
+            if (!config.rope) return;
+            write_rope(config, rule, out);
+            if (!rule.has_axes) return;
+            std::vector<int32_t> sections = axis_sections(config);
+            sections.push_back(0);
+            out.metadata.set_integers(out.key("rope.dimension_sections"), sections);
+          }};
 }
 
 Setting rope_by_layer_setting() {

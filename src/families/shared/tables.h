@@ -143,6 +143,18 @@ Family latent_model(Family::Names names, ModelConfig defaults, Setting dense_lay
 Settings short_convolution_settings();
 ModelConfig short_convolution_defaults();
 
+Settings encoder_size_settings();
+/// With an embedding for each position and type of token, and a norm after each sum.
+Family post_norm_encoder(Family::Names names, bool counts_from_padding);
+/// Whether it has a head that scores texts, by the class that it was saved from.
+Setting score_setting(std::string_view scoring_class);
+
+/// Gives each of RoPE's frequencies to time, height or width, in turn.
+AttentionSpec on_axes(const ModelConfig& config, AttentionSpec attention);
+/// `gated_mixer_of`, with that.
+PartSpec mixer_on_axes(const ModelConfig& config, int64_t layer);
+constexpr Family::Towers merging_towers{PictureTower::merged, "qwen3vl_merger"};
+
 // ---- Tensors ----
 
 /// A text model that may come with Pixtral's vision tower.

@@ -20,6 +20,7 @@ Place loaded_place(const ModelConfig& config, const std::string& layer) {
 /// With the prefix of the class that transformers chooses.
 std::string in_class(const ModelConfig& config, const std::string& name) {
   const Family& family = find_family(config.family);
+  if (config.extras.is_bare) return std::string(family.bare(name));
   const std::string_view prefix = config.extras.is_text_side && family.whole
                                       ? family.whole->adapter_prefix
                                   : family.names.class_prefix.empty() ? family.names.base_prefix

@@ -31,7 +31,7 @@ Json settings_of(const AdapterSites& sites, const Lora& lora) {
       find_family(config.family)
           .place_of(config, sites.layers.begin()->first + ".weight", FileFormat::folder);
   Json json{{"peft_type", "LORA"},
-            {"task_type", "CAUSAL_LM"},
+            {"task_type", config.extras.is_bare ? "FEATURE_EXTRACTION" : "CAUSAL_LM"},
             {"base_model_name_or_path", lora.base_name.empty() ? Json() : Json(lora.base_name)},
             {"r", lora.rank},
             {"lora_alpha", shortest_number(lora.alpha)},

@@ -11,7 +11,8 @@ namespace ingot {
 namespace {
 
 const char* name_of(Operation operation) {
-  constexpr std::array names{"add", "subtract", "multiply", "divide", "equal", "divide"};
+  constexpr std::array names{"add",   "subtract", "multiply", "divide",
+                             "equal", "divide",   "max",      "min"};
   return names[static_cast<size_t>(operation)];
 }
 

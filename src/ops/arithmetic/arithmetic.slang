@@ -3,12 +3,14 @@
 import strided;
 
 /// As in arithmetic.h.
-enum Operation : uint { add, subtract, multiply, divide, equal, divide_or_zero }
+enum Operation : uint { add, subtract, multiply, divide, equal, divide_or_zero, larger, smaller }
 
 float apply(Operation operation, float a, float b) {
   if (operation == Operation.subtract) return a - b;
   if (operation == Operation.multiply) return a * b;
   if (operation == Operation.equal) return a == b ? 1.0 : 0.0;
+  if (operation == Operation.larger) return max(a, b);
+  if (operation == Operation.smaller) return min(a, b);
   return operation == Operation.divide_or_zero && b == 0.0 ? 0.0 : a / b;
 }
 

@@ -35,6 +35,8 @@ void run_on_host(const Arithmetic& arguments, ThreadPool& threads) {
     case Operation::divide: return run(std::divides{});
     case Operation::equal: return run([](float a, float b) { return a == b ? 1.0F : 0.0F; });
     case Operation::divide_or_zero: return run([](float a, float b) { return b == 0 ? 0 : a / b; });
+    case Operation::larger: return run([](float a, float b) { return std::max(a, b); });
+    case Operation::smaller: return run([](float a, float b) { return std::min(a, b); });
   }
 }
 

@@ -34,10 +34,22 @@ void limit_reach(Flash& flash, const AttentionOptions& options) {
   if (!options.causal && (options.window > 0 || examples.defined())) {
     fail("attention: a window and packed examples need a causal mask");
   }
+  if (options.lookahead < 0) fail("attention: the lookahead is {}", options.lookahead);
+  if (!options.causal && (options.lookahead > 0 || options.reach.defined()))
+    fail("attention: a lookahead and a reach need a causal mask");
+  flash.lookahead = std::min(options.lookahead, flash.query.shape[1]);
   flash.window = options.window < flash.key.shape[1] ? options.window : 0;
-  if (!examples.defined()) return;
-  require_example_positions("attention", examples, Tensor(flash.query));
-  flash.example_positions = contiguous(examples).view();
+  if (examples.defined()) {
+    require_example_positions("attention", examples, Tensor(flash.query));
+    flash.reach = contiguous(examples).view().reshape({examples.size(0), examples.size(1), 1});
+  }
+  if (!options.reach.defined()) return;
+  const Shape wanted{flash.query.shape[0], flash.query.shape[1], 2};
+  if (options.reach.shape() != wanted || options.reach.dtype() != DType::i32) {
+    fail("attention: the reach should be i32 {}, not {} {}", to_string(wanted),
+         to_string(options.reach.dtype()), to_string(options.reach.shape()));
+  }
+  flash.reach = contiguous(options.reach).view();
 }
 
 Flash run_forward(const View& query, const View& key, const View& value,
@@ -51,7 +63,8 @@ Flash run_forward(const View& query, const View& key, const View& value,
               .is_trained = is_trained,
               .dropout_threshold = dropout_threshold("attention", options.dropout),
               .dropout_stream = options.key.stream};
-  require_same_device("attention", Tensor(query), {options.example_positions, options.key.words});
+  require_same_device("attention", Tensor(query),
+                      {options.example_positions, options.reach, options.key.words});
   if (query.shape[3] == 0) fail("attention: the head size is 0");
   if (flash.dropout_threshold != 0) {
     require_key("attention", options.key.words);

@@ -147,7 +147,8 @@ struct Tile {
                      Input<f32> statistics, Input<i32> examples) {
     const float2 row = head.statistics_of(statistics, query);
     const uint begin = head.first_key(examples, query);
-    const bool4 visible = is_between(key + uint4(0, 1, 2, 3), begin, head.visible_keys(query));
+    const uint end = head.visible_keys(examples, query);
+    const bool4 visible = is_between(key + uint4(0, 1, 2, 3), begin, end);
     const float4 probabilities = exp2(scores * head.score_scale() - row.x);
     const float4 factors = dropout_factors(query, key);
     scores = select(visible, probabilities * factors, float4(0.0));
@@ -170,13 +171,13 @@ void attention_forward(uniform AttentionShape shape, uniform Input<ELEMENT> quer
   uint4 ends;
   [ForceUnroll] for (uint i = 0; i < 4; ++i) {
     begins[i] = head.first_key(examples, tile.own(i));
-    ends[i] = head.visible_keys(tile.own(i));
+    ends[i] = head.visible_keys(examples, tile.own(i));
   }
 
   float4 maximum = lowest_float;
   float4 sum = 0.0;
   Block result = Block(0.0);
-  const uint end = head.visible_keys(tile.first_own, edge);
+  const uint end = head.visible_keys(examples, tile.first_own, edge);
   for (uint first = tile.first_key_tile(examples); first < end; first += edge) {
     const uint first_key = first + tile.other_quad() * 4;
     Block weights = tile.dot_rows(query, head.queries(), key, head.keys(), first);
@@ -229,7 +230,7 @@ void attention_query_gradient(uniform AttentionShape shape, uniform uint gradien
   const Head head = tile.head;
 
   Block result = Block(0.0);
-  const uint end = head.visible_keys(tile.first_own, edge);
+  const uint end = head.visible_keys(examples, tile.first_own, edge);
   for (uint first = tile.first_key_tile(examples); first < end; first += edge) {
     Block scores = tile.dot_rows(query, head.queries(), key, head.keys(), first).transposed();
     Block gradients =
@@ -260,7 +261,7 @@ void attention_key_gradient(uniform AttentionShape shape, uniform uint gradient_
 
   Block for_keys = Block(0.0);
   Block for_values = Block(0.0);
-  const uint first_query = head.first_query_seeing(tile.first_own);
+  const uint first_query = head.first_query_seeing(examples, tile.first_own);
   const uint end = head.first_query_past(examples, tile.first_own + edge);
   for (uint member = 0; member < head.heads_per_key(); ++member) {
     tile.head.head = head.head + member;

@@ -143,7 +143,7 @@ struct Tile<let owns_keys : bool> {
       const uint2 at = position(i, first_other);
       const float2 row = head.statistics_of(statistics, at.x);
       const int begin = int(head.first_key(examples, at.x) - at.y);
-      const int end = int(head.visible_keys(at.x) - at.y);
+      const int end = int(head.visible_keys(examples, at.x) - at.y);
       const Pack probabilities = exp2(scores[i] * head.score_scale() - row.x);
       Pack factors = Pack(1.0);
       if (head.has_dropout()) factors = head.dropout_factors(at.x, at.y);
@@ -198,13 +198,14 @@ void attention_forward_cooperative(uniform AttentionShape shape, uniform Input<E
   const Head head = tile.head;
   const uint row = tile.position(0, 0).x;
   const uint first_key = head.first_key(examples, row);
+  const uint end_key = head.visible_keys(examples, row);
   const bool leads_row = tile.place(0).y == 0;
   const OwnRows queries = tile.load_own(query, head.queries());
 
   float maximum = lowest_float;
   float sum = 0.0;
   ResultRows result = zero_rows();
-  const uint end = head.visible_keys(tile.first_of_group, own_count);
+  const uint end = head.visible_keys(examples, tile.first_of_group, own_count);
   for (uint first = tile.first_key_tile(examples); first < end; first += other_count) {
     tile.stage_both(key, head.keys(), first, value, head.values(), first);
     tile.dot_rows(0, queries, 0);
@@ -214,7 +215,7 @@ void attention_forward_cooperative(uniform AttentionShape shape, uniform Input<E
     [ForceUnroll] for (uint i = 0; i < 2; ++i) {
       const uint at = tile.position(i, first).y;
       scores[i] = keep_between(tile.read(0, i) * head.score_scale(), int(first_key - at),
-                               int(head.visible_keys(row) - at), minus_infinity());
+                               int(end_key - at), minus_infinity());
     }
     float raised = max(maximum, max(scores[0].largest(), scores[1].largest()));
     raised = max(raised, partner_or(raised, raised));
@@ -259,7 +260,7 @@ void attention_query_gradient_cooperative(
   const OwnRows upstreams = tile.load_own(upstream, head.outputs());
 
   ResultRows result = zero_rows();
-  const uint end = head.visible_keys(tile.first_of_group, own_count);
+  const uint end = head.visible_keys(examples, tile.first_of_group, own_count);
   for (uint first = tile.first_key_tile(examples); first < end; first += other_count) {
     tile.stage_both(key, head.keys(), first, value, head.values(), first);
     tile.dot_rows(0, queries, 0);
@@ -282,7 +283,7 @@ void sum_over_queries<let wants_keys : bool, let wants_values : bool>(
 
   ResultRows for_keys = zero_rows();
   ResultRows for_values = zero_rows();
-  const uint first_query = head.first_query_seeing(tile.first_of_group);
+  const uint first_query = head.first_query_seeing(examples, tile.first_of_group);
   const uint end = head.first_query_past(examples, tile.first_of_group + own_count);
   for (uint member = 0; member < head.heads_per_key(); ++member) {
     tile.head.head = head.head + member;

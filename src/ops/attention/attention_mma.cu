@@ -41,8 +41,9 @@ __device__ void mask_keys(Scores& scores, const Head& head, uint first_key, floa
     });
   }
   if (first_key + other_count <= head.visible_keys(head.first_of_warp())) return;
+  const uint ends[2] = {head.visible_keys(head.own(0)), head.visible_keys(head.own(2))};
   for_each_score([&](uint j, uint i) {
-    if (first_key + other_of(j, i) >= head.visible_keys(head.own(i))) scores[j][i] = masked;
+    if (first_key + other_of(j, i) >= ends[i / 2]) scores[j][i] = masked;
   });
 }
 
@@ -169,8 +170,7 @@ __device__ void sum_over_queries(Head head, StagedQueries& staged, uint gradient
     const uint index = exists ? head.statistic_index(first + threadIdx.x) : 0;
     start_copy<8>(&rows[turn][threadIdx.x], statistics.data + 2 * index, exists);
   };
-  const uint first_query =
-      shape.causal ? max(int(head.first_of_block) - head.first_position, 0) : 0;
+  const uint first_query = head.first_query_seeing(head.first_of_block);
   start(first_query, 0);
 
   OwnRows keys;

@@ -98,18 +98,40 @@ struct Head {
     return (batch * shape.query_count + query) * shape.head_count + head;
   }
 
-  __device__ uint visible_keys(uint query) const {
-    return shape.causal ? min(uint(max(first_position + int(query) + 1, 0)), key_count) : key_count;
+  __device__ const i32* reach_of(uint query) const {
+    const uint row = min(query, shape.query_count - 1);
+    return examples + (batch * shape.query_count + row) * shape.reach_words;
   }
 
-  __device__ bool hides_early_keys() const { return (shape.window | shape.has_examples) != 0; }
+  __device__ uint visible_keys(uint query) const {
+    if (!shape.causal) return key_count;
+    uint ahead = shape.lookahead;
+    if (shape.reach_words == 2) ahead = min(ahead, uint(reach_of(query)[1]));
+    return min(uint(max(first_position + int(query + ahead) + 1, 0)), key_count);
+  }
+
+  __device__ uint first_query_seeing(uint key) const {
+    uint high = shape.causal ? max(int(key) - first_position, 0) : 0;
+    uint low = shape.lookahead != 0 ? 0 : high;
+    while (low < high) {
+      const uint middle = (low + high) / 2;
+      if (visible_keys(middle) <= key) {
+        low = middle + 1;
+      } else {
+        high = middle;
+      }
+    }
+    return low;
+  }
+
+  __device__ bool hides_early_keys() const { return (shape.window | shape.reach_words) != 0; }
 
   /// Only where `hides_early_keys`.
   __device__ uint first_key(uint query) const {
     const uint row = min(query, shape.query_count - 1);
     const uint last = max(first_position + int(row), 0);
     uint reach = shape.window != 0 ? min(last, shape.window - 1) : last;
-    if (shape.has_examples) reach = min(reach, uint(examples[batch * shape.query_count + row]));
+    if (shape.reach_words != 0) reach = min(reach, uint(reach_of(row)[0]));
     return last - reach;
   }
 

@@ -50,7 +50,7 @@ bool suits_cudnn(const Flash& flash) {
          !device.runtime().options().deterministic && suits_tensor_cores(flash) &&
          flash.query.shape[1] >= least_cudnn_queries &&
          flash.key.shape[1] == flash.query.shape[1] && flash.dropout_threshold == 0 &&
-         flash.window == 0 && !flash.example_positions.present();
+         flash.window == 0 && flash.lookahead == 0 && !flash.reach.present();
 }
 
 /// The pass's groups divide `own` among them, which is the query or the key.
@@ -94,7 +94,8 @@ kernels::AttentionShape shape_of(const Flash& flash, Range batch) {
           .scale = flash.scale,
           .causal = flash.causal,
           .window = u32(flash.window),
-          .has_examples = flash.example_positions.present(),
+          .lookahead = u32(flash.lookahead),
+          .reach_words = flash.reach.present() ? u32(flash.reach.shape[2]) : 0,
           .dropout_threshold = flash.dropout_threshold,
           .dropout_stream = flash.dropout_stream,
           .first_batch = u32(batch.begin)};
@@ -127,7 +128,7 @@ void launch_gradient(const Flash& flash, const Pass<Arguments>& pass, const View
                               .value = flash.value.slice(0, batch),
                               .upstream = upstream.slice(0, batch),
                               .statistics = statistics.slice(0, batch),
-                              .examples = flash.example_positions.slice(0, batch),
+                              .examples = flash.reach.slice(0, batch),
                               .random_key = flash.random_key,
                               .gradient = gradient.slice(0, batch)};
     return plan_pass(flash, pass, arguments, own);
@@ -149,7 +150,7 @@ void Flash::forward() {
                                               .query = query.slice(0, batch),
                                               .key = key.slice(0, batch),
                                               .value = value.slice(0, batch),
-                                              .examples = example_positions.slice(0, batch),
+                                              .examples = reach.slice(0, batch),
                                               .random_key = random_key,
                                               .output = output.slice(0, batch),
                                               .log_sums = log_sums.slice(0, batch)};

@@ -12,12 +12,14 @@ struct Flash {
   View query;
   View key;
   View value;
-  View example_positions;  ///< Contiguous `[batch, time]`, or absent.
+  /// Contiguous `[batch, time, 1 or 2]`, or absent: the keys seen before, and after, the own one.
+  View reach;
   View random_key;
   float scale = 1;
   bool causal = false;
   bool is_trained = false;
   int64_t window = 0;  ///< 0 where it would hide nothing.
+  int64_t lookahead = 0;
   uint32_t dropout_threshold = 0;
   uint32_t dropout_stream = 0;
 

@@ -2,7 +2,8 @@
 //
 // Scores are kept in units of log 2. `log_sums`, [batch, query, head], holds each softmax's
 // denominator as a logarithm. `statistics` pairs it with the dot product of output and gradient.
-// `examples`, [batch, query], holds each token's position within its packed example.
+// `examples`, [batch, query, reach_words], says how many keys before its own each query sees, and
+// perhaps how many after it.
 
 __exported import memory;
 __exported import random;
@@ -23,7 +24,8 @@ struct AttentionShape {
   float scale;
   uint causal;
   uint window;  ///< 0 for none.
-  uint has_examples;
+  uint lookahead;
+  uint reach_words;
   uint dropout_threshold;
   uint dropout_stream;
   uint first_batch;  ///< Of this launch, within the whole op.
@@ -96,19 +98,23 @@ struct Head {
 
   float score_scale() { return shape.scale * log2_e; }
 
-  /// The query sees the keys below this.
-  uint visible_keys(uint query) {
+  uint reach_index(uint query) { return (batch * shape.query_count + query) * shape.reach_words; }
+
+  /// The query sees the keys below this, which never falls from one query to the next.
+  uint visible_keys(Input<i32> examples, uint query) {
     if (query >= shape.query_count) return 0;
-    return shape.causal != 0 ? uint(clamp(first_position + int(query) + 1, 0, int(key_count)))
-        : key_count;
+    if (shape.causal == 0) return key_count;
+    uint ahead = shape.lookahead;
+    if (shape.reach_words == 2) ahead = min(ahead, uint(examples.stored(reach_index(query) + 1)));
+    return uint(clamp(first_position + int(query + ahead) + 1, 0, int(key_count)));
   }
 
   /// The same for the last of `count` queries.
-  uint visible_keys(uint first_query, uint count) {
-    return visible_keys(min(first_query + count, shape.query_count) - 1);
+  uint visible_keys(Input<i32> examples, uint first_query, uint count) {
+    return visible_keys(examples, min(first_query + count, shape.query_count) - 1);
   }
 
-  bool hides_early_keys() { return (shape.window | shape.has_examples) != 0; }
+  bool hides_early_keys() { return (shape.window | shape.reach_words) != 0; }
 
   /// The query sees no key below this, which never falls from one query to the next.
   uint first_key(Input<i32> examples, uint query) {
@@ -116,14 +122,22 @@ struct Head {
     const uint row = min(query, shape.query_count - 1);
     const uint own = uint(max(first_position + int(row), 0));
     uint reach = shape.window != 0 ? min(own, shape.window - 1) : own;
-    if (shape.has_examples != 0) {
-      reach = min(reach, uint(examples.stored(batch * shape.query_count + row)));
-    }
+    if (shape.reach_words != 0) reach = min(reach, uint(examples.stored(reach_index(row))));
     return own - reach;
   }
 
-  uint first_query_seeing(uint key) {
-    return shape.causal != 0 ? uint(max(int(key) - first_position, 0)) : 0;
+  uint first_query_seeing(Input<i32> examples, uint key) {
+    uint high = shape.causal != 0 ? uint(max(int(key) - first_position, 0)) : 0;
+    uint low = shape.lookahead != 0 ? 0 : high;
+    while (low < high) {
+      const uint middle = (low + high) / 2;
+      if (visible_keys(examples, middle) <= key) {
+        low = middle + 1;
+      } else {
+        high = middle;
+      }
+    }
+    return low;
   }
 
   /// The first query that sees no key below `end`.

@@ -21,14 +21,18 @@ struct HostHead {
   int64_t first_key(int64_t query) const {
     const int64_t own = std::clamp<int64_t>(first_position + query, 0, shape.key_count);
     int64_t reach = shape.window != 0 ? std::min<int64_t>(own, shape.window - 1) : own;
-    if (shape.has_examples) {
-      reach = std::min<int64_t>(reach, examples[batch * shape.query_count + query]);
-    }
+    if (shape.reach_words > 0) reach = std::min<int64_t>(reach, reach_of(query)[0]);
     return own - reach;
   }
 
+  const uint32_t* reach_of(int64_t query) const {
+    return examples + (batch * shape.query_count + query) * shape.reach_words;
+  }
+
   int64_t visible_keys(int64_t query) const {
-    const int64_t end = first_position + (shape.causal ? query + 1 : shape.query_count);
+    uint32_t ahead = shape.lookahead;
+    if (shape.reach_words == 2) ahead = std::min(ahead, reach_of(query)[1]);
+    const int64_t end = first_position + (shape.causal ? query + ahead + 1 : shape.query_count);
     return std::clamp<int64_t>(end, 0, shape.key_count);
   }
 
@@ -38,7 +42,8 @@ struct HostHead {
   }
 
   Range queries_seeing(Range keys) const {
-    const int64_t begin = shape.causal ? std::max<int64_t>(keys.begin - first_position, 0) : 0;
+    int64_t begin = shape.causal ? std::max<int64_t>(keys.begin - first_position, 0) : 0;
+    while (begin > 0 && visible_keys(begin - 1) > keys.begin) --begin;
     int64_t end = begin;
     while (end < shape.query_count && first_key(end) < keys.end) ++end;
     return {begin, end};

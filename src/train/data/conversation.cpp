@@ -9,6 +9,7 @@
 #include "formats/ascii.h"
 #include "formats/json.h"
 #include "text/words.h"
+#include "train/data/record_media.h"
 
 namespace ingot {
 namespace {
@@ -129,7 +130,9 @@ void Conversation::check_omissions(const MarkedChat& chat) {
 
 Example Conversation::as_example(size_t first_scored) && {
   const std::vector<bool> is_scored = turns_to_learn(first_scored);
-  const ChatOptions options = finish();
+  ChatOptions options = finish();
+  std::vector<Percept> percepts = take_media(messages_, record_, format_);
+  for (const Percept& percept : percepts) options.media.push_back({percept.mark, percept.text});
   MarkedChat chat = format_.chat_template->mark_json(format_.tokenizer, messages_.dump(), options);
   check_omissions(chat);
   if (std::ranges::count(is_scored, false) > 0) {
@@ -139,7 +142,7 @@ Example Conversation::as_example(size_t first_scored) && {
     std::erase_if(chat.assistant_ranges, [&](ByteRange) { return !is_scored[turn++]; });
   }
   EncodedChat encoded = encode_chat(format_.tokenizer, chat);
-  return {std::move(encoded.ids), std::move(encoded.by_assistant)};
+  return {std::move(encoded.ids), std::move(encoded.by_assistant), std::move(percepts)};
 }
 
 std::vector<int32_t> Conversation::as_prompt() && {

@@ -1,34 +1,8 @@
 #include "ingot/examples.h"
 
-#include "core/error.h"
-#include "formats/packed_file.h"
-#include "formats/text_file.h"
-#include "train/data/record.h"
-#include "train/data/records.h"
+#include "train/data/read_all.h"
 
 namespace ingot {
-namespace {
-
-template <typename Value>
-std::vector<Value> read_all(const Path& path, const ExampleFormat& format,
-                            ReadRecord<Value> (*read)(std::string_view, const ExampleFormat&)) {
-  std::vector<Value> values;
-  RecordNotes notes;
-  const auto add = [&](std::string_view text, const std::string& place) {
-    try {
-      ReadRecord<Value> record = read(text, format);
-      notes.add(record.notes, place);
-      if (record.value) values.push_back(*std::move(record.value));
-    } catch (const Error& error) {
-      fail("{}: {}", place, error.what());
-    }
-  };
-  for_each_record(to_plain_text(read_unpacked(path), path.string()), path, format.columns, add);
-  notes.print();
-  return values;
-}
-
-}  // namespace
 
 bool names_examples(const Path& path) { return names_json(path) || names_table(path); }
 

@@ -72,12 +72,20 @@ void MixedData::fill_positions(Batch& batch, int64_t context) const {
     batch.positions.push_back(static_cast<int32_t>(std::ssize(batch.positions) % context));
 }
 
+int64_t MixedData::percept_depth() const {
+  int64_t depth = 0;
+  for (const Source& it : sources_) depth = std::max(depth, it.data->percept_depth());
+  return depth;
+}
+
 Batch MixedData::batch(uint64_t seed, int64_t step, int64_t row_count, int64_t context,
                        Share share) const {
   Batch all;
   for (int64_t row = share.begin(row_count); row < share.end(row_count); ++row) {
     const auto [source, number] = locate(step * row_count + row);
     const Batch own = sources_[source].data->batch(seed + source, number, 1, context);
+    for (const auto& [place, percepts] : own.percepts)
+      all.percepts[all.inputs.size() + place] = percepts;
     append(all.inputs, own.inputs);
     append(all.targets, own.targets);
     append(all.positions, own.positions);

@@ -9,6 +9,7 @@
 #include "formats/packed_file.h"
 #include "formats/text_file.h"
 #include "ingot/adapter.h"
+#include "ingot/contrastive.h"
 #include "ops/shared/launch.h"
 #include "text/utf8.h"
 #include "train/data/data_kind.h"
@@ -150,11 +151,9 @@ class Opener {
   }
 
   /// For training, and for validation.
-  template <typename Value>
-  std::array<std::vector<Value>, 2> read_both(std::vector<Value> (*read)(const Path&,
-                                                                         const ExampleFormat&),
-                                              const ExampleFormat& format) const {
-    std::array<std::vector<Value>, 2> both;
+  template <typename Read>
+  auto read_both(const Read& read, const ExampleFormat& format) const {
+    std::array<decltype(read(Path(), format)), 2> both;
     for (const Path& path : files_.training) append(both[0], read(path, format));
     for (const Path& path : files_.validation) append(both[1], read(path, format));
     if (!files_.validation.empty() && both[1].empty())
@@ -190,14 +189,29 @@ class Opener {
             .prompts = {std::move(training), std::move(validation)}};
   }
 
+  OpenedData open_matches(const ExampleFormat& format) const {
+    if (!request_.embedding) fail("matches need the rules by which the model embeds");
+    const EmbeddingRules& rules = *request_.embedding;
+    auto [training, validation] = read_both(
+        [&](const Path& path, const ExampleFormat& own) { return read_matches(path, own, rules); },
+        format);
+    const auto data = std::make_shared<MatchedTexts>(name_, std::move(training),
+                                                     std::move(validation), rules.pooling);
+    return {format.tokenizer, std::nullopt, data, data->counts(), data->context()};
+  }
+
   OpenedData open_records() const {
     const std::optional<ModelSource> source = tokenizer_source(choice_);
     if (!source || choice_.vocabulary_size > 0)
       fail("{} holds examples, which need the tokenizer of --from or --tokenizer", name_);
     const Tokenizer tokenizer = tokenizer_of(*source, choice_);
-    const ExampleFormat format{tokenizer, template_of(source, choice_),
-                               end_token(tokenizer, choice_), choice_.parse_special,
-                               request_.columns};
+    const ExampleFormat format{tokenizer,
+                               template_of(source, choice_),
+                               end_token(tokenizer, choice_),
+                               choice_.parse_special,
+                               request_.columns,
+                               request_.use == RecordUse::examples ? request_.senses : nullptr};
+    if (request_.use == RecordUse::matches) return open_matches(format);
     if (request_.use == RecordUse::prompts) return open_prompts(format);
     if (request_.use == RecordUse::preferences)
       return packed(read_both(read_preferences, format), format);
@@ -243,6 +257,8 @@ OpenedData open_mix(const DataRequest& request, const TokenizerChoice& choice) {
          request.paths.size());
   }
   if (request.use == RecordUse::prompts) fail("prompts for rewards cannot be mixed by weight");
+  if (request.use == RecordUse::matches)
+    fail("matches cannot be mixed by weight. Without --mix, the files are joined.");
   DataRequest one = request;
   const auto open = [&](size_t index) {
     one.paths = {request.paths[index]};

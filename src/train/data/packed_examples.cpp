@@ -29,6 +29,12 @@ bool trim(Example& example, size_t most) {
   while (size > 1 && !example.is_scored[size - 1]) --size;
   example.ids.resize(size);
   example.is_scored.resize(size);
+  // A scored token lies in no percept, so those that are left are whole.
+  std::map<int32_t, int64_t> row_counts;
+  std::erase_if(example.percepts, [&](const Percept& it) {
+    return (row_counts[it.placeholder] += it.row_count) >
+           std::ranges::count(example.ids, it.placeholder);
+  });
   return size > 1;
 }
 
@@ -101,6 +107,8 @@ std::vector<Examples> PackedExamples::trimmed(std::vector<Examples> items, int64
     for (Example& example : item) {
       if (example.is_scored.size() != example.ids.size() || !trim(example, example.ids.size()))
         fail("{}: an example needs a flag for each id, and a scored id after its first", name_);
+      for (const Percept& it : example.percepts)
+        percept_depth_ = std::max(percept_depth_, it.depth);
     }
     if (places_in(item) > context_) ++counts_.truncated;
     if (trim_to_row(item, context_)) usable.push_back(std::move(item));
@@ -148,6 +156,7 @@ void PackedExamples::require_context(int64_t context) const {
 void PackedExamples::append(const Row& row, Batch& batch) const {
   const size_t end = batch.inputs.size() + context_;
   for (const Example& example : row) {
+    if (!example.percepts.empty()) batch.percepts[batch.inputs.size()] = example.percepts;
     for (int32_t i = 0; i < places_of(example); ++i) {
       batch.inputs.push_back(example.ids[i]);
       batch.targets.push_back(example.is_scored[i + 1] ? example.ids[i + 1] : ignored_target);
@@ -202,6 +211,10 @@ uint64_t PackedExamples::fingerprint() const {
       append(row, batch);
       for (const auto* part : {&batch.inputs, &batch.targets, &batch.positions}) {
         hashes.push_back(stable_hash(std::as_bytes(std::span(*part))));
+      }
+      for (const auto& [place, percepts] : batch.percepts) {
+        for (const Percept& it : percepts)
+          hashes.push_back(stable_hash(std::as_bytes(std::span(it.hash))));
       }
     }
   }

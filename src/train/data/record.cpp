@@ -28,8 +28,9 @@ constexpr std::array conversation_keys{"messages", "conversations", "conversatio
 constexpr std::array prompt_keys{"prompt", "question", "instruction", "problem"};
 constexpr std::array answer_keys{"answer", "completion", "response", "output", "solution"};
 // Training without these would teach something else than the record means.
-constexpr std::array unimplemented{"image", "images", "audio",           "audios",
-                                   "video", "videos", "completion_mask", "history"};
+constexpr std::array unimplemented{"video", "videos", "completion_mask", "history"};
+// Only conversations to learn from can have these.
+constexpr std::array media_keys{"image", "images", "audio", "audios"};
 
 const char* first_key(const RecordFields& record, std::span<const char* const> keys) {
   const auto found = std::ranges::find_if(keys, std::bind_front(&RecordFields::has, &record));
@@ -70,6 +71,14 @@ class Reader {
       : record_(text, format.columns), format_(format) {
     for (const char* key : unimplemented) {
       if (record_.take(key) != nullptr) fail("the record has {:?}, which is not implemented", key);
+    }
+    for (const char* key : media_keys) {
+      if (record_.take(key) != nullptr &&
+          (!format.senses || !format.chat_template || prefers_text(record_)))
+        fail(
+            "the record has {:?}, which is not implemented but for conversations, with `train "
+            "--from` and the usual --objective",
+            key);
     }
   }
 
@@ -256,7 +265,8 @@ bool is_record(std::string_view text, const Columns& columns) {
   if (!Json::accept(text)) return false;
   const RecordFields record(text, columns);
   return first_key(record, conversation_keys) != nullptr || record.has("text") ||
-         find_pair(record) != nullptr || (record.has("chosen") && record.has("rejected"));
+         find_pair(record) != nullptr || (record.has("chosen") && record.has("rejected")) ||
+         (record.has("positive") && (record.has("anchor") || record.has("query")));
 }
 
 std::string plain_text_of(std::string_view text, const Columns& columns) {

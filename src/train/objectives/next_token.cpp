@@ -23,9 +23,10 @@ std::vector<Tensor> Objective::totals(const Model& model, const Fields& fields) 
     return concatenate({reshape(sum(scores.losses), {1, 1}), reshape(sum(scores.correct), {1, 1})},
                        1);
   };
-  const Tensor sums =
-      score_in_chunks(model.hidden_states(fields.inputs, {.example_positions = fields.positions}),
-                      model.config().vocabulary_size, score);
+  const Tensor sums = score_in_chunks(
+      model.hidden_states(fields.inputs,
+                          {.example_positions = fields.positions, .traits = fields.traits}),
+      model.config().vocabulary_size, score);
   return {sum(slice(sums, 1, 0, 1)), sum(slice(sums, 1, 1, 2))};
 }
 

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+#include "core/error.h"
+#include "core/shared_library.h"
+
+namespace ingot {
+
+/// Throws an error that names the package, if the library is not installed.
+inline SharedLibrary open_codec(const std::vector<std::string>& files, const char* package) {
+  try {
+    return SharedLibrary(files);
+  } catch (const Error& error) {
+    fail("this file needs {}, which is not installed: {}", package, error.what());
+  }
+}
+
+}  // namespace ingot
