@@ -17,6 +17,9 @@ namespace {
 
 constexpr int64_t window_length = 512;
 constexpr int64_t max_windows = 256;
+// In units of the median. The rounding of a column with larger inputs, as a few have at a text's
+// first token, would be made up for at too great a cost to the others.
+constexpr float most_square = 1e4F;
 
 /// How far other inputs may differ from those that were measured.
 struct Doubt {
@@ -51,10 +54,12 @@ std::shared_ptr<const InputProducts> tempered(std::span<const Tensor> sums, Doub
   std::ranges::nth_element(squares, middle);
   const float typical = std::max(*middle, static_cast<float>(1e-7 * total));
   for (std::vector<float>& products : spans) {
+    std::array<float, span_length> scales{};  // Of each column's inputs.
     for (size_t row = 0; triangle_start(row) < products.size(); ++row) {
       float* own = &products[triangle_start(row)];
-      for (size_t i = 0; i < row; ++i) own[i] = own[i] / typical * (1 - doubt.correlation);
-      own[row] = own[row] / typical + doubt.floor;
+      scales[row] = 1 / std::sqrt(std::max(typical, own[row] / most_square));
+      for (size_t i = 0; i < row; ++i) own[i] *= scales[row] * scales[i] * (1 - doubt.correlation);
+      own[row] = own[row] * scales[row] * scales[row] + doubt.floor;
     }
   }
   return std::make_shared<InputProducts>(std::move(spans));

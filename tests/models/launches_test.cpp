@@ -22,10 +22,10 @@ struct Released {
 };
 
 const std::vector<Released> released{
-    {"gpt2", {50, 26}, {50, 26}, 141},    {"llama", {58, 30}, {40, 18}, 146},
-    {"mistral", {58, 30}, {40, 18}, 146}, {"qwen2", {58, 30}, {40, 18}, 166},
-    {"qwen3", {58, 30}, {40, 18}, 166},   {"granite", {77, 40}, {51, 20}, 158},
-    {"lfm2", {51, 27}, {37, 17}, 140},
+    {"gpt2", {50, 26}, {50, 26}, 141},     {"llama", {58, 30}, {40, 18}, 146},
+    {"mistral", {58, 30}, {40, 18}, 146},  {"qwen2", {58, 30}, {40, 18}, 166},
+    {"qwen3", {58, 30}, {40, 18}, 166},    {"granite", {77, 40}, {51, 20}, 158},
+    {"lfm2", {51, 27}, {37, 17}, 140 + 1},  // The convolution transposes its taps, to read faster.
 };
 
 int64_t launches_of(const Device& device, const std::function<void()>& work) {

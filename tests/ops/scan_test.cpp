@@ -108,7 +108,8 @@ TEST_P(Scan, ChunksOnTheTensorCores) {
   // The state, what it missed, the inverse and the updates are each rounded as an operand.
   constexpr int op_count = 4;
   check_problem({2, 200, {2, 4, 128, 128}, {}, 0.02}, 0, op_count);
-  check_problem({1, 130, {1, 2, 128, 128}, {}, 6}, 0.25, op_count);
+  // The terms that cancel are sums over 16 times as many values as above, and so 4 times as large.
+  check_problem({1, 130, {1, 2, 128, 128}, {}, 6}, 4 * 0.25, op_count);
   check_problem({2, 150, {1, 3, 72, 88}, {5, 1, 58, 2, 70, 64}}, 0, op_count);
   check_problem({1, 192, {1, 4, 128, 64, false}, {100}}, 0, op_count);
 }

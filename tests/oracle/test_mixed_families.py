@@ -355,7 +355,7 @@ def test_windows_recurrences_latents_and_shared_keys_need_less_cache(saved: Save
     ("variant", "changes", "message"),
     [
         ("gemma3", {"final_logit_softcapping": 30.0}, "final_logit_softcapping is 30"),
-        ("gemma3", {"use_bidirectional_attention": True}, "use_bidirectional_attention is true"),
+        ("gemma3", {"use_bidirectional_attention": True}, "is an encoder"),
         ("qwen3_5", {"linear_key_head_dim": 256}, "heads of 1 to 128, not 256"),
         ("qwen3_5", {"linear_num_key_heads": 4}, "6 heads of a recurrence cannot share 4"),
         ("qwen3_5", {"hidden_act": "gelu"}, '"gelu", which is not implemented'),

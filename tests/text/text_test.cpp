@@ -137,12 +137,12 @@ TEST_F(BytePairs, WhatIsNotImplementedIsRefusedByName) {
   for (const auto& [root, name] :
        {std::pair{R"(, "normalizer": {"type": "Nmt"})", "normalizer.type is \"Nmt\""},
         {R"(, "pre_tokenizer": {"type": "Whitespace"})", "Whitespace"},
-        {R"(, "post_processor": {"type": "RobertaProcessing"})", "RobertaProcessing"},
-        {R"(, "decoder": {"type": "WordPiece"})", "WordPiece"}}) {
+        {R"(, "post_processor": {"type": "Other"})", "Other"},
+        {R"(, "decoder": {"type": "CTC"})", "CTC"}}) {
     EXPECT_THAT(error_from([&] { load(root); }), HasSubstr(name));
   }
   for (const auto& [model, name] :
-       {std::pair{R"(, "type": "Unigram")", "Unigram"},
+       {std::pair{R"(, "type": "WordLevel")", "WordLevel"},
         {R"(, "end_of_word_suffix": "</w>")", "end_of_word_suffix"},
         {R"(, "dropout": 0.1)", "dropout"},
         {R"(, "merges": ["c a"])", "\"ca\", which its vocabulary lacks"}}) {
