@@ -30,8 +30,8 @@ def write_task(folder: Path, model: str) -> tuple[Path, Path]:
     return path, data
 
 
-def start_trl(model: Path, data: Path) -> Peer:
-    return Peer("trl_steps.py", model, data, RANK, PROMPTS, REPLIES, MAX_TOKENS, BATCH)
+def start_trl(model: Path, data: Path, *flags: str) -> Peer:
+    return Peer("trl_steps.py", model, data, RANK, PROMPTS, REPLIES, MAX_TOKENS, BATCH, *flags)
 
 
 def ingot_seconds(model: Path, data: Path, flags: list[str]) -> float:

@@ -28,6 +28,7 @@ def main() -> None:
     parser.add_argument("data")
     for name in ("rank", "prompts", "replies", "max_tokens", "batch"):
         parser.add_argument(name, type=int)
+    parser.add_argument("--alone", action="store_true", help="generate with transformers")
     options = parser.parse_args()
 
     # Otherwise it measures the free memory, and fails if another process takes some meanwhile.
@@ -40,7 +41,7 @@ def main() -> None:
             num_generations=options.replies,
             max_completion_length=options.max_tokens,
             max_steps=WARM_UP_STEPS + TIMED_STEPS,
-            use_vllm=True,
+            use_vllm=not options.alone,
             vllm_mode="colocate",
             vllm_max_model_length=2 * options.max_tokens,
             vllm_gpu_memory_utilization=0.1,
