@@ -37,7 +37,9 @@ bool Conversation::add_medium(const std::string& role, const JsonValue& part) {
   if (medium.is_null()) return false;
   Json& content = message_of(role)["content"];
   if (content.is_string())
-    content = content == "" ? Json::array() : Json::array({{{"type", "text"}, {"text", content}}});
+    content = content.get<std::string>().empty()
+                  ? Json::array()
+                  : Json::array({{{"type", "text"}, {"text", content}}});
   content.push_back(medium);
   return true;
 }

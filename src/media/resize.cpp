@@ -64,8 +64,8 @@ std::vector<FilterTaps> filter_taps(int64_t old_size, int64_t new_size, Filter f
   std::vector<FilterTaps> all(new_size);
   for (double place = 0.5; auto& [first, weights] : all) {
     const double centre = scale * place++;
-    first = std::max<int64_t>(static_cast<int64_t>(centre - support + 0.5), 0);
-    const int64_t end = std::min(static_cast<int64_t>(centre + support + 0.5), old_size);
+    first = std::max<int64_t>(std::llround(centre - support), 0);
+    const int64_t end = std::min<int64_t>(std::llround(centre + support), old_size);
     double total = 0;
     for (int64_t i = first; i < end; ++i)
       total +=

@@ -34,7 +34,7 @@ std::vector<std::string> bytes_by_id(const TokenizerDescription& description) {
       token = unspell_bytes(token);
     } else if (description.model == TokenizerModel::word_piece) {
       const std::string& mark = description.continuation;
-      token = token.starts_with(mark) ? token.substr(mark.size()) : " " + token;
+      token.starts_with(mark) ? token.erase(0, mark.size()) : token.insert(0, " ");
     } else if (const auto byte = fallback_byte(token); byte && description.byte_fallback) {
       token.assign(1, *byte);
     }

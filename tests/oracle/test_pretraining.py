@@ -128,10 +128,11 @@ def test_a_checkpoint_names_its_moments(character_model):
 
 def test_a_limit_on_a_gpus_memory_makes_state_and_then_weights_stream(prose, device, tmp_path):
     line = ["train", "--data", prose, "--device", device, "--dtype", "f32", "--steps", 1]
-    line += ["--layers", 12, "--width", 128, "--context", 8, "--batch", 1, "--eval-tokens", 8]
-    # Its weights take 9 MiB.
-    for mib, note in [(28, "state streams"), (16, "and the weights stream")]:
-        flags = ["--memory", mib / 1024, "--out", tmp_path / note]
+    # Its weights take 9 MiB, or on CUDA enough to dwarf the libraries' workspaces.
+    scale = 8 if device == "cuda" else 1
+    line += ["--layers", 12, "--width", 128 * scale, "--context", 8, "--batch", 1]
+    for mib, note in [(30, "state streams"), (19, "and the weights stream")]:
+        flags = ["--memory", mib * scale**2 / 1024, "--out", tmp_path / note, "--eval-tokens", 8]
         if device == "cpu":
             assert "this run needs" in error_of(*line, *flags)
         else:

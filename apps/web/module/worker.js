@@ -78,7 +78,9 @@ function stagedName(name) {
  * @param {string} name
  */
 function findFile(files, name) {
-  return files.find((file) => (file.webkitRelativePath.replace(/^.*?\//, "") || file.name) === name);
+  return files.find(
+    (file) => (file.webkitRelativePath.replace(/^.*?\//, "") || file.name) === name,
+  );
 }
 
 /** @param {Runtime} runtime */
