@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 
 #include "core/shared_library.h"
@@ -51,8 +52,9 @@ struct ShortRun {
   /// They are sums of gradients.
   std::vector<float> velocities() const {
     const std::vector<std::byte> all = bytes("optimizer.velocity");
-    const auto* first = reinterpret_cast<const float*>(all.data());
-    return {first, first + all.size() / sizeof(float)};
+    std::vector<float> values(all.size() / sizeof(float));
+    std::memcpy(values.data(), all.data(), all.size());
+    return values;
   }
 
   ModelConfig config;
