@@ -218,6 +218,8 @@ def start_training(small_run, out):
         "--save-every",
         1_000_000,
     )
+    # Under nohup it would inherit an ignored SIGHUP.
+    line = ["env", "--default-signal=HUP", *line]
     process = subprocess.Popen(
         [*line, "--threads", "1"], stdout=subprocess.PIPE, stderr=subprocess.PIPE
     )
