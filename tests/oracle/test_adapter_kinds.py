@@ -168,19 +168,22 @@ def test_new_tokens_are_learnt_and_go_wherever_the_adapter_does(tmp_path):
     assert "is one already" in error_of(*line, "--add-token", "<|end|>", "--overwrite")
 
 
+def check_as_gguf(base, adapter, model, folder):
+    """Leaves base.gguf and adapter.gguf in the folder."""
+    run("convert", base, folder / "base.gguf", "--type", "f32")
+    run("convert", adapter, folder / "adapter.gguf")
+    ids, logits = llama_last_logits(folder / "base.gguf", TEXT, "--lora", folder / "adapter.gguf")
+    expected = torch_logits(model, ids)
+    assert largest_difference(logits, expected[-1]) < 1e-3
+    ours = ingot_logits(base, ids, "cpu", "--adapter", folder / "adapter.gguf")
+    assert largest_difference(ours, expected) < 1e-4
+
+
 @pytest.mark.parametrize("variant", ["llama3", "phi3"])
 def test_llama_cpp_takes_an_adapter_as_a_gguf(tmp_path, variant):
     base, adapter = save_chat_model(tmp_path / "base", variant), tmp_path / "adapter"
     model = peft_adapter(base, adapter, use_rslora=True, rank_pattern={"down_proj": 2})
-    run("convert", base, tmp_path / "base.gguf", "--type", "f32")
-    run("convert", adapter, tmp_path / "adapter.gguf")
-    ids, logits = llama_last_logits(
-        tmp_path / "base.gguf", TEXT, "--lora", tmp_path / "adapter.gguf"
-    )
-    expected = torch_logits(model, ids)
-    assert largest_difference(logits, expected[-1]) < 1e-3
-    ours = ingot_logits(base, ids, "cpu", "--adapter", tmp_path / "adapter.gguf")
-    assert largest_difference(ours, expected) < 1e-4
+    check_as_gguf(base, adapter, model, tmp_path)
 
     assert "would be lost" in error_of("convert", adapter, tmp_path / "base.gguf")
     peft_adapter(base, adapter, use_dora=True)

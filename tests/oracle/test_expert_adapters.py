@@ -1,11 +1,10 @@
 """LoRA on a mixture's experts and routers, against PEFT and llama.cpp."""
 
 import pytest
-from gguf_support import llama_last_logits
 from peft import PeftModel, get_peft_model_state_dict
 from safetensors.torch import load_file
-from support import error_of, ingot_logits, largest_difference, run, torch_logits
-from test_adapter_kinds import TEXT, check_gradients, check_logits, peft_adapter
+from support import error_of, ingot_logits, largest_difference, run
+from test_adapter_kinds import check_as_gguf, check_gradients, check_logits, peft_adapter
 from test_fine_tuning import IDS, save_chat_model, training
 from transformers import AutoModelForCausalLM
 
@@ -59,15 +58,7 @@ def test_a_new_adapter_changes_nothing_and_then_peft_loads_it(tmp_path, variant)
 def test_llama_cpp_takes_it_as_a_gguf_and_a_choice_of_many_does_not(tmp_path):
     base, adapter = save_chat_model(tmp_path / "base", "qwen3_moe"), tmp_path / "adapter"
     model = peft_adapter(base, adapter)
-    run("convert", base, tmp_path / "base.gguf", "--type", "f32")
-    run("convert", adapter, tmp_path / "adapter.gguf")
-    ids, logits = llama_last_logits(
-        tmp_path / "base.gguf", TEXT, "--lora", tmp_path / "adapter.gguf"
-    )
-    expected = torch_logits(model, ids)
-    assert largest_difference(logits, expected[-1]) < 1e-3
-    ours = ingot_logits(base, ids, "cpu", "--adapter", tmp_path / "adapter.gguf")
-    assert largest_difference(ours, expected) < 1e-4
+    check_as_gguf(base, adapter, model, tmp_path)
     assert "experts or routers" in error_of(
         "serve", base, "--adapter", f"one={adapter}", "--port", 0
     )
