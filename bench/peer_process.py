@@ -11,6 +11,7 @@ from typing import Any
 
 # The peers' libraries print to the standard output too.
 MARK = "peer: "
+COLUMNS = ["", "tokens/s", "peer", "ratio", "memory, GiB", "peer", "ratio"]
 
 
 class Peer:
@@ -48,3 +49,15 @@ def time_when_asked(measure: Callable[[], object]) -> None:
     print(f"\n{MARK}null", flush=True)
     input()
     print(f"\n{MARK}{json.dumps(measure())}", flush=True)
+
+
+def compared(name: str, ours: dict[str, float], theirs: dict[str, float]) -> list[str]:
+    """A row under COLUMNS, from the figures of two training steps."""
+    if ours["trained_parameters"] != theirs["trained"]:
+        raise RuntimeError(f"the two sides train different counts of weights: {ours}, {theirs}")
+    row = [name]
+    for key, unit, form in (("tokens_per_second", 1, ",.0f"), ("memory_bytes", 2**30, ".2f")):
+        row += [format(it[key] / unit, form) for it in (ours, theirs)]
+        row.append(f"{ours[key] / theirs[key]:.2f}")
+    print(*row, file=sys.stderr)
+    return row

@@ -137,6 +137,13 @@ CONFIGS["lfm2-1.2b"] = {
     "num_key_value_heads": 8,
     "rope_theta": 1e6,
 }
+# 1.1B of its 2.9B parameters serve each token.
+CONFIGS["mixture-3b-a1b"] = CONFIGS["qwen3-30b-a3b"] | {
+    "num_hidden_layers": 16,
+    "num_attention_heads": 16,
+    "num_experts": 32,
+    "tie_word_embeddings": True,
+}
 # A twelfth of the layers and of the vocabulary, so that each part keeps its share of the time.
 CONFIGS["qwen3-30b-a3b-twelfth"] = CONFIGS["qwen3-30b-a3b"] | {
     "num_hidden_layers": 4,

@@ -12,6 +12,7 @@ def main() -> None:
     for name in ("rank", "batch", "context"):
         parser.add_argument(name, type=int)
     parser.add_argument("targets", help="separated by commas")
+    parser.add_argument("--recompute", action="store_true")
     options = parser.parse_args()
 
     # It patches the others as they are imported.
@@ -26,15 +27,16 @@ def main() -> None:
         max_seq_length=options.context,
         dtype=torch.bfloat16,
         load_in_4bit=options.bits == 4,
+        use_gradient_checkpointing=options.recompute and "unsloth",
     )
     model = FastLanguageModel.get_peft_model(
         model,
         r=options.rank,
         lora_alpha=2 * options.rank,
         target_modules=options.targets.split(","),
-        use_gradient_checkpointing="unsloth",
+        use_gradient_checkpointing=options.recompute and "unsloth",
     )
-    FastLanguageModel.for_training(model)
+    FastLanguageModel.for_training(model, use_gradient_checkpointing=options.recompute)
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
     optimizer = torch.optim.AdamW(trained, lr=1e-4, fused=True)
     ids = torch.randint(model.config.vocab_size, (options.batch, options.context), device="cuda")

@@ -6,6 +6,7 @@
 #include "core/error.h"
 #include "generation.h"
 #include "model/outline.h"
+#include "ops/fp8/products.h"
 #include "output.h"
 #include "progress.h"
 #include "recipe.h"
@@ -70,6 +71,8 @@ class BenchTrain final : public Command {
     const Stopwatch since_start;
     const Device device = common.for_training().open_device();
     const DType dtype = common.dtype_for(device);
+    if (common.fp8_products) require_fp8_training(device, dtype);
+    recipe_.training.step.fp8_products = common.fp8_products;
     // A profile is of one step, and of nothing else.
     const KernelObserver observer = device.observe({});
     const Model base = base_model(device, dtype, common.memory_bytes > 0);
@@ -122,7 +125,7 @@ class BenchTrain final : public Command {
     Json report = {{"preset", recipe_.name},
                    {"device", model.device().name()},
                    {"hardware", model.device().info().hardware},
-                   {"dtype", to_string(model.dtype())},
+                   {"dtype", to_string(options.fp8_products ? DType::fp8 : model.dtype())},
                    {"parameters", model.parameter_count()},
                    {"trained_parameters", trained_count(model)},
                    {"tokens_per_step", options.token_count()},

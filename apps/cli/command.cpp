@@ -71,9 +71,10 @@ Flags CommonOptions::flags() {
   return {
       device_flag(device_names),
       memory_flag(memory_bytes),
-      choice_flag<DType>("--dtype", dtype,
-                         {{"f32", DType::f32}, {"bf16", DType::bf16}, {"f16", DType::f16}},
-                         "Type to compute in (default: the device's fastest)"),
+      choice_flag<DType>(
+          "--dtype", dtype,
+          {{"f32", DType::f32}, {"bf16", DType::bf16}, {"f16", DType::f16}, {"fp8", DType::fp8}},
+          "Type to compute in (default: the device's fastest); fp8 only trains"),
       choice_flag<bool>("--quantize", fp8_weights, {{"fp8", true}},
                         "Narrow the layers' matrices as they are loaded, where the GPU has fp8"),
       adapter_flag(*this),
@@ -102,6 +103,12 @@ void CommonOptions::prepare_for(std::string_view command) {
     const auto& [name, source] = named_adapters.front();
     throw UsageError(fmt::format(
         "there is no folder {}={}, and only serve chooses among adapters by name", name, source));
+  }
+  if (dtype == DType::fp8) {
+    if (command != "train")
+      throw UsageError("--dtype fp8 is for training. To run a model, use --quantize fp8.");
+    dtype = DType::bf16;
+    fp8_products = true;
   }
   if (!is_tensor_parallel) return;
   constexpr std::array running{"run", "chat", "serve", "eval", "logits", "embed", "decode"};

@@ -26,6 +26,7 @@ struct CommonOptions {
   size_t memory_bytes = 0;
   DeviceOptions device_options;
   std::optional<DType> dtype;
+  bool fp8_products = false;  ///< Of a training step, whose `dtype` is then bf16.
   bool fp8_weights = false;
   std::string adapter_name;
   std::vector<std::pair<std::string, std::string>> named_adapters;  ///< Each name, and its source.

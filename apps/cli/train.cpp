@@ -11,6 +11,7 @@
 #include "generation.h"
 #include "interrupt.h"
 #include "objective_flags.h"
+#include "ops/fp8/products.h"
 #include "preview.h"
 #include "recipe.h"
 #include "sense_flags.h"
@@ -75,6 +76,7 @@ class Train final : public Command {
                                  : StartMode::fresh;
     options.max_seconds = 60 * minutes_;
     options.step.group = ProcessGroup::join();
+    options.step.fp8_products = common.fp8_products;
     options.step.bucket_bytes = bucket_kib_ << 10;
     options.may_recompute = tokenizer_.pretrained || common.memory_bytes > 0;
     options.may_split_batch =
@@ -89,6 +91,7 @@ class Train final : public Command {
     }
     objective_.open(opened);
     const Device device = open_device(common);
+    if (common.fp8_products) require_fp8_training(device, DType::bf16);
     const double peak_rate =
         reports && opened.data ? peak_rate_of(device, common.dtype_for(device)) : 0;
     const Model model = make_or_load_model(common, device, opened.tokenizer);

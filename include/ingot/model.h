@@ -56,6 +56,8 @@ struct ForwardOptions {
   /// Gets the share of each mixture's experts that are in use: 1 if the load is even.
   std::function<void(const Tensor&)> on_expert_use = {};
   TokenTraits traits = {};
+  /// The layers' matrices, but for experts', multiply in fp8. The model has to compute in bf16.
+  bool fp8_products = false;
 };
 
 /// A transformer decoder or encoder, for training and for generation. Copies share their

@@ -167,6 +167,7 @@ class Linear : public Module {
 
   const Tensor& weight() const { return weight_; }
   const Tensor& bias() const { return bias_; }
+  ParameterRole role() const { return role_; }
   /// For each row of an fp8 weight, or absent.
   const Tensor& scales() const { return scales_; }
   /// If so, the weight and bias alone do not give the result.
@@ -181,6 +182,7 @@ class Linear : public Module {
   Tensor gains(DType dtype) const;
   bool suits_frozen_linear(const Tensor& x) const;
 
+  ParameterRole role_;
   Tensor weight_;
   Tensor scales_;
   Tensor bias_;

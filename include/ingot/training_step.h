@@ -43,6 +43,7 @@ struct StepOptions {
   bool offloads = false;
   MomentType moments = MomentType::f32;
   int64_t percept_depth = 0;  ///< As TrainingData gives it. `train` sets it.
+  bool fp8_products = false;  ///< As in ForwardOptions.
 
   Share share() const { return group ? Share{group->place().rank, group->place().size} : Share{}; }
   int64_t row_count() const { return accumulate * batch; }

@@ -1,5 +1,6 @@
 #include "model/composed_pass.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "core/view.h"
@@ -7,6 +8,7 @@
 #include "ingot/gated.h"
 #include "ops/attention/sinks.h"
 #include "ops/convolution/convolution.h"
+#include "ops/fp8/products.h"
 
 namespace ingot {
 namespace {
@@ -129,28 +131,68 @@ std::pair<Tensor, LayerInput> ComposedPass::enter(const StreamNorm& norm,
 
 ResidualStream ComposedPass::leave(const Tensor& sum, const LayerOutput& output, float scale,
                                    Site site) {
-  Tensor y =
-      output.pending_projection != nullptr ? (*output.pending_projection)(output.x) : output.x;
+  Tensor y = output.pending_projection != nullptr
+                 ? apply({output.pending_projection, 1}, output.x)[0]
+                 : output.x;
   y = dropout(y, options_.dropout, key_for(options_, site.layer, 1 + site.branch));
   for (const Tensor& term : terms_) y = losses_->tie(y, term);
   terms_.clear();
   return {sum, scale == 1 ? y : y * scale};
 }
 
+bool ComposedPass::takes_fp8(const Linear& layer) const {
+  return options_.fp8_products && layer.role() == ParameterRole::matrix &&
+         suits_fp8_products(layer.weight());
+}
+
+std::vector<Tensor> ComposedPass::apply(std::span<const Linear> layers, const Tensor& x) const {
+  const bool is_shared = layers.size() > 1 && needs_gradient(x);
+  const bool for_weights = std::ranges::any_of(layers, needs_gradient, &Linear::weight);
+  Narrowed narrowed;
+  std::vector<Tensor> results;
+  for (const Linear& layer : layers) {
+    const bool in_fp8 = takes_fp8(layer);
+    if (in_fp8 && !narrowed.rows.present()) narrowed = narrow_input(x, for_weights);
+    if (!in_fp8 && !(is_shared && needs_gradient(layer.weight()))) {
+      results.push_back(layer(x));
+      continue;
+    }
+    const Tensor y =
+        linear_of_shared_input(x, layer.weight(), layer.is_decomposed() ? Tensor() : layer.bias(),
+                               layer.change(), in_fp8 ? narrowed : Narrowed());
+    results.push_back(layer.is_decomposed() ? layer.rescaled(y) : y);
+  }
+  return results;
+}
+
 Projected ComposedPass::project(const LayerInput& input, std::span<const Linear> layers) {
-  Projected projected;
-  for (const Linear& layer : layers) projected.parts.push_back(layer(input.x));
-  return projected;
+  return {apply(layers, input.x)};
 }
 
 Tensor ComposedPass::activate(const LayerInput& input, std::span<const Linear> layers,
                               const DenseSpec& spec) {
   const Activation activation = spec.activation;
-  if (spec.is_packed) return gate_halves(layers[0](input.x), activation);
-  if (layers.size() == 1) return layers[0](input.x, activation);
-  const Tensor up = layers[1](input.x);
-  return activation == Activation::silu ? swiglu(layers[0](input.x), up)
-                                        : layers[0](input.x, activation) * up;
+  if (layers.size() == 1 && !spec.is_packed && !takes_fp8(layers[0]))
+    return layers[0](input.x, activation);
+  const std::vector<Tensor> wide = apply(layers, input.x);
+  if (spec.is_packed) return gate_halves(wide[0], activation);
+  if (wide.size() == 1) return ingot::activate(activation, wide[0]);
+  return activation == Activation::silu ? swiglu(wide[0], wide[1])
+                                        : ingot::activate(activation, wide[0]) * wide[1];
+}
+
+LayerOutput ComposedPass::feed_forward(const LayerInput& input, std::span<const Linear> layers,
+                                       const Linear& down, const DenseSpec& spec) {
+  const auto is_bare = [&](const Linear& layer) {
+    return takes_fp8(layer) && !layer.has_adapter() && !layer.bias().defined();
+  };
+  const bool is_swiglu = spec.activation == Activation::silu && !spec.is_squared &&
+                         (spec.is_packed || layers.size() == 2);
+  if (!is_swiglu || !is_bare(down) || !std::ranges::all_of(layers, is_bare))
+    return Pass::feed_forward(input, layers, down, spec);
+  std::vector<Tensor> widening;
+  for (const Linear& layer : layers) widening.push_back(layer.weight());
+  return {swiglu_layers_in_fp8(input.x, widening, down.weight())};
 }
 
 AttentionHeads ComposedPass::heads_of(const Projected& projected, const AttentionSpec& spec,

@@ -38,6 +38,8 @@ class ComposedPass : public Pass {
   Projected project(const LayerInput& input, std::span<const Linear> layers) override;
   Tensor activate(const LayerInput& input, std::span<const Linear> layers,
                   const DenseSpec& spec) override;
+  LayerOutput feed_forward(const LayerInput& input, std::span<const Linear> layers,
+                           const Linear& down, const DenseSpec& spec) override;
   Tensor attend(const Projected& projected, const AttentionSpec& spec, const HeadWeights& weights,
                 Site site) override;
   Tensor attend(const LatentHeads& heads, float scale, Site site) override;
@@ -55,6 +57,9 @@ class ComposedPass : public Pass {
                           const HeadWeights& weights) const;
 
  private:
+  bool takes_fp8(const Linear& layer) const;
+  /// The result of each layer.
+  std::vector<Tensor> apply(std::span<const Linear> layers, const Tensor& x) const;
   AttentionOptions options_for(int64_t window, float scale, Site site) const;
 
   ForwardOptions options_;

@@ -13,6 +13,7 @@
 #include "model/spread.h"
 #include "model/weight_store.h"
 #include "ops/collective/peers.h"
+#include "ops/fp8/products.h"
 #include "ops/recompute/recompute.h"
 
 namespace ingot {
@@ -103,6 +104,7 @@ ForwardOptions Model::completed(const Tensor& ids, ForwardOptions options) const
   if (ids.rank() != 2 || ids.element_count() == 0) {
     fail("model: ids must be [batch, time] and not empty, not {}", to_string(ids.shape()));
   }
+  if (options.fp8_products) require_fp8_training(device(), dtype_);
   const TokenTraits& traits = options.traits;
   if (config_.extras.is_encoder && options.example_positions.defined() && !traits.reach.defined())
     fail("model: an encoder's packed examples need their reach");

@@ -107,6 +107,12 @@ class Pass {
   /// packed layer has both.
   virtual Tensor activate(const LayerInput& input, std::span<const Linear> layers,
                           const DenseSpec& spec) = 0;
+  /// That, and then `down`.
+  virtual LayerOutput feed_forward(const LayerInput& input, std::span<const Linear> layers,
+                                   const Linear& down, const DenseSpec& spec) {
+    const Tensor active = activate(input, layers, spec);
+    return {spec.is_squared ? active * active : active, &down};
+  }
 
   /// Of queries, keys and values, or of one projection that has all three. The heads are joined.
   virtual Tensor attend(const Projected& projected, const AttentionSpec& spec,

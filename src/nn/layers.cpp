@@ -25,7 +25,8 @@ LowRank Module::add_change(const ParameterSource& source, const Shape& weight, c
 
 Linear::Linear(const ParameterSource& source, int64_t inputs, int64_t outputs,
                const LinearOptions& options)
-    : weight_(add(source.get("weight", {outputs, inputs}, {0, options.standard_deviation},
+    : role_(options.role),
+      weight_(add(source.get("weight", {outputs, inputs}, {0, options.standard_deviation},
                              options.role, options.split))),
       scales_(weight_.dtype() == DType::fp8
                   ? add(source.get("weight_scales", {weight_.size(0)}, {1}))

@@ -12,8 +12,7 @@ class Dense final : public LayerPart {
                                     context.share_of_columns(spec.inner_width), spec.has_bias))) {}
 
   LayerOutput operator()(const LayerInput& input, Pass& pass) const override {
-    const Tensor active = pass.activate(input, widening_, spec_);
-    return {spec_.is_squared ? active * active : active, &down_};
+    return pass.feed_forward(input, widening_, down_, spec_);
   }
 
   bool is_split() const override { return true; }

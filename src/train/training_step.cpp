@@ -79,7 +79,8 @@ void TrainingStep::queue_step() {
                                                 .recompute = options_.recompute,
                                                 .kept_layers = options_.kept_layers,
                                                 .offloads = options_.offloads,
-                                                .traits = fields.traits});
+                                                .traits = fields.traits,
+                                                .fp8_products = options_.fp8_products});
     if (std::ssize(own) + 1 != results_.size(1))
       fail("an objective must give its loss and each of its measures");
     means.resize(own.size());

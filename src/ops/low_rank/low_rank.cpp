@@ -5,6 +5,8 @@
 #include "ingot/low_rank.h"
 
 #include "ingot/autograd.h"
+#include "ops/fp8/products.h"
+#include "ops/low_rank/shared_input.h"
 #include "ops/matmul/multiply.h"
 #include "ops/project/project.h"
 #include "ops/quantized/quantized.h"
@@ -39,9 +41,9 @@ View product(const View& a, const View& b) {
   return result;
 }
 
-/// `a^T b`, in f32.
-Tensor weight_gradient(const View& a, const View& b) {
-  const View result = View::allocate(a.device, {a.shape[1], b.shape[1]}, DType::f32);
+/// `a^T b`, in their type or f32.
+Tensor weight_gradient(const View& a, const View& b, DType dtype = DType::f32) {
+  const View result = View::allocate(a.device, {a.shape[1], b.shape[1]}, dtype);
   multiply({.a = one_batch(flipped(a)), .b = one_batch(flipped(b)), .c = one_batch(result)});
   return Tensor(result);
 }
@@ -64,6 +66,31 @@ Adapter apply_first_half(const LowRank& change, const View& x) {
 View readable(const Tensor& weight, DType dtype) {
   const bool is_widened = widens_operands(weight.device(), dtype);
   return as_rows(is_quantized(weight.dtype()) || is_widened ? weight : cast(weight, dtype));
+}
+
+ProductGradients through_frozen(const Tensor& weight) {
+  return [weight](const View& upstream, View* dx) {
+    if (dx == nullptr) return Tensor();
+    const View matrix = readable(weight, upstream.dtype);
+    if (is_quantized(matrix.dtype)) {
+      *dx = multiply_quantized_backward(upstream, matrix, *dx).view();
+    } else {
+      add_product(*dx, upstream, flipped(matrix));
+    }
+    return Tensor();
+  };
+}
+
+/// Adds `x weight^T + bias` to `sum`, or starts it.
+ProductGradients add_full_product(View& sum, const View& x, const Tensor& weight,
+                                  const View& bias) {
+  const View matrix = readable(weight.detach(), x.dtype);
+  add_product(sum, x, matrix, bias);
+  if (!weight.requires_grad()) return through_frozen(weight);
+  return [=, dtype = weight.dtype()](const View& upstream, View* dx) {
+    if (dx != nullptr) add_product(*dx, upstream, flipped(matrix));
+    return cast(weight_gradient(upstream, x, dtype == x.dtype ? dtype : DType::f32), dtype);
+  };
 }
 
 void check_arguments(const Tensor& x, const Tensor& weight, const Tensor& bias,
@@ -93,15 +120,24 @@ void check_arguments(const Tensor& x, const Tensor& weight, const Tensor& bias,
 Tensor frozen_linear(const Tensor& x, const Tensor& weight, const Tensor& bias,
                      const LowRank& change) {
   check_arguments(x, weight, bias, change);
+  return linear_of_shared_input(x, weight.detach(), bias, change);
+}
+
+Tensor linear_of_shared_input(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                              const LowRank& change, const Narrowed& narrowed) {
   const View rows = rows_of(x);
   const Adapter adapter = change.defined() ? apply_first_half(change, rows) : Adapter{};
   View sum = change.defined() ? product(adapter.narrow, adapter.b) : View{};
-  if (change.defined() && x.dtype() == DType::f32 && rows.shape[0] <= max_fused_rows) {
+  ProductGradients through_weight;
+  if (narrowed.rows.present()) {
+    through_weight = add_fp8_product(sum, narrowed, weight, as_f32_vector(bias));
+  } else if (change.defined() && x.dtype() == DType::f32 && rows.shape[0] <= max_fused_rows) {
     // Decoding, whose kernel reads a weight of any type as it is.
     const LinearWeights layer{weight, bias};
     sum = project(Tensor(rows), {&layer, 1}, {.sum = Tensor(sum)}).view();
+    through_weight = through_frozen(weight);
   } else {
-    add_product(sum, rows, readable(weight.detach(), x.dtype()), as_f32_vector(bias));
+    through_weight = add_full_product(sum, rows, weight, as_f32_vector(bias));
   }
 
   Shape shape = x.shape();
@@ -110,7 +146,7 @@ Tensor frozen_linear(const Tensor& x, const Tensor& weight, const Tensor& bias,
   const auto differentiate = [=, input = place_on_tape(x),
                               input_shape = x.shape()](const Tensor& dy) {
     const View upstream = rows_of(dy);
-    Gradients gradients(4);
+    Gradients gradients(5);
     if (bias.defined() && bias.requires_grad()) {
       gradients[1] = sum_to(dy, bias.shape(), bias.dtype());
     }
@@ -122,20 +158,17 @@ Tensor frozen_linear(const Tensor& x, const Tensor& weight, const Tensor& bias,
     if (change.defined() && change.b.requires_grad()) {
       gradients[3] = cast(weight_gradient(upstream, adapter.narrow), change.b.dtype());
     }
-    if (!input.requires_grad()) return gradients;
-
-    View dx = take_gradient_rows(input);
-    const View matrix = readable(weight, dy.dtype());
-    if (change.defined()) add_product(dx, narrow, flipped(adapter.a));
-    if (is_quantized(matrix.dtype)) {
-      dx = multiply_quantized_backward(upstream, matrix, dx).view();
-    } else {
-      add_product(dx, upstream, flipped(matrix));
+    if (!input.requires_grad()) {
+      gradients[4] = through_weight(upstream, nullptr);
+      return gradients;
     }
+    View dx = take_gradient_rows(input);
+    if (change.defined()) add_product(dx, narrow, flipped(adapter.a));
+    gradients[4] = through_weight(upstream, &dx);
     gradients[0] = Tensor(dx.reshape(input_shape));
     return gradients;
   };
-  record(y, {x, bias, change.a, change.b}, differentiate);
+  record(y, {x, bias, change.a, change.b, weight}, differentiate);
   return y;
 }
 

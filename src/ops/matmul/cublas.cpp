@@ -65,9 +65,9 @@ struct Problem {
   auto operator<=>(const Problem&) const = default;
 
   std::string text() const {
-    return fmt::format("{},{},{},{:d}{:d}{:d}{:d}{:d},{}", first.text(), second.text(),
+    return fmt::format("{},{},{},{:d}{:d}{:d}{:d}{:d}{:d}{:d},{}", first.text(), second.text(),
                        result.text(), transposes_first, transposes_second, has_bias, has_gelu,
-                       accumulates, batch_count);
+                       accumulates, has_scales, is_long_sum, batch_count);
   }
 
   Matrix first;
@@ -78,13 +78,15 @@ struct Problem {
   bool has_bias;
   bool has_gelu;
   bool accumulates;
+  bool has_scales;
+  bool is_long_sum;
   bool is_measured;
   int32_t batch_count;
 };
 
-/// The first, second, bias, result and its GELU.
-using Bindings = std::array<Binding, 5>;
-using Addresses = std::array<void*, 5>;
+/// The first, second, bias, result and its GELU, and the scales of the first two.
+using Bindings = std::array<Binding, 7>;
+using Addresses = std::array<void*, std::tuple_size_v<Bindings>>;
 
 cudaDataType_t type_of(DType dtype) {
   if (dtype == DType::f32) return CUDA_R_32F;
@@ -142,7 +144,8 @@ class Cublas {
 
   void run(const Plan& plan, const cublasLtMatmulAlgo_t& algorithm, const Problem& problem,
            const Addresses& addresses) {
-    const auto [first, second, bias, product, gelu] = addresses;
+    const auto [first, second, bias, product, gelu, first_scale, second_scale] = addresses;
+    if (problem.has_scales) set_scales(plan, first_scale, second_scale);
     if (problem.has_gelu) set(plan, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, product);
     void* result = problem.has_gelu ? gelu : product;
     if (problem.has_bias) set(plan, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
@@ -158,7 +161,7 @@ class Cublas {
   std::optional<size_t> measure(const Plan& plan, const Problem& problem,
                                 std::span<const cublasLtMatmulAlgo_t> candidates,
                                 const Bindings& bindings) {
-    std::array<std::unique_ptr<Buffer>, 5> buffers;
+    std::array<std::unique_ptr<Buffer>, std::tuple_size_v<Bindings>> buffers;
     Addresses addresses{};
     for (size_t i = 0; i < buffers.size(); ++i) {
       buffers[i] = backend_.allocate(bindings[i].size_bytes + binding_alignment);
@@ -192,6 +195,11 @@ class Cublas {
                                          static_cast<const void*>(&value), sizeof(Value)));
   }
 
+  void set_scales(const Plan& plan, void* first, void* second) const {
+    set(plan, CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, first);
+    set(plan, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, second);
+  }
+
   Owned<cublasLtMatrixLayout_t> make_layout(const Matrix& matrix, int32_t batch_count) const {
     cublasLtMatrixLayout_t layout = nullptr;
     check(cublasLtMatrixLayoutCreate(&layout, type_of(matrix.dtype), matrix.rows, matrix.columns,
@@ -213,7 +221,9 @@ class Cublas {
               .result = make_layout(problem.result, problem.batch_count)};
     set(plan, CUBLASLT_MATMUL_DESC_TRANSA, problem.transposes_first ? CUBLAS_OP_T : CUBLAS_OP_N);
     set(plan, CUBLASLT_MATMUL_DESC_TRANSB, problem.transposes_second ? CUBLAS_OP_T : CUBLAS_OP_N);
-    if (problem.first.dtype == DType::fp8) set(plan, CUBLASLT_MATMUL_DESC_FAST_ACCUM, int8_t{1});
+    if (problem.first.dtype == DType::fp8 && !problem.is_long_sum)
+      set(plan, CUBLASLT_MATMUL_DESC_FAST_ACCUM, int8_t{1});
+    if (problem.has_scales) set_scales(plan, workspace_->address(), workspace_->address());
     if (problem.has_bias) {
       set(plan, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
       // Only its alignment matters for now.
@@ -306,17 +316,21 @@ Launch plan_cublas(const Multiplication& work) {
                         .has_bias = work.bias.present(),
                         .has_gelu = work.gelu.present(),
                         .accumulates = work.accumulates,
+                        .has_scales = work.a_scale.present(),
+                        .is_long_sum = work.is_long_sum,
                         .is_measured = is_measured,
                         .batch_count = static_cast<int32_t>(work.batch_count())};
   const kernels::Input a(work.a), b(work.b), bias(work.bias);
+  const kernels::Input a_scale(work.a_scale), b_scale(work.b_scale);
   const kernels::Output c(work.c), gelu(work.gelu);
   Cublas& cublas = *runtime.attachment<cuda::IfInstalled<Cublas>>().library;
-  cublas.prepare(problem, {b, a, bias, c, gelu});
+  const Bindings bindings{b, a, bias, c, gelu, b_scale, a_scale};
+  cublas.prepare(problem, bindings);
   return {.name = "matmul_cublas",
           .arguments = {to_argument(a), to_argument(b), to_argument(bias), to_argument(c),
-                        to_argument(gelu)},
+                        to_argument(gelu), to_argument(a_scale), to_argument(b_scale)},
           .group_count = 1,
-          .call = [=, &cublas](Backend&) { cublas.run(problem, {b, a, bias, c, gelu}); }};
+          .call = [=, &cublas](Backend&) { cublas.run(problem, bindings); }};
 }
 
 }  // namespace ingot

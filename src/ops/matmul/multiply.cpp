@@ -82,7 +82,10 @@ void launch(const Multiplication& whole,
                       .c = whole.c.slice(0, batch).slice(1, m).slice(2, n),
                       .accumulates = whole.accumulates || k.begin > 0,
                       .gelu = whole.gelu.slice(0, batch).slice(1, m).slice(2, n),
-                      .is_repeated = whole.is_repeated});
+                      .is_repeated = whole.is_repeated,
+                      .a_scale = whole.a_scale,
+                      .b_scale = whole.b_scale,
+                      .is_long_sum = whole.is_long_sum});
   });
 }
 

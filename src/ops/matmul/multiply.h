@@ -18,6 +18,9 @@ struct Multiplication {
   bool accumulates = false;  ///< Adds to `c`.
   View gelu = {};  ///< If present, gets `gelu_tanh(c)`, laid out as `c`. See `can_fuse_gelu`.
   bool is_repeated = false;  ///< Its shape will come often, as that of a captured one does.
+  View a_scale = {};  ///< With operands in fp8, each may have one f32 that it is multiplied by.
+  View b_scale = {};
+  bool is_long_sum = false;  ///< Sums of fp8 products then keep all of f32's bits, which is slower.
 
   int64_t batch_count() const { return c.shape[0]; }
   int64_t m() const { return c.shape[1]; }

@@ -33,7 +33,7 @@ class PolicyObjective final : public Objective {
     Tensor before;
     if (options_.reference) {
       require_beside(model, *options_.reference, "reference");
-      before = frozen_log_probabilities(*options_.reference, fields, options_.temperature);
+      before = frozen_log_probabilities(*options_.reference, fields, options, options_.temperature);
     }
     const Tensor own = log_probabilities(model, fields, options, options_.temperature);
     // Each reply is learnt from once, so this is 1, has a gradient, and needs no clipping.

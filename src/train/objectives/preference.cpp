@@ -64,7 +64,7 @@ class PreferenceObjective final : public Objective {
   std::pair<Tensor, Tensor> margins_of(const Model& model, const Fields& fields,
                                        const ForwardOptions& options) const {
     require_beside(model, reference_, "reference");
-    const Tensor before = frozen_log_probabilities(reference_, fields);
+    const Tensor before = frozen_log_probabilities(reference_, fields, options);
     const Tensor gains = log_probabilities(model, fields, options) - before;
     const Tensor membership = embedding(identity_, fields.pairs);
     const auto by_pair = [&](const Tensor& x) {

@@ -1,4 +1,4 @@
-"""Compares the validation loss of runs with narrow weights and moments with that of the default."""
+"""Compares the validation loss of runs in fp8, and with narrow state, with the default's."""
 
 import argparse
 import csv
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from support import ingot, print_table
 
-WAYS = ["", "--weights bf16 --moments bf16", "--weights bf16 --moments q8"]
+WAYS = ["", "--dtype fp8", "--weights bf16 --moments bf16", "--weights bf16 --moments q8"]
 
 
 def curve(options: argparse.Namespace, flags: list[object]) -> list[tuple[float, float]]:
