@@ -87,6 +87,19 @@ TEST_P(Matmul, EveryOrientation) {
 }
 
 // The vector path, a vocabulary's odd width, a weight gradient split along k, and many tiles.
+TEST_P(Matmul, ALongDepthInUnevenShares) {
+  const Sizes sizes{8, 16, 4099};
+  for (const bool transposed : {false, true}) {
+    check(
+        {.operands = {{transposed ? Shape{sizes.k, sizes.m} : Shape{sizes.m, sizes.k}},
+                      {{sizes.k, sizes.n}}},
+         .op = [&](const Tensors& x) { return matmul(transposed ? transpose(x[0]) : x[0], x[1]); },
+         .reference = [&](const Arrays& x) { return product_of(x, sizes, transposed, false); },
+         .has_gradient = false,
+         .small_binding_bytes = 512 << 10});
+  }
+}
+
 TEST_P(Matmul, LinearWithMasterWeights) {
   for (const Sizes sizes :
        {Sizes{1, 301, 259}, {4, 33, 768}, {70, 65, 96}, {2048, 24, 40}, {264, 392, 136}}) {

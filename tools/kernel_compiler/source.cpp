@@ -57,6 +57,7 @@ EntryPoint parse_entry_point(const std::string& text, size_t position) {
     std::vector<std::string> words = split(piece, " \n<>");
     for (const char* qualifier : {"uniform", "const", "__grid_constant__"})
       std::erase(words, qualifier);
+    if (words.front() == "Ordered") words.front() = "Input";  // See cooperative.slang.
     entry.parameters.push_back({words.front(), words.size() == 3 ? words[1] : "", words.back()});
   }
   return entry;

@@ -1,6 +1,8 @@
 // Flash attention on cooperative matrices. Each subgroup owns TILE queries (or keys), and
 // the group walks over the others 2 * TILE at a time. A matrix's layout among lanes is unspecified,
 // so scores pass through shared memory as [query, key], where each lane takes two packs of keys.
+// But without dropout they stay in their registers, if the driver turns out to lay out sums as it
+// does left operands: whatever belongs to a query or a key can be loaded as a matrix too.
 // specializes: attention
 // targets: spirv
 // variants: ELEMENT=bf16|f16 TILE=16 LANES=32 HEAD_SIZE=64|128|256
@@ -15,17 +17,94 @@ static const uint depth_tiles = HEAD_SIZE / TILE;
 static const uint row_packs = HEAD_SIZE / pack_size;
 static const uint row_stride = row_packs + 1;
 static const uint second_rows = other_count * row_stride;
-static const uint exchange_room = other_count * (quads_per_tile + 1);
+static const uint weight_room = other_count * (packs_per_tile + 1);
 
 /// The others' rows of two tensors, the second from `second_rows`; at the start, the own rows of
 /// one.
 groupshared uint4 staged[2 * other_count * row_stride];
-/// Two rooms for each subgroup. Each holds f32 scores, and then the 16-bit weights made from them.
-groupshared uint4 exchange[subgroup_count * 2 * exchange_room];
-groupshared float row_factors[own_count];
+/// Two rooms for each subgroup, for 16-bit weights. Together they hold f32 scores. With any more, a
+/// compute unit of NVIDIA's takes only one group at a time.
+groupshared uint4 exchange[subgroup_count * 2 * weight_room];
+/// Four numbers for each query, a kind at a time, and then the numbers from 0. Loaded with a stride
+/// of 0, they repeat across a matrix.
+groupshared float of_queries[4 * own_count + other_count];
+
+/// How far a weight's logarithm may pass its row's known maximum before the sums are rescaled.
+static const float headroom = 8.0;
+static const uint fetched_count = other_count * row_packs / thread_count;
 
 typealias OwnRows = Left[depth_tiles];
 typealias ResultRows = Sums[depth_tiles];
+
+typealias Scores = Sums[2];
+typealias Weights = Left[2];
+
+/// Subgroups pass different numbers of these, and lavapipe would count each as the whole group's.
+/// Its lanes always run together.
+void sync_subgroup() {
+#if TILE == 8
+  GroupMemoryBarrier();
+#else
+  GroupMemoryBarrierWithWaveSync();
+#endif
+}
+
+void set_of_query(uint query, uint kind, float2 pair) {
+  of_queries[kind * own_count + query] = pair.x;
+  of_queries[(kind + 1) * own_count + query] = pair.y;
+}
+
+#define IS_CUT_bf16 1
+#define IS_CUT_f16 0
+#define IS_CUT(element) PASTE(IS_CUT_, element)
+#define PASTE(a, b) a##b
+
+/// A driver may just cut off the bits that bf16 lacks, so half of its last place is added first.
+MatrixElement nearest(float value) {
+#if IS_CUT(ELEMENT)
+  const float half_place = asfloat(asuint(value) & 0xFF800000u) * (1.0 / 256.0);
+  return MatrixElement(asfloat(asuint(value + half_place) & 0xFFFF0000u));
+#else
+  return MatrixElement(value);
+#endif
+}
+
+Weights as_weights(Scores scores) {
+  Weights weights = {Left(MatrixElement(0.0)), Left(MatrixElement(0.0))};
+  [ForceUnroll] for (uint j = 0; j < 2; ++j) {
+    for (uint i = 0; i < Sums.GetLength(); ++i) weights[j][i] = nearest(scores[j][i]);
+  }
+  return weights;
+}
+
+/// A thread's share of the others' rows of one tensor, on its way to shared memory. Rows beyond the
+/// last have no weight.
+struct Fetched {
+  uint4 packs[fetched_count];
+
+  __init(Ordered<ELEMENT> matrix, HeadRows rows, uint first_row, uint thread) {
+    [ForceUnroll] for (uint i = 0; i < fetched_count; ++i) {
+      const uint row = first_row + (i * thread_count + thread) / row_packs;
+      packs[i] = 0;
+      if (row < rows.count) packs[i] = matrix.words(rows.index(row, thread % row_packs * pack_size));
+    }
+  }
+
+  /// For later rows, which spares the test: there is at least one.
+  [mutating] void advance(Ordered<ELEMENT> matrix, HeadRows rows, uint first_row, uint thread) {
+    [ForceUnroll] for (uint i = 0; i < fetched_count; ++i) {
+      const uint row = min(first_row + (i * thread_count + thread) / row_packs, rows.count - 1);
+      packs[i] = matrix.words(rows.index(row, thread % row_packs * pack_size));
+    }
+  }
+
+  void stage(uint start, uint thread) {
+    [ForceUnroll] for (uint i = 0; i < fetched_count; ++i) {
+      const uint row = (i * thread_count + thread) / row_packs;
+      staged[start + row * row_stride + thread % row_packs] = packs[i];
+    }
+  }
+}
 
 struct Tile<let owns_keys : bool> {
   static const uint key_packs = (owns_keys ? TILE : other_count) / pack_size;
@@ -48,7 +127,7 @@ struct Tile<let owns_keys : bool> {
 
   uint subgroup() { return thread / LANES; }
   uint first_own() { return first_of_group + subgroup() * TILE; }
-  uint room(uint which) { return (subgroup() * 2 + which) * exchange_room; }
+  uint room(uint which) { return (subgroup() * 2 + which) * weight_room; }
 
   /// Where a walk over the keys starts.
   uint first_key_tile(Input<i32> examples) {
@@ -67,28 +146,46 @@ struct Tile<let owns_keys : bool> {
            (owns_keys ? uint2(first_other, first_own()) : uint2(first_own(), first_other));
   }
 
-  void stage(uint start, Input<ELEMENT> matrix, HeadRows rows, uint first_row) {
-    [ForceUnroll] for (uint i = 0; i < other_count * row_packs / thread_count; ++i) {
-      const uint2 at =
-          uint2(i * thread_count + thread) / uint2(row_packs, 1) % uint2(other_count, row_packs);
-      uint4 words = 0;
-      if (first_row + at.x < rows.count) {
-        words = matrix.words(rows.index(first_row + at.x, at.y * pack_size));
-      }
-      staged[start + at.x * row_stride + at.y] = words;
-    }
+  /// Each element is given its own number, as a sum and as an operand.
+  bool can_stay_in_registers() {
+    if (thread < other_count) of_queries[4 * own_count + thread] = float(thread);
+    if (Sums.GetLength() != Left.GetLength() || head.has_dropout() || head.shape.scale <= 0.0)
+      return false;
+    const uint pack = thread % LANES;
+    const float4 first = float(pack * pack_size) + float4(0, 1, 2, 3);
+    const Pack numbers = Pack(first, first + 4.0);
+    exchange[room(0) + 2 * pack] = asuint(numbers.low());
+    exchange[room(0) + 2 * pack + 1] = asuint(numbers.high());
+    exchange[room(1) + pack] = narrow_to_words<ELEMENT>(numbers);
+    sync_subgroup();
+    const Sums sums = Sums.Load<Order.RowMajor>(exchange, room(0), quads_per_tile);
+    const Left left = Left.Load<Order.RowMajor>(exchange, room(1), packs_per_tile);
+    bool are_alike = true;
+    for (uint i = 0; i < Sums.GetLength(); ++i) are_alike = are_alike && sums[i] == float(left[i]);
+    sync_subgroup();
+    return WaveActiveAllTrue(are_alike);
   }
 
-  void stage_both(Input<ELEMENT> first, HeadRows first_rows, uint first_row, Input<ELEMENT> second,
-                  HeadRows rows_of_second, uint second_row) {
-    GroupMemoryBarrierWithGroupSync();
-    stage(0, first, first_rows, first_row);
-    stage(second_rows, second, rows_of_second, second_row);
-    GroupMemoryBarrierWithGroupSync();
+  /// The others that every own row sees, or is seen by: the first, and the end.
+  uint2 plain_range(Input<i32> examples) {
+    const uint first = first_own();
+    if (first + TILE > (owns_keys ? head.key_count : head.shape.query_count)) return 0;
+    if (!owns_keys)
+      return uint2(head.first_key(examples, first + TILE - 1), head.visible_keys(examples, first));
+    return uint2(head.first_query_seeing(examples, first + TILE - 1),
+                 head.first_query_past(examples, first + 1));
   }
 
-  OwnRows load_own(Input<ELEMENT> matrix, HeadRows rows) {
-    stage_both(matrix, rows, first_of_group, matrix, rows, first_of_group + other_count);
+  void stage_both(Fetched first, Fetched second) {
+    GroupMemoryBarrierWithGroupSync();
+    first.stage(0, thread);
+    second.stage(second_rows, thread);
+  }
+
+  OwnRows load_own(Ordered<ELEMENT> matrix, HeadRows rows) {
+    stage_both(Fetched(matrix, rows, first_of_group, thread),
+               Fetched(matrix, rows, first_of_group + other_count, thread));
+    GroupMemoryBarrierWithGroupSync();
     OwnRows own;
     [ForceUnroll] for (uint d = 0; d < depth_tiles; ++d) {
       const uint from = subgroup() * TILE * row_stride + d * packs_per_tile;
@@ -97,22 +194,65 @@ struct Tile<let owns_keys : bool> {
     return own;
   }
 
-  /// Leaves in a room the dot products of the own rows with the rows staged at `start`.
-  void dot_rows(uint which, OwnRows own, uint start) {
+  /// One kind of the queries' numbers, repeated for each key.
+  Scores repeated(uint which) {
+    Scores scores;
     [ForceUnroll] for (uint j = 0; j < 2; ++j) {
-      Sums sums = Sums(0.0);
-      [ForceUnroll] for (uint d = 0; d < depth_tiles; ++d) {
-        const uint from = start + j * TILE * row_stride + d * packs_per_tile;
-        sums = multiply_add(own[d], Right.Load<Order.ColumnMajor>(staged, from, row_stride), sums);
-      }
-      const uint to = room(which) + j * (owns_keys ? TILE * score_stride : quads_per_tile);
-      sums.Store<order>(exchange, to, score_stride);
+      const uint from = which * own_count + (owns_keys ? j : subgroup()) * TILE;
+      scores[j] = owns_keys ? Sums.Load<Order.RowMajor>(of_queries, from, 0)
+                            : Sums.Load<Order.ColumnMajor>(of_queries, from, 0);
     }
+    return scores;
   }
 
-  Pack read(uint which, uint i) {
-    const uint index = room(which) + place(i).x * score_stride + 2 * place(i).y;
-    return Pack(asfloat(exchange[index]), asfloat(exchange[index + 1]));
+  /// Notes the keys that a query sees, as its third and fourth numbers.
+  void note_sight(Input<i32> examples, uint first_query) {
+    const uint query = first_query + thread;
+    set_of_query(thread, 2, float2(head.first_key(examples, query), head.visible_keys(examples, query)));
+  }
+
+  /// With minus infinity where a query does not see a key.
+  Scores masked(Scores scores, uint first_other) {
+    const Scores begins = repeated(2), ends = repeated(3);
+    Scores result = scores;
+    [ForceUnroll] for (uint j = 0; j < 2; ++j) {
+      const Sums keys = owns_keys ? Sums.Load<Order.ColumnMajor>(of_queries, 4 * own_count, 0)
+                                  : Sums.Load<Order.RowMajor>(of_queries, 4 * own_count + j * TILE, 0);
+      for (uint i = 0; i < Sums.GetLength(); ++i) {
+        const float key = keys[i] + float(owns_keys ? first_own() : first_other);
+        if (key < begins[j][i] || key >= ends[j][i]) result[j][i] = minus_infinity();
+      }
+    }
+    return result;
+  }
+
+  /// The dot products of the own rows with the rows staged at `start`.
+  Scores dot_rows(OwnRows own, uint start) {
+    Scores sums = {Sums(0.0), Sums(0.0)};
+    [ForceUnroll] for (uint d = 0; d < depth_tiles; ++d) {
+      [ForceUnroll] for (uint j = 0; j < 2; ++j) {
+        const uint from = start + j * TILE * row_stride + d * packs_per_tile;
+        sums[j] =
+            multiply_add(own[d], Right.Load<Order.ColumnMajor>(staged, from, row_stride), sums[j]);
+      }
+    }
+    return sums;
+  }
+
+  /// The two packs of scores that this lane takes.
+  Pack[2] own_packs(Scores scores) {
+    [ForceUnroll] for (uint j = 0; j < 2; ++j) {
+      const uint to = room(0) + j * (owns_keys ? TILE * score_stride : quads_per_tile);
+      scores[j].Store<order>(exchange, to, score_stride);
+    }
+    sync_subgroup();
+    Pack packs[2];
+    [ForceUnroll] for (uint i = 0; i < 2; ++i) {
+      const uint index = room(0) + place(i).x * score_stride + 2 * place(i).y;
+      packs[i] = Pack(asfloat(exchange[index]), asfloat(exchange[index + 1]));
+    }
+    sync_subgroup();
+    return packs;
   }
 
   void write(uint which, uint i, Pack weights) {
@@ -120,25 +260,46 @@ struct Tile<let owns_keys : bool> {
         narrow_to_words<ELEMENT>(weights);
   }
 
-  /// Adds the rows staged at `start`, weighted by what was written to a room.
-  void weigh_rows(inout ResultRows result, uint which, uint start) {
+  Weights written(uint which) {
+    Weights weights;
     [ForceUnroll] for (uint j = 0; j < 2; ++j) {
       const uint from = room(which) + j * (owns_keys ? TILE * weight_stride : packs_per_tile);
-      const Left weights = Left.Load<order>(exchange, from, weight_stride);
+      weights[j] = Left.Load<order>(exchange, from, weight_stride);
+    }
+    return weights;
+  }
+
+  /// Adds the rows staged at `start`, each times its weight.
+  void weigh_rows(inout ResultRows result, Weights weights, uint start) {
+    [ForceUnroll] for (uint j = 0; j < 2; ++j) {
       [ForceUnroll] for (uint d = 0; d < depth_tiles; ++d) {
         const uint rows = start + j * TILE * row_stride + d * packs_per_tile;
-        result[d] =
-            multiply_add(weights, Right.Load<Order.RowMajor>(staged, rows, row_stride), result[d]);
+        result[d] = multiply_add(weights[j], Right.Load<Order.RowMajor>(staged, rows, row_stride),
+                                 result[d]);
       }
     }
   }
 
-  /// Scores in room 0 become weights, and their gradients in room 1 those of the scores.
-  void differentiate(uint first_other, Input<f32> statistics, Input<i32> examples) {
-    GroupMemoryBarrierWithWaveSync();
-    const Pack scores[2] = {read(0, 0), read(0, 1)};
-    const Pack gradients[2] = {read(1, 0), read(1, 1)};
-    GroupMemoryBarrierWithWaveSync();
+  /// From the scores and their weights' gradients, the weights and the scores' gradients.
+  void differentiate_in_registers(Scores scores, Scores gradients, Scores log_sums, Scores totals,
+                                  out Weights weights, out Weights of_scores) {
+    Scores first = scores, second = gradients;
+    [ForceUnroll] for (uint j = 0; j < 2; ++j) {
+      for (uint i = 0; i < Sums.GetLength(); ++i) {
+        first[j][i] = exp2(scores[j][i] * head.score_scale() - log_sums[j][i]);
+        second[j][i] = first[j][i] * (gradients[j][i] - totals[j][i]);
+      }
+    }
+    weights = as_weights(first);
+    of_scores = as_weights(second);
+  }
+
+  /// The same through shared memory. Only a tile that owns keys needs the weights.
+  void differentiate(Scores all_scores, Scores all_gradients, uint first_other,
+                     Input<f32> statistics, Input<i32> examples, out Weights weights,
+                     out Weights of_scores) {
+    const Pack scores[2] = own_packs(all_scores);
+    const Pack gradients[2] = own_packs(all_gradients);
     [ForceUnroll] for (uint i = 0; i < 2; ++i) {
       const uint2 at = position(i, first_other);
       const float2 row = head.statistics_of(statistics, at.x);
@@ -150,17 +311,19 @@ struct Tile<let owns_keys : bool> {
       if (owns_keys) write(0, i, keep_between(probabilities * factors, begin, end, 0.0));
       write(1, i, keep_between(probabilities * (gradients[i] * factors - row.y), begin, end, 0.0));
     }
-    GroupMemoryBarrierWithWaveSync();
+    sync_subgroup();
+    weights = written(owns_keys ? 0 : 1);
+    of_scores = written(1);
   }
 
   /// A lane's `factor` applies to the own row that it has in the forward pass.
   void store(Output<ELEMENT> matrix, HeadRows rows, ResultRows result, float factor) {
     const uint stride = 2 * quads_per_tile + 1;
     [ForceUnroll] for (uint d = 0; d < depth_tiles; d += 2) {
-      GroupMemoryBarrierWithWaveSync();
+      sync_subgroup();
       result[d].Store<Order.RowMajor>(exchange, room(0), stride);
       result[d + 1].Store<Order.RowMajor>(exchange, room(0) + quads_per_tile, stride);
-      GroupMemoryBarrierWithWaveSync();
+      sync_subgroup();
       [ForceUnroll] for (uint i = 0; i < 2; ++i) {
         const uint row = (thread % LANES * 2 + i) / (2 * packs_per_tile);
         const uint pack = (thread % LANES * 2 + i) % (2 * packs_per_tile);
@@ -181,14 +344,16 @@ ResultRows zero_rows() {
   return rows;
 }
 
+bool is_within(uint2 range, uint first) { return first >= range.x && first + other_count <= range.y; }
+
 /// The value of the other lane that has the same query, if there is one.
 float partner_or(float value, float otherwise) {
   return LANES > TILE ? WaveShuffle(value, WaveGetLaneIndex() ^ 1) : otherwise;
 }
 
 [shader("compute")] [numthreads(thread_count, 1, 1)]
-void attention_forward_cooperative(uniform AttentionShape shape, uniform Input<ELEMENT> query,
-                                   uniform Input<ELEMENT> key, uniform Input<ELEMENT> value,
+void attention_forward_cooperative(uniform AttentionShape shape, uniform Ordered<ELEMENT> query,
+                                   uniform Ordered<ELEMENT> key, uniform Ordered<ELEMENT> value,
                                    uniform Input<i32> examples, uniform Input<i32> random_key,
                                    uniform Output<ELEMENT> output, uniform Output<f32> log_sums,
                                    uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
@@ -202,43 +367,76 @@ void attention_forward_cooperative(uniform AttentionShape shape, uniform Input<E
   const bool leads_row = tile.place(0).y == 0;
   const OwnRows queries = tile.load_own(query, head.queries());
 
+  const bool in_registers = tile.can_stay_in_registers();
+  const uint2 plain = tile.plain_range(examples);
+  if (thread < own_count) tile.note_sight(examples, tile.first_of_group);
+
   float maximum = lowest_float;
   float sum = 0.0;
+  // For tiles in registers: the maxima as a matrix, and the weights' sums before their rows are added.
+  Sums maxima = Sums(lowest_float);
+  Sums loose_sums = Sums(0.0);
   ResultRows result = zero_rows();
+  const uint start = tile.first_key_tile(examples);
   const uint end = head.visible_keys(examples, tile.first_of_group, own_count);
-  for (uint first = tile.first_key_tile(examples); first < end; first += other_count) {
-    tile.stage_both(key, head.keys(), first, value, head.values(), first);
-    tile.dot_rows(0, queries, 0);
-    GroupMemoryBarrierWithWaveSync();
+  Fetched keys = Fetched(key, head.keys(), start, thread);
+  Fetched values = Fetched(value, head.values(), start, thread);
+  for (uint first = start; first < end; first += other_count) {
+    tile.stage_both(keys, values);
+    keys.advance(key, head.keys(), first + other_count, thread);
+    values.advance(value, head.values(), first + other_count, thread);
+    GroupMemoryBarrierWithGroupSync();
+    const Scores all_scores = tile.dot_rows(queries, 0);
 
-    Pack scores[2];
-    [ForceUnroll] for (uint i = 0; i < 2; ++i) {
-      const uint at = tile.position(i, first).y;
-      scores[i] = keep_between(tile.read(0, i) * head.score_scale(), int(first_key - at),
-                               int(end_key - at), minus_infinity());
-    }
-    float raised = max(maximum, max(scores[0].largest(), scores[1].largest()));
-    raised = max(raised, partner_or(raised, raised));
-    const float shrink = exp2(maximum - raised);
-    maximum = raised;
-    sum *= shrink;
-    if (leads_row) row_factors[row - tile.first_of_group] = shrink;
-    [ForceUnroll] for (uint i = 0; i < 2; ++i) {
-      Pack weights = exp2(scores[i] - maximum);
-      sum += weights.total();
-      if (head.has_dropout()) {
-        weights = weights * head.dropout_factors(row, tile.position(i, first).y);
+    Scores lowered = all_scores;
+    if (!is_within(plain, first)) lowered = tile.masked(all_scores, first);
+    float highest = 0.0;
+    [ForceUnroll] for (uint j = 0; j < 2; ++j) {
+      for (uint i = 0; i < Sums.GetLength(); ++i) {
+        lowered[j][i] = lowered[j][i] * head.score_scale() - maxima[i];
+        highest = max(highest, lowered[j][i]);
       }
-      tile.write(1, i, weights);
     }
-    GroupMemoryBarrierWithWaveSync();
+    Weights weights;
+    if (in_registers && WaveActiveAllTrue(highest <= headroom)) {
+      [ForceUnroll] for (uint j = 0; j < 2; ++j) {
+        for (uint i = 0; i < Sums.GetLength(); ++i) lowered[j][i] = exp2(lowered[j][i]);
+      }
+      loose_sums = loose_sums + lowered[0] + lowered[1];
+      weights = as_weights(lowered);
+    } else {
+      Pack scores[2] = tile.own_packs(all_scores);
+      [ForceUnroll] for (uint i = 0; i < 2; ++i) {
+        const uint at = tile.position(i, first).y;
+        scores[i] = keep_between(scores[i] * head.score_scale(), int(first_key - at),
+                                 int(end_key - at), minus_infinity());
+      }
+      float raised = max(maximum, max(scores[0].largest(), scores[1].largest()));
+      raised = max(raised, partner_or(raised, raised));
+      const float shrink = exp2(maximum - raised);
+      maximum = raised;
+      sum *= shrink;
+      if (leads_row) set_of_query(row - tile.first_of_group, 0, float2(shrink, maximum));
+      [ForceUnroll] for (uint i = 0; i < 2; ++i) {
+        Pack own = exp2(scores[i] - maximum);
+        sum += own.total();
+        if (head.has_dropout()) own = own * head.dropout_factors(row, tile.position(i, first).y);
+        tile.write(1, i, own);
+      }
+      sync_subgroup();
 
-    // A stride of 0 repeats the column of factors across the matrix.
-    const Sums shrinks = Sums.Load<Order.ColumnMajor>(row_factors, tile.subgroup() * TILE, 0);
-    [ForceUnroll] for (uint d = 0; d < depth_tiles; ++d) result[d] = result[d] * shrinks;
-    tile.weigh_rows(result, 1, second_rows);
+      const Sums shrinks = tile.repeated(0)[0];
+      maxima = tile.repeated(1)[0];
+      loose_sums = loose_sums * shrinks;
+      [ForceUnroll] for (uint d = 0; d < depth_tiles; ++d) result[d] = result[d] * shrinks;
+      weights = tile.written(1);
+    }
+    tile.weigh_rows(result, weights, second_rows);
   }
 
+  sync_subgroup();
+  const Pack rest[2] = tile.own_packs({loose_sums, Sums(0.0)});
+  sum += rest[0].total() + rest[1].total();
   sum += partner_or(sum, 0.0);
   if (leads_row && row < shape.query_count) {
     log_sums.set(head.statistic_index(row), log_sum_of(maximum, sum));
@@ -248,8 +446,8 @@ void attention_forward_cooperative(uniform AttentionShape shape, uniform Input<E
 
 [shader("compute")] [numthreads(thread_count, 1, 1)]
 void attention_query_gradient_cooperative(
-    uniform AttentionShape shape, uniform uint gradient_stride, uniform Input<ELEMENT> query,
-    uniform Input<ELEMENT> key, uniform Input<ELEMENT> value, uniform Input<ELEMENT> upstream,
+    uniform AttentionShape shape, uniform uint gradient_stride, uniform Ordered<ELEMENT> query,
+    uniform Ordered<ELEMENT> key, uniform Ordered<ELEMENT> value, uniform Ordered<ELEMENT> upstream,
     uniform Input<f32> statistics, uniform Input<i32> examples, uniform Input<i32> random_key,
     uniform Output<ELEMENT> gradient, uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
   Tile<false> tile = Tile<false>(shape, group, thread);
@@ -259,27 +457,54 @@ void attention_query_gradient_cooperative(
   const OwnRows queries = tile.load_own(query, head.queries());
   const OwnRows upstreams = tile.load_own(upstream, head.outputs());
 
+  const bool in_registers = tile.can_stay_in_registers();
+  const uint2 plain = tile.plain_range(examples);
+  if (thread < own_count) {
+    set_of_query(thread, 0, head.statistics_of(statistics, tile.first_of_group + thread));
+    tile.note_sight(examples, tile.first_of_group);
+  }
+  GroupMemoryBarrierWithGroupSync();
+  const Sums log_sums = tile.repeated(0)[0];
+  const Sums totals = tile.repeated(1)[0];
+
   ResultRows result = zero_rows();
+  const uint start = tile.first_key_tile(examples);
   const uint end = head.visible_keys(examples, tile.first_of_group, own_count);
-  for (uint first = tile.first_key_tile(examples); first < end; first += other_count) {
-    tile.stage_both(key, head.keys(), first, value, head.values(), first);
-    tile.dot_rows(0, queries, 0);
-    tile.dot_rows(1, upstreams, second_rows);
-    tile.differentiate(first, statistics, examples);
-    tile.weigh_rows(result, 1, 0);
+  Fetched keys = Fetched(key, head.keys(), start, thread);
+  Fetched values = Fetched(value, head.values(), start, thread);
+  for (uint first = start; first < end; first += other_count) {
+    tile.stage_both(keys, values);
+    keys.advance(key, head.keys(), first + other_count, thread);
+    values.advance(value, head.values(), first + other_count, thread);
+    GroupMemoryBarrierWithGroupSync();
+    Scores scores = tile.dot_rows(queries, 0);
+    const Scores gradients = tile.dot_rows(upstreams, second_rows);
+    Weights weights, of_scores;
+    if (in_registers) {
+      if (!is_within(plain, first)) scores = tile.masked(scores, first);
+      tile.differentiate_in_registers(scores, gradients, {log_sums, log_sums}, {totals, totals},
+                                      weights, of_scores);
+    } else {
+      tile.differentiate(scores, gradients, first, statistics, examples, weights, of_scores);
+    }
+    tile.weigh_rows(result, of_scores, 0);
   }
   tile.store(gradient, head.dense_queries(gradient_stride), result, shape.scale);
 }
 
 [ForceInline]
 void sum_over_queries<let wants_keys : bool, let wants_values : bool>(
-    Tile<true> own, float scale, uint gradient_stride, Input<ELEMENT> query, Input<ELEMENT> key,
-    Input<ELEMENT> value, Input<ELEMENT> upstream, Input<f32> statistics, Input<i32> examples,
+    Tile<true> own, float scale, uint gradient_stride, Ordered<ELEMENT> query, Ordered<ELEMENT> key,
+    Ordered<ELEMENT> value, Ordered<ELEMENT> upstream, Input<f32> statistics, Input<i32> examples,
     Output<ELEMENT> gradient) {
   Tile<true> tile = own;
   const Head head = own.head;
   const OwnRows keys = tile.load_own(key, head.keys());
   const OwnRows values = tile.load_own(value, head.values());
+
+  const bool in_registers = tile.can_stay_in_registers();
+  const uint2 plain = tile.plain_range(examples);
+  const uint thread = tile.thread;
 
   ResultRows for_keys = zero_rows();
   ResultRows for_values = zero_rows();
@@ -287,13 +512,33 @@ void sum_over_queries<let wants_keys : bool, let wants_values : bool>(
   const uint end = head.first_query_past(examples, tile.first_of_group + own_count);
   for (uint member = 0; member < head.heads_per_key(); ++member) {
     tile.head.head = head.head + member;
+    Fetched queries = Fetched(query, tile.head.queries(), first_query, thread);
+    Fetched upstreams = Fetched(upstream, tile.head.outputs(), first_query, thread);
+    float2 row = tile.head.statistics_of(statistics, first_query + thread % other_count);
     for (uint first = first_query; first < end; first += other_count) {
-      tile.stage_both(query, tile.head.queries(), first, upstream, tile.head.outputs(), first);
-      tile.dot_rows(0, keys, 0);
-      if (wants_keys) tile.dot_rows(1, values, second_rows);
-      tile.differentiate(first, statistics, examples);
-      if (wants_keys) tile.weigh_rows(for_keys, 1, 0);
-      if (wants_values) tile.weigh_rows(for_values, 0, second_rows);
+      tile.stage_both(queries, upstreams);
+      if (thread < other_count) {
+        set_of_query(thread, 0, row);
+        tile.note_sight(examples, first);
+      }
+      const uint next = first + other_count;
+      queries.advance(query, tile.head.queries(), next, thread);
+      upstreams.advance(upstream, tile.head.outputs(), next, thread);
+      if (thread < other_count) row = tile.head.statistics_of(statistics, next + thread);
+      GroupMemoryBarrierWithGroupSync();
+      Scores scores = tile.dot_rows(keys, 0);
+      Scores gradients = scores;
+      if (wants_keys) gradients = tile.dot_rows(values, second_rows);
+      Weights weights, of_scores;
+      if (in_registers) {
+        if (!is_within(plain, first)) scores = tile.masked(scores, first);
+        tile.differentiate_in_registers(scores, gradients, tile.repeated(0), tile.repeated(1),
+                                        weights, of_scores);
+      } else {
+        tile.differentiate(scores, gradients, first, statistics, examples, weights, of_scores);
+      }
+      if (wants_keys) tile.weigh_rows(for_keys, of_scores, 0);
+      if (wants_values) tile.weigh_rows(for_values, weights, second_rows);
     }
   }
   HeadRows rows = head.dense_keys(gradient_stride);
@@ -304,8 +549,8 @@ void sum_over_queries<let wants_keys : bool, let wants_values : bool>(
 
 [shader("compute")] [numthreads(thread_count, 1, 1)]
 void attention_key_gradient_cooperative(
-    uniform AttentionShape shape, uniform uint gradient_stride, uniform Input<ELEMENT> query,
-    uniform Input<ELEMENT> key, uniform Input<ELEMENT> value, uniform Input<ELEMENT> upstream,
+    uniform AttentionShape shape, uniform uint gradient_stride, uniform Ordered<ELEMENT> query,
+    uniform Ordered<ELEMENT> key, uniform Ordered<ELEMENT> value, uniform Ordered<ELEMENT> upstream,
     uniform Input<f32> statistics, uniform Input<i32> examples, uniform Input<i32> random_key,
     uniform Output<ELEMENT> gradient, uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
   Tile<true> tile = Tile<true>(shape, group, thread);

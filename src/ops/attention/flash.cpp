@@ -67,7 +67,7 @@ Launch plan_pass(const Flash& flash, const Pass<Arguments>& pass, const Argument
     }
     // The software driver's small matrices are built only for the narrower heads.
     const int tile = cooperative_tile(device, flash.query.dtype);
-    if (tile == 16 || (tile != 0 && head_size <= 128)) {
+    if (tile != 0 && (head_size <= 128 || (tile == 16 && has_48_kib(device)))) {
       const int64_t subgroup_count = head_size > 128 ? 2 : 4;
       return plan(device, pass.cooperative, arguments,
                   heads * divide_up(own_count, subgroup_count * tile),

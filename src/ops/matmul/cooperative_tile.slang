@@ -8,7 +8,7 @@ __exported import product;
 
 static const uint edge = 8 * TILE;
 static const uint slab_depth = 2 * TILE;
-static const uint packs_per_thread = edge * slab_depth / pack_size / thread_count;
+static const uint pack_count = edge * slab_depth / pack_size / thread_count;
 static const uint slab_room = edge * (slab_depth / pack_size + 1);
 static const uint result_stride = 4 * quads_per_tile + 1;
 
@@ -25,13 +25,20 @@ struct Slab<let deep : int> {
   uint line_stride;
   uint2 last;        ///< From there, the last line and the last pack's start that exist.
   uint2 own;         ///< Likewise, this thread's first pack.
-  uint4 packs[packs_per_thread];
+  uint4 packs[pack_count];
+  uint places[pack_count];  ///< Of the next whole slab's, counted in packs.
 
   __init(Operand layout, uint batch, uint outer, uint2 size, uint thread) {
     first = batch * layout.batch_stride + outer * layout.outer_stride;
     line_stride = deep != 0 ? layout.outer_stride : layout.depth_stride;
     last = oriented(size - uint2(outer, 0) - 1) & uint2(~0u, ~(pack_size - 1));
     own = uint2(thread / line_packs, thread % line_packs * pack_size);
+    // Eight neighbours store at once, and lines that are four apart share no bank.
+    if (line_packs == 4) own.x = own.x / 8 * 8 + own.x % 2 * 4 + own.x % 8 / 2;
+    if (size.y == 0) {
+      first = 0;
+      last = 0;
+    }
   }
 
   /// From an outer position and a depth to a line and a place along it, or back.
@@ -42,24 +49,33 @@ struct Slab<let deep : int> {
 
   /// Beyond the matrix it reads the edge again. Those results are dropped, and that depth is
   /// masked.
-  [mutating] void fetch(Input<ELEMENT> matrix, uint depth) {
-    [ForceUnroll] for (uint i = 0; i < packs_per_thread; ++i) {
-      const uint2 at = min(position(i, depth), last);
-      packs[i] = matrix.words(first + at.x * line_stride + at.y);
+  uint index_of(uint i, uint depth) {
+    const uint2 at = min(position(i, depth), last);
+    return first + at.x * line_stride + at.y;
+  }
+
+  /// Fetches a whole slab, and if there are `more`, moves on to the next.
+  [mutating] void fetch_whole(Ordered<ELEMENT> matrix, bool more) {
+    const uint step = more ? slab_depth * (deep != 0 ? 1 : line_stride) / pack_size : 0;
+    [ForceUnroll] for (uint i = 0; i < pack_count; ++i) {
+      packs[i] = matrix.data.LoadAligned<uint4>(16 * places[i]);
+      places[i] += step;
     }
   }
 
-  /// Zeroes what was fetched from depth `k` on.
-  [mutating] void mask(uint depth, uint k) {
-    [ForceUnroll] for (uint i = 0; i < packs_per_thread; ++i) {
+  /// With zeros from depth `k` on. The first whole slab comes next.
+  [mutating] void fetch_last(Ordered<ELEMENT> matrix, uint depth, uint k) {
+    [ForceUnroll] for (uint i = 0; i < pack_count; ++i) {
+      places[i] = matrix.address(index_of(i, 0)) / 16;
       const int remaining = int(k - oriented(position(i, depth)).y);
       const int4 halves = deep != 0 ? remaining - int4(0, 2, 4, 6) : int4(2 * remaining);
-      packs[i] &= select(halves > 1, uint4(~0u), select(halves > 0, uint4(0xFFFF), uint4(0)));
+      packs[i] = matrix.words(index_of(i, depth)) &
+                 select(halves > 1, uint4(~0u), select(halves > 0, uint4(0xFFFF), uint4(0)));
     }
   }
 
   void stage(uint room) {
-    [ForceUnroll] for (uint i = 0; i < packs_per_thread; ++i) {
+    [ForceUnroll] for (uint i = 0; i < pack_count; ++i) {
       staged[room + (own.x + i * line_step) * stride + own.y / pack_size] = packs[i];
     }
   }
@@ -74,65 +90,89 @@ typealias SlabOfB = Slab<B_DEEP>;
 static const Order a_order = A_DEEP != 0 ? Order.RowMajor : Order.ColumnMajor;
 static const Order b_order = B_DEEP != 0 ? Order.ColumnMajor : Order.RowMajor;
 
-/// Allowing for a depth of 0 slows every product, so only those that may have it do.
+typealias OwnSums = Sums[16];
+
 [ForceInline]
-void multiply_tile<let may_be_empty : bool>(
-    Product product, Operand a_layout, Operand b_layout, uint3 tile, Input<ELEMENT> a,
-    Input<ELEMENT> b, Input<f32> bias, Output<RESULT> c, uint thread) {
+void multiply_slab(inout OwnSums sums, uint2 corner) {
+  [ForceUnroll] for (uint step = 0; step < slab_depth; step += TILE) {
+    Right rights[4];
+    [ForceUnroll] for (uint j = 0; j < 4; ++j) {
+      const uint from = slab_room + SlabOfB.place_of(corner.y + j * TILE, step);
+      rights[j] = Right.Load<b_order>(staged, from, SlabOfB.stride);
+    }
+    [ForceUnroll] for (uint i = 0; i < 4; ++i) {
+      const uint from = SlabOfA.place_of(corner.x + i * TILE, step);
+      const Left left = Left.Load<a_order>(staged, from, SlabOfA.stride);
+      [ForceUnroll] for (uint j = 0; j < 4; ++j) {
+        sums[i * 4 + j] = multiply_add(left, rights[j], sums[i * 4 + j]);
+      }
+    }
+  }
+}
+
+Pack staged_sums(uint place) { return Pack(asfloat(staged[place]), asfloat(staged[place + 1])); }
+
+void store_whole(Output<RESULT> c, uint index, Pack sums) {
+  if (RESULT.size_bytes == 2) return c.set_words(index, narrow_to_words<RESULT>(sums));
+  c.set_words(index, asuint(sums.low()));
+  c.set_words(index + 4, asuint(sums.high()));
+}
+
+[ForceInline]
+void multiply_tile(Product product, Operand a_layout, Operand b_layout, uint3 tile,
+                   Ordered<ELEMENT> a, Ordered<ELEMENT> b, Input<f32> bias, Output<RESULT> c,
+                   uint thread) {
   const uint subgroup = thread / LANES;
   const uint2 corner = uint2(subgroup / 2, subgroup % 2) * 4 * TILE;
 
-  Sums sums[4][4];
-  [ForceUnroll] for (uint i = 0; i < 16; ++i) sums[i / 4][i % 4] = Sums(0.0);
+  OwnSums sums;
+  [ForceUnroll] for (uint i = 0; i < 16; ++i) sums[i] = Sums(0.0);
 
   SlabOfA a_slab = SlabOfA(a_layout, tile.x, tile.y, uint2(product.m, product.k), thread);
   SlabOfB b_slab = SlabOfB(b_layout, tile.x, tile.z, uint2(product.n, product.k), thread);
-  if (!may_be_empty || product.k > 0) {
-    a_slab.fetch(a, 0);
-    b_slab.fetch(b, 0);
-  }
-  for (uint depth = 0; depth < product.k; depth += slab_depth) {
-    if (depth + slab_depth > product.k) {
-      a_slab.mask(depth, product.k);
-      b_slab.mask(depth, product.k);
-    }
-    GroupMemoryBarrierWithGroupSync();
+  // The last slab goes first, so that the loop has neither a mask nor a branch.
+  const uint last_depth = (max(product.k, 1) - 1) / slab_depth * slab_depth;
+  a_slab.fetch_last(a, last_depth, product.k);
+  b_slab.fetch_last(b, last_depth, product.k);
+  uint depth = 0;
+  do {
     a_slab.stage(0);
     b_slab.stage(slab_room);
+    a_slab.fetch_whole(a, depth + slab_depth < last_depth);
+    b_slab.fetch_whole(b, depth + slab_depth < last_depth);
     GroupMemoryBarrierWithGroupSync();
-    a_slab.fetch(a, depth + slab_depth);
-    b_slab.fetch(b, depth + slab_depth);
-
-    [ForceUnroll] for (uint step = 0; step < slab_depth; step += TILE) {
-      Right rights[4];
-      [ForceUnroll] for (uint j = 0; j < 4; ++j) {
-        const uint from = slab_room + SlabOfB.place_of(corner.y + j * TILE, step);
-        rights[j] = Right.Load<b_order>(staged, from, SlabOfB.stride);
-      }
-      [ForceUnroll] for (uint i = 0; i < 4; ++i) {
-        const Left left =
-            Left.Load<a_order>(staged, SlabOfA.place_of(corner.x + i * TILE, step), SlabOfA.stride);
-        [ForceUnroll] for (uint j = 0; j < 4; ++j) {
-          sums[i][j] = multiply_add(left, rights[j], sums[i][j]);
-        }
-      }
-    }
-  }
-  GroupMemoryBarrierWithGroupSync();
+    multiply_slab(sums, corner);
+    GroupMemoryBarrierWithGroupSync();
+    depth += slab_depth;
+  } while (depth <= last_depth);
 
   // A matrix's layout among lanes is unspecified, so results leave through shared memory, a row of
   // matrices at a time.
+  static const uint row_packs = 4 * packs_per_tile;
+  static const uint row_step = LANES / row_packs;
   const uint room = subgroup * TILE * result_stride;
+  const uint2 own = uint2(thread % LANES / row_packs, thread % row_packs);
+  const uint3 start = tile + uint3(0, corner + own * uint2(1, pack_size));
+  const uint first = start.x * product.c_batch_stride + start.y * product.c_stride + start.z;
+  const bool is_whole = start.z + pack_size <= product.n && product.accumulates == 0 &&
+                        product.c_stride % pack_size == 0 && c.is_aligned(first);
+  const Pack offsets = bias.load(start.z, is_whole && product.has_bias != 0 ? int(pack_size) : 0);
   [ForceUnroll] for (uint i = 0; i < 4; ++i) {
     [ForceUnroll] for (uint j = 0; j < 4; ++j) {
-      sums[i][j].Store<Order.RowMajor>(staged, room + j * quads_per_tile, result_stride);
+      sums[i * 4 + j].Store<Order.RowMajor>(staged, room + j * quads_per_tile, result_stride);
     }
     GroupMemoryBarrierWithWaveSync();
-    for (uint pack = thread % LANES; pack < TILE * 4 * packs_per_tile; pack += LANES) {
-      const uint2 at = uint2(pack / (4 * packs_per_tile), pack % (4 * packs_per_tile));
-      const uint place = room + at.x * result_stride + at.y * 2;
-      product.finish(c, bias, tile + uint3(0, corner + uint2(i * TILE + at.x, at.y * pack_size)),
-                     Pack(asfloat(staged[place]), asfloat(staged[place + 1])));
+    const uint place = room + own.x * result_stride + 2 * own.y;
+    if (is_whole && start.y + (i + 1) * TILE - row_step < product.m) {
+      [ForceUnroll] for (uint row = 0; row < TILE; row += row_step) {
+        store_whole(c, first + (i * TILE + row) * product.c_stride,
+                    staged_sums(place + row * result_stride) + offsets);
+      }
+    } else {
+      [loop] for (uint row = 0; row < TILE; row += row_step) {
+        product.finish(c, bias, start + uint3(0, i * TILE + row, 0),
+                       staged_sums(place + row * result_stride));
+      }
     }
     GroupMemoryBarrierWithWaveSync();
   }

@@ -13,10 +13,10 @@ import groups;
 [shader("compute")] [numthreads(thread_count, 1, 1)]
 void grouped_matmul_cooperative(
     uniform Product product, uniform Operand a_layout, uniform Operand b_layout,
-    uniform Groups groups, uniform Input<i32> bounds, uniform Input<ELEMENT> a,
-    uniform Input<ELEMENT> b, uniform Input<f32> bias, uniform Output<RESULT> c,
+    uniform Groups groups, uniform Input<i32> bounds, uniform Ordered<ELEMENT> a,
+    uniform Ordered<ELEMENT> b, uniform Input<f32> bias, uniform Output<RESULT> c,
     uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
   const GroupTile own = find_tile(product, a_layout, b_layout, groups, bounds, group, edge);
   if (!own.exists) return;
-  multiply_tile<true>(own.product, own.a_layout, own.b_layout, own.tile, a, b, bias, c, thread);
+  multiply_tile(own.product, own.a_layout, own.b_layout, own.tile, a, b, bias, c, thread);
 }

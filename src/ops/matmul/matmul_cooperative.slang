@@ -9,10 +9,12 @@ import cooperative_tile;
 
 [shader("compute")] [numthreads(thread_count, 1, 1)]
 void matmul_cooperative(uniform Product product, uniform Operand a_layout, uniform Operand b_layout,
-                        uniform Input<ELEMENT> a, uniform Input<ELEMENT> b, uniform Input<f32> bias,
+                        uniform Ordered<ELEMENT> a, uniform Ordered<ELEMENT> b, uniform Input<f32> bias,
                         uniform Output<RESULT> c,
                         uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
-  const uint3 tile = product.tile_of(group, edge);
+  const uint3 tile = product.banded_tile_of(group, edge);
   if (tile.x >= product.batch_count) return;
-  multiply_tile<false>(product, a_layout, b_layout, tile, a, b, bias, c, thread);
+  Product own = product;
+  if (tile.x + 1 == product.batch_count) own.k -= product.last_shortfall;
+  multiply_tile(own, a_layout, b_layout, tile, a, b, bias, c, thread);
 }

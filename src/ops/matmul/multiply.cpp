@@ -28,6 +28,8 @@ constexpr int64_t cooperative_overhead = 320;
 constexpr int64_t tiles_per_unit = 2;
 // From this depth on, even a unit's second tile repays adding up the shares.
 constexpr int64_t long_depth = 4096;
+// Of cooperative_tile.slang, on a GPU.
+constexpr int64_t slab_depth = 32;
 
 bool is_vector_product(const Multiplication& work) {
   return work.m() <= max_vector_rows && is_deep(work.a) && is_deep(work.b) &&
@@ -95,7 +97,19 @@ bool takes_plain_sums(const Multiplication& work) {
          work.c.is_contiguous();
 }
 
-/// A weight's gradient has few tiles and a long k, and so has a short prompt. Equal shares of k, as
+/// Whether the last share of k may be shorter than the others.
+bool takes_uneven_shares(const Multiplication& work) {
+  return cooperative_tile(work.c.device, work.a.dtype) != 0 && fits_binding(work.a) &&
+         fits_binding(work.b);
+}
+
+int64_t share_depth(const Multiplication& work, int64_t shares) {
+  return work.k() % (shares * pack_size) == 0
+             ? work.k() / shares
+             : divide_up(work.k(), shares * slab_depth) * slab_depth;
+}
+
+/// A weight's gradient has few tiles and a long k, and so has a short prompt. Shares of k, as
 /// a batch, fill the device.
 int64_t share_count(const Multiplication& work) {
   const DeviceInfo& info = work.c.device.info();
@@ -113,22 +127,30 @@ int64_t share_count(const Multiplication& work) {
     return waves * (work.k() / shares + overhead);
   };
   int64_t best = 1;
-  for (int64_t shares = 2; work.k() / shares > overhead && work.k() % (shares * pack_size) == 0;
-       shares *= 2) {
-    if (cost(shares) < cost(best)) best = shares;
+  const int64_t most = rows_per_binding(work.c.device, work.c.element_count());
+  for (int64_t shares = 2; shares <= most && work.k() / shares > overhead; ++shares) {
+    const int64_t shortfall = shares * share_depth(work, shares) - work.k();
+    const bool suits =
+        shortfall == 0 || (shortfall < work.k() / shares && takes_uneven_shares(work));
+    if (suits && cost(shares) < cost(best)) best = shares;
   }
   return best;
 }
 
 void multiply_in_shares(const Multiplication& whole, int64_t shares) {
+  const int64_t depth = share_depth(whole, shares);
+  const int64_t shortfall = shares * depth - whole.k();
   const auto split = [&](const View& operand) {
-    View batch = operand.slice(2, {0, whole.k() / shares});
+    View batch = operand.slice(2, {0, depth - shortfall});
     batch.shape[0] = shares;
-    batch.strides[0] = batch.shape[2] * batch.strides[2];
+    batch.strides[0] = depth * batch.strides[2];
     return batch;
   };
   const View partials = View::allocate(whole.c.device, {shares, whole.m(), whole.n()}, DType::f32);
-  launch({.a = split(whole.a), .b = split(whole.b), .c = partials}, plan_kernel);
+  const Multiplication work{
+      .a = split(whole.a), .b = split(whole.b), .c = partials, .last_shortfall = shortfall};
+  work.last_shortfall == 0 ? launch(work, plan_kernel)
+                           : launch_whole(whole.c.device, plan_kernel(work));
   if (const int64_t count = whole.c.element_count(); takes_plain_sums(whole)) {
     return reduce_chunks(Reduction::sum, partials.reshape({1, shares, count}), shares,
                          whole.c.reshape({1, 1, count}));
@@ -145,11 +167,12 @@ kernels::Matmul arguments_of(const Multiplication& work) {
   return {.product = {.batch_count = u32(work.batch_count()),
                       .m = u32(work.m()),
                       .n = u32(work.n()),
-                      .k = u32(work.k()),
+                      .k = u32(work.k() + work.last_shortfall),
                       .c_batch_stride = u32(work.c.strides[0]),
                       .c_stride = u32(work.c.strides[1]),
                       .has_bias = work.bias.present(),
-                      .accumulates = work.accumulates},
+                      .accumulates = work.accumulates,
+                      .last_shortfall = u32(work.last_shortfall)},
           .a_layout = layout_of(work.a),
           .b_layout = layout_of(work.b),
           .a = work.a,
@@ -187,9 +210,8 @@ void multiply(Multiplication whole) {
   }
   if (on_cublas) return launch(whole, plan_cublas);
 
-  const int64_t shares =
-      std::min(share_count(whole), rows_per_binding(device, whole.c.element_count()));
-  if (shares > 1) return multiply_in_shares(whole, std::bit_floor(static_cast<uint64_t>(shares)));
+  if (const int64_t shares = share_count(whole); shares > 1)
+    return multiply_in_shares(whole, shares);
   launch(whole, plan_kernel);
 }
 

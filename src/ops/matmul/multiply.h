@@ -21,6 +21,7 @@ struct Multiplication {
   View a_scale = {};  ///< With operands in fp8, each may have one f32 that it is multiplied by.
   View b_scale = {};
   bool is_long_sum = false;  ///< Sums of fp8 products then keep all of f32's bits, which is slower.
+  int64_t last_shortfall = 0;  ///< Every batch but the last goes on for this much beyond k.
 
   int64_t batch_count() const { return c.shape[0]; }
   int64_t m() const { return c.shape[1]; }

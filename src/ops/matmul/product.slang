@@ -13,6 +13,8 @@ struct Operand {
   }
 }
 
+static const uint band_height = 8;
+
 struct Product {
   uint batch_count;
   uint m;
@@ -22,6 +24,7 @@ struct Product {
   uint c_stride;
   uint has_bias;
   uint accumulates;  ///< Adds to c, for the later parts of a product that is split along k.
+  uint last_shortfall;  ///< How much less depth the last batch has. Only on cooperative matrices.
 
   /// A group's batch, first row and first column, for tiles of `edge` x `edge`.
   uint3 tile_of(uint3 group, uint edge) {
@@ -29,6 +32,19 @@ struct Product {
     const uint down = divide_up(m, edge);
     const uint index = group_index(group);
     return uint3(index / across / down, index / across % down * edge, index % across * edge);
+  }
+
+  /// The same, but groups go down a band of rows before they go across, so those that
+  /// run together share both operands in the cache.
+  uint3 banded_tile_of(uint3 group, uint edge) {
+    const uint across = divide_up(n, edge);
+    const uint down = divide_up(m, edge);
+    const uint index = group_index(group) % (across * down);
+    const uint top = index / (band_height * across) * band_height;
+    const uint height = min(band_height, down - top);
+    const uint within = index - top * across;
+    return uint3(group_index(group) / (across * down),
+                 uint2(top + within % height, within / height) * edge);
   }
 
   /// Writes up to a pack of results, from `at`: a batch, row and column.

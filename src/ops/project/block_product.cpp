@@ -50,7 +50,7 @@ void multiply_blocks(const View& x, const Matrix& matrix, const View& y, Finish 
   const bool is_coded = is_quantized(matrix.weight.dtype);
   // A tall tile unpacks the weights half as often. Only cooperative matrices have one.
   const bool is_tall = x.shape[0] > 64 * std::max<int64_t>(matrix.group_count(), 1) && is_coded &&
-                       info.cuda_capability == 0 && edge == 16;
+                       info.cuda_capability == 0 && edge == 16 && has_48_kib(device);
   const int tiles = is_tall ? 8 : 4;
   kernels::FusedShape shape = shape_of(matrix, y, finish, 1);
   const int64_t count = tile_count(shape, weight_tiles * edge, int64_t{tiles} * edge);

@@ -8,12 +8,15 @@ __exported import memory;
 #define PASTE(a, b) a##b
 #define MATRIX_ELEMENT(element) PASTE(MATRIX_ELEMENT_, element)
 
+/// An input whose loads stay between the barriers where they are written. From a buffer that is
+/// only read, NVIDIA's compiler moves them to just before their use, so nothing is fetched ahead.
+typealias Ordered<E : IElement> = Output<E>;
+
+typealias MatrixElement = MATRIX_ELEMENT(ELEMENT);
 typealias Use = linalg.CoopMatMatrixUse;
 typealias Order = linalg.CoopMatMatrixLayout;
-typealias Left =
-    linalg.CoopMat<MATRIX_ELEMENT(ELEMENT), MemoryScope.Subgroup, TILE, TILE, Use.MatrixA>;
-typealias Right =
-    linalg.CoopMat<MATRIX_ELEMENT(ELEMENT), MemoryScope.Subgroup, TILE, TILE, Use.MatrixB>;
+typealias Left = linalg.CoopMat<MatrixElement, MemoryScope.Subgroup, TILE, TILE, Use.MatrixA>;
+typealias Right = linalg.CoopMat<MatrixElement, MemoryScope.Subgroup, TILE, TILE, Use.MatrixB>;
 typealias Sums = linalg.CoopMat<float, MemoryScope.Subgroup, TILE, TILE, Use.MatrixAccumulator>;
 
 #ifdef HEAD_SIZE
