@@ -5,7 +5,8 @@ if(NOT TARGET Ingot::ingot)
   find_package(Ingot 0.1 REQUIRED)
 endif()
 
-foreach(source generate.cpp generate_in_c.c own_model.cpp rows_on_host.c)
+foreach(source character_gru.cpp generate.cpp generate_in_c.c own_model.cpp rows_on_host.c
+               stroke_classifier.cpp)
   cmake_path(GET source STEM name)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE Ingot::ingot)

@@ -14,9 +14,6 @@
 namespace ingot::cli {
 namespace {
 
-// Fewer would say little of most columns.
-constexpr int64_t least_calibration_tokens = 256;
-
 class Convert final : public Command {
  public:
   Flags flags() override {
@@ -106,11 +103,7 @@ class Convert final : public Command {
                        ProgressLine& progress) const {
     const Tokenizer tokenizer = Tokenizer::load(source);
     const std::vector<int32_t> ids =
-        tokenizer.encode(read_text(calibration_path_), {.add_special_tokens = false});
-    if (std::ssize(ids) < least_calibration_tokens) {
-      fail("{} has {} tokens; calibrating needs at least {}", calibration_path_, ids.size(),
-           least_calibration_tokens);
-    }
+        calibration_ids(tokenizer, read_text(calibration_path_), calibration_path_);
     return measure_importance(common.load_for_inference(source), ids, tokenizer.encode(""),
                               [&](double share) { progress.show(share, "calibrating"); });
   }

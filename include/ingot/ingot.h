@@ -1,6 +1,7 @@
 #pragma once
 
-// The whole public API.
+// The public API. Those headers for models of one's own whose names a program may already use are
+// left out: convolution.h, losses.h, math.h, recurrent.h and tensor_files.h.
 
 #include "ingot/adapter.h"
 #include "ingot/attention.h"
@@ -9,6 +10,7 @@
 #include "ingot/chat_format.h"
 #include "ingot/compare.h"
 #include "ingot/contrastive.h"
+#include "ingot/conversion.h"
 #include "ingot/data.h"
 #include "ingot/device.h"
 #include "ingot/dtype.h"

@@ -7,6 +7,7 @@
 
 #include "formats/file.h"
 #include "ingot/model_source.h"
+#include "ingot/tokenizer.h"
 #include "model/gguf_mix.h"
 #include "model/host_tensor.h"
 #include "model/importance.h"
@@ -43,6 +44,10 @@ struct Conversion {
 /// layer in memory at a time.
 Conversion convert_model(const ModelSource& source, const Path& destination,
                          const ConvertOptions& options);
+
+/// Throws if `text`, which is called `name`, is too short to calibrate with.
+std::vector<int32_t> calibration_ids(const Tokenizer& tokenizer, std::string_view text,
+                                     std::string_view name);
 
 /// Writes an adapter as a GGUF for llama.cpp. Of `base` it reads only the config.
 void convert_adapter(const ModelSource& adapter, const ModelSource& base, const Path& destination,

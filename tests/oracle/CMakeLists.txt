@@ -1,6 +1,11 @@
 add_executable(oracle_steps steps.cpp)
 target_link_libraries(oracle_steps PRIVATE Ingot::ingot)
 
+add_executable(oracle_library library.cpp)
+target_link_libraries(oracle_library PRIVATE Ingot::ingot)
+target_include_directories(oracle_library PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_options(oracle_library PRIVATE -O1)
+
 add_executable(oracle_text text.cpp)
 target_link_libraries(oracle_text PRIVATE ingot_internal)
 target_compile_options(oracle_text PRIVATE -O1)

@@ -21,6 +21,15 @@ def test_a_model_of_one_s_own_learns():
     assert output_of(BIN_DIR / "own_model") == "256 of 256 points are right\n"
 
 
+def test_a_gru_writes_the_line_that_it_was_taught(tmp_path):
+    output = output_of(BIN_DIR / "character_gru", tmp_path / "gru.safetensors")
+    assert output == "the quick brown fox jumps over a lazy dog\n"
+
+
+def test_a_convolutional_network_learns():
+    assert output_of(BIN_DIR / "stroke_classifier") == "64 of 64 new strokes are right\n"
+
+
 def test_an_op_of_one_s_own_matches_pytorch(device):
     x = torch.tensor([-100.0, 0.0, 1.0, 100.0], requires_grad=True)
     y = torch.nn.functional.softplus(x)

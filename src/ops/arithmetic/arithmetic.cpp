@@ -1,7 +1,7 @@
 #include "ops/arithmetic/arithmetic.h"
 
 #include "ingot/autograd.h"
-#include "ingot/ops.h"
+#include "ingot/math.h"
 #include "kernels/arithmetic.h"
 #include "ops/reduce/reduce.h"
 #include "ops/shared/checks.h"
@@ -11,8 +11,8 @@ namespace ingot {
 namespace {
 
 const char* name_of(Operation operation) {
-  constexpr std::array names{"add",   "subtract", "multiply", "divide",
-                             "equal", "divide",   "max",      "min"};
+  constexpr std::array names{"add", "subtract", "multiply",   "divide", "equal", "divide", "max",
+                             "min", "less",     "less_equal", "where",  "where", "pow"};
   return names[static_cast<size_t>(operation)];
 }
 
@@ -115,6 +115,28 @@ Tensor operator/(const Tensor& a, const Tensor& b) {
     const Tensor quotient = dy / b;
     return Gradients{left.gradient([&]() -> const Tensor& { return quotient; }),
                      Operand(b).gradient([&] { return -(quotient * y); })};
+  });
+  return y;
+}
+
+Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b) {
+  // The result has the operands' type, in which a small condition might be 0.
+  const Tensor mask = condition.dtype() == a.dtype()
+                          ? condition.detach()
+                          : cast(not_equal(condition, zeros(condition.device(), {})), a.dtype());
+  Tensor y = combine(Operation::kept_if, a, mask) + combine(Operation::kept_unless, b, mask);
+  record(y, {a, b}, [mask, left = Operand(a), right = Operand(b)](const Tensor& dy) {
+    return Gradients{left.gradient([&] { return combine(Operation::kept_if, dy, mask); }),
+                     right.gradient([&] { return combine(Operation::kept_unless, dy, mask); })};
+  });
+  return y;
+}
+
+Tensor pow(const Tensor& x, float exponent) {
+  require_floating("pow", x);
+  Tensor y = run(Operation::power, x.view(), {}, exponent);
+  record(y, {x}, [x = x.detach(), exponent](const Tensor& dy) {
+    return Gradients{dy * exponent * pow(x, exponent == 0 ? 0 : exponent - 1)};
   });
   return y;
 }

@@ -3,14 +3,27 @@
 import strided;
 
 /// As in arithmetic.h.
-enum Operation : uint { add, subtract, multiply, divide, equal, divide_or_zero, larger, smaller }
+enum Operation : uint { add, subtract, multiply, divide, equal, divide_or_zero, larger, smaller, less, less_equal, kept_if, kept_unless, power }
+
+/// A shader's own takes only a positive base.
+float raised(float base, float exponent) {
+  if (exponent == 0.0) return 1.0;
+  if (base == 0.0) return exponent > 0.0 ? 0.0 : -minus_infinity();
+  const float size = pow(abs(base), exponent);
+  if (base > 0.0 || frac(exponent * 0.5) == 0.0) return size;
+  return frac(exponent) == 0.0 ? -size : not_a_number();
+}
 
 float apply(Operation operation, float a, float b) {
   if (operation == Operation.subtract) return a - b;
-  if (operation == Operation.multiply) return a * b;
   if (operation == Operation.equal) return a == b ? 1.0 : 0.0;
   if (operation == Operation.larger) return max(a, b);
   if (operation == Operation.smaller) return min(a, b);
+  if (operation == Operation.less) return a < b ? 1.0 : 0.0;
+  if (operation == Operation.less_equal) return a <= b ? 1.0 : 0.0;
+  if (operation == Operation.kept_if) return b == 0.0 ? 0.0 : a;
+  if (operation == Operation.kept_unless) return b == 0.0 ? a : 0.0;
+  if (operation == Operation.power) return raised(a, b);
   return operation == Operation.divide_or_zero && b == 0.0 ? 0.0 : a / b;
 }
 
@@ -27,7 +40,9 @@ void arithmetic(uniform uint4 shape, uniform uint4 a_strides, uniform uint4 b_st
   if (has_b != 0) right = place.load(b, b_strides);
 
   Pack result = left + right;
-  if (Operation(operation) != Operation.add) {
+  if (Operation(operation) == Operation.multiply) {
+    result = left * right;
+  } else if (Operation(operation) != Operation.add) {
     [ForceUnroll] for (uint i = 0; i < pack_size; ++i) {
       result[i] = apply(Operation(operation), left[i], right[i]);
     }

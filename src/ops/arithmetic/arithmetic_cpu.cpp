@@ -1,3 +1,4 @@
+#include <cmath>
 #include <functional>
 
 #include "kernels/arithmetic.h"
@@ -37,6 +38,11 @@ void run_on_host(const Arithmetic& arguments, ThreadPool& threads) {
     case Operation::divide_or_zero: return run([](float a, float b) { return b == 0 ? 0 : a / b; });
     case Operation::larger: return run([](float a, float b) { return std::max(a, b); });
     case Operation::smaller: return run([](float a, float b) { return std::min(a, b); });
+    case Operation::less: return run([](float a, float b) { return a < b ? 1.0F : 0.0F; });
+    case Operation::less_equal: return run([](float a, float b) { return a <= b ? 1.0F : 0.0F; });
+    case Operation::kept_if: return run([](float a, float b) { return b == 0 ? 0 : a; });
+    case Operation::kept_unless: return run([](float a, float b) { return b == 0 ? a : 0; });
+    case Operation::power: return run([](float a, float b) { return std::pow(a, b); });
   }
 }
 

@@ -1,6 +1,7 @@
 #include "ops/pointwise/pointwise.h"
 
 #include "ingot/autograd.h"
+#include "ingot/math.h"
 #include "kernels/pointwise.h"
 #include "ops/shared/checks.h"
 #include "ops/shared/rows.h"
@@ -30,5 +31,20 @@ Tensor pointwise(Function function, const Tensor& x) {
          [=](const Tensor& dy) { return Gradients{run(function, flat, as_flat(dy), dy.shape())}; });
   return y;
 }
+
+Tensor exp(const Tensor& x) { return pointwise(Function::exponential, x); }
+Tensor log(const Tensor& x) { return pointwise(Function::logarithm, x); }
+Tensor sqrt(const Tensor& x) { return pointwise(Function::root, x); }
+Tensor rsqrt(const Tensor& x) { return pointwise(Function::inverse_root, x); }
+Tensor sin(const Tensor& x) { return pointwise(Function::sine, x); }
+Tensor cos(const Tensor& x) { return pointwise(Function::cosine, x); }
+Tensor tanh(const Tensor& x) { return pointwise(Function::tangent, x); }
+Tensor sigmoid(const Tensor& x) { return pointwise(Function::sigmoid, x); }
+Tensor softplus(const Tensor& x) { return pointwise(Function::softplus, x); }
+Tensor abs(const Tensor& x) { return pointwise(Function::magnitude, x); }
+Tensor sign(const Tensor& x) { return pointwise(Function::signum, x); }
+Tensor floor(const Tensor& x) { return pointwise(Function::whole_below, x); }
+Tensor ceil(const Tensor& x) { return -floor(-x); }
+Tensor round(const Tensor& x) { return pointwise(Function::nearest_whole, x); }
 
 }  // namespace ingot
