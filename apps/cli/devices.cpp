@@ -1,7 +1,12 @@
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 #include "command.h"
 #include "core/error.h"
+#include "device_check.h"
+#include "ops/attention/cudnn.h"
+#include "ops/matmul/cublas.h"
 #include "output.h"
 
 namespace ingot::cli {
@@ -71,18 +76,61 @@ std::string describe(const DeviceStatus& status) {
   return text;
 }
 
+/// Adds to both forms of a device's report.
+void add_libraries(const Device& device, Json& json, std::string& text) {
+  const auto word = [&](const char* key, bool is_found) {
+    json[key] = is_found;
+    return is_found ? "found" : "missing";
+  };
+  text += fmt::format("{:10}cuBLASLt is {}, and cuDNN is {}\n", "",
+                      word("cublas", has_cublas(device)), word("cudnn", has_cudnn(device)));
+}
+
+/// Likewise. Returns whether all of them pass.
+bool add_findings(const std::vector<Finding>& findings, Json& json, std::string& text) {
+  for (const Finding& it : findings) {
+    json["checks"].push_back({{"name", it.name},
+                              {"dtype", to_string(it.dtype)},
+                              {"error", it.error},
+                              {"limit", it.limit},
+                              {"failure", it.failure},
+                              {"passes", it.passes()}});
+    text += fmt::format(
+        "{:10}{:7}{:19}{:6}{}\n", "", it.passes() ? "ok" : "WRONG", it.name, to_string(it.dtype),
+        it.failure.empty() ? fmt::format("error {:.1e}, limit {:.0e}", it.error, it.limit)
+                           : it.failure);
+  }
+  return std::ranges::all_of(findings, &Finding::passes);
+}
+
 class Devices final : public Command {
  public:
-  Flags flags() override { return {}; }
+  Flags flags() override {
+    return {switch_flag("--check", checks_,
+                        "Also test each GPU's kernels against the CPU, or those of --device")};
+  }
 
   int run(const CommonOptions& common) override {
+    const bool is_named = checks_ && common.only_device_name() != "auto";
     Json devices = Json::array();
-    for (const DeviceStatus& status : Device::list()) {
-      common.json ? devices.push_back(to_json(status)) : print_text(describe(status));
+    bool passes = true;
+    for (const DeviceStatus& status :
+         is_named ? std::vector<DeviceStatus>{{common.open_device().info()}} : Device::list()) {
+      const DeviceInfo& info = status.info;
+      Json& json = devices.emplace_back(to_json(status));
+      std::string text = describe(status);
+      const auto open = [&] { return Device::open(info.name, common.device_options); };
+      if (info.cuda_capability > 0) add_libraries(open(), json, text);
+      if (is_named || (checks_ && status.unavailable.empty() && !info.is_host && !info.is_software))
+        passes &= add_findings(check_device(open()), json, text);
+      if (!common.json) print_text(text);
     }
     if (common.json) print_json({{"devices", devices}});
-    return 0;
+    return passes ? 0 : 1;
   }
+
+ private:
+  bool checks_ = false;
 };
 
 }  // namespace

@@ -22,7 +22,7 @@ SharedLibrary::SharedLibrary(const std::vector<std::string>& candidates) {
 
 void* SharedLibrary::find_address(const char* name) const {
   void* address = dlsym(handle_.get(), name);
-  if (address == nullptr) fail("{} is too old: it lacks {}", name_, name);
+  if (address == nullptr) throw TooOld(fmt::format("{} is too old: it lacks {}", name_, name));
   return address;
 }
 

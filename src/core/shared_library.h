@@ -4,7 +4,15 @@
 #include <string>
 #include <vector>
 
+#include "ingot/error.h"
+
 namespace ingot {
+
+/// A driver or a library is there, but too old to serve.
+class TooOld : public Error {
+ public:
+  using Error::Error;
+};
 
 /// A library opened at run time, so that the program starts on machines without it.
 class SharedLibrary {

@@ -9,6 +9,8 @@
 
 #include "core/error.h"
 #include "core/runtime.h"
+#include "core/shared_library.h"
+#include "core/terminal.h"
 #include "device/backends.h"
 
 namespace ingot {
@@ -83,12 +85,15 @@ Device Device::open(std::string_view name, const DeviceOptions& options) {
 
 Device Device::best(const DeviceOptions& options) {
   for (const Kind& kind : kinds) {
+    bool is_there = false;
     try {
-      if (count_devices(kind) == 0) continue;
+      is_there = count_devices(kind) > 0;
+      if (!is_there) continue;
       Device device = open_device(kind, 0, options);
       if (!device.info().is_software) return device;
-    } catch (const Error&) {
-      continue;  // `list` gives the reason.
+    } catch (const Error& error) {
+      if (is_there || dynamic_cast<const TooOld*>(&error) != nullptr)
+        warn("{} is passed over: {}", kind.name, error.what());
     }
   }
   fail("no device is available");

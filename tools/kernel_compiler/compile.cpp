@@ -3,6 +3,8 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
+#include <cstring>
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
@@ -34,6 +36,24 @@ std::vector<Field> host_fields(const Json& type) {
     fields.push_back({scalar == "float32" ? "float" : scalar + "_t", field["name"]});
   }
   return fields;
+}
+
+/// Drops the instructions that only give names. Mesa 22 takes structs with different names for
+/// different types, and then refuses a copy between them, or crashes.
+std::string without_names(const std::string& spirv) {
+  constexpr size_t header_bytes = 20;
+  constexpr uint16_t op_name = 5;
+  constexpr uint16_t op_member_name = 6;
+  std::string kept = spirv.substr(0, header_bytes);
+  for (size_t at = header_bytes; at < spirv.size();) {
+    std::array<uint16_t, 2> opcode_and_words{};
+    std::memcpy(opcode_and_words.data(), &spirv[at], sizeof opcode_and_words);
+    const auto [opcode, word_count] = opcode_and_words;
+    if (opcode != op_name && opcode != op_member_name)
+      kept.append(spirv, at, 4 * size_t{word_count});
+    at += 4 * size_t{word_count};
+  }
+  return kept;
 }
 
 class Builder {
@@ -120,6 +140,7 @@ class Builder {
     }
 
     const Json spirv = reflect(entry, "spirv", "-DTARGET_SPIRV", result.spirv);
+    result.spirv = without_names(result.spirv);
     result.thread_count = spirv["threadGroupSize"][0];
     for (size_t i = 0; i < entry.parameters.size(); ++i) {
       const Json& parameter = spirv["parameters"][i];

@@ -3,6 +3,7 @@
 #include <cuda.h>
 
 #include "core/backend.h"
+#include "core/terminal.h"
 
 // What a launch's `call` needs to hand work to one of NVIDIA's libraries.
 
@@ -14,10 +15,12 @@ void* device_address(const Binding& binding);
 /// Makes the device current on this thread, and returns the stream that all its work is on.
 CUstream use_stream(Backend& backend);
 
-/// A library's name as the loader looks for it, and its path in the CUDA toolkit.
+/// A library's name as the loader looks for it, and its paths in the CUDA toolkit and in the
+/// active environments of conda and Python.
 std::vector<std::string> library_candidates(const std::string& name);
 
-/// A device's attachment for a library that may be missing, so that it is looked for once.
+/// A device's attachment for a library that may be missing, so that it is looked for once. Its
+/// `if_missing` says what that costs.
 template <typename Library>
 struct IfInstalled {
   explicit IfInstalled(Backend& backend) {
@@ -25,8 +28,8 @@ struct IfInstalled {
       library = std::make_unique<Library>(backend);
     } catch (const OutOfMemory&) {
       throw;
-    } catch (const Error&) {
-      library = nullptr;
+    } catch (const Error& error) {
+      warn("{}. {}", Library::if_missing, error.what());
     }
   }
 

@@ -16,8 +16,9 @@ Driver::Driver() {
   int version = 0;
   check(cuDriverGetVersion(&version), "tell its version");
   if (version < CUDA_VERSION) {
-    fail("the driver supports CUDA {}.{} and this build needs {}.{}", version / 1000,
-         version % 1000 / 10, CUDA_VERSION / 1000, CUDA_VERSION % 1000 / 10);
+    throw TooOld(fmt::format("the driver supports CUDA {}.{} and this build needs {}.{}",
+                             version / 1000, version % 1000 / 10, CUDA_VERSION / 1000,
+                             CUDA_VERSION % 1000 / 10));
   }
 }
 

@@ -185,6 +185,7 @@ Context::Context(int index) : physical(vk.physical_devices().at(index)) {
       !extensions.enable(VK_KHR_PUSH_DESCRIPTOR_EXTENSION_NAME)) {
     fail("the driver of {} lacks Vulkan 1.3 with push descriptors; update it", info.hardware);
   }
+  extensions.enable("VK_KHR_portability_subset");  // Whoever offers it requires it.
   has_memory_budget = extensions.enable(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
   const bool has_matrices = extensions.enable(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME);
   const bool has_bfloat16 = extensions.enable(VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME);

@@ -22,8 +22,21 @@ Owned<VkInstance> Instance::create() const {
   const VkApplicationInfo application{.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
                                       .pEngineName = "Ingot",
                                       .apiVersion = VK_API_VERSION_1_3};
-  const VkInstanceCreateInfo info{.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
-                                  .pApplicationInfo = &application};
+  // Without this, the loader hides drivers that are layers over another API, as MoltenVK is.
+  const char* portability = VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME;
+  const auto list_extensions = reinterpret_cast<PFN_vkEnumerateInstanceExtensionProperties>(
+      get_function(nullptr, "vkEnumerateInstanceExtensionProperties"));
+  const auto offered = enumerate<VkExtensionProperties>(
+      [&](uint32_t* count, auto items) { list_extensions(nullptr, count, items); });
+  VkInstanceCreateInfo info{.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
+                            .pApplicationInfo = &application};
+  if (std::ranges::any_of(offered, [&](const auto& it) {
+        return std::string_view(it.extensionName) == portability;
+      })) {
+    info.flags = VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR;
+    info.enabledExtensionCount = 1;
+    info.ppEnabledExtensionNames = &portability;
+  }
   const auto create_instance =
       reinterpret_cast<PFN_vkCreateInstance>(get_function(nullptr, "vkCreateInstance"));
   VkInstance instance = nullptr;

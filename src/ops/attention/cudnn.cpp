@@ -13,6 +13,8 @@ namespace {
 
 class Cudnn {
  public:
+  static constexpr const char* if_missing = "without cuDNN, attention trains more slowly";
+
   explicit Cudnn(Backend& backend) : backend_(backend) {
     cuda::use_stream(backend);
     library_ = std::make_unique<CudnnLibrary>(cuda::library_candidates(CudnnLibrary::file_name()));
@@ -74,6 +76,11 @@ View sums_of(const Flash& flash) {
 }
 
 }  // namespace
+
+bool has_cudnn(const Device& device) {
+  return device.info().cuda_capability > 0 &&
+         device.runtime().attachment<cuda::IfInstalled<Cudnn>>().library;
+}
 
 bool forward_with_cudnn(const Flash& flash) {
   return try_launch("attention_forward_cudnn", flash,

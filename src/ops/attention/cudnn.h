@@ -15,4 +15,7 @@ bool forward_with_cudnn(const Flash& flash);
 void backward_with_cudnn(const Flash& flash, const View& upstream, const View& query_gradient,
                          const View& key_gradient, const View& value_gradient);
 
+/// Whether the device runs CUDA code and cuDNN can be loaded.
+bool has_cudnn(const Device& device);
+
 }  // namespace ingot

@@ -5,6 +5,8 @@
 
 namespace ingot {
 
+bool has_cudnn(const Device& /*device*/) { return false; }
+
 bool forward_with_cudnn(const Flash& /*flash*/) { return false; }
 
 void backward_with_cudnn(const Flash& /*flash*/, const View& /*upstream*/,

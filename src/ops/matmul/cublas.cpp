@@ -96,6 +96,9 @@ cudaDataType_t type_of(DType dtype) {
 
 class Cublas {
  public:
+  static constexpr const char* if_missing =
+      "without cuBLASLt, most products are several times slower";
+
   explicit Cublas(Backend& backend)
       : backend_(backend), workspace_(backend.allocate(workspace_bytes)) {
     if (!workspace_) throw OutOfMemory(backend.info().name, backend.free_bytes(), workspace_bytes);
