@@ -4,16 +4,19 @@ import argparse
 import random
 import shutil
 import statistics
+import subprocess
 import tempfile
-import time
+import timeit
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import soundfile
 import torch
 from sentence_transformers import SentenceTransformer
-from support import ingot, print_table
+from support import BIN_DIR, print_table
 from transformers import WhisperConfig, WhisperForConditionalGeneration, WhisperProcessor
 
 TEXTS, WINDOWS, TOKENS = 10_000, 32, 128
@@ -22,32 +25,39 @@ TURBO |= {f"{side}_attention_heads": 20 for side in ("encoder", "decoder")}
 TURBO |= {f"{side}_ffn_dim": 5120 for side in ("encoder", "decoder")}
 
 
-def seconds_of(work: Callable[[], object]) -> float:
-    """The median of two runs, after one to warm up."""
-    times = []
-    for _ in range(3):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times[1:])
+@dataclass(frozen=True)
+class Contest:
+    """What bench_warm is given, and the peer's ways to do the same, of which the fastest counts."""
+
+    model: Path
+    file: Path
+    ways: list[Callable[[], object]]
+
+    def warm_up(self) -> None:
+        for way in 2 * self.ways:
+            way()
+
+    def row(self, name: str) -> list[str]:
+        times = subprocess.check_output([BIN_DIR / "bench_warm", self.model, self.file]).split()
+        first, ours = float(times[0]), statistics.median(map(float, times[1:]))
+        each = [statistics.median(timeit.repeat(way, number=1, repeat=3)) for way in self.ways]
+        theirs = ", ".join(f"{it:.3f}" for it in each)
+        return [name, f"{first:.3f}", f"{ours:.3f}", theirs, f"{min(each) / ours:.2f}"]
 
 
-def embedding(model: Path, text: Path, folder: Path) -> tuple[float, float]:
-    """Texts of 4 to 200 words, tokenizing included. The peer gets its best size of batch."""
+def embedding(model: Path, text: Path, folder: Path) -> Contest:
+    """Texts of 4 to 200 words, tokenizing included."""
     dice, words = random.Random(0), text.read_text().split()
     texts = [" ".join(dice.choices(words, k=int(4 * 50 ** dice.random()))) for _ in range(TEXTS)]
     (folder / "texts").write_text("\n".join(texts))
-    line = ["embed", model, "--file", folder / "texts", "--out", folder / "vectors.npy"]
-    ours = ingot(*line, "--device", "cuda", "--dtype", "bf16")["seconds"]
     peer = SentenceTransformer(str(model), device="cuda").to(torch.bfloat16)
+    ways: list[Callable[[], object]] = [
+        partial(peer.encode, texts, batch_size=it) for it in (256, 1024)
+    ]
+    return Contest(model, folder / "texts", ways)
 
-    def time_batch(size: int) -> float:
-        return seconds_of(lambda: peer.encode(texts, batch_size=size))
 
-    return ours, min(map(time_batch, (256, 1024)))
-
-
-def transcribing(whisper: Path, folder: Path) -> tuple[float, float]:
+def transcribing(whisper: Path, folder: Path) -> Contest:
     """Random weights at large-v3-turbo's shape, which write until their context is full."""
     processor = WhisperProcessor.from_pretrained(whisper, feature_size=TURBO["num_mel_bins"])
     config = WhisperConfig.from_pretrained(whisper, max_target_positions=TOKENS, **TURBO)
@@ -61,15 +71,18 @@ def transcribing(whisper: Path, folder: Path) -> tuple[float, float]:
     # Ingot cuts its windows at the pauses.
     window = np.pad(np.random.default_rng(0).normal(0, 0.1, 29 * 16000), (0, 4000))
     soundfile.write(folder / "sound.wav", np.tile(window, WINDOWS), 16000)
-    line = ["transcribe", folder, folder / "sound.wav", "--language", "en", "--batch", WINDOWS]
-    ours = ingot(*line, "--device", "cuda", "--dtype", "bf16")["seconds"]
 
-    def transcribe() -> None:
+    def transcribe(cache: str) -> None:
         options = {"sampling_rate": 16000, "return_tensors": "pt", "device": "cuda"}
         features = processor([window] * WINDOWS, **options).input_features.cuda().bfloat16()
-        model.generate(features, language="en", max_new_tokens=TOKENS - 4).cpu()
+        model.generate(
+            features, language="en", max_new_tokens=TOKENS - 4, cache_implementation=cache
+        ).cpu()
 
-    return ours, seconds_of(transcribe)
+    # With a static cache it compiles the decoder, and replays it as a CUDA graph.
+    return Contest(
+        folder, folder / "sound.wav", [partial(transcribe, it) for it in ("dynamic", "static")]
+    )
 
 
 def main() -> None:
@@ -79,12 +92,14 @@ def main() -> None:
     parser.add_argument("text", type=Path, help="where the words come from")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        figures = {
+        contests = {
             "Embedding": embedding(options.embedder, options.text, Path(folder)),
             "Transcribing": transcribing(options.whisper, Path(folder)),
         }
-    rows = [[name, f"{a:.3f}", f"{b:.3f}", f"{b / a:.2f}"] for name, (a, b) in figures.items()]
-    print_table(["", "Ingot, s", "Peer, s", "ratio of rates"], rows)
+        for contest in contests.values():
+            contest.warm_up()
+        rows = [contest.row(name) for name, contest in contests.items()]
+    print_table(["", "Ingot's first run, s", "Ingot, s", "Peer, s", "ratio of rates"], rows)
 
 
 if __name__ == "__main__":

@@ -4,12 +4,11 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <future>
-#include <thread>
 
 #include "command.h"
 #include "core/error.h"
 #include "core/stopwatch.h"
+#include "embed/encode_all.h"
 #include "formats/ascii.h"
 #include "formats/json.h"
 #include "formats/npy.h"
@@ -44,23 +43,6 @@ std::vector<std::string> read_texts(const std::string& path, const std::string& 
     texts.push_back(all.substr(begin, end - begin));
   }
   return texts;
-}
-
-/// On every core.
-std::vector<Passage> encode_all(const std::vector<std::string>& texts,
-                                const std::function<Passage(const std::string&)>& encode) {
-  const size_t share_count =
-      std::clamp<size_t>(texts.size() / 64, 1, std::max(std::thread::hardware_concurrency(), 1U));
-  std::vector<Passage> passages(texts.size());
-  std::vector<std::future<void>> shares;
-  shares.reserve(share_count);
-  for (size_t first = 0; first < share_count; ++first) {
-    shares.push_back(std::async(std::launch::async, [&, first] {
-      for (size_t i = first; i < texts.size(); i += share_count) passages[i] = encode(texts[i]);
-    }));
-  }
-  for (std::future<void>& share : shares) share.get();
-  return passages;
 }
 
 class Embed final : public Command {

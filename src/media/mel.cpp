@@ -69,7 +69,7 @@ MelBands::MelBands(const MelSpec& spec, const Device& device)
       waves_(Tensor::from_floats(device, {2 * bin_count(spec), spec.frame_length}, waves_of(spec))),
       bands_(Tensor::from_floats(device, {spec.band_count, bin_count(spec)}, triangles_of(spec))) {}
 
-std::vector<float> MelBands::operator()(std::span<const float> samples, int64_t frame_count) const {
+Tensor MelBands::operator()(std::span<const float> samples, int64_t frame_count) const {
   // A frame is the start of some hops that follow each other.
   const int64_t hop_count = (spec_.frame_length + spec_.hop_length - 1) / spec_.hop_length;
   std::vector<float> padded((frame_count + hop_count) * spec_.hop_length);
@@ -82,9 +82,7 @@ std::vector<float> MelBands::operator()(std::span<const float> samples, int64_t 
   const Tensor spectrum = linear(slice(concatenate(parts, 1), 1, 0, spec_.frame_length), waves_);
   const Tensor power = sum(reshape(spectrum * spectrum, {frame_count, 2, -1}), 1);
   return linear(
-             spec_.is_slaneys ? power : power * pointwise(Function::inverse_root, power + 1e-30F),
-             bands_)
-      .to_floats();
+      spec_.is_slaneys ? power : power * pointwise(Function::inverse_root, power + 1e-30F), bands_);
 }
 
 }  // namespace ingot

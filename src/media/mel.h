@@ -22,7 +22,7 @@ class MelBands {
   MelBands(const MelSpec& spec, const Device& device);
 
   /// `[frames, bands]`, for so many frames from the first sample on.
-  std::vector<float> operator()(std::span<const float> samples, int64_t frame_count) const;
+  Tensor operator()(std::span<const float> samples, int64_t frame_count) const;
 
  private:
   MelSpec spec_;

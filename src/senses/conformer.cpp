@@ -265,7 +265,7 @@ class Conformer final : public Ear {
     std::vector<float> samples(mel_spec.frame_length / 2);
     samples.insert(samples.end(), sound.samples.begin(), sound.samples.end());
     const int64_t count = frame_count_of(sound);
-    std::vector<float> bands = mel_(samples, count);
+    std::vector<float> bands = mel_(samples, count).to_floats();
     for (float& band : bands) band = std::log(band + mel_floor);
     const Tensor& weight = input_->weight();
     return Tensor::from_floats(weight.device(), {1, count, mel_spec.band_count, 1}, bands,

@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "core/error.h"
+#include "ingot/math.h"
 #include "ops/shared/simd.h"
 
 namespace ingot {
@@ -22,14 +23,14 @@ float largest_of(std::span<const float> logits) {
 
 }  // namespace
 
-TokenRules::TokenRules(const JsonValue& settings, int64_t vocabulary_size) {
+TokenRules::TokenRules(const JsonValue& settings, int64_t vocabulary_size, const Device& device) {
   const auto id_of = [&](const JsonValue& id) {
     return static_cast<int32_t>(id.integer(0, vocabulary_size - 1));
   };
   no_timestamps_ =
       static_cast<int32_t>(settings["no_timestamps_token_id"].integer(2, vocabulary_size - 2));
   start_ = id_of(settings["decoder_start_token_id"]);
-  end_ = static_cast<int32_t>(settings["eos_token_id"].integer(0, no_timestamps_));
+  end_ = static_cast<int32_t>(settings["eos_token_id"].integer(1, no_timestamps_));
   earlier_ = settings["prev_sot_token_id"].present() ? id_of(settings["prev_sot_token_id"])
                                                      : no_timestamps_ - 2;
   const JsonValue latest = settings["max_initial_timestamp_index"];
@@ -41,9 +42,13 @@ TokenRules::TokenRules(const JsonValue& settings, int64_t vocabulary_size) {
   for (const char* task : {"transcribe", "translate"}) {
     if (is_multilingual()) tasks_[task] = id_of(settings["task_to_id"][task]);
   }
-  for (const JsonValue& id : settings["suppress_tokens"].items()) suppressed_.push_back(id_of(id));
-  for (const JsonValue& id : settings["begin_suppress_tokens"].items())
-    suppressed_first_.push_back(id_of(id));
+  std::vector<float> biases(vocabulary_size);
+  const auto also_suppress = [&](const char* key) {
+    for (const JsonValue& id : settings[key].items()) biases[id_of(id)] = -INFINITY;
+    return Tensor::from_floats(device, {vocabulary_size}, biases);
+  };
+  suppression_ = also_suppress("suppress_tokens");
+  first_suppression_ = also_suppress("begin_suppress_tokens");
 }
 
 std::string TokenRules::detect_language(std::span<const float> logits) const {
@@ -73,7 +78,7 @@ std::vector<int32_t> TokenRules::opening(const TranscribeOptions& options,
 /// A segment lies between two timestamps, and none goes back.
 void TokenRules::keep_timestamps_in_order(std::span<float> logits,
                                           std::span<const int32_t> written) const {
-  const std::span texts = logits.first(no_timestamps_ + 1);
+  const std::span texts = logits.first(no_timestamps_ - end_ + 2);
   const std::span times = logits.subspan(texts.size());
   texts.back() = -INFINITY;
   if (written.empty()) {
@@ -84,10 +89,10 @@ void TokenRules::keep_timestamps_in_order(std::span<float> logits,
   const bool follows_time = is_timestamp(written.back());
   const bool has_closed =
       follows_time && written.size() > 1 && !is_timestamp(written[written.size() - 2]);
-  if (follows_time) forbid(has_closed ? logits.first(end_) : times);
+  if (follows_time) forbid(has_closed ? logits.first(1) : times);
   const int32_t latest =
       *std::find_if(written.rbegin(), written.rend(), [&](int32_t id) { return is_timestamp(id); });
-  forbid(times.first(latest - texts.size() + (has_closed ? 0 : 1)));
+  forbid(times.first(latest - no_timestamps_ - 1 + (has_closed ? 0 : 1)));
 
   // All timestamps together compete with the likeliest other token.
   const float shift = largest_of(logits);
@@ -97,17 +102,30 @@ void TokenRules::keep_timestamps_in_order(std::span<float> logits,
     forbid(texts);
 }
 
-int32_t TokenRules::choose(std::span<float> logits, std::span<const int32_t> written,
-                           bool has_timestamps) const {
-  if (!std::isfinite(simd::sum(logits.data(), logits.size())))
-    fail("the logits are not finite. Try --dtype f32, or check the model's weights.");
-  for (const int32_t id : suppressed_) logits[id] = -INFINITY;
-  if (written.empty()) {
-    for (const int32_t id : suppressed_first_) logits[id] = -INFINITY;
+std::vector<int32_t> TokenRules::choose(const Tensor& logits,
+                                        std::span<const std::vector<int32_t>> written,
+                                        bool has_timestamps) const {
+  const size_t length = std::ranges::max_element(written, {}, &std::vector<int32_t>::size)->size();
+  const Tensor allowed = logits + (length == 0 ? first_suppression_ : suppression_);
+  const Largest word = topk(slice(allowed, 1, 0, end_), 1);
+  const Tensor brief = concatenate({sum(logits, 1, true), ids_as_floats(word.ids), word.values,
+                                    slice(allowed, 1, end_, logits.size(1))},
+                                   1);
+  std::vector<float> rows = brief.to_floats();
+  std::vector<int32_t> ids(written.size(), end_);
+  for (size_t i = 0; i < ids.size(); ++i) {
+    if (written[i].size() < length) continue;
+    const std::span row = std::span(rows).subspan(i * brief.size(1), brief.size(1));
+    if (!std::isfinite(row[0]))
+      fail("the logits are not finite. Try --dtype f32, or check the model's weights.");
+    const std::span own = row.subspan(2);
+    if (has_timestamps) keep_timestamps_in_order(own, written[i]);
+    const auto best = std::ranges::find(own, largest_of(own));
+    if (best == own.end()) continue;
+    ids[i] = best == own.begin() ? static_cast<int32_t>(row[1])
+                                 : end_ + static_cast<int32_t>(best - own.begin()) - 1;
   }
-  if (has_timestamps) keep_timestamps_in_order(logits, written);
-  const auto best = std::ranges::find(logits, largest_of(logits));
-  return best != logits.end() ? static_cast<int32_t>(best - logits.begin()) : end_;
+  return ids;
 }
 
 double TokenRules::add_segments(std::span<const int32_t> written, double start, double end,

@@ -7,6 +7,7 @@
 
 #include "formats/json.h"
 #include "ingot/speech.h"
+#include "ingot/tensor.h"
 
 namespace ingot {
 
@@ -14,7 +15,7 @@ namespace ingot {
 class TokenRules {
  public:
   /// From generation_config.json.
-  TokenRules(const JsonValue& settings, int64_t vocabulary_size);
+  TokenRules(const JsonValue& settings, int64_t vocabulary_size, const Device& device);
 
   int32_t start() const { return start_; }
   int32_t end() const { return end_; }
@@ -25,9 +26,10 @@ class TokenRules {
   /// What a window's text follows. `earlier` has the ids of the options' prompt.
   std::vector<int32_t> opening(const TranscribeOptions& options,
                                std::span<const int32_t> earlier) const;
-  /// The likeliest that may follow `written`. It spoils the logits.
-  int32_t choose(std::span<float> logits, std::span<const int32_t> written,
-                 bool has_timestamps) const;
+  /// For each row of logits, the likeliest token that may follow what its window has written. A
+  /// window that has written less than another has ended.
+  std::vector<int32_t> choose(const Tensor& logits, std::span<const std::vector<int32_t>> written,
+                              bool has_timestamps) const;
 
   /// Adds the segments that were written for a window, without their texts. Returns the second up
   /// to which they go, where the next window has to start.
@@ -36,6 +38,8 @@ class TokenRules {
 
  private:
   bool is_timestamp(int32_t id) const { return id > no_timestamps_; }
+  /// The rules tell no two words apart, so `logits` has only the likeliest, and then the end token
+  /// on.
   void keep_timestamps_in_order(std::span<float> logits, std::span<const int32_t> written) const;
 
   int32_t start_;
@@ -45,8 +49,8 @@ class TokenRules {
   int64_t latest_first_timestamp_;
   std::map<std::string, int32_t> languages_;
   std::map<std::string, int32_t> tasks_;
-  std::vector<int32_t> suppressed_;
-  std::vector<int32_t> suppressed_first_;
+  Tensor suppression_;  // -inf or 0 for each token.
+  Tensor first_suppression_;
 };
 
 }  // namespace ingot

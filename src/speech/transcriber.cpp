@@ -4,6 +4,7 @@
 #include "core/error.h"
 #include "core/view.h"
 #include "ingot/autograd.h"
+#include "ingot/math.h"
 #include "ingot/speech.h"
 #include "model/config_file.h"
 #include "ops/shared/simd.h"
@@ -54,7 +55,8 @@ struct Transcriber::State {
   State(const ModelSource& source, TowerFiles files)
       : tokenizer(Tokenizer::load(source)),
         model(files),
-        rules(JsonValue::read(source.require("generation_config.json")), model.vocabulary_size()) {}
+        rules(JsonValue::read(source.require("generation_config.json")), model.vocabulary_size(),
+              model.device()) {}
 
   /// Half of the context is left for the text.
   std::vector<int32_t> opening(const TranscribeOptions& options) const {
@@ -69,16 +71,13 @@ struct Transcriber::State {
   }
 
   Tensor listen(const Sound& sound, std::span<const Window> windows) const {
-    std::vector<float> all;
+    std::vector<Tensor> all;
     for (const auto& [samples, skipped_frames] : windows) {
-      const std::vector<float> own =
+      const Tensor own =
           model.features_of(std::span(sound.samples).subspan(samples.begin, samples.size()));
-      const size_t end = all.size() + own.size();
-      all.insert(all.end(), own.begin() + skipped_frames * (std::ssize(own) / model.frame_count()),
-                 own.end());
-      all.resize(end);
+      all.push_back(pad(slice(own, 0, skipped_frames, own.size(0)), 0, 0, skipped_frames));
     }
-    return model.listen(all);
+    return model.listen(stack(all, 0));
   }
 
   /// The ids of each window, without the end token.
@@ -90,13 +89,8 @@ struct Transcriber::State {
     std::vector<std::vector<int32_t>> written(count);
     for (size_t length = 0; std::cmp_less(start.size() + length, model.context()); ++length) {
       if (options.on_progress) options.on_progress(share);
-      std::vector<float> logits = decoding.append(ids);
-      ids.assign(count, rules.end());
+      ids = rules.choose(decoding.append(ids), written, options.has_timestamps);
       for (size_t i = 0; i < count; ++i) {
-        if (written[i].size() < length) continue;
-        ids[i] = rules.choose(
-            std::span(logits).subspan(i * model.vocabulary_size(), model.vocabulary_size()),
-            written[i], options.has_timestamps);
         if (ids[i] != rules.end()) written[i].push_back(ids[i]);
       }
       if (std::ranges::count(ids, rules.end()) == std::ssize(ids)) break;
@@ -151,8 +145,8 @@ Transcript Transcriber::operator()(const Sound& sound, const TranscribeOptions& 
     waiting.erase(waiting.begin(), waiting.begin() + std::ssize(batch));
     Whisper::Decoding decoding(model, state_->listen(sound, batch));
     if (options.language.empty()) {
-      options.language =
-          rules.detect_language(decoding.append(std::vector(batch.size(), rules.start())));
+      options.language = rules.detect_language(
+          decoding.append(std::vector(batch.size(), rules.start())).to_floats());
       decoding.restart();
     }
     for (size_t i = 0;

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 #include <numeric>
 
+#include "ingot/math.h"
 #include "model/composed_pass.h"
 #include "model/config_file.h"
 #include "ops/shared/launch.h"
@@ -86,7 +88,7 @@ Whisper::Whisper(TowerFiles& files)
                files.blocks({"decoder.layers"}, block_names()), files.device()),
       norm_(files.module({"decoder.layer_norm"}), heard_sizes_.width) {}
 
-std::vector<float> Whisper::features_of(std::span<const float> samples) const {
+Tensor Whisper::features_of(std::span<const float> samples) const {
   // The window is filled with silence, and mirrored at both ends.
   constexpr int64_t margin = frame_length / 2;
   const int64_t length = frame_count() * hop_length;
@@ -96,17 +98,16 @@ std::vector<float> Whisper::features_of(std::span<const float> samples) const {
     padded[margin - i] = padded[margin + i];
     padded[margin + length - 1 + i] = padded[margin + length - 1 - i];
   }
-  std::vector<float> bands = mel_(padded, frame_count());
-  const float least = std::max(std::ranges::max(bands) * std::pow(10.0F, -range_in_bels), 1e-10F);
-  for (float& band : bands) band = std::log10(std::max(band, least)) / 4 + 1;
-  return bands;
+  const Tensor bands = mel_(padded, frame_count());
+  const Tensor least =
+      maximum(max(bands) * std::pow(10.0F, -range_in_bels), scalar_like(bands, 1e-10F));
+  return log(maximum(bands, least)) * (std::numbers::log10e_v<float> / 4) + 1;
 }
 
-Tensor Whisper::listen(std::span<const float> features) const {
-  const int64_t count = std::ssize(features) / (frame_count() * band_count_);
+Tensor Whisper::listen(const Tensor& features) const {
+  const int64_t count = features.size(0);
   const Tensor bands =
-      cast(Tensor::from_floats(device(), {count, frame_count(), 1, band_count_}, features),
-           heard_positions_.dtype());
+      cast(reshape(features, {count, frame_count(), 1, band_count_}), heard_positions_.dtype());
   const Tensor x = gelu(second_convolution_(gelu(first_convolution_(bands, 1)), 2));
   ComposedPass pass({});
   const ResidualStream stream =
@@ -154,7 +155,7 @@ Tensor Whisper::Decoding::queue(const Tensor& words) {
               DType::f32);
 }
 
-std::vector<float> Whisper::Decoding::append(std::span<const int32_t> ids) {
+Tensor Whisper::Decoding::append(std::span<const int32_t> ids) {
   const auto count = std::ssize(ids);
   const int64_t length = count / window_count_;
   std::vector<int32_t> words(ids.begin(), ids.end());
@@ -163,14 +164,14 @@ std::vector<float> Whisper::Decoding::append(std::span<const int32_t> ids) {
   // The first pass also projects what was heard, which later ones only read.
   const bool is_step = length == 1 && !handover_.heads.empty();
   past_ += length;
-  if (!is_step) return queue(Tensor::from_ids(model_.device(), {3, count}, words)).to_floats();
+  if (!is_step) return queue(Tensor::from_ids(model_.device(), {3, count}, words));
   if (!step_) {
     step_words_ = Tensor::empty(model_.device(), {3, count}, DType::i32);
     step_ = Graph::capture(model_.device(), [&] { step_logits_ = queue(step_words_); });
   }
   step_words_.write_ids(words);
   step_->replay();
-  return step_logits_.to_floats();
+  return step_logits_;
 }
 
 }  // namespace ingot

@@ -25,9 +25,9 @@ class Whisper {
   const Device& device() const { return tokens_.weight().device(); }
 
   /// `[frames, bands]`, for at most a window of samples.
-  std::vector<float> features_of(std::span<const float> samples) const;
-  /// `[windows, positions, width]`, from the features of one window after another.
-  Tensor listen(std::span<const float> features) const;
+  Tensor features_of(std::span<const float> samples) const;
+  /// `[windows, positions, width]`, from features of `[windows, frames, bands]`.
+  Tensor listen(const Tensor& features) const;
 
   /// Writes for each of some windows, all at the same pace.
   class Decoding {
@@ -35,8 +35,8 @@ class Whisper {
     /// `model` outlives this.
     Decoding(const Whisper& model, const Tensor& heard);
 
-    /// Reads as many ids for each window, and returns for each the logits of the next.
-    std::vector<float> append(std::span<const int32_t> ids);
+    /// Reads as many ids for each window, and returns for each the f32 logits of the next.
+    Tensor append(std::span<const int32_t> ids);
     void restart() { past_ = 0; }
 
    private:
