@@ -6,6 +6,7 @@
 #include "core/view.h"
 #include "ingot/autograd.h"
 #include "ingot/gated.h"
+#include "ingot/math.h"
 #include "ops/attention/sinks.h"
 #include "ops/convolution/convolution.h"
 #include "ops/fp8/products.h"
@@ -27,7 +28,8 @@ Tensor join_heads(const Tensor& heads) {
 Tensor turned(const Tensor& heads, int64_t width,
               const std::function<Tensor(const Tensor&)>& turn) {
   if (width == heads.size(3)) return turn(heads);
-  return concatenate({turn(slice(heads, 3, 0, width)), slice(heads, 3, width, heads.size(3))}, 3);
+  const std::vector<Tensor> parts = split(heads, {width, heads.size(3) - width}, 3);
+  return concatenate({turn(parts[0]), parts[1]}, 3);
 }
 
 Tensor rotated(const Tensor& heads, const ForwardOptions& options, const RopeSpec& spec,
@@ -78,9 +80,9 @@ Tensor attention_of_any_size(const AttentionHeads& heads, const Tensor& sinks,
 
 Tensor gate_halves(const Tensor& x, Activation activation) {
   const int64_t width = x.size(-1) / 2;
-  const Tensor gate = slice(x, -1, 0, width);
-  const Tensor up = slice(x, -1, width, 2 * width);
-  return activation == Activation::silu ? swiglu(gate, up) : activate(activation, gate) * up;
+  const std::vector<Tensor> halves = split(x, {width, width}, -1);
+  return activation == Activation::silu ? swiglu(halves[0], halves[1])
+                                        : activate(activation, halves[0]) * halves[1];
 }
 
 Tensor attention_maps_of(const AttentionHeads& heads, float scale, int64_t window,
@@ -271,8 +273,7 @@ Tensor ComposedPass::convolve(const Tensor& projected, const Taps& taps, Site) {
 }
 
 Tensor ComposedPass::recur(RawRecurrence raw, const Taps& taps, Site) {
-  raw.mixed =
-      silu(causal_convolution(raw.mixed, taps.weight, taps.bias, options_.example_positions));
+  raw.mixed = silu_of_convolution(raw.mixed, taps.weight, taps.bias, options_.example_positions);
   return recurrence(raw, options_.example_positions);
 }
 

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/error.h"
+#include "core/runtime.h"
 #include "ingot/autograd.h"
 #include "model/composed_pass.h"
 #include "model/decoder.h"
@@ -40,6 +41,16 @@ Handover cut_loose(Handover handover, Tensor& x) {
   cut(handover.layer_embeddings);
   for (auto& [site, heads] : handover.heads) std::ranges::for_each(heads, cut);
   return handover;
+}
+
+/// Each chunk of logits adds to the whole gradient of a trained weight, so a large GPU takes few.
+size_t logit_chunk_bytes(const Tensor& weight) {
+  constexpr size_t usual = size_t{512} << 20;
+  const Device& device = weight.device();
+  if (!needs_gradient(weight) || device.info().is_host || device.info().is_software ||
+      device.runtime().options().memory_bytes > 0)
+    return usual;
+  return std::clamp(device.info().memory_bytes / 32, usual, 4 * usual);
 }
 
 void require_one_device(const Decoder& decoder, std::string_view what) {
@@ -172,7 +183,7 @@ Tensor Model::loss(const Tensor& ids, const Tensor& targets, const ForwardOption
   const Tensor loss =
       decoder_->logit_cap() == 0 && !decoder_->output_change().defined()
           ? linear_cross_entropy(decoder_->for_output(hidden), decoder_->output_weight(), targets,
-                                 scoring)
+                                 scoring, logit_chunk_bytes(decoder_->output_weight()))
           : chunked_cross_entropy(hidden, config_.vocabulary_size, logits_of, targets, scoring);
   return losses ? losses->added_to(loss) : loss;
 }

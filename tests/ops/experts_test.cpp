@@ -167,6 +167,19 @@ TEST_P(Experts, AProductForEachGroupOfAnySize) {
   check_groups({0, 3, 3, 140, 141, 256, 256, 290}, 40, 136);
 }
 
+TEST_P(Experts, AGradientInBf16IsThatInF32Rounded) {
+  if (!checked_device().info().supports(DType::bf16))
+    GTEST_SKIP() << "the device does not store bf16";
+  const Tensor x = floats({400, 136}, uniform(400 * 136, 1), DType::bf16);
+  const Tensor upstream = floats({400, 72}, uniform(400 * 72, 2), DType::bf16);
+  const auto gradient = [&](DType dtype) {
+    const Tensor matrices = zeros(checked_device(), {3, 72, 136}, dtype).require_grad();
+    sum(grouped_linear(x, matrices, integers({4}, {0, 130, 130, 400})) * upstream).backward();
+    return cast(matrices.grad(), DType::bf16).to_floats();
+  };
+  EXPECT_EQ(gradient(DType::bf16), gradient(DType::f32));
+}
+
 TEST_P(Experts, TallGroupsWithASecondProductAndBiases) {
   if (checked_device().info().cuda_capability == 90) check_groups({0, 0, 700, 701, 1100}, 328, 584);
   const std::vector<int32_t> bounds{0, 1, 1, 400};

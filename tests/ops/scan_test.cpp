@@ -141,6 +141,35 @@ TEST_P(Scan, AConvolutionWithoutGates) {
          .small_binding_bytes = 3 << 10});
 }
 
+TEST_P(Scan, SiluOfAConvolution) {
+  // Three segments, of which the last is shorter than the taps.
+  constexpr int64_t time = 66;
+  for (const auto& lengths : {std::vector<int32_t>{}, {5, 1, 2, 25, 31}}) {
+    const std::vector<int32_t> positions = packed_positions(lengths, 2 * time);
+    const auto convolved = [&](const Arrays& x, const Shape& i) {
+      const int64_t reach = positions.empty() ? i[1] : positions[i[0] * time + i[1]];
+      double sum = x[2].at({i[2]});
+      for (int64_t delay = 0; delay <= std::min<int64_t>({3, i[1], reach}); ++delay)
+        sum += x[1].at({i[2], 0, 3 - delay}) * x[0].at({i[0], i[1] - delay, i[2]});
+      return sum / (1 + std::exp(-sum));
+    };
+    check({.operands = {{{2, time, 8}}, weight({8, 1, 4}), weight({8})},
+           .op =
+               [&](const Tensors& x) {
+                 return silu_of_convolution(
+                     x[0], x[1], x[2],
+                     positions.empty() ? Tensor()
+                                       : Tensor::from_ids(x[0].device(), {2, time}, positions));
+               },
+           .reference =
+               [&](const Arrays& x) {
+                 return tabulate(x[0].shape, [&](const Shape& i) { return convolved(x, i); });
+               },
+           .small_binding_bytes = 3 << 10,
+           .op_count = 2});
+  }
+}
+
 TEST_P(Scan, TheFunctionsOfItsGates) {
   const std::vector<std::pair<Function, std::function<double(double)>>> functions{
       {Function::exponential, [](double x) { return std::exp(x); }},

@@ -3,9 +3,10 @@
 #include "ingot/autograd.h"
 #include "ingot/gated.h"
 #include "kernels/convolution.h"
+#include "kernels/silu_convolution.h"
 #include "ops/reduce/reduce.h"
+#include "ops/shared/aligned_rows.h"
 #include "ops/shared/checks.h"
-#include "ops/shared/rows.h"
 
 namespace ingot {
 namespace {
@@ -13,6 +14,9 @@ namespace {
 // A thread sums a tap's gradient over this many tokens. Fewer give more threads, and more to add
 // up.
 constexpr int64_t segment_length = 32;
+// As in silu_convolution.cu, whose threads each have half a pack.
+constexpr int64_t fused_tap_count = 4;
+constexpr int64_t fused_group_size = 128;
 
 /// The op's arguments, contiguous. Work is split only between sequences.
 struct Convolution {
@@ -25,6 +29,7 @@ struct Convolution {
   int64_t batch_count() const { return projected.shape[0]; }
   int64_t time() const { return projected.shape[1]; }
   int64_t width() const { return weight.shape[1]; }
+  int64_t segment_count() const { return divide_up(time(), segment_length); }
   int64_t tap_count() const { return weight.shape[0]; }
 
   kernels::ConvolutionShape shape_of(Range batch) const {
@@ -59,12 +64,15 @@ struct Convolution {
     return Tensor(result);
   }
 
-  /// f32 `[taps + 1, width]`, with the bias last.
-  Tensor tap_gradients(const View& dy) const {
+  /// For the gradients that each segment gives to the taps, and last to the bias.
+  View allocate_sums() const {
+    return View::allocate(projected.device,
+                          {batch_count(), segment_count(), tap_count() + 1, width()}, DType::f32);
+  }
+
+  View tap_sums(const View& dy) const {
     const Device& device = projected.device;
-    const int64_t segment_count = divide_up(time(), segment_length);
-    const View sums = View::allocate(
-        device, {batch_count(), segment_count, tap_count() + 1, width()}, DType::f32);
+    const View sums = allocate_sums();
     launch_in_parts(device, {batch_count()}, [&](const Part& part) {
       const Range batch = part[0];
       return plan(device, kernels::sum_tap_gradients,
@@ -74,9 +82,39 @@ struct Convolution {
                    .examples = examples.slice(0, batch),
                    .dy = dy.slice(0, batch),
                    .sums = sums.slice(0, batch)},
-                  groups_for_packs(batch.size() * segment_count * (tap_count() + 1), width()));
+                  groups_for_packs(batch.size() * segment_count() * (tap_count() + 1), width()));
     });
-    return sum_to(Tensor(sums), {tap_count() + 1, width()}, DType::f32);
+    return sums;
+  }
+
+  bool can_fuse_silu() const {
+    return projected.device.info().cuda_capability > 0 && size_of(projected.dtype) == 2 &&
+           tap_count() == fused_tap_count &&
+           (width() | projected.offset | weight.offset | bias.offset) % pack_size == 0;
+  }
+
+  /// SiLU of the result. Or with `dy` the gradient of `projected` through that, and `sums`.
+  Tensor run_with_silu(const View& dy = {}, const View& sums = {}) const {
+    const Device& device = projected.device;
+    const View result = View::allocate(device, projected.shape, projected.dtype);
+    launch_in_parts(device, {batch_count()}, [&](const Part& part) {
+      const Range batch = part[0];
+      const int64_t group_count =
+          divide_up(batch.size() * segment_count() * width() / (pack_size / 2), fused_group_size);
+      if (!dy.present()) {
+        return plan_on_gpu(device, kernels::convolve_with_silu,
+                           {u32(batch.size()), u32(time()), u32(width()), u32(segment_length),
+                            projected.slice(0, batch), weight, bias, examples.slice(0, batch),
+                            result.slice(0, batch)},
+                           group_count);
+      }
+      return plan_on_gpu(device, kernels::convolve_with_silu_backward,
+                         {u32(batch.size()), u32(time()), u32(width()), u32(segment_length),
+                          projected.slice(0, batch), weight, bias, examples.slice(0, batch),
+                          dy.slice(0, batch), result.slice(0, batch), sums.slice(0, batch)},
+                         group_count);
+    });
+    return Tensor(result);
   }
 };
 
@@ -97,19 +135,26 @@ void check_arguments(const Tensor& projected, const Tensor& weight, const Tensor
 }
 
 Tensor convolve(const Tensor& projected, const Tensor& weight, const Tensor& bias,
-                const Tensor& example_positions, bool is_gated) {
+                const Tensor& example_positions, bool is_gated, bool has_silu = false) {
   check_arguments(projected, weight, bias, example_positions, is_gated);
   const Tensor by_tap = transpose(reshape(weight.detach(), {weight.size(0), weight.size(2)}));
   const Convolution convolution{as_dense(projected), as_dense(cast(by_tap, DType::f32)),
                                 as_f32_vector(bias), as_dense(example_positions), is_gated};
-  Tensor y = convolution.run();
+  const bool is_fused = has_silu && convolution.can_fuse_silu();
+  Tensor y = is_fused ? convolution.run_with_silu() : convolution.run();
   const bool learns = needs_gradient(weight) || needs_gradient(bias);
   record(y, {projected, weight, bias}, [=](const Tensor& dy) {
-    const View upstream = as_dense(dy);
-    Gradients gradients{convolution.run(upstream), {}, {}};
+    const View upstream = is_fused ? as_aligned_rows(dy).reshape(dy.shape()) : as_dense(dy);
+    const View partial = is_fused ? convolution.allocate_sums()
+                         : learns ? convolution.tap_sums(upstream)
+                                  : View{};
+    Gradients gradients{
+        is_fused ? convolution.run_with_silu(upstream, partial) : convolution.run(upstream),
+        {},
+        {}};
     if (!learns) return gradients;
-    const Tensor sums = convolution.tap_gradients(upstream);
     const int64_t taps = convolution.tap_count();
+    const Tensor sums = sum_to(Tensor(partial), {taps + 1, convolution.width()}, DType::f32);
     const Tensor for_taps = contiguous(transpose(slice(sums, 0, 0, taps)));
     gradients[1] = cast(reshape(for_taps, weight.shape()), weight.dtype());
     if (bias.defined()) {
@@ -117,7 +162,7 @@ Tensor convolve(const Tensor& projected, const Tensor& weight, const Tensor& bia
     }
     return gradients;
   });
-  return y;
+  return has_silu && !is_fused ? silu(y) : y;
 }
 
 }  // namespace
@@ -130,6 +175,11 @@ Tensor gated_convolution(const Tensor& projected, const Tensor& weight, const Te
 Tensor causal_convolution(const Tensor& x, const Tensor& weight, const Tensor& bias,
                           const Tensor& example_positions) {
   return convolve(x, weight, bias, example_positions, false);
+}
+
+Tensor silu_of_convolution(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                           const Tensor& example_positions) {
+  return convolve(x, weight, bias, example_positions, false, true);
 }
 
 }  // namespace ingot

@@ -8,4 +8,8 @@ namespace ingot {
 Tensor causal_convolution(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
                           const Tensor& example_positions = {});
 
+/// SiLU of that.
+Tensor silu_of_convolution(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                           const Tensor& example_positions);
+
 }  // namespace ingot

@@ -4,6 +4,7 @@
 #include "kernels/constants/embedding.h"
 #include "ops/quantized/quantized.h"
 #include "ops/reduce/reduce.h"
+#include "ops/shared/backward.h"
 #include "ops/shared/checks.h"
 #include "ops/shared/rows.h"
 
@@ -24,7 +25,8 @@ kernels::TablePart table_part(const Shape& table, Range rows) {
           .width = u32(table[1])};
 }
 
-Tensor table_gradient(const Shape& table, const View& ids, const View& dy) {
+/// A tied table already has a gradient at its `place` on the tape, of which few rows then change.
+Tensor table_gradient(const Tensor& place, const Shape& table, const View& ids, const View& dy) {
   const Device& device = dy.device;
   const int64_t token_count = ids.shape[0];
   const int64_t affordable = partial_table_floats / std::max<int64_t>(element_count(table), 1);
@@ -32,14 +34,17 @@ Tensor table_gradient(const Shape& table, const View& ids, const View& dy) {
   const int64_t segment_length =
       std::min(std::max(wanted_length, shortest_segment), rows_per_binding(device, table[1]));
 
-  const View tables = View::allocate(
-      device, {divide_up(token_count, segment_length), table[0], table[1]}, DType::f32);
+  const Shape shape{divide_up(token_count, segment_length), table[0], table[1]};
+  const View earlier = shape[0] == 1 && dy.dtype == DType::f32 ? take_gradient_rows(place) : View{};
+  const View tables =
+      earlier.present() ? earlier.reshape(shape) : View::allocate(device, shape, DType::f32);
   launch_in_parts(device, {tables.shape[0], table[0]}, [&](const Part& part) {
     const Range tokens = elements_of(part[0], segment_length, token_count);
     return plan(device, kernels::look_up_backward,
                 {.part = table_part(table, part[1]),
                  .token_count = u32(tokens.size()),
                  .segment_length = u32(segment_length),
+                 .accumulates = earlier.present(),
                  .ids = ids.slice(0, tokens),
                  .dy = dy.slice(0, tokens),
                  .tables = tables.slice(0, part[0]).slice(1, part[1])},
@@ -75,9 +80,10 @@ Tensor embedding(const Tensor& table, const Tensor& ids) {
   Shape shape = ids.shape();
   shape.push_back(rows.shape[1]);
   Tensor output(y.reshape(shape));
-  record(output, {table}, [tokens, table_shape = table.shape()](const Tensor& dy) {
-    return Gradients{table_gradient(table_shape, tokens, as_rows(dy))};
-  });
+  record(output, {table},
+         [tokens, place = place_on_tape(table), table_shape = table.shape()](const Tensor& dy) {
+           return Gradients{table_gradient(place, table_shape, tokens, as_rows(dy))};
+         });
   return output;
 }
 

@@ -43,7 +43,8 @@ uint token_at(uint thread, uint i) { return (i / 4 * search_threads + thread) * 
 /// float atomics.
 [shader("compute")] [numthreads(search_threads, 1, 1)]
 void look_up_backward(uniform TablePart part, uniform uint token_count, uniform uint segment_length,
-                      uniform Input<i32> ids, uniform Input<ELEMENT> dy, uniform Output<f32> tables,
+                      uniform uint accumulates, uniform Input<i32> ids,
+                      uniform Input<ELEMENT> dy, uniform Output<f32> tables,
                       uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
   const uint strip_count = divide_up(part.width, search_threads * pack_size);
   const uint column = (group_index(group) % strip_count * search_threads + thread) * pack_size;
@@ -84,5 +85,7 @@ void look_up_backward(uniform TablePart part, uniform uint token_count, uniform 
       }
     }
   }
-  tables.store((segment * part.vocabulary_size + row) * part.width + column, remaining, sums);
+  if (accumulates != 0 && matches_added == 0) return;
+  const uint index = (segment * part.vocabulary_size + row) * part.width + column;
+  tables.store(index, remaining, sums + tables.load(index, accumulates != 0 ? remaining : 0));
 }

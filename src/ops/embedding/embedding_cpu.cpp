@@ -29,7 +29,7 @@ void run_on_host(const LookUpBackward& arguments, ThreadPool& threads) {
   const size_t segment_count = (arguments.token_count + length - 1) / length;
   threads.for_each(segment_count, 1, [&](size_t segment, Scratch& scratch) {
     float* table = elements<float>(arguments.tables) + segment * part.vocabulary_size * width;
-    std::fill_n(table, part.row_count * width, 0.0F);
+    if (!arguments.accumulates) std::fill_n(table, part.row_count * width, 0.0F);
     const size_t end = std::min<size_t>(arguments.token_count, (segment + 1) * length);
     for (size_t token = segment * length; token < end; ++token) {
       const uint32_t row = elements<uint32_t>(arguments.ids)[token] - part.first_row;

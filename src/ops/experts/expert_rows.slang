@@ -2,8 +2,8 @@
 // targets: spirv wgsl cuda cuda90
 // variants: ELEMENT=f32|bf16|f16
 
-import memory;
 import overlap;
+import rows;
 
 /// Of the sorted rows, a launch has bound `bound_count` from `first_bound`.
 struct Traffic {
@@ -66,4 +66,24 @@ void collect_from_experts(uniform Traffic traffic, uniform Input<i32> places,
           sorted.load(place * traffic.width + column, remaining) * traffic.weight_of(weights, i);
   }
   y.store(row * traffic.width + column, remaining, sum);
+}
+
+/// The gradient of each choice's weight: the dot product of its result with its row of `dy`. A team
+/// takes a choice.
+[shader("compute")] [numthreads(group_size, 1, 1)]
+void weigh_choices_backward(uniform Traffic traffic, uniform Rows rows, uniform Input<i32> places,
+                            uniform Input<ELEMENT> sorted, uniform Input<ELEMENT> dy,
+                            uniform Output<f32> gradients,
+                            uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
+  const Team team = Team(rows, group_index(group), thread);
+  const uint place = traffic.place_of(places, min(team.row, rows.count - 1));
+  const uint width = place < traffic.bound_count ? team.width : 0;
+  float total = 0.0;
+  for (uint column = team.first_column(); column < width; column += team.column_step()) {
+    const int remaining = team.remaining(column);
+    total += (sorted.load(place * width + column, remaining) *
+              dy.load(team.row / traffic.choice_count * width + column, remaining)).total();
+  }
+  total = team.sum(rows, total);
+  if (team.is_leader && place < traffic.bound_count) gradients.set(team.row, total);
 }

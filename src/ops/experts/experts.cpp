@@ -62,10 +62,15 @@ struct Journey {
 
 /// The dot product of each row of `dy` with each of the results that went into it.
 Tensor weight_gradient(const Journey& journey, const View& results, const View& dy) {
-  const Tensor products = Journey{journey.choices, journey.places}.spread(dy) * Tensor(results);
-  const Shape singly{results.shape[0], 1};
-  const Journey back{singly, journey.places.present() ? journey.places.reshape(singly) : View{}};
-  return reshape(back.collect(cast(sum(products, 1, true), DType::f32).view()), journey.choices);
+  const View gradients = View::allocate(dy.device, journey.choices, DType::f32);
+  launch_in_parts(dy.device, {journey.choices[0], results.shape[0]}, [&](const Part& part) {
+    const RowTeams teams{part[0].size() * journey.choices[1], dy.shape[1]};
+    return plan(dy.device, kernels::weigh_choices_backward,
+                {journey.traffic_of(part, dy.shape[1]), teams, journey.places.slice(0, part[0]),
+                 results.slice(0, part[1]), dy.slice(0, part[0]), gradients.slice(0, part[0])},
+                teams.group_count());
+  });
+  return Tensor(gradients);
 }
 
 /// One stack, or SwiGLU of two. Absent unless a fused kernel takes them.
@@ -139,6 +144,11 @@ struct SortedRows {
     Tensor inner;
     if (weights.has_swiglu() && !weights.changes[1].defined())
       inner = try_fused_groups(x, weights.widening(), bounds, weights.clamps());
+    if (needs_gradient(weights.gate) && needs_gradient(weights.up) &&
+        !weights.biases[0].defined() && !weights.biases[1].defined()) {
+      const std::array both = grouped_pair(x, {weights.gate, weights.up}, bounds);
+      inner = through_curve(weights.curve, [&](size_t index) { return both[index]; });
+    }
     if (!inner.defined()) {
       const Tensor narrow = narrowed(x, 1);
       inner = through_curve(weights.curve, [&](size_t index) { return through(x, narrow, index); });

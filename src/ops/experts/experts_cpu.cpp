@@ -6,6 +6,7 @@
 #include "kernels/routing.h"
 #include "ops/shared/functions.h"
 #include "ops/shared/host_memory.h"
+#include "ops/shared/simd.h"
 
 namespace ingot::kernels {
 namespace {
@@ -140,6 +141,20 @@ void run_on_host(const CollectFromExperts& arguments, ThreadPool& threads) {
         });
         store_floats(arguments.y, row * width, width, sums);
       });
+}
+
+void run_on_host(const WeighChoicesBackward& arguments, ThreadPool& threads) {
+  const Traffic& traffic = arguments.traffic;
+  const size_t width = traffic.width;
+  threads.for_each(arguments.rows.count, grain_for(width), [&](size_t choice, Scratch& scratch) {
+    const size_t place = (traffic.has_places ? elements<uint32_t>(arguments.places)[choice]
+                                             : traffic.first_choice + choice) -
+                         traffic.first_bound;
+    if (place >= traffic.bound_count) return;
+    elements<float>(arguments.gradients)[choice] = simd::dot(
+        load_floats(arguments.sorted, place * width, width, scratch),
+        load_floats(arguments.dy, choice / traffic.choice_count * width, width, scratch), width);
+  });
 }
 
 }  // namespace ingot::kernels

@@ -5,8 +5,8 @@
 #include "core/error.h"
 #include "ingot/autograd.h"
 #include "ops/matmul/cublas.h"
+#include "ops/shared/aligned_rows.h"
 #include "ops/shared/backward.h"
-#include "ops/shared/rows.h"
 
 namespace ingot {
 namespace {
@@ -83,15 +83,6 @@ class Weights {
   ScaledLines columns_;
 };
 
-/// The kernels read whole packs.
-View aligned_rows(const Tensor& x) {
-  const View rows = as_rows(x);
-  if (rows.offset % pack_size == 0) return rows;
-  const View copy = View::allocate(rows.device, rows.shape, rows.dtype);
-  copy_into(Tensor(copy), Tensor(rows));
-  return copy;
-}
-
 }  // namespace
 
 void require_fp8_training(const Device& device, DType dtype) {
@@ -110,7 +101,7 @@ bool suits_fp8_products(const Tensor& weight) {
 }
 
 Narrowed narrow_input(const Tensor& x, bool for_weights) {
-  return narrow({aligned_rows(x)}, {.rows = true, .columns = for_weights});
+  return narrow({as_aligned_rows(x)}, {.rows = true, .columns = for_weights});
 }
 
 ProductGradients add_fp8_product(View& sum, const Narrowed& x, const Tensor& weight,
@@ -119,7 +110,7 @@ ProductGradients add_fp8_product(View& sum, const Narrowed& x, const Tensor& wei
   sum = add_product(sum, x.rows, weights.rows(), bias);
   return [weights, inputs = x.columns](const View& upstream, View* dx) {
     if (dx == nullptr && !weights.are_trained()) return Tensor();
-    const Narrowed dy = narrow({aligned_rows(Tensor(upstream))},
+    const Narrowed dy = narrow({as_aligned_rows(Tensor(upstream))},
                                {.rows = dx != nullptr, .columns = weights.are_trained()});
     if (dx != nullptr) *dx = add_product(*dx, dy.rows, weights.columns());
     return weights.gradients(dy.columns, inputs).front();

@@ -3,6 +3,7 @@
 #include "ingot/autograd.h"
 #include "kernels/constants/matmul_tile.h"
 #include "kernels/grouped_cooperative.h"
+#include "kernels/grouped_gradient.h"
 #include "kernels/grouped_matmul.h"
 #include "kernels/grouped_mma.h"
 #include "kernels/grouped_tiles.h"
@@ -14,6 +15,7 @@
 #include "ops/shared/backward.h"
 #include "ops/shared/checks.h"
 #include "ops/shared/rows.h"
+#include "ops/shared/several_outputs.h"
 
 namespace ingot {
 namespace {
@@ -177,10 +179,37 @@ void apply(const Work& work) {
   }
 }
 
-/// In f32.
-Tensor weight_gradient(const View& x, const View& dy, const View& bounds) {
+/// For matrices that `suits_tall_tiles` takes.
+void find_gradient_in_tall_tiles(const View& x, const View& dy, const View& bounds,
+                                 const View& gradient) {
+  using namespace grouped_tiles;
+  Launch launch = plan_on_gpu(x.device, kernels::find_grouped_gradients,
+                              {.dy = {dy, step_length},
+                               .x = {x, step_length},
+                               .matrix_count = u32(gradient.shape[0]),
+                               .height = u32(gradient.shape[1]),
+                               .width = u32(gradient.shape[2]),
+                               .bounds = bounds,
+                               .gradients = gradient},
+                              x.device.info().compute_units);
+  launch.shared_bytes = shared_bytes;
+  launch_whole(x.device, launch);
+}
+
+/// In f32, or in `dtype` where a kernel writes that.
+Tensor weight_gradient(const View& x, const View& dy, const View& bounds, DType dtype) {
   const int64_t count = bounds.shape[0] - 1;
-  const View gradient = View::allocate(x.device, {count, dy.shape[1], x.shape[1]}, DType::f32);
+  const Shape shape{count, dy.shape[1], x.shape[1]};
+  const DType written = dtype == DType::bf16 && x.dtype == dtype ? dtype : DType::f32;
+  // An adapter's narrow matrices would leave most of each tall tile empty.
+  if (suits_tall_tiles(x, View::outline(x.device, shape, x.dtype), count) &&
+      dy.offset % pack_size == 0 && std::min(shape[1], shape[2]) > grouped_tiles::step_length &&
+      size_of(written, element_count(shape)) < x.device.info().max_binding_bytes) {
+    const View gradient = View::allocate(x.device, shape, written);
+    find_gradient_in_tall_tiles(x, dy, bounds, gradient);
+    return Tensor(gradient);
+  }
+  const View gradient = View::allocate(x.device, shape, DType::f32);
   launch_in_parts(x.device, {count, x.shape[0]}, [&](const Part& part) {
     return plan_groups({.a = one_batch(dy.slice(0, part[1]).transpose(0, 1)),
                         .b = one_batch(x.slice(0, part[1]).transpose(0, 1)),
@@ -227,7 +256,7 @@ AddGradients gradients_of(const Tensor& x, const Tensor& weight, Factors factors
              .is_backward = true});
     }
     gradients.push_back(dx.present() ? Tensor(dx) : Tensor());
-    gradients.push_back(saved.present() ? cast(weight_gradient(saved, dy, bounds), dtype)
+    gradients.push_back(saved.present() ? cast(weight_gradient(saved, dy, bounds, dtype), dtype)
                                         : Tensor());
   };
 }
@@ -237,6 +266,32 @@ AddGradients gradients_of(const Tensor& x, const Tensor& weight, Factors factors
 bool has_tall_groups(const Tensor& x, const Tensor& weight) {
   return x.is_contiguous() && weight.dtype() != DType::fp8 &&
          suits_tall_tiles(x.view(), weight.view(), weight.size(0));
+}
+
+std::array<Tensor, 2> grouped_pair(const Tensor& x, const std::array<Tensor, 2>& weights,
+                                   const Tensor& bounds) {
+  const Factors first = checked_factors(x, weights[0]);
+  const Factors second = checked_factors(x, weights[1]);
+  const View limits = bounds.view();
+  std::vector<Tensor> results;
+  for (const Factors& it : {first, second})
+    results.push_back(grouped_linear(x.detach(), Tensor(it.matrices), bounds));
+  record_all(results, {x, weights[0], weights[1]}, [=](const std::vector<Tensor>& upstream) {
+    const View dx = View::allocate(limits.device, first.x.shape, first.x.dtype);
+    const std::array dy{as_rows(upstream[0]), as_rows(upstream[1])};
+    apply({.first = {dy[0], first.matrices},
+           .second = {dy[1], second.matrices},
+           .bounds = limits,
+           .y = dx,
+           .is_backward = true});
+    Gradients gradients{Tensor(dx)};
+    for (size_t i = 0; i < 2; ++i) {
+      const DType dtype = weights[i].dtype();
+      gradients.push_back(cast(weight_gradient(first.x, dy[i], limits, dtype), dtype));
+    }
+    return gradients;
+  });
+  return {results[0], results[1]};
 }
 
 Tensor grouped_linear(const Tensor& x, const Tensor& weight, const Tensor& bounds,

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "ingot/tensor.h"
 
 namespace ingot {
@@ -21,5 +23,9 @@ Tensor grouped_linear(const Tensor& x, const Tensor& weight, const Tensor& bound
 /// Whether it takes Hopper's kernel for groups of many rows. With those, unpacking quantized
 /// matrices first costs less than doing so for every tile.
 bool has_tall_groups(const Tensor& x, const Tensor& weight);
+
+/// `grouped_linear` with each of two weights that are trained. One product gives `x` its gradient.
+std::array<Tensor, 2> grouped_pair(const Tensor& x, const std::array<Tensor, 2>& weights,
+                                   const Tensor& bounds);
 
 }  // namespace ingot

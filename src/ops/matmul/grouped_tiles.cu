@@ -5,34 +5,9 @@
 // targets: hopper
 // variants: ELEMENT=bf16|f16 DEEP=0|1
 
-#include "ops/matmul/grouped_tiles.h"
-#include "ops/shared/hopper.cuh"
-
-using namespace ingot::grouped_tiles;
+#include "ops/matmul/grouped_stages.cuh"
 
 namespace {
-
-constexpr uint multiplier_count = 2 * warp_group_threads;
-constexpr uint square_count = tile_columns / step_length;
-
-struct Stage {
-  ELEMENT rows[2][tile_rows / 2 * step_length];
-  ELEMENT squares[square_count][step_length * step_length];
-};
-
-struct Shared {
-  Barrier filled[stage_count];
-  Barrier emptied[stage_count];
-  alignas(header_bytes) Stage stages[stage_count];
-};
-static_assert(sizeof(Shared) == shared_bytes);
-
-struct Tile {
-  uint matrix;
-  uint first_row;
-  uint end_row;
-  uint first_column;
-};
 
 /// Tiles that follow each other share their columns of one matrix.
 template <typename Use>
@@ -48,8 +23,6 @@ __device__ void for_own_tiles(const i32* bounds, uint matrix_count, uint width, 
     number -= down * across;
   }
 }
-
-__device__ uint steps_in(uint depth) { return (depth + step_length - 1) / step_length; }
 
 /// For one thread. Beyond its depth `x` reads as zeros, so the next matrix there does no harm.
 __device__ void fetch(Tile tile, const Tiles<ELEMENT>& x, const Tiles<ELEMENT>& matrices,
@@ -71,8 +44,6 @@ __device__ void fetch(Tile tile, const Tiles<ELEMENT>& x, const Tiles<ELEMENT>& 
   }
 }
 
-using Sums = float[tile_columns / 8][4];
-
 __device__ void multiply(Sums& sums, uint step_count, Shared& shared, Cursor& at) {
   uint last_stage = 0;
   for (uint step = 0; step < step_count; ++step, at.advance(stage_count)) {
@@ -93,50 +64,6 @@ __device__ void multiply(Sums& sums, uint step_count, Shared& shared, Cursor& at
   if (lane() == 0) shared.emptied[last_stage].arrive();
 }
 
-/// The four lanes of a row each have a word of four packs, and get one whole pack.
-__device__ void gather_pack(uint (&words)[4]) {
-#pragma unroll
-  for (uint distance = 1; distance < 4; distance *= 2) {
-    const bool is_high = (lane() & distance) != 0;
-#pragma unroll
-    for (uint i = 0; i < 4; ++i) {
-      if ((i & distance) != 0) continue;
-      const uint got =
-          __shfl_xor_sync(whole_warp, is_high ? words[i] : words[i + distance], distance);
-      words[i] = is_high ? got : words[i];
-      words[i + distance] = is_high ? words[i + distance] : got;
-    }
-  }
-}
-
-__device__ void store(const Sums& sums, Tile tile, uint width, bool accumulates, ELEMENT* y) {
-  using Pack = Vector<ELEMENT, 8>;
-#pragma unroll
-  for (uint i = 0; i < tile_columns / 16; ++i) {
-    const uint first_block = i / 2 * 4;
-    const uint half = i % 2;
-    uint words[4];
-#pragma unroll
-    for (uint j = 0; j < 4; ++j)
-      words[j] =
-          ELEMENT::pack(sums[first_block + j][2 * half], sums[first_block + j][2 * half + 1]);
-    gather_pack(words);
-    const uint row = tile.first_row + threadIdx.x / 32 * 16 + 8 * half + lane() / 4;
-    const uint column = tile.first_column + 8 * (first_block + lane() % 4);
-    if (row >= tile.end_row || column >= width) continue;
-    ELEMENT* place = y + size_t{row} * width + column;
-    if (accumulates) {
-      const Pack earlier = Pack::at(place);
-#pragma unroll
-      for (uint j = 0; j < 4; ++j) {
-        words[j] = ELEMENT::pack(earlier[2 * j] + widen(ELEMENT{uint16_t(words[j])}),
-                                 earlier[2 * j + 1] + widen(ELEMENT{uint16_t(words[j] >> 16)}));
-      }
-    }
-    *reinterpret_cast<uint4*>(place) = {words[0], words[1], words[2], words[3]};
-  }
-}
-
 }  // namespace
 
 /// `bias` is `[matrices, width]`, or null. Without a second product its depth is 0.
@@ -146,17 +73,7 @@ extern "C" __global__ __launch_bounds__(288, 1) void multiply_grouped_tiles(
     const __grid_constant__ Tiles<ELEMENT> second_matrices, uint matrix_count, uint width,
     uint depth, uint second_depth, uint accumulates, Input<i32> bounds, Input<f32> bias,
     Output<ELEMENT> y) {
-  extern __shared__ __align__(header_bytes) uint4 room[];
-  Shared& shared = *reinterpret_cast<Shared*>(room);
-  if (threadIdx.x == multiplier_count) {
-    for (uint stage = 0; stage < stage_count; ++stage) {
-      shared.filled[stage].prepare(1);
-      shared.emptied[stage].prepare(multiplier_count / 32);
-    }
-    publish_shared();
-  }
-  __syncthreads();
-
+  Shared& shared = prepare_stages();
   Cursor at;
   if (threadIdx.x == multiplier_count) {
     for_own_tiles(bounds.data, matrix_count, width, [&](Tile tile) {

@@ -71,10 +71,21 @@ void adamw_update(uniform uint count, uniform AdamWRates rates, uniform Rounding
   const uint index = pack * pack_size;
   const int remaining = int(count - index);
 
-  Pack mean = means.load(index, remaining);
-  Pack variance = variances.load(index, remaining);
-  const Pack weight = adamw(rates, control, gradients.load(index, remaining),
-                            weights.load(index, remaining), mean, variance);
+  Pack gradient, mean, variance, weight;
+  // Without a branch among them, these loads are all in flight at once.
+  if (remaining >= int(pack_size) && gradients.is_aligned(index) && means.is_aligned(index) &&
+      variances.is_aligned(index) && weights.is_aligned(index)) {
+    gradient = gradients.load_whole(index);
+    mean = means.load_whole(index);
+    variance = variances.load_whole(index);
+    weight = weights.load_whole(index);
+  } else {
+    gradient = gradients.load(index, remaining);
+    mean = means.load(index, remaining);
+    variance = variances.load(index, remaining);
+    weight = weights.load(index, remaining);
+  }
+  weight = adamw(rates, control, gradient, weight, mean, variance);
   means.store(index, remaining, rounded<MOMENT>(mean, key, rounding, pack, Rounded.mean));
   variances.store(index, remaining,
                   rounded<MOMENT>(variance, key, rounding, pack, Rounded.variance));

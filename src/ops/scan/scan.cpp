@@ -1,8 +1,10 @@
 #include "ops/scan/scan.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "ingot/autograd.h"
+#include "ingot/math.h"
 #include "kernels/cache_scan.h"
 #include "kernels/constants/delta.h"
 #include "kernels/scan.h"
@@ -161,25 +163,27 @@ Tensor recurrence(const RawRecurrence& raw, const Tensor& example_positions) {
   const int64_t key_width = heads.key_width();
   const auto size = static_cast<float>(heads.key_size);
   // An RMS norm gives a head the length sqrt(size) times its weight.
-  const auto prepared = [&](int64_t first, float weight) {
-    Tensor rows = slice(raw.mixed, 2, first, first + key_width);
+  const auto prepared = [&](Tensor rows, float weight) {
     if (heads.corrects) {
       rows = rms_norm(rows, full(raw.mixed.device(), {heads.key_size}, weight),
                       unit_length_epsilon / size);
     }
     return reshape(rows, {batch, time, -1, heads.key_size});
   };
-  const int64_t key_start = heads.corrects ? key_width : heads.value_width();
-  const int64_t value_start = heads.corrects ? 2 * key_width : 0;
-  const Tensor values = slice(raw.mixed, 2, value_start, value_start + heads.value_width());
+  // The delta rule has queries, keys and values, and the selective scan has them the other way
+  // round.
+  Shape widths{key_width, key_width, heads.value_width()};
+  if (!heads.corrects) std::ranges::reverse(widths);
+  std::vector<Tensor> parts = split(raw.mixed, widths, 2);
+  if (!heads.corrects) std::ranges::reverse(parts);
   const Tensor steps = pointwise(Function::softplus, cast(raw.steps, DType::f32) + raw.step_biases);
   const Tensor log_decays = -pointwise(Function::exponential, raw.log_rates) * steps;
   const Tensor strengths =
       heads.corrects ? pointwise(Function::sigmoid, cast(raw.strengths, DType::f32)) : steps;
   const Shape by_head{batch, time, heads.head_count, -1};
   const Tensor output =
-      delta_rule(prepared(heads.corrects ? 0 : key_start + key_width, 1 / size),
-                 prepared(key_start, 1 / std::sqrt(size)), reshape(values, by_head),
+      delta_rule(prepared(parts[0], 1 / size), prepared(parts[1], 1 / std::sqrt(size)),
+                 reshape(parts[2], by_head),
                  concatenate({reshape(log_decays, by_head), reshape(strengths, by_head)}, 3),
                  example_positions, heads.corrects);
   return with_skips(raw, reshape(output, {batch, time, -1}));

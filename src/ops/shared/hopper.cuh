@@ -48,18 +48,20 @@ __device__ inline uint64_t whole_description(uint operand) {
 
 // For `n` columns, whose sums come before the operands numbered `a` to `e`.
 #define INGOT_PRODUCTS(n, a, b, c, d, e)                                                         \
-  template <typename Element, int Adds, int Transposes = 0>                                      \
+  template <typename Element, int Adds, int Transposes = 0, int TransposesLeft = 0>              \
   __device__ void start_product(float (&sums)[n / 8][4], uint first, uint second) {              \
     const uint64_t left = whole_description(first), right = whole_description(second);           \
     if constexpr (std::is_same_v<Element, fp8>) {                                                \
       INGOT_PRODUCT(n, "k32.f32.e4m3.e4m3", "%" #a ", %" #b ", %" #c ", 1, 1;",                  \
                     "l"(left), "l"(right), "n"(Adds));                                           \
     } else if constexpr (std::is_same_v<Element, f16>) {                                         \
-      INGOT_PRODUCT(n, "k16.f32.f16.f16", "%" #a ", %" #b ", %" #c ", 1, 1, 0, %" #d ";",        \
-                    "l"(left), "l"(right), "n"(Adds), "n"(Transposes));                          \
+      INGOT_PRODUCT(n, "k16.f32.f16.f16",                                                        \
+                    "%" #a ", %" #b ", %" #c ", 1, 1, %" #e ", %" #d ";",                        \
+                    "l"(left), "l"(right), "n"(Adds), "n"(Transposes), "n"(TransposesLeft));     \
     } else {                                                                                     \
-      INGOT_PRODUCT(n, "k16.f32.bf16.bf16", "%" #a ", %" #b ", %" #c ", 1, 1, 0, %" #d ";",      \
-                    "l"(left), "l"(right), "n"(Adds), "n"(Transposes));                          \
+      INGOT_PRODUCT(n, "k16.f32.bf16.bf16",                                                      \
+                    "%" #a ", %" #b ", %" #c ", 1, 1, %" #e ", %" #d ";",                        \
+                    "l"(left), "l"(right), "n"(Adds), "n"(Transposes), "n"(TransposesLeft));     \
     }                                                                                            \
   }                                                                                              \
   __device__ inline void start_weighing(float (&sums)[n / 8][4], const uint (&left)[4],          \
@@ -72,8 +74,8 @@ __device__ inline uint64_t whole_description(uint operand) {
 // clang-format on
 
 // Each warp of a group has 16 rows of the sums, laid out as tensor_cores.cuh says.
-// `start_product` takes 32 bytes from each row of both operands, or if it transposes the right one,
-// 16 whole rows of that. So does `start_weighing`, which takes f16 weights from registers.
+// `start_product` takes 32 bytes from each row of both operands, or of one that it transposes, 16
+// whole rows. So does `start_weighing`, which takes f16 weights from registers.
 INGOT_PRODUCTS(16, 8, 9, 10, 11, 12)
 INGOT_PRODUCTS(32, 16, 17, 18, 19, 20)
 INGOT_PRODUCTS(64, 32, 33, 34, 35, 36)

@@ -16,10 +16,23 @@ void gate_by_silu(uniform uint row_count, uniform uint width, uniform uint strid
   if (row >= row_count) return;
   const uint index = row * width + column;
   const int remaining = int(width - column);
-  const Pack gates = gate.load(row * stride + column, remaining);
-  const Pack ups = up.load(row * stride + column, remaining);
+  const uint source = row * stride + column;
+  Pack gates, ups, upstream = Pack(0.0);
+  // Without a branch among them, these loads are all in flight at once.
+  const bool is_whole = remaining >= int(pack_size) && gate.is_aligned(source) && up.is_aligned(source);
+  if (is_whole && has_dy == 0) {
+    gates = gate.load_whole(source);
+    ups = up.load_whole(source);
+  } else if (is_whole && dy.is_aligned(index)) {
+    gates = gate.load_whole(source);
+    ups = up.load_whole(source);
+    upstream = dy.load_whole(index);
+  } else {
+    gates = gate.load(source, remaining);
+    ups = up.load(source, remaining);
+    upstream = dy.load(index, has_dy != 0 ? remaining : 0);
+  }
   if (clamps != 0) {
-    const Pack upstream = dy.load(index, has_dy != 0 ? remaining : 0);
     Pack first = gates, second = ups;
     [ForceUnroll] for (uint i = 0; i < pack_size; ++i) {
       const float2 gating = float2(clamped_gate(gates[i]), clamped_gate_slope(gates[i]));
@@ -34,7 +47,6 @@ void gate_by_silu(uniform uint row_count, uniform uint width, uniform uint strid
   const Pack sigmoids = Pack(1.0) / (exp(bounded) + 1.0);
   Pack factors = gates * sigmoids;
   if (has_dy != 0) {
-    const Pack upstream = dy.load(index, remaining);
     up_gradient.store(index, remaining, upstream * factors);
     factors = upstream * (sigmoids + factors * (Pack(1.0) - sigmoids));
   }
