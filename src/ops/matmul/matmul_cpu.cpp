@@ -6,9 +6,9 @@
 namespace ingot::kernels {
 namespace {
 
-// A task's results. Larger ones copy the operands less often, and these fit a second-level cache.
-constexpr int64_t max_task_rows = 192;
-constexpr int64_t max_task_columns = 256;
+// A task's results. Larger ones copy the operands less often, and these fit a cache of 1 MiB.
+constexpr int64_t max_task_rows = 264;
+constexpr int64_t max_task_columns = 384;
 // Whole tiles, for every instruction set.
 constexpr int64_t row_unit = 6;
 constexpr int64_t column_unit = 32;

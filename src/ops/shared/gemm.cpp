@@ -46,18 +46,52 @@ struct Slab {
   size_t depth_stride;
 };
 
+constexpr size_t quad = 4;
+
+/// Four lines of `depth`, which lie `slab_depth` apart, become four columns of a panel.
+HWY_INLINE void transpose_lines(const float* HWY_RESTRICT lines, size_t depth, size_t width,
+                                float* HWY_RESTRICT columns) {
+  size_t i = 0;
+#if HWY_TARGET != HWY_SCALAR
+  const hn::FixedTag<float, quad> four;
+  for (; i + quad <= depth; i += quad) {
+    const auto part = [&](size_t line)
+                          HWY_ATTR { return hn::LoadU(four, lines + line * slab_depth + i); };
+    const auto write_pair = [&](auto even, auto odd, size_t place) HWY_ATTR {
+      hn::StoreU(hn::InterleaveLower(four, even, odd), four, columns + place * width);
+      hn::StoreU(hn::InterleaveUpper(four, even, odd), four, columns + (place + 1) * width);
+    };
+    const auto a = part(0), b = part(1), c = part(2), d = part(3);
+    write_pair(hn::InterleaveLower(four, a, c), hn::InterleaveLower(four, b, d), i);
+    write_pair(hn::InterleaveUpper(four, a, c), hn::InterleaveUpper(four, b, d), i + 2);
+  }
+#endif
+  for (; i < depth; ++i) {
+    for (size_t line = 0; line < quad; ++line)
+      columns[i * width + line] = lines[line * slab_depth + i];
+  }
+}
+
 /// `[depth, width]` from the rows of `b`, the rest of each line zero.
 HWY_INLINE void fill_panel(const HostMatrix& b, size_t first, size_t depth, size_t width,
-                           float* HWY_RESTRICT panel, float* HWY_RESTRICT line) {
+                           float* HWY_RESTRICT panel, float* HWY_RESTRICT lines) {
   if (b.rows < width) std::fill_n(panel, depth * width, 0.0F);
   if (b.depth_stride == 1) {
-    for (size_t row = 0; row < b.rows; ++row) {
-      simd::widen(b.dtype, b.at(row, first), line, depth);
-      for (size_t i = 0; i < depth; ++i) panel[i * width + row] = line[i];
+    size_t row = 0;
+    for (; row + quad <= b.rows; row += quad) {
+      for (size_t line = 0; line < quad; ++line)
+        simd::widen(b.dtype, b.at(row + line, first), lines + line * slab_depth, depth);
+      transpose_lines(lines, depth, width, panel + row);
+    }
+    for (; row < b.rows; ++row) {
+      simd::widen(b.dtype, b.at(row, first), lines, depth);
+      for (size_t i = 0; i < depth; ++i) panel[i * width + row] = lines[i];
     }
   } else if (b.dtype == DType::f32 && b.rows == width) {
     for (size_t i = 0; i < depth; ++i) {
-      std::copy_n(reinterpret_cast<const float*>(b.at(0, first + i)), width, panel + i * width);
+      const auto* line = reinterpret_cast<const float*>(b.at(0, first + i));
+      for (size_t place = 0; place < width; place += hn::Lanes(floats))
+        hn::Store(hn::LoadU(floats, line + place), floats, panel + i * width + place);
     }
   } else {
     for (size_t i = 0; i < depth; ++i)
@@ -115,10 +149,10 @@ void multiply_slabs(const HostMatrix& a, const HostMatrix& b, float* c, Scratch&
     const size_t depth = std::min(slab_depth, a.depth - first);
     const Slab slab(a, first, depth, scratch);
     float* panel = scratch.floats(slab_depth * width);
-    float* line = scratch.floats(slab_depth);
+    float* lines = scratch.floats(quad * slab_depth);
     for (size_t column = 0; column < b.rows; column += width) {
       const size_t column_count = std::min(width, b.rows - column);
-      fill_panel(b.some_rows(column, column_count), first, depth, width, panel, line);
+      fill_panel(b.some_rows(column, column_count), first, depth, width, panel, lines);
       for (size_t row = 0; row < a.rows; row += tile_rows) {
         multiply_tile(slab, row, a.rows - row, panel, depth, c + row * b.rows + column, b.rows,
                       column_count, first > 0);
