@@ -64,7 +64,10 @@ def main() -> None:
             "trained": model.num_parameters(),
         }
 
+    # A few layers compile all the code, in less memory.
+    all_layers, model.model.layers = model.model.layers, model.model.layers[:4]
     find_gradients()
+    model.model.layers = all_layers
     model.zero_grad()
     torch.cuda.empty_cache()
     time_when_asked(measure)

@@ -41,9 +41,9 @@ def main() -> None:
     optimizer = torch.optim.AdamW(trained, lr=1e-4, fused=True)
     ids = torch.randint(model.config.vocab_size, (options.batch, options.context), device="cuda")
 
-    def step() -> None:
+    def step(rows: torch.Tensor = ids) -> None:
         with torch.autocast("cuda", torch.bfloat16):
-            loss = model(input_ids=ids, labels=ids, use_cache=False).loss
+            loss = model(input_ids=rows, labels=rows, use_cache=False).loss
         loss.backward()
         torch.nn.utils.clip_grad_norm_(trained, 1.0)
         optimizer.step()
@@ -58,7 +58,7 @@ def main() -> None:
         }
 
     for _ in range(2):
-        step()
+        step(ids[:2])
     torch.cuda.empty_cache()
     time_when_asked(measure)
 
