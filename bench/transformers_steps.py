@@ -11,7 +11,6 @@ from torch_timing import median_seconds
 from transformers import AutoConfig, AutoModelForCausalLM
 
 
-@torch.compile
 def loss_of(hidden: Tensor, weight: Tensor, targets: Tensor) -> Tensor:
     return functional.cross_entropy(functional.linear(hidden, weight).float(), targets)
 
@@ -37,6 +36,7 @@ def main() -> None:
         convert_to_float8_training(model.model.layers)
     for layer in model.model.layers:
         layer.compile()
+    compiled_loss = torch.compile(loss_of)
     shape = (2, options.batch, options.context)
     inputs, targets = torch.randint(config.vocab_size, shape, device="cuda")
 
@@ -45,7 +45,7 @@ def main() -> None:
             # As in Ingot, the residual stream is in bf16.
             rows = model.get_input_embeddings()(inputs).bfloat16()
             hidden = model.model(inputs_embeds=rows, use_cache=False).last_hidden_state
-            loss = loss_of(hidden.flatten(0, 1), model.lm_head.weight, targets.flatten())
+            loss = compiled_loss(hidden.flatten(0, 1), model.lm_head.weight, targets.flatten())
         loss.backward()
 
     def measure() -> dict[str, float]:

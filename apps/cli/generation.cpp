@@ -11,6 +11,7 @@
 #include "core/terminal.h"
 #include "formats/text_file.h"
 #include "ingot/open_data.h"
+#include "ingot/text_model.h"
 #include "text/grammar/schema.h"
 #include "text/utf8.h"
 
@@ -85,17 +86,6 @@ Model EngineFlags::load(const CommonOptions& common, const ModelSource& source) 
   }
   options_.memory_bytes = common.memory_bytes;
   return common.load_placed(source, devices, {options_, has_head});
-}
-
-void require_shared_tokens(const Tokenizer& own, const ModelSource& other, std::string_view role) {
-  const Tokenizer theirs = Tokenizer::load(other);
-  for (int32_t id = 0; id < std::min(own.vocabulary_size(), theirs.vocabulary_size()); ++id) {
-    if (own.token_bytes(id) == theirs.token_bytes(id) ||
-        (own.is_special(id) && theirs.is_special(id)))
-      continue;
-    fail("{} cannot be the {}: its token {} is {:?}, and the model's is {:?}", other.name(), role,
-         id, theirs.token_bytes(id), own.token_bytes(id));
-  }
 }
 
 void EngineFlags::check_draft(const Tokenizer& own) const {

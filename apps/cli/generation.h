@@ -9,10 +9,6 @@
 
 namespace ingot::cli {
 
-/// Throws unless a draft or a teacher has these tokens. One may have more than the other, at the
-/// end.
-void require_shared_tokens(const Tokenizer& own, const ModelSource& other, std::string_view role);
-
 /// What shapes an engine, and the loading of the models that it runs.
 class EngineFlags {
  public:

@@ -6,6 +6,7 @@
 
 #include "generation.h"
 #include "ingot/contrastive.h"
+#include "ingot/text_model.h"
 
 namespace ingot::cli {
 namespace {

@@ -16,7 +16,7 @@ struct ConversionOptions {
   std::string type = {};
   std::optional<ModelSource> adapter = {};  ///< Is merged into the weights.
   /// A quantized type is then finest where that matters most as the model reads this text.
-  std::string calibration_text = {};
+  std::optional<std::string> calibration_text = {};
   std::optional<Device> calibration_device = {};  ///< By default the best.
   /// Allows replacing the source itself, a training run, or files that other programs wrote.
   bool overwrite = false;

@@ -1,6 +1,6 @@
 """Trains and runs transformer language models on any GPU."""
 
 from ingot import rows
-from ingot._native import Error, Model, load, train
+from ingot._native import Embedder, Error, Model, convert, load, load_embedder, train
 
-__all__ = ["Error", "Model", "load", "rows", "train"]
+__all__ = ["Embedder", "Error", "Model", "convert", "load", "load_embedder", "rows", "train"]

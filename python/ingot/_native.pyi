@@ -2,6 +2,10 @@ from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal, NotRequired, Protocol, TypeAlias, TypedDict, final, type_check_only
 
+import numpy as np
+from numpy.typing import NDArray
+
+_Json: TypeAlias = Mapping[str, Any]
 _Path: TypeAlias = str | PathLike[str]
 _DType: TypeAlias = Literal["f32", "bf16", "f16"]
 
@@ -40,12 +44,74 @@ class Model:
         top_p: float = 1.0,
         seed: int = 0,
         stop: Sequence[str] = (),
+        schema: _Json | None = None,
         on_text: Callable[[str], object] | None = None,
     ) -> str:
         """Continues a text, or answers a list of messages. `on_text` gets each new piece."""
 
+    def generate_all(
+        self,
+        prompts: Sequence[str],
+        *,
+        max_tokens: int = 128,
+        temperature: float = 1.0,
+        top_k: int = 0,
+        top_p: float = 1.0,
+        seed: int = 0,
+        stop: Sequence[str] = (),
+        schema: _Json | None = None,
+    ) -> list[str]:
+        """Continues each text, as many at once as `load` was given `sequences`."""
+
+    def chat(
+        self,
+        messages: list[_Json],
+        *,
+        max_tokens: int = 128,
+        temperature: float = 1.0,
+        top_k: int = 0,
+        top_p: float = 1.0,
+        seed: int = 0,
+        stop: Sequence[str] = (),
+        schema: _Json | None = None,
+        tools: list[_Json] | None = None,
+        requires_call: bool = False,
+        on_text: Callable[[str], object] | None = None,
+    ) -> dict[str, Any]:
+        """The next message, in OpenAI's form: with any `reasoning_content` and `tool_calls`."""
+
+    def logits(self, ids: Sequence[int]) -> NDArray[np.float32]:
+        """A row for each id."""
+
+@final
+class Embedder:
+    def embed(
+        self, texts: Sequence[str], *, prompt_name: str = "", dimensions: int = 0
+    ) -> NDArray[np.float32]: ...
+    def score(self, query: str, texts: Sequence[str]) -> NDArray[np.float32]:
+        """For a cross-encoder: a row for each text, with a score for each label."""
+
+def load_embedder(
+    name: _Path, *, device: str = "auto", dtype: _DType | None = None
+) -> Embedder: ...
+def convert(
+    name: _Path,
+    out: _Path,
+    *,
+    type: str | None = None,
+    adapter: _Path | None = None,
+    calibrate: _Path | None = None,
+    overwrite: bool = False,
+) -> None:
+    """As `ingot convert`: writes a GGUF or a folder, with the adapter merged."""
+
 def load(
-    name: _Path, *, device: str = "auto", dtype: _DType | None = None, adapter: _Path | None = None
+    name: _Path,
+    *,
+    device: str = "auto",
+    dtype: _DType | None = None,
+    adapter: _Path | None = None,
+    sequences: int = 1,
 ) -> Model:
     """From a Hugging Face folder, a GGUF or a hub name, by default in the device's fastest type."""
 
@@ -62,7 +128,7 @@ def train(
     learning_rate: float | None = None,
     seed: int | None = None,
     device: str = "auto",
-    dtype: _DType | None = None,
+    dtype: _DType | Literal["fp8"] | None = None,
     resume: bool = False,
     overwrite: bool = False,
     on_progress: Callable[[_Record], object] | None = None,
@@ -70,6 +136,8 @@ def train(
     prompts: int = 8,
     replies: int = 8,
     max_tokens: int = 256,
+    objective: Literal["dpo", "distill", "contrastive"] | None = None,
+    teacher: _Path | None = None,
 ) -> _Record:
     """As `ingot train`, where `base` is --from. Returns the record of the model that `out` keeps.
 

@@ -2,8 +2,10 @@
 
 #include "bindings.h"
 #include "ingot/adapter.h"
+#include "ingot/contrastive.h"
 #include "ingot/error.h"
 #include "ingot/reinforce.h"
+#include "ingot/text_model.h"
 
 namespace ingot::python {
 namespace {
@@ -36,13 +38,60 @@ Reward reward_by(const nb::object& function, Callbacks& callbacks) {
   };
 }
 
+/// What is minimised, apart from rewards.
+class Aim {
+ public:
+  Aim(const std::optional<std::string>& name, const std::optional<Path>& teacher, bool is_by_reward)
+      : name_(name.value_or(is_by_reward ? "grpo" : "")), teacher_(teacher) {
+    if (name && name_ != "dpo" && name_ != "distill" && name_ != "contrastive")
+      throw Error("the objective is dpo, distill or contrastive, not " + name_);
+    if (name && is_by_reward) throw Error("objective and reward exclude each other");
+    if ((name_ == "distill") != teacher.has_value()) throw Error("distill and teacher go together");
+  }
+
+  RecordUse use() const {
+    if (name_ == "dpo") return RecordUse::preferences;
+    if (name_ == "contrastive") return RecordUse::matches;
+    return name_ == "grpo" ? RecordUse::prompts : RecordUse::examples;
+  }
+
+  TrainOptions options_for(const ModelSource& base) {
+    const ModelConfig config = load_config(base);
+    if (name_ != "contrastive")
+      return use() == RecordUse::examples ? fine_tuning_options(config) : alignment_options(config);
+    rules = EmbeddingRules::read(base, config);
+    rules->max_tokens = std::min(config.context, rules->max_tokens > 0 ? rules->max_tokens : 512);
+    TrainOptions options = contrastive_options(config);
+    options.embedding_files = rules->files;
+    return options;
+  }
+
+  std::shared_ptr<const Objective> objective(const Model& model, const Tokenizer& tokenizer,
+                                             const std::function<Model()>& load_reference) const {
+    if (name_ == "dpo") return preference_objective(load_reference());
+    if (rules) return contrastive_objective(Embedder(model, *rules));
+    if (!teacher_) return nullptr;
+    require_shared_tokens(tokenizer, *teacher_, "teacher");
+    return distillation_objective(
+        load_model(*teacher_, model.device(), {.dtype = model.dtype(), .trainable = false}));
+  }
+
+  std::optional<EmbeddingRules> rules;
+
+ private:
+  std::string name_;
+  std::optional<ModelSource> teacher_;
+};
+
 nb::dict run_training(const Path& data, const Path& out, const std::string& preset_name,
                       const std::optional<Path>& base, Count lora, Count steps, Count batch,
                       Count context, std::optional<float> learning_rate,
                       std::optional<uint64_t> seed, const std::string& device_name,
                       const std::optional<std::string>& dtype_name, bool resume, bool overwrite,
                       const nb::object& on_progress, const nb::object& reward, int64_t prompts,
-                      int64_t replies, int64_t max_tokens) {
+                      int64_t replies, int64_t max_tokens,
+                      const std::optional<std::string>& objective,
+                      const std::optional<Path>& teacher) {
   const bool is_by_reward = !reward.is_none();
   if (is_by_reward && !base) throw Error("reward needs a base model");
   if (lora && !base) throw Error("lora needs a base model");
@@ -52,11 +101,12 @@ nb::dict run_training(const Path& data, const Path& out, const std::string& pres
   {
     const nb::gil_scoped_release unlocked;
     Preset preset = find_preset(preset_name);
-    TokenizerChoice choice{.of_preset = preset.tokenizer};
+    Aim aim(objective, teacher, is_by_reward);
+    if (!base && aim.use() != RecordUse::examples) throw Error("this objective needs a base model");
+    TokenizerChoice choice{.of_preset = teacher ? teacher->string() : preset.tokenizer};
     TrainOptions& options = preset.training;
-    if (base)
-      options = (is_by_reward ? alignment_options
-                              : fine_tuning_options)(load_config(choice.pretrained.emplace(*base)));
+    if (base) options = aim.options_for(choice.pretrained.emplace(*base));
+    if (aim.rules && context) aim.rules->max_tokens = *context;
     options.steps = steps.value_or(options.steps);
     options.step.batch = batch.value_or(options.step.batch);
     options.step.context = context.value_or(options.step.context);
@@ -69,20 +119,28 @@ nb::dict run_training(const Path& data, const Path& out, const std::string& pres
       if (!on_progress.is_none()) callbacks.run([&] { on_progress(to_dict(record)); });
     };
 
-    const OpenedData opened =
-        open_training_data({.paths = {data},
-                            .context = options.step.context,
-                            .use = is_by_reward ? RecordUse::prompts : RecordUse::examples},
-                           choice);
+    const OpenedData opened = open_training_data({.paths = {data},
+                                                  .context = options.step.context,
+                                                  .use = aim.use(),
+                                                  .embedding = aim.rules},
+                                                 choice);
+    options.step.context = opened.context;
     options.chat_template = opened.chat_template;
     const Device device = Device::open(device_name);
-    const DType dtype = dtype_for(device, dtype_name);
+    options.step.fp8_products = dtype_name == "fp8";
+    const DType dtype = options.step.fp8_products ? DType::bf16 : dtype_for(device, dtype_name);
     Model model = choice.pretrained
                       ? load_model(*choice.pretrained, device, {.dtype = dtype, .trainable = !lora})
                       : new_model(preset, opened.tokenizer, device, dtype);
+    const Model unadapted = model;
     if (lora && base)
       model = add_adapter(model,
                           {.rank = *lora, .base_name = base->string(), .seed = options.step.seed});
+    options.step.objective = aim.objective(model, opened.tokenizer, [&] {
+      return lora ? unadapted
+                  : load_model(choice.pretrained.value(), device,
+                               {.dtype = dtype, .trainable = false});
+    });
     result = is_by_reward
                  ? reinforce(
                        model, opened.tokenizer, opened.prompts,
@@ -105,7 +163,7 @@ void bind_train(nb::module_& module) {
              "context"_a = none, "learning_rate"_a = none, "seed"_a = none, "device"_a = "auto",
              "dtype"_a = none, "resume"_a = false, "overwrite"_a = false, "on_progress"_a = none,
              "reward"_a = none, "prompts"_a = usual.prompts, "replies"_a = usual.replies,
-             "max_tokens"_a = usual.max_tokens);
+             "max_tokens"_a = usual.max_tokens, "objective"_a = none, "teacher"_a = none);
 }
 
 }  // namespace ingot::python

@@ -42,11 +42,11 @@ std::vector<std::string> write_converted(const ModelSource& source, const Path& 
                       .overwrite = options.overwrite,
                       .on_progress = options.on_progress};
   if (!options.type.empty()) work.type = find_type(options.type);
-  if (!options.calibration_text.empty()) {
+  if (options.calibration_text) {
     if (!work.type || !is_quantized(work.type->dtype)) fail("calibrating needs a quantized type");
     work.calibrate = [&] {
       const Tokenizer tokenizer = Tokenizer::load(source);
-      const auto ids = calibration_ids(tokenizer, options.calibration_text, "the text");
+      const auto ids = calibration_ids(tokenizer, *options.calibration_text, "the text");
       const Device device =
           options.calibration_device ? *options.calibration_device : Device::best();
       const Model base =

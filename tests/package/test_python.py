@@ -139,7 +139,11 @@ def test_the_stubs_have_the_module_s_parameters_and_defaults():
             if not it.decorator_list and not it.name.startswith("_")
         }
 
-    members = [*vars(ingot._native).values(), *vars(ingot.Model).values()]
+    members = [
+        *vars(ingot._native).values(),
+        *vars(ingot.Model).values(),
+        *vars(ingot.Embedder).values(),
+    ]
     bound = [it.__doc__ for it in members if hasattr(it, "__nb_signature__")]
     # nanobind starts each docstring with the signature.
     unbracketed = [re.sub(r"\[.*?\]", "", it) for it in bound]
