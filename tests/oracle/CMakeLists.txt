@@ -6,6 +6,9 @@ target_link_libraries(oracle_library PRIVATE Ingot::ingot)
 target_include_directories(oracle_library PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_options(oracle_library PRIVATE -O1)
 
+add_executable(oracle_pipelines pipelines.cpp)
+target_link_libraries(oracle_pipelines PRIVATE ingot_internal ${CMAKE_DL_LIBS})
+
 add_executable(oracle_text text.cpp)
 target_link_libraries(oracle_text PRIVATE ingot_internal)
 target_compile_options(oracle_text PRIVATE -O1)

@@ -2,10 +2,53 @@
 
 import json
 import os
+import platform
+import re
 from pathlib import Path
 
 import pytest
-from support import BIN_DIR, run, run_json
+from support import BIN_DIR, output_of, run, run_json
+
+
+def system_driver(name):
+    path = Path(f"/usr/share/vulkan/icd.d/{name}_icd.{platform.machine()}.json")
+    if not path.exists():
+        pytest.skip("needs the system's mesa-vulkan-drivers")
+    return {"VK_DRIVER_FILES": str(path)}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["vega10", "navi21"])
+def test_amd_s_compiler_takes_every_kernel_without_cooperative_matrices(family):
+    env = {**os.environ, **system_driver("radeon"), "RADV_FORCE_FAMILY": family}
+    symbols = output_of("nm", "-D", "--defined-only", BIN_DIR.parent / "lib/libingot.so")
+    sets = re.findall(r" [DR] (_ZN5ingot7kernels\d+[a-z_0-9]+E)$", symbols, re.MULTILINE)
+    hardware, *compiled = output_of(BIN_DIR / "oracle_pipelines", *sets, env=env).splitlines()
+    assert family.upper() in hardware
+    assert {"attention_forward", "matmul", "norm_backward"} <= set(compiled)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("lanes", [4, 16])
+def test_the_system_s_lavapipe_with_other_subgroups(lanes, small_run, tmp_path):
+    env = {
+        **system_driver("lvp"),
+        "LP_NATIVE_VECTOR_WIDTH": str(32 * lanes),
+        "GALLIVM_PERF": "nopt",
+    }
+    (report,) = run_json("devices", "--check", "--device", "vulkan", env=env)["devices"]
+    assert report["subgroup_size"] == lanes
+    line = [it for it in small_run if it not in ("--device", "cpu")]
+
+    def train_and_write(device):
+        out, flags = tmp_path / device, ["--device", device, "--dtype", "f32"]
+        loss = run_json(*line, *flags, "--steps", 5, "--out", out, env=env)["best_val_loss"]
+        return loss, run(
+            "run", out, "-p", "the", "-n", 8, "--temperature", 0, *flags, env=env
+        ).stdout
+
+    loss, text = train_and_write("cpu")
+    assert train_and_write("vulkan") == (pytest.approx(loss, rel=1e-4), text)
 
 
 def test_a_device_checks_itself(device):

@@ -16,9 +16,8 @@ constexpr uint32_t push_constant_bytes = 128;
 
 }  // namespace
 
-Pipelines::Pipelines(const Context& context, const Memory& memory)
-    : context_(context), cache_(context), placeholder_(memory.allocate(binding_alignment)) {
-  if (!placeholder_) check(VK_ERROR_OUT_OF_DEVICE_MEMORY, "allocate a buffer");
+Pipelines::Pipelines(const Context& context, std::unique_ptr<VulkanBuffer> placeholder)
+    : context_(context), cache_(context), placeholder_(std::move(placeholder)) {
   const Instance& vk = context.vk;
   std::array<VkDescriptorSetLayoutBinding, max_buffers> slots{};
   for (uint32_t i = 0; i < max_buffers; ++i) {

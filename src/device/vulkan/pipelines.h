@@ -11,12 +11,13 @@ namespace ingot::vulkan {
 /// Turns launches into dispatches, creating each kernel's pipeline on first use.
 class Pipelines {
  public:
-  Pipelines(const Context& context, const Memory& memory);
+  /// Only `dispatch` needs the placeholder.
+  Pipelines(const Context& context, std::unique_ptr<VulkanBuffer> placeholder);
 
   void dispatch(VkCommandBuffer commands, const Launch& launch);
+  VkPipeline pipeline_of(const Kernel& kernel);
 
  private:
-  VkPipeline pipeline_of(const Kernel& kernel);
   VkDescriptorBufferInfo describe(const Binding& binding) const;
 
   const Context& context_;

@@ -16,6 +16,12 @@ constexpr size_t staging_bytes = size_t{4} << 20;
 
 VkBuffer handle_of(Buffer& buffer) { return static_cast<VulkanBuffer&>(buffer).handle.get(); }
 
+std::unique_ptr<VulkanBuffer> placeholder_in(const Memory& memory) {
+  std::unique_ptr<VulkanBuffer> buffer = memory.allocate(binding_alignment);
+  if (!buffer) check(VK_ERROR_OUT_OF_DEVICE_MEMORY, "allocate a buffer");
+  return buffer;
+}
+
 class VulkanBackend final : public Backend {
  public:
   explicit VulkanBackend(int index) : context_(index) {
@@ -181,7 +187,7 @@ class VulkanBackend final : public Backend {
 
   Context context_;
   Memory memory_{context_};
-  Pipelines pipelines_{context_, memory_};
+  Pipelines pipelines_{context_, placeholder_in(memory_)};
   Queue queue_{context_};
 
   std::array<Slot, slot_count> slots_;
