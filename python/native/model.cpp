@@ -147,7 +147,7 @@ void bind_model(nb::module_& module) {
           },
           "ids"_a)
       .def("logits", logits, "ids"_a);
-  const auto add_writer = [&](const char* name, auto function, auto input, auto... more) {
+  const auto add_writer = [&](const char* name, auto function, auto input, const auto&... more) {
     model.def(name, function, input, nb::kw_only(), "max_tokens"_a = 128, "temperature"_a = 1.0,
               "top_k"_a = 0, "top_p"_a = 1.0, "seed"_a = 0, "stop"_a = nb::tuple(),
               "schema"_a = nb::none(), more...);

@@ -74,6 +74,7 @@ class Weights {
  private:
   Narrowed narrowed(WantedLines wanted) const {
     std::vector<View> matrices;
+    matrices.reserve(all_.size());
     for (const Tensor& it : all_)
       matrices.push_back(as_rows(it.dtype() == DType::f32 ? it : cast(it.detach(), DType::bf16)));
     return narrow(matrices, wanted);

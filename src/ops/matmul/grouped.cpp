@@ -272,7 +272,7 @@ std::array<Tensor, 2> grouped_pair(const Tensor& x, const std::array<Tensor, 2>&
                                    const Tensor& bounds) {
   const Factors first = checked_factors(x, weights[0]);
   const Factors second = checked_factors(x, weights[1]);
-  const View limits = bounds.view();
+  const View& limits = bounds.view();
   std::vector<Tensor> results;
   for (const Factors& it : {first, second})
     results.push_back(grouped_linear(x.detach(), Tensor(it.matrices), bounds));
