@@ -167,6 +167,24 @@ TEST_P(Experts, AProductForEachGroupOfAnySize) {
   check_groups({0, 3, 3, 140, 141, 256, 256, 290}, 40, 136);
 }
 
+TEST_P(Experts, APairOfTallGroups) {
+  const std::vector<int32_t> bounds{0, 70, 200};
+  check({.operands = {{{200, 80}}, weight({2, 72, 80}), weight({2, 72, 80})},
+         .op =
+             [&](const Tensors& x) {
+               const auto both =
+                   grouped_pair(x[0], {x[1], x[2]}, Tensor::from_ids(x[0].device(), {3}, bounds));
+               return concatenate({both[0], both[1]}, 1);
+             },
+         .reference =
+             [&](const Arrays& x) {
+               return tabulate({200, 144}, [&](const Shape& i) {
+                 return product(x[1 + i[1] / 72], i[0] < 70 ? 0 : 1, i[1] % 72, row_of(x[0], i[0]));
+               });
+             },
+         .op_count = 2});
+}
+
 TEST_P(Experts, AGradientInBf16IsThatInF32Rounded) {
   if (!checked_device().info().supports(DType::bf16))
     GTEST_SKIP() << "the device does not store bf16";

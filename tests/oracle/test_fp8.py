@@ -40,6 +40,11 @@ def test_training_and_converting_refuse_it(tmp_path: Path) -> None:
 @pytest.mark.parametrize("variant", ["qwen3", "qwen3_moe", "qwen3_5", "phi3"])
 def test_training_learns_as_in_bf16_or_the_device_is_refused(variant, device, prose, tmp_path):
     sizes = {"hidden_size": 128, "intermediate_size": 256, "initializer_range": 0.02}
+    sizes |= (
+        {"rope_parameters": {"rope_type": "default", "rope_theta": 1e4}}
+        if variant == "phi3"
+        else {}
+    )
     random_model(variant, **sizes).config.save_pretrained(tmp_path)
     line = ["train", "--data", prose, "--device", device, "--context", 33, "--warmup", 5]
     new = [*line, "--config", tmp_path / "config.json", "--tokenizer", "", "--lr", 0.003]

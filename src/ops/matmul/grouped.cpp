@@ -148,7 +148,11 @@ void multiply_rows(Work work, int64_t group_count) {
     });
   }
   if (rest.x.present())
-    multiply_rows({.first = rest, .bounds = work.bounds, .y = work.y, .accumulates = true},
+    multiply_rows({.first = rest,
+                   .bounds = work.bounds,
+                   .y = work.y,
+                   .accumulates = true,
+                   .is_backward = work.is_backward},
                   group_count);
 }
 
