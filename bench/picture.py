@@ -60,8 +60,10 @@ def write_settings(folder: Path) -> None:
 
 def write_weights(folder: Path) -> None:
     with torch.device("cuda"):
-        model = hf.AutoModelForImageTextToText.from_config(hf.AutoConfig.from_pretrained(folder))
-    model.bfloat16().save_pretrained(folder, max_shard_size="2GB")
+        model = hf.AutoModelForImageTextToText.from_config(
+            hf.AutoConfig.from_pretrained(folder), dtype=torch.bfloat16
+        )
+    model.save_pretrained(folder, max_shard_size="2GB")
     del model
     torch.cuda.empty_cache()
 
