@@ -5,6 +5,7 @@
 #include "core/error.h"
 #include "core/runtime.h"
 #include "device/cuda/cuda_backend.h"
+#include "device/cuda/cuda_libraries.h"
 #include "ops/attention/cudnn_graph.h"
 #include "ops/shared/launch.h"
 

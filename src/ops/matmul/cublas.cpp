@@ -12,6 +12,7 @@
 #include "core/runtime.h"
 #include "device/cuda/cuda_backend.h"
 #include "device/cuda/cuda_driver.h"
+#include "device/cuda/cuda_libraries.h"
 #include "ops/matmul/choices.h"
 #include "ops/shared/launch.h"
 
