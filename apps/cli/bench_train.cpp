@@ -125,7 +125,7 @@ class BenchTrain final : public Command {
     Json report = {{"preset", recipe_.name},
                    {"device", model.device().name()},
                    {"hardware", model.device().info().hardware},
-                   {"dtype", to_string(options.fp8_products ? DType::fp8 : model.dtype())},
+                   {"dtype", to_string(options.stated_dtype(model.dtype()))},
                    {"parameters", model.parameter_count()},
                    {"trained_parameters", trained_count(model)},
                    {"tokens_per_step", options.token_count()},

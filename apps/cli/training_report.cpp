@@ -75,8 +75,8 @@ TrainingReport::TrainingReport(const Model& model, TrainOptions& options, const 
   const int process_count = options.step.share().count;
   print_note(fmt::format("Training {} parameters on {}, in {} on {} ({}){}\n",
                          describe_parameters(model), amount,
-                         to_string(options.step.fp8_products ? DType::fp8 : model.dtype()),
-                         model.device().name(), model.device().info().hardware,
+                         to_string(options.step.stated_dtype(model.dtype())), model.device().name(),
+                         model.device().info().hardware,
                          process_count > 1 ? fmt::format(", in {} processes", process_count) : ""));
   options.on_fit = [this](const StepOptions& step) {
     print_note(describe_fit(step, model_.config().layer_count));
@@ -138,7 +138,7 @@ Json TrainingReport::to_json(const TrainResult& result, const std::string& folde
             {"memory_bytes", memory_bytes_},
             {"processes", options_.step.share().count},
             {"device", model_.device().name()},
-            {"dtype", to_string(options_.step.fp8_products ? DType::fp8 : model_.dtype())},
+            {"dtype", to_string(options_.step.stated_dtype(model_.dtype()))},
             {"out", folder}};
   if (peak_tokens_per_second_ > 0)
     json["share_of_matmul"] = result.tokens_per_second / peak_tokens_per_second_;

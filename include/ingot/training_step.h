@@ -46,6 +46,8 @@ struct StepOptions {
   bool fp8_products = false;  ///< As in ForwardOptions.
 
   Share share() const { return group ? Share{group->place().rank, group->place().size} : Share{}; }
+  /// What `--dtype` calls the step of a model that computes in `own`.
+  DType stated_dtype(DType own) const { return fp8_products ? DType::fp8 : own; }
   int64_t row_count() const { return accumulate * batch; }
   int64_t token_count() const { return row_count() * context; }
 };

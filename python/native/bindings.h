@@ -36,6 +36,10 @@ inline Matrix to_matrix(std::vector<float> values, size_t width) {
   return {owned->data(), {owned->size() / width, width}, owner};
 }
 
+inline void warn(const nb::handle& message) {
+  nb::module_::import_("warnings").attr("warn")(message);
+}
+
 inline std::string to_json(const nb::handle& value) {
   return nb::cast<std::string>(nb::module_::import_("json").attr("dumps")(value));
 }

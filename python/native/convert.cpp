@@ -19,8 +19,7 @@ void convert(const Path& name, const Path& out, const std::optional<std::string>
          .calibration_text = calibrate ? std::optional(read_text(*calibrate)) : std::nullopt,
          .overwrite = overwrite});
   }();
-  for (const std::string& warning : warnings)
-    nb::module_::import_("warnings").attr("warn")(warning);
+  for (const std::string& warning : warnings) warn(nb::cast(warning));
 }
 
 }  // namespace

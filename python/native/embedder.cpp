@@ -46,10 +46,8 @@ class LoadedEmbedder {
       values = embedder_(passages, dimensions);
     }
     if (const auto count = std::ranges::count_if(passages, &Passage::is_cut); count > 0) {
-      nb::module_::import_("warnings")
-          .attr("warn")(
-              nb::str("{} texts have over {} tokens, and the model reads only their start")
-                  .format(count, embedder_.rules().max_tokens));
+      warn(nb::str("{} texts have over {} tokens, and the model reads only their start")
+               .format(count, embedder_.rules().max_tokens));
     }
     return to_matrix(std::move(values), dimensions > 0 ? dimensions : embedder_.rules().width);
   }

@@ -60,8 +60,7 @@ GenerateOptions options_of(int64_t max_tokens, float temperature, int64_t top_k,
   if (schema.is_none()) return options;
   options.grammar = Grammar::from_json_schema(to_json(schema));
   for (const auto& [keyword, place] : options.grammar->unenforced())
-    nb::module_::import_("warnings")
-        .attr("warn")(nb::str("{} at {} is not enforced").format(keyword, place));
+    warn(nb::str("{} at {} is not enforced").format(keyword, place));
   return options;
 }
 

@@ -66,7 +66,7 @@ Metadata settings_of(const Model& model, const TrainOptions& options) {
       {"--width", text(config.width)},
       {"--activation", text(to_string(config.activation))},
       {"--biases", config.biases ? "yes" : "no"},
-      {"--dtype", text(to_string(step.fp8_products ? DType::fp8 : model.dtype()))},
+      {"--dtype", text(to_string(step.stated_dtype(model.dtype())))},
       {batch_key, text(step.batch)},
       {context_key, text(step.context)},
       // Either may be traded for the other.

@@ -86,7 +86,6 @@ TEST_P(Matmul, EveryOrientation) {
   }
 }
 
-// The vector path, a vocabulary's odd width, a weight gradient split along k, and many tiles.
 TEST_P(Matmul, ALongDepthInUnevenShares) {
   const Sizes sizes{8, 16, 4099};
   for (const bool transposed : {false, true}) {
@@ -100,6 +99,7 @@ TEST_P(Matmul, ALongDepthInUnevenShares) {
   }
 }
 
+// The vector path, a vocabulary's odd width, a weight gradient split along k, and many tiles.
 TEST_P(Matmul, LinearWithMasterWeights) {
   for (const Sizes sizes :
        {Sizes{1, 301, 259}, {4, 33, 768}, {70, 65, 96}, {2048, 24, 40}, {264, 392, 136}}) {
