@@ -90,12 +90,12 @@ double median_seconds(const Device& device, const std::function<void()>& work,
 class BenchRows final : public Command {
  public:
   Flags flags() override {
-    return {count_flag("--elements", element_count_, 1,
-                       "In each matrix (default: 2^28, or 2^24 on a CPU)"),
-            {"--width", "N", "Of the rows; repeatable (default: seven from 128 to 151936)",
-             [this](const std::string& value) {
-               widths_.push_back(parse_count("--width", value, 1));
-             }}};
+    return {
+        count_flag("--elements", element_count_, 1,
+                   "In each matrix (default: 2^28, or 2^24 on a CPU)"),
+        {"--width", "N", "Of the rows; repeatable (default: seven from 128 to 151936)",
+         [this](const std::string& value) { widths_.push_back(parse_count("--width", value, 1)); },
+         false, Repeats::joined}};
   }
 
   int run(const CommonOptions& common) override {

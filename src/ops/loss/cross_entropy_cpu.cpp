@@ -5,7 +5,7 @@
 #include "kernels/cross_entropy.h"
 #include "kernels/score_totals.h"
 #include "ops/shared/host_memory.h"
-#include "ops/shared/simd.h"
+#include "ops/shared/simd_rows.h"
 
 namespace ingot::kernels {
 namespace {
@@ -14,76 +14,88 @@ using enum rows::Score;
 
 constexpr float not_a_number = std::numeric_limits<float>::quiet_NaN();
 
-/// From `exponentials`, which are the probabilities times `sum`; null for a target that is not
-/// valid.
-template <typename Arguments>
-void write_gradients(const Arguments& arguments, size_t row, const float* exponentials, float sum,
-                     float upstream, Scratch& scratch) {
-  const size_t width = arguments.rows.width;
-  const Scoring& scoring = arguments.scoring;
-  const int32_t target = elements<int32_t>(arguments.targets)[row];
-  float* gradients = room_for(arguments.gradients, row * scoring.gradient_stride, width, scratch);
-  if (exponentials == nullptr) {
-    std::fill_n(gradients, width, target == scoring.ignored ? 0 : not_a_number);
-  } else {
-    const float factor = sum == 0 ? 0 : upstream / sum;
-    const float spread = upstream * scoring.smoothing / static_cast<float>(width);
-    for (size_t i = 0; i < width; ++i) gradients[i] = exponentials[i] * factor - spread;
-    gradients[target] -= upstream * (1 - scoring.smoothing);
-  }
-  store_floats(arguments.gradients, row * scoring.gradient_stride, width, gradients);
-}
-
 bool is_scored(int32_t target, const Scoring& scoring, size_t width) {
   return target != scoring.ignored && static_cast<uint32_t>(target) < width;
 }
+
+/// One row of either pass.
+template <typename Arguments>
+struct ScoredRow {
+  const Arguments& arguments;
+  size_t row;
+  size_t width = arguments.rows.width;
+  const Scoring& scoring = arguments.scoring;
+  int32_t target = elements<int32_t>(arguments.targets)[row];
+  simd::Row logits = simd::row_at(arguments.logits, row* scoring.stride);
+
+  float target_logit() const {
+    float logit = 0;
+    copy_floats(arguments.logits, row * scoring.stride + target, 1, &logit);
+    return logit;
+  }
+
+  /// `mapping` makes the probabilities of `values`, and `chosen` is the target's.
+  void write_gradients(simd::Row values, simd::Mapping mapping, float chosen,
+                       float upstream) const {
+    const size_t start = row * scoring.gradient_stride;
+    mapping.factor *= upstream;
+    mapping.offset = -upstream * scoring.smoothing / static_cast<float>(width);
+    simd::map_row(values, mapping, simd::row_at(arguments.gradients, start), width);
+    const float own = upstream * (chosen - (1 - scoring.smoothing)) + mapping.offset;
+    store_floats(arguments.gradients, start + target, 1, &own);
+  }
+
+  void write_unscored_gradients(Scratch& scratch) const {
+    float* gradients = scratch.floats(width);
+    std::fill_n(gradients, width, target == scoring.ignored ? 0 : not_a_number);
+    store_floats(arguments.gradients, row * scoring.gradient_stride, width, gradients);
+  }
+};
 
 }  // namespace
 
 void run_on_host(const ScoreLogits& arguments, ThreadPool& threads) {
   const size_t width = arguments.rows.width;
   const Scoring& scoring = arguments.scoring;
-  threads.for_each(arguments.rows.count, grain_for(width), [&](size_t row, Scratch& scratch) {
-    const int32_t target = elements<int32_t>(arguments.targets)[row];
+  simd::for_each_row(threads, arguments.rows.count, width, [&](size_t row, Scratch& scratch) {
+    const ScoredRow<ScoreLogits> it{arguments, row};
     float* scores = elements<float>(arguments.scores) + 4 * row;
     std::fill_n(scores, 4, 0.0F);
-    if (target != scoring.ignored) {
+    if (it.target != scoring.ignored) {
       scores[loss] = not_a_number;
       scores[counted] = 1;
     }
-    float* exponentials = nullptr;
-    float sum = 0;
-    if (is_scored(target, scoring, width)) {
-      const float* logits = load_floats(arguments.logits, row * scoring.stride, width, scratch);
-      const float maximum = simd::finite_maximum(logits, width);
-      exponentials = scratch.floats(width);
-      sum = simd::exp_shifted(logits, maximum, exponentials, width);
-      const float log_sum = sum == 0 ? 0 : std::log(sum);
-      float expected = (1 - scoring.smoothing) * logits[target];
-      if (scoring.smoothing > 0) {
-        expected += scoring.smoothing * simd::sum(logits, width) / static_cast<float>(width);
-      }
-      scores[loss] = log_sum + (maximum - expected);
-      scores[correct] = logits[target] == maximum && simd::finite_maximum(logits, target) < maximum;
-      scores[log_denominator] = maximum + log_sum;
+    if (!is_scored(it.target, scoring, width)) {
+      if (arguments.has_gradients) it.write_unscored_gradients(scratch);
+      return;
     }
-    if (arguments.has_gradients)
-      write_gradients(arguments, row, exponentials, sum, arguments.scale, scratch);
+    const float maximum = simd::finite_maximum(it.logits, width);
+    float* exponentials = arguments.has_gradients ? scratch.floats(width) : nullptr;
+    const float sum = simd::exp_shifted(it.logits, maximum, exponentials, width);
+    const float log_sum = sum == 0 ? 0 : std::log(sum);
+    const float chosen = it.target_logit();
+    float expected = (1 - scoring.smoothing) * chosen;
+    if (scoring.smoothing > 0)
+      expected += scoring.smoothing * simd::sum(it.logits, width) / static_cast<float>(width);
+    scores[loss] = log_sum + (maximum - expected);
+    scores[correct] = chosen == maximum && simd::finite_maximum(it.logits, it.target) < maximum;
+    scores[log_denominator] = maximum + log_sum;
+    if (exponentials == nullptr) return;
+    const float factor = sum == 0 ? 0 : 1 / sum;
+    it.write_gradients(exponentials, {.factor = factor}, exponentials[it.target] * factor,
+                       arguments.scale);
   });
 }
 
 void run_on_host(const ScoreLogitsBackward& arguments, ThreadPool& threads) {
   const size_t width = arguments.rows.width;
-  threads.for_each(arguments.rows.count, grain_for(width), [&](size_t row, Scratch& scratch) {
-    float* probabilities = nullptr;
-    if (is_scored(elements<int32_t>(arguments.targets)[row], arguments.scoring, width)) {
-      probabilities = scratch.floats(width);
-      simd::exp_shifted(
-          load_floats(arguments.logits, row * arguments.scoring.stride, width, scratch),
-          elements<float>(arguments.scores)[4 * row + log_denominator], probabilities, width);
-    }
-    const float upstream = elements<float>(arguments.upstream)[row * arguments.upstream_stride];
-    write_gradients(arguments, row, probabilities, 1, upstream, scratch);
+  simd::for_each_row(threads, arguments.rows.count, width, [&](size_t row, Scratch& scratch) {
+    const ScoredRow<ScoreLogitsBackward> it{arguments, row};
+    if (!is_scored(it.target, it.scoring, width)) return it.write_unscored_gradients(scratch);
+    const float shift = elements<float>(arguments.scores)[4 * row + log_denominator];
+    it.write_gradients(it.logits, {.shift = shift, .is_exponential = true},
+                       std::exp(it.target_logit() - shift),
+                       elements<float>(arguments.upstream)[row * arguments.upstream_stride]);
   });
 }
 

@@ -6,8 +6,18 @@
 #define INGOT_SIMD_INL
 #endif
 
-#include <hwy/contrib/math/math-inl.h>
+#include <hwy/cache_control.h>
 #include <hwy/highway.h>
+
+#include <algorithm>
+#include <bit>
+#include <numbers>
+
+#include "ops/shared/simd.h"
+
+// For a loop's body, which must be inlined for whole vectors to lose the code for a part of one.
+#undef INGOT_STEP
+#define INGOT_STEP HWY_ATTR __attribute__((always_inline))
 
 HWY_BEFORE_NAMESPACE();
 namespace ingot::HWY_NAMESPACE {
@@ -29,6 +39,73 @@ HWY_INLINE void store(Vector value, float* destination, size_t lanes) {
   hn::StoreN(value, floats, destination, lanes);
 }
 
+template <typename Stored>
+HWY_INLINE Vector load_as(simd::Row row, size_t index, size_t lanes) {
+  const hn::Rebind<Stored, Floats> stored;
+  const auto* first = reinterpret_cast<const Stored*>(row.data) + index;
+  return hn::PromoteTo(floats, lanes == hn::Lanes(stored) ? hn::LoadU(stored, first)
+                                                          : hn::LoadN(stored, first, lanes));
+}
+
+template <typename Narrow>
+HWY_INLINE void store_narrow(Narrow value, simd::Row row, size_t index, size_t lanes) {
+  const hn::DFromV<Narrow> stored;
+  auto* first = reinterpret_cast<hn::TFromV<Narrow>*>(row.data) + index;
+  if (lanes == hn::Lanes(stored)) return hn::StoreU(value, stored, first);
+  hn::StoreN(value, stored, first, lanes);
+}
+
+/// To the nearest, and the even one of two, in fewer instructions than Highway's own.
+HWY_INLINE auto to_bf16(Vector value) {
+  const hn::RebindToUnsigned<Floats> words;
+  const auto bits = hn::BitCast(words, value);
+  const auto half = hn::IfThenElse(hn::TestBit(bits, hn::Set(words, 1 << 16)),
+                                   hn::Set(words, 0x8000), hn::Set(words, 0x7fff));
+  const auto rounded =
+      hn::IfThenElse(hn::RebindMask(words, hn::IsNaN(value)), hn::Set(words, 0x7fc0),
+                     hn::ShiftRight<16>(hn::Add(bits, half)));
+  return hn::TruncateTo(hn::Rebind<uint16_t, Floats>(), rounded);
+}
+
+/// Inlines a copy of `body` for each type, in which the rows, all of that type, take no branch on
+/// it.
+template <typename Body, typename... Rows>
+HWY_INLINE auto for_type(const Body& body, simd::Row first, Rows... others) {
+  const auto as = [&](DType type) INGOT_STEP {
+    return body(simd::Row(type, first.data), simd::Row(type, others.data)...);
+  };
+  if (first.dtype == DType::bf16) return as(DType::bf16);
+  return first.dtype == DType::f16 ? as(DType::f16) : as(DType::f32);
+}
+
+/// The same for a flag.
+template <typename Body>
+HWY_INLINE void for_flag(bool flag, const Body& body) {
+  flag ? body(true) : body(false);
+}
+
+HWY_INLINE Vector load(simd::Row row, size_t index, size_t lanes) {
+  if (row.dtype == DType::bf16) return load_as<hwy::bfloat16_t>(row, index, lanes);
+  if (row.dtype == DType::f16) return load_as<hwy::float16_t>(row, index, lanes);
+  return load(reinterpret_cast<const float*>(row.data) + index, lanes);
+}
+
+HWY_INLINE void store(Vector value, simd::Row row, size_t index, size_t lanes) {
+  if (row.dtype == DType::bf16) return store_narrow(to_bf16(value), row, index, lanes);
+  if (row.dtype == DType::f16) {
+    return store_narrow(hn::DemoteTo(hn::Rebind<hwy::float16_t, Floats>(), value), row, index,
+                        lanes);
+  }
+  store(value, reinterpret_cast<float*>(row.data) + index, lanes);
+}
+
+/// A row's first pass waits for memory and its later ones for arithmetic, so those fetch what is
+/// likely to be the next row.
+HWY_INLINE void fetch_next(simd::Row row, size_t count, size_t index) {
+  const uintptr_t offset_bytes = (count + index) << (row.dtype == DType::f32 ? 2 : 1);
+  hwy::Prefetch(std::bit_cast<const std::byte*>(std::bit_cast<uintptr_t>(row.data) + offset_bytes));
+}
+
 /// Calls `step(index, lanes)` for each whole vector, and then for what remains.
 template <typename Step>
 HWY_INLINE void for_each_vector(size_t count, const Step& step) {
@@ -38,10 +115,43 @@ HWY_INLINE void for_each_vector(size_t count, const Step& step) {
   if (i < count) step(i, count - i);
 }
 
+/// The sum of `term(index, lanes)` over `count` values. Blocks are added in f64, so that a long
+/// row's rounding errors do not pile up.
+template <typename Term>
+HWY_INLINE float sum_over(size_t count, const Term& term) {
+  constexpr size_t block_length = 1024;
+  double total = 0;
+  for (size_t first = 0; first < count; first += block_length) {
+    Vector block = splat(0);
+    for_each_vector(std::min(block_length, count - first), [&](size_t i, size_t lanes) INGOT_STEP {
+      const Vector value = term(first + i, lanes);
+      block = hn::Add(block, lanes == hn::Lanes(floats)
+                                 ? value
+                                 : hn::IfThenElseZero(hn::FirstN(floats, lanes), value));
+    });
+    total += hn::ReduceSum(floats, block);
+  }
+  return static_cast<float>(total);
+}
+
 /// 0 where the result would be subnormal, which is slow; finite for large arguments; NaN for NaN.
 HWY_INLINE Vector exponential(Vector x) {
-  const Vector bounded = hn::Exp(floats, hn::Clamp(x, splat(-87), splat(87)));
-  return hn::IfThenElse(hn::IsNaN(x), x, hn::IfThenZeroElse(hn::Lt(x, splat(-87)), bounded));
+  const auto is_tiny = hn::Lt(x, splat(-87));
+  x = hn::IfThenZeroElse(is_tiny, hn::IfThenElse(hn::Gt(x, splat(87)), splat(87), x));
+  // Adding this leaves the nearest power of two in the low bits, biased as an exponent is.
+  const Vector rounder = splat(0x1.8p23F + 127);
+  const Vector biased = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), rounder);
+  const Vector power = hn::Sub(biased, rounder);
+  // ln 2 in two parts, of which the first has few enough bits for an exact product.
+  const Vector rest =
+      hn::NegMulAdd(power, splat(0x1.7f7d1cp-20F), hn::NegMulAdd(power, splat(0x1.62e4p-1F), x));
+  // Fitted to a relative error of 5e-9.
+  Vector series = splat(0.00137511501F);
+  for (const float term : {0.00836898759F, 0.0416695438F, 0.166665182F, 0.499999881F, 1.0F, 1.0F})
+    series = hn::MulAdd(series, rest, splat(term));
+  const Vector scale =
+      hn::BitCast(floats, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), biased)));
+  return hn::IfThenZeroElse(is_tiny, hn::Mul(series, scale));
 }
 
 }  // namespace ingot::HWY_NAMESPACE

@@ -13,41 +13,25 @@
 HWY_BEFORE_NAMESPACE();
 namespace ingot::HWY_NAMESPACE {
 
-template <typename Stored>
-void widen_from(const std::byte* source, float* destination, size_t count) {
-  const hn::Rebind<Stored, Floats> stored;
-  const auto* values = reinterpret_cast<const Stored*>(source);
-  for_each_vector(count, [&](size_t i, size_t lanes) HWY_ATTR {
-    const auto loaded = lanes == hn::Lanes(stored) ? hn::LoadU(stored, values + i)
-                                                   : hn::LoadN(stored, values + i, lanes);
-    store(hn::PromoteTo(floats, loaded), destination + i, lanes);
-  });
+using simd::Row;
+
+void convert_row(Row source, Row destination, size_t count) {
+  const auto convert = [&](Row x, Row y) INGOT_STEP {
+    for_each_vector(
+        count, [&](size_t i, size_t lanes) INGOT_STEP { store(load(x, i, lanes), y, i, lanes); });
+  };
+  if (source.dtype == DType::f32) {
+    for_type([&](Row y) INGOT_STEP { convert({DType::f32, source.data}, y); }, destination);
+  } else {
+    for_type([&](Row x) INGOT_STEP { convert(x, {DType::f32, destination.data}); }, source);
+  }
 }
 
-template <typename Stored>
-void narrow_to(const float* source, std::byte* destination, size_t count) {
-  const hn::Rebind<Stored, Floats> stored;
-  auto* values = reinterpret_cast<Stored*>(destination);
-  for_each_vector(count, [&](size_t i, size_t lanes) HWY_ATTR {
-    hn::StoreN(hn::DemoteTo(stored, load(source + i, lanes)), stored, values + i, lanes);
-  });
-}
-
-void widen_16(DType dtype, const std::byte* source, float* destination, size_t count) {
-  if (dtype == DType::bf16) return widen_from<hwy::bfloat16_t>(source, destination, count);
-  widen_from<hwy::float16_t>(source, destination, count);
-}
-
-void narrow_16(DType dtype, const float* source, std::byte* destination, size_t count) {
-  if (dtype == DType::bf16) return narrow_to<hwy::bfloat16_t>(source, destination, count);
-  narrow_to<hwy::float16_t>(source, destination, count);
-}
-
-float sum_of(const float* x, size_t count) {
-  Vector total = splat(0);
-  for_each_vector(
-      count, [&](size_t i, size_t lanes) HWY_ATTR { total = hn::Add(total, load(x + i, lanes)); });
-  return hn::ReduceSum(floats, total);
+float sum_of(Row row, size_t count) {
+  const auto pass = [&](Row x) INGOT_STEP {
+    return sum_over(count, [&](size_t i, size_t lanes) INGOT_STEP { return load(x, i, lanes); });
+  };
+  return for_type(pass, row);
 }
 
 float dot_of(const float* a, const float* b, size_t count) {
@@ -69,22 +53,30 @@ float dot_of(const float* a, const float* b, size_t count) {
   return hn::ReduceSum(floats, hn::Add(hn::Add(first, second), hn::Add(third, fourth)));
 }
 
-float finite_maximum_of(const float* x, size_t count) {
+float finite_maximum_of(Row row, size_t count) {
   Vector largest = splat(std::numeric_limits<float>::lowest());
-  for_each_vector(count, [&](size_t i, size_t lanes) HWY_ATTR {
-    largest = hn::Max(largest, hn::LoadNOr(largest, floats, x + i, lanes));
-  });
+  const auto pass = [&](Row x) INGOT_STEP {
+    for_each_vector(count, [&](size_t i, size_t lanes) INGOT_STEP {
+      const Vector larger = hn::Max(largest, load(x, i, lanes));
+      largest = lanes == hn::Lanes(floats)
+                    ? larger
+                    : hn::IfThenElse(hn::FirstN(floats, lanes), larger, largest);
+    });
+  };
+  for_type(pass, row);
   return hn::ReduceMax(floats, largest);
 }
 
-float exp_shifted_of(const float* x, float shift, float* y, size_t count) {
-  Vector total = splat(0);
-  for_each_vector(count, [&](size_t i, size_t lanes) HWY_ATTR {
-    const Vector value = exponential(hn::Sub(load(x + i, lanes), splat(shift)));
-    store(value, y + i, lanes);
-    total = hn::Add(total, hn::IfThenElseZero(hn::FirstN(floats, lanes), value));
-  });
-  return hn::ReduceSum(floats, total);
+float exp_shifted_of(Row row, float shift, float* y, size_t count) {
+  const auto pass = [&](Row x) INGOT_STEP {
+    return sum_over(count, [&](size_t i, size_t lanes) INGOT_STEP {
+      fetch_next(x, count, i);
+      const Vector value = exponential(hn::Sub(load(x, i, lanes), splat(shift)));
+      if (y != nullptr) store(value, y + i, lanes);
+      return value;
+    });
+  };
+  return for_type(pass, row);
 }
 
 void gate_by_silu_of(const float* gate, const float* up, float* y, size_t count) {
@@ -101,58 +93,37 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ingot {
 
-HWY_EXPORT(widen_16);
-HWY_EXPORT(narrow_16);
+HWY_EXPORT(convert_row);
 HWY_EXPORT(sum_of);
 HWY_EXPORT(dot_of);
 HWY_EXPORT(finite_maximum_of);
 HWY_EXPORT(exp_shifted_of);
 HWY_EXPORT(gate_by_silu_of);
 
-namespace {
-
-/// Adds `sum_of_block(first, count)` in f64, so that a long row's rounding errors do not pile up.
-template <typename SumOfBlock>
-float sum_blocks(size_t count, const SumOfBlock& sum_of_block) {
-  constexpr size_t block_length = 1024;
-  double total = 0;
-  for (size_t first = 0; first < count; first += block_length) {
-    total += sum_of_block(first, std::min(block_length, count - first));
-  }
-  return static_cast<float>(total);
-}
-
-}  // namespace
-
 void simd::widen(DType dtype, const std::byte* source, float* destination, size_t count) {
-  if (size_of(dtype) == 2) return HWY_DYNAMIC_DISPATCH(widen_16)(dtype, source, destination, count);
+  const Row row(dtype, const_cast<std::byte*>(source));
+  if (size_of(dtype) == 2) return HWY_DYNAMIC_DISPATCH(convert_row)(row, destination, count);
   std::memcpy(destination, source, count * sizeof(float));
 }
 
 void simd::narrow(DType dtype, const float* source, std::byte* destination, size_t count) {
   if (size_of(dtype) == 2)
-    return HWY_DYNAMIC_DISPATCH(narrow_16)(dtype, source, destination, count);
+    return HWY_DYNAMIC_DISPATCH(convert_row)(source, {dtype, destination}, count);
   std::memmove(destination, source, count * sizeof(float));
 }
 
-float simd::sum(const float* x, size_t count) {
-  return sum_blocks(count, [&](size_t first, size_t length) {
-    return HWY_DYNAMIC_DISPATCH(sum_of)(x + first, length);
-  });
-}
+float simd::sum(Row x, size_t count) { return HWY_DYNAMIC_DISPATCH(sum_of)(x, count); }
 
 float simd::dot(const float* a, const float* b, size_t count) {
   return HWY_DYNAMIC_DISPATCH(dot_of)(a, b, count);
 }
 
-float simd::finite_maximum(const float* x, size_t count) {
+float simd::finite_maximum(Row x, size_t count) {
   return HWY_DYNAMIC_DISPATCH(finite_maximum_of)(x, count);
 }
 
-float simd::exp_shifted(const float* x, float shift, float* y, size_t count) {
-  return sum_blocks(count, [&](size_t first, size_t length) {
-    return HWY_DYNAMIC_DISPATCH(exp_shifted_of)(x + first, shift, y + first, length);
-  });
+float simd::exp_shifted(Row x, float shift, float* y, size_t count) {
+  return HWY_DYNAMIC_DISPATCH(exp_shifted_of)(x, shift, y, count);
 }
 
 void simd::gate_by_silu(const float* gate, const float* up, float* y, size_t count) {

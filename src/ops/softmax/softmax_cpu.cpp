@@ -3,7 +3,7 @@
 
 #include "kernels/softmax.h"
 #include "ops/shared/host_memory.h"
-#include "ops/shared/simd.h"
+#include "ops/shared/simd_rows.h"
 #include "ops/softmax/softmax.h"
 
 namespace ingot::kernels {
@@ -12,14 +12,14 @@ namespace {
 constexpr float minus_infinity = -std::numeric_limits<float>::infinity();
 
 /// The first `count` values of a row, scaled and masked.
-const float* load_masked(const Softmax& arguments, size_t row, size_t count, Scratch& scratch) {
+simd::Row load_masked(const Softmax& arguments, size_t row, size_t count, Scratch& scratch) {
   const Masking masking = arguments.masking;
   const auto kind = static_cast<MaskKind>(masking.kind);
-  const float* x = load_floats(arguments.x, row * arguments.x_stride, count, scratch);
+  const simd::Row x = simd::row_at(arguments.x, row * arguments.x_stride);
   if (kind == MaskKind::none && masking.scale == 1) return x;
 
   float* values = scratch.floats(count);
-  for (size_t i = 0; i < count; ++i) values[i] = x[i] * masking.scale;
+  simd::map_row(x, {.factor = masking.scale}, values, count);
   if (kind == MaskKind::none) return values;
 
   const size_t place = masking.first_row + row;
@@ -47,49 +47,36 @@ const float* load_masked(const Softmax& arguments, size_t row, size_t count, Scr
 void run_on_host(const Softmax& arguments, ThreadPool& threads) {
   const size_t width = arguments.rows.width;
   const size_t query_count = arguments.masking.query_count;
-  threads.for_each(arguments.rows.count, grain_for(width), [&](size_t row, Scratch& scratch) {
+  simd::for_each_row(threads, arguments.rows.count, width, [&](size_t row, Scratch& scratch) {
     const size_t later =
         query_count == 0 ? 0 : query_count - 1 - (arguments.masking.first_row + row) % query_count;
     const size_t visible = width - std::min(later, width);
-    const float* x = load_masked(arguments, row, visible, scratch);
-    float* y = room_for(arguments.y, row * arguments.y_stride, width, scratch);
+    const simd::Row x = load_masked(arguments, row, visible, scratch);
+    const simd::Row y = simd::row_at(arguments.y, row * arguments.y_stride);
     const float maximum = simd::finite_maximum(x, visible);
-    float* exponentials = scratch.floats(visible);
+    float* exponentials = arguments.logarithmic ? nullptr : scratch.floats(visible);
     const float sum = simd::exp_shifted(x, maximum, exponentials, visible);
     if (arguments.logarithmic) {
-      const float log_sum = sum == 0 ? 0 : std::log(sum);
-      for (size_t i = 0; i < visible; ++i) y[i] = x[i] - maximum - log_sum;
+      simd::map_row(x, {.shift = maximum, .offset = sum == 0 ? 0 : -std::log(sum)}, y, visible);
     } else {
-      const float scale = sum == 0 ? 0 : 1 / sum;
-      for (size_t i = 0; i < visible; ++i) y[i] = exponentials[i] * scale;
+      simd::map_row(exponentials, {.factor = sum == 0 ? 0 : 1 / sum}, y, visible);
     }
-    std::fill(y + visible, y + width, arguments.logarithmic ? minus_infinity : 0);
-    store_floats(arguments.y, row * arguments.y_stride, width, y);
+    if (visible == width) return;
+    float* hidden = scratch.floats(width - visible);
+    std::fill_n(hidden, width - visible, arguments.logarithmic ? minus_infinity : 0);
+    store_floats(arguments.y, row * arguments.y_stride + visible, width - visible, hidden);
   });
 }
 
 void run_on_host(const SoftmaxBackward& arguments, ThreadPool& threads) {
   const size_t width = arguments.rows.width;
-  threads.for_each(arguments.rows.count, grain_for(width), [&](size_t row, Scratch& scratch) {
-    const float scale = arguments.scale;
-    const float masked = arguments.logarithmic ? minus_infinity : 0;
-    const float* y = load_floats(arguments.y, row * arguments.y_stride, width, scratch);
-    const float* dy = load_floats(arguments.dy, row * arguments.dy_stride, width, scratch);
-    float* terms = scratch.floats(width);
-    for (size_t i = 0; i < width; ++i) {
-      const float upstream = dy[i];
-      terms[i] = y[i] == masked ? 0 : upstream;
-    }
-    float* dx = room_for(arguments.dx, row * arguments.dx_stride, width, scratch);
-    if (arguments.logarithmic) {
-      const float total = simd::sum(terms, width);
-      simd::exp_shifted(y, 0, dx, width);
-      for (size_t i = 0; i < width; ++i) dx[i] = (terms[i] - dx[i] * total) * scale;
-    } else {
-      const float total = simd::dot(y, terms, width);
-      for (size_t i = 0; i < width; ++i) dx[i] = y[i] * (terms[i] - total) * scale;
-    }
-    store_floats(arguments.dx, row * arguments.dx_stride, width, dx);
+  simd::for_each_row(threads, arguments.rows.count, width, [&](size_t row, Scratch& /*scratch*/) {
+    simd::differentiate_softmax({.y = simd::row_at(arguments.y, row * arguments.y_stride),
+                                 .dy = simd::row_at(arguments.dy, row * arguments.dy_stride),
+                                 .dx = simd::row_at(arguments.dx, row * arguments.dx_stride),
+                                 .scale = arguments.scale,
+                                 .is_logarithmic = arguments.logarithmic != 0},
+                                width);
   });
 }
 
