@@ -1,21 +1,8 @@
 # ingot_add_kernels(TARGET SOURCE...) compiles kernel sources and embeds them in a target.
 # tools/kernel_compiler/source.h describes a source.
-
-find_program(INGOT_SLANGC slangc REQUIRED)
-
-if(INGOT_KERNELS)
-  set(INGOT_GENERATED ${INGOT_KERNELS} CACHE INTERNAL "")
-else()
-  set(INGOT_GENERATED ${Ingot_BINARY_DIR}/generated CACHE INTERNAL "")
-endif()
-
-file(GLOB compiler_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tools/kernel_compiler/*.cpp)
-add_executable(kernel_compiler EXCLUDE_FROM_ALL ${compiler_sources}
-                               ${PROJECT_SOURCE_DIR}/src/core/cache_folder.cpp)
-target_include_directories(kernel_compiler PRIVATE ${PROJECT_SOURCE_DIR}/src
-                                                   ${PROJECT_SOURCE_DIR}/include)
-target_compile_options(kernel_compiler PRIVATE -O1)
-target_link_libraries(kernel_compiler PRIVATE fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
+#
+# The build and the installed package both set INGOT_KERNEL_ROOT, where the shared modules lie, and
+# INGOT_GENERATED, where the output goes; and INGOT_NVCC, unless CUDA is left out.
 
 # Writes the headers of constants for the Slang files among the sources, and lists them in a variable.
 function(ingot_add_constants target generated headers_name)
@@ -30,14 +17,15 @@ function(ingot_add_constants target generated headers_name)
   target_sources(${target} PRIVATE ${headers})
   add_custom_command(
     OUTPUT ${headers}
-    COMMAND kernel_compiler --constants ${generated} ${sources}
-    DEPENDS kernel_compiler ${sources}
+    COMMAND Ingot::kernel_compiler --constants ${generated} ${sources}
+    DEPENDS Ingot::kernel_compiler ${sources}
     COMMENT "Writing the kernels' constants"
     VERBATIM)
 endfunction()
 
 function(ingot_add_kernels target)
-  set(root ${Ingot_SOURCE_DIR}/src)
+  find_program(INGOT_SLANGC slangc REQUIRED)
+  set(root ${INGOT_KERNEL_ROOT})
   set(generated ${INGOT_GENERATED})
 
   set(sources)
@@ -46,9 +34,12 @@ function(ingot_add_kernels target)
     list(APPEND sources ${source})
   endforeach()
   ingot_add_constants(${target} ${generated} constants ${sources})
-  if(INGOT_NVCC AND NOT INGOT_OLDER_CUDA)
+  if(INGOT_NVCC AND DEFINED INGOT_OLDER_CUDA AND NOT INGOT_OLDER_CUDA)
     message(NOTICE "Building CUDA kernels for compute capability 9.0 and later alone")
-    set(sampling --sample-older)
+    set(cuda_options --sample-older)
+  endif()
+  if(INGOT_NVCC)
+    list(APPEND cuda_options ${INGOT_MACHINE_CODE})
   endif()
 
   foreach(source IN LISTS sources)
@@ -75,8 +66,9 @@ function(ingot_add_kernels target)
 
     add_custom_command(
       OUTPUT ${outputs}
-      COMMAND kernel_compiler ${source} ${root} ${generated} ${INGOT_SLANGC} ${INGOT_NVCC} ${sampling}
-      DEPENDS kernel_compiler ${source} ${needs}
+      COMMAND Ingot::kernel_compiler ${source} ${root} ${generated} ${INGOT_SLANGC} ${INGOT_NVCC}
+              ${cuda_options}
+      DEPENDS Ingot::kernel_compiler ${source} ${needs}
       DEPFILE ${generated}/kernels/${name}.d
       COMMENT "Compiling kernels of ${name}"
       VERBATIM)

@@ -12,8 +12,9 @@ foreach(source character_gru.cpp generate.cpp generate_in_c.c own_model.cpp rows
   target_link_libraries(${name} PRIVATE Ingot::ingot)
 endforeach()
 
-# An op needs the kernel compiler and the internal headers, which come only with Ingot's source.
-if(TARGET Ingot::internal)
+# An op needs Slang's compiler.
+find_program(INGOT_SLANGC slangc)
+if(INGOT_SLANGC AND TARGET Ingot::internal)
   add_executable(own_op own_op/main.cpp own_op/softplus.cpp own_op/softplus_cpu.cpp)
   target_link_libraries(own_op PRIVATE Ingot::internal)
   ingot_add_kernels(own_op own_op/softplus.slang)

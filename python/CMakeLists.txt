@@ -1,11 +1,15 @@
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module
+             OPTIONAL_COMPONENTS Development.SABIModule)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
                 OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
-nanobind_add_module(_native NB_SUPPRESS_WARNINGS ${sources})
-target_compile_options(nanobind-static PRIVATE -w)
+# From Python 3.12 on, one module serves every later version.
+nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS ${sources})
+get_target_property(nanobind_library _native LINK_LIBRARIES)
+list(FILTER nanobind_library INCLUDE REGEX "^nanobind")
+target_compile_options(${nanobind_library} PRIVATE -w)
 target_link_libraries(_native PRIVATE Ingot::ingot)
 
 if(NOT SKBUILD)

@@ -1,11 +1,27 @@
 # Sources are found by pattern, so that a new op or model family touches only its own folder.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+if(WIN32)
+  list(FILTER sources EXCLUDE REGEX "/os/posix/[^/]*$")
+else()
+  list(FILTER sources EXCLUDE REGEX "/os/windows/[^/]*$")
+endif()
 
 if(INGOT_CUDA)
   find_package(CUDAToolkit 12 QUIET)
 endif()
 if(INGOT_CUDA AND CUDAToolkit_NVCC_EXECUTABLE AND CUDAToolkit_FOUND)
   set(INGOT_NVCC ${CUDAToolkit_NVCC_EXECUTABLE} CACHE INTERNAL "")
+  # By default, for the GPUs of this machine, whose driver may be older than nvcc.
+  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+                  OUTPUT_VARIABLE installed ERROR_QUIET)
+  string(REGEX MATCHALL "(7\\.5|[89]\\.[0-9]|1[0-9]\\.[0-9])\n" installed "${installed}")
+  string(REGEX REPLACE "[.\n]" "" installed "${installed}")
+  list(REMOVE_DUPLICATES installed)
+  set(INGOT_MACHINE_CODE "${installed}" CACHE STRING
+      "The compute capabilities that get machine code beside the PTX, such as 75;86")
+  list(JOIN INGOT_MACHINE_CODE "," capabilities)
+  set_source_files_properties(device/cuda/cuda_driver.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+                              COMPILE_DEFINITIONS "INGOT_MACHINE_CODE=${capabilities}")
   find_path(INGOT_CUDNN_HEADERS cudnn.h PATH_SUFFIXES cudnn/include)
   find_path(INGOT_CUDNN_FRONTEND cudnn_frontend.h PATH_SUFFIXES cudnn/include)
   list(FILTER sources EXCLUDE REGEX "/(cuda|nccl|cublas)_absent\\.cpp$")
@@ -35,12 +51,8 @@ target_compile_options(ingot PRIVATE -fno-semantic-interposition)
 add_library(Ingot::ingot ALIAS ingot)
 target_compile_features(ingot PUBLIC cxx_std_20)
 target_include_directories(ingot PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE .)
-target_link_libraries(ingot PRIVATE fmt::fmt hwy::hwy nlohmann_json::nlohmann_json Threads::Threads
-                                    ${CMAKE_DL_LIBS})
-# A linker with a sysroot, as the pinned one has, does not follow the library's own search path.
-get_target_property(hwy_file hwy::hwy LOCATION)
-cmake_path(GET hwy_file PARENT_PATH libraries)
-target_link_options(ingot INTERFACE $<BUILD_INTERFACE:-Wl,-rpath-link,${libraries}>)
+target_link_libraries(ingot PRIVATE fmt::fmt hwy::hwy nlohmann_json::nlohmann_json PkgConfig::PCRE2
+                                    Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(ingot SYSTEM PRIVATE ${INGOT_VULKAN_HEADERS} ${INGOT_VMA_HEADERS}
                                                 ${INGOT_WEBGPU_HEADERS} ${CUDAToolkit_INCLUDE_DIRS})
 target_precompile_headers(ingot PRIVATE ${INGOT_COMMON_HEADERS})
@@ -67,6 +79,6 @@ target_include_directories(ingot_internal SYSTEM INTERFACE ${INGOT_VULKAN_HEADER
 target_link_libraries(ingot_internal INTERFACE ingot fmt::fmt nlohmann_json::nlohmann_json
                                                Threads::Threads)
 
+add_subdirectory(os)
 add_subdirectory(formats)
-add_subdirectory(text)
 add_subdirectory(media)

@@ -11,6 +11,7 @@ ROOT = Path(__file__).resolve().parents[1]
 # As in docs/architecture.md. "ingot" is include/ingot, and "kernels" is generated from src/ops.
 LAYERS = [
     "ingot",
+    "os",
     "core",
     "device",
     "ops",

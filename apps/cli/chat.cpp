@@ -1,11 +1,11 @@
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <iostream>
 
 #include "command.h"
 #include "generation.h"
 #include "ingot/error.h"
+#include "os/console.h"
 #include "output.h"
 #include "sense_flags.h"
 #include "text/utf8.h"
@@ -103,7 +103,7 @@ class Chat final : public Command {
   }
 
   void converse(const std::function<void(const std::string&)>& answer) {
-    const bool is_typed = isatty(STDIN_FILENO) != 0;
+    const bool is_typed = os::is_terminal(stdin);
     if (is_typed) print_note("/reset forgets the conversation, and Ctrl-D ends it.\n");
     for (std::string line;;) {
       if (is_typed) print_note("> ");

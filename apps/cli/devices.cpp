@@ -68,7 +68,9 @@ std::string describe(const DeviceStatus& status) {
   }
   for (const auto& [type, tile] :
        {std::pair{"bf16", info.bf16_matrix_tile}, {"f16", info.f16_matrix_tile}}) {
-    if (tile > 0) add_line(fmt::format("{0} cooperative matrices of {1} x {1}", type, tile));
+    if (tile == 0) continue;
+    add_line(fmt::format("{} cooperative matrices of {} x {}", type, tile,
+                         std::max(tile, info.matrix_width)));
   }
   if (info.cuda_capability > 0) {
     add_line(fmt::format("compute capability {:.1f}", info.cuda_capability / 10.0));

@@ -3,6 +3,8 @@
 #include <atomic>
 #include <csignal>
 
+#include "os/console.h"
+
 namespace ingot::cli {
 namespace {
 
@@ -17,20 +19,15 @@ void note_signal(int number) {
 
 void note_hang_up(int number) { caught_signal = number; }
 
-/// A signal that is ignored, as under nohup, stays so.
-void catch_unless_ignored(int number) {
-  if (std::signal(number, note_hang_up) == SIG_IGN) std::signal(number, SIG_IGN);
-}
-
 }  // namespace
 
 void catch_interrupts() {
   std::signal(SIGINT, note_signal);
   std::signal(SIGTERM, note_signal);
-  catch_unless_ignored(SIGHUP);
+  os::catch_hang_ups(note_hang_up);
 }
 
-void catch_broken_pipes() { catch_unless_ignored(SIGPIPE); }
+void catch_broken_pipes() { os::catch_broken_pipes(note_hang_up); }
 
 int caught_interrupt() { return caught_signal; }
 

@@ -1,12 +1,12 @@
 // The only file that includes CLI11, which is slow to compile.
 
 #include <CLI/CLI.hpp>
-#include <csignal>
 #include <iostream>
 #include <map>
 
 #include "command.h"
 #include "core/terminal.h"
+#include "os/console.h"
 
 namespace ingot::cli {
 namespace {
@@ -67,6 +67,7 @@ std::string escape_brackets(const std::string& argument) {
 
 int run_program(int argument_count, char** arguments) {
   CLI::App app("Trains and runs transformer language models on any GPU.", "ingot");
+  arguments = app.ensure_utf8(arguments);
   app.set_version_flag("--version", "ingot " INGOT_VERSION);
   app.require_subcommand(0, 1);
   CommonOptions common;
@@ -133,8 +134,7 @@ int run_program(int argument_count, char** arguments) {
 
 int main(int argument_count, char** arguments) {
   using namespace ingot::cli;
-  // A file that outgrows its limit is then an ordinary failed write.
-  std::signal(SIGXFSZ, SIG_IGN);
+  ingot::os::start_program();
   try {
     return run_program(argument_count, arguments);
   } catch (const UsageError& error) {

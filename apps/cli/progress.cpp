@@ -1,14 +1,13 @@
 #include "progress.h"
 
 #include <fmt/format.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
 
 #include "core/terminal.h"
+#include "os/console.h"
 
 namespace ingot::cli {
 namespace {
@@ -17,13 +16,6 @@ constexpr double seconds_per_redraw = 0.1;
 constexpr double seconds_per_plain_line = 5;
 constexpr int bar_width = 16;
 
-/// 0 if stderr is not a terminal.
-int terminal_columns() {
-  winsize size = {};
-  if (::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0) return 0;
-  return size.ws_col > 0 ? size.ws_col : 80;
-}
-
 void write(const std::string& text) { std::fputs(text.c_str(), stderr); }
 
 }  // namespace
@@ -31,7 +23,7 @@ void write(const std::string& text) { std::fputs(text.c_str(), stderr); }
 void ProgressLine::show(double share, std::string_view text) {
   const double waited = since_shown_.seconds();
   if (drawn_ && waited < seconds_per_redraw) return;
-  const int columns = terminal_columns();
+  const int columns = os::terminal_columns(stderr);
   if (columns == 0) {
     if (waited >= seconds_per_plain_line) print(text);
     return;

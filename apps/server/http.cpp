@@ -5,11 +5,11 @@
 // The default is 5 connections.
 #define CPPHTTPLIB_LISTEN_BACKLOG 4096
 #include <httplib.h>
-#include <sys/resource.h>
 
 #include <set>
 
 #include "ingot/error.h"
+#include "os/console.h"
 
 namespace ingot::server {
 namespace {
@@ -54,14 +54,6 @@ class ThreadForEach final : public httplib::TaskQueue {
 void take_as_json(httplib::Request& request) {
   if (!request.path.starts_with("/v1/audio/") || !request.is_multipart_form_data())
     request.headers.erase("Content-Type");
-}
-
-/// Many systems start a process with room for only 1,024.
-void allow_all_descriptors() {
-  rlimit limit = {};
-  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  ::setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 Request view_of(const httplib::Request& request) {
@@ -133,7 +125,7 @@ std::string as_header_is_read(const std::string& value) {
 
 HttpServer::HttpServer(const HttpOptions& options)
     : server_(std::make_unique<Listener>()), port_(options.port) {
-  allow_all_descriptors();
+  os::allow_all_descriptors();
   const auto handle = [respond = options.respond](const httplib::Request& request,
                                                   httplib::Response& response) {
     fill(response, respond(view_of(request)));

@@ -36,6 +36,11 @@ struct DeviceInfo {
   int f16_matrix_tile = 0;   ///< Edge of the f16 cooperative matrices, or 0 without them.
   int bf16_matrix_tile = 0;  ///< Edge of the bf16 cooperative matrices, or 0 without them.
   int cuda_capability = 0;   ///< 90 for compute capability 9.0; 0 where CUDA code cannot run.
+  /// Where the cooperative matrices are not cubic, as on Intel, the tile above is their height.
+  int matrix_width = 0;
+  int matrix_depth = 0;
+  /// The most multiply-adds in one launch, so that no watchdog resets the GPU. 0 without a limit.
+  int64_t max_launch_work = 0;
 
   bool supports(DType dtype) const;
 
@@ -53,6 +58,7 @@ struct DeviceOptions {
   bool check_memory = false;    ///< Fills new tensors with NaN and puts guard bytes after them.
   int max_cuda_capability = 0;  ///< Unless 0, takes the kernels of a GPU that old, such as 86.
   size_t memory_bytes = 0;      ///< Unless 0, the most that its tensors may take together.
+  int64_t max_launch_work = 0;  ///< Lowers the device's own limit when not 0.
 };
 
 /// One entry of `Device::list`.

@@ -1,16 +1,14 @@
 #include "core/cache_folder.h"
 
-#include <cstdlib>
+#include "os/environment.h"
 
 namespace ingot {
 
 std::filesystem::path cache_folder() {
-  const char* cache_home = std::getenv("XDG_CACHE_HOME");
-  if (cache_home != nullptr && *cache_home != '\0') {
-    return std::filesystem::path(cache_home) / "ingot";
-  }
-  const char* home = std::getenv("HOME");
-  return home != nullptr ? std::filesystem::path(home) / ".cache" / "ingot" : "";
+  if (const std::filesystem::path caches = os::variable("XDG_CACHE_HOME"); !caches.empty())
+    return caches / "ingot";
+  const std::filesystem::path home = os::home_folder();
+  return home.empty() ? home : home / ".cache" / "ingot";
 }
 
 }  // namespace ingot

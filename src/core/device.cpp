@@ -14,7 +14,7 @@ bool DeviceInfo::supports(DType dtype) const {
 
 DType DeviceInfo::fastest_dtype() const {
   if (is_software) return DType::f32;
-  if (cuda_capability > 0 || bf16_matrix_tile > 0) return DType::bf16;
+  if (cuda_capability >= 80 || bf16_matrix_tile > 0) return DType::bf16;
   return f16_matrix_tile > 0 ? DType::f16 : DType::f32;
 }
 

@@ -34,6 +34,7 @@ struct Kernel {
   NativeCode spirv;
   std::string_view wgsl;
   NativeCode cuda;
+  int least_cuda_capability = 0;
 };
 
 }  // namespace ingot

@@ -68,6 +68,7 @@ struct Launch {
   std::function<void(Backend&)> call;
   /// The call reads or writes buffers from the host, so a graph makes it between two recordings.
   bool is_interlude = false;
+  int64_t work = 0;  ///< Its multiply-adds, where they can far outgrow its bytes.
 };
 
 /// Dispatches are limited to 65,535 groups a side, so longer ones fold into rows of this many.

@@ -21,6 +21,10 @@ Runtime::Runtime(std::shared_ptr<Backend> backend, const DeviceOptions& options)
   if (options.max_binding_bytes != 0) {
     info_.max_binding_bytes = std::min(info_.max_binding_bytes, options.max_binding_bytes);
   }
+  if (options.max_launch_work != 0 && !info_.is_host) {
+    const int64_t own = info_.max_launch_work != 0 ? info_.max_launch_work : INT64_MAX;
+    info_.max_launch_work = std::min(own, options.max_launch_work);
+  }
   if (options.default_limits && !info_.is_host) {
     info_.max_buffer_bytes = std::min(info_.max_buffer_bytes, size_t{256} << 20);
     info_.max_binding_bytes = std::min(info_.max_binding_bytes, size_t{128} << 20);
@@ -74,6 +78,10 @@ void Runtime::read(const Binding& binding, std::span<std::byte> bytes) {
 }
 
 void Runtime::submit(Launch launch) {
+  if (launch.kernel != nullptr && info_.cuda_capability != 0 &&
+      launch.kernel->least_cuda_capability > info_.cuda_capability) {
+    fail("{} needs a newer GPU than {}", launch.kernel->entry_point, info_.hardware);
+  }
   // Outside a graph, the launch before it may well have written its weights.
   launch.starts_early &= is_capturing();
   if (!is_capturing()) return observer_ ? run_observed({&launch, 1}) : backend_->launch(launch);

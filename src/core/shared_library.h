@@ -1,10 +1,10 @@
 #pragma once
 
-#include <memory>
 #include <string>
 #include <vector>
 
 #include "ingot/error.h"
+#include "os/library.h"
 
 namespace ingot {
 
@@ -19,6 +19,7 @@ class SharedLibrary {
  public:
   /// Opens the first of `candidates` that loads, or throws with the loader's reason.
   explicit SharedLibrary(const std::vector<std::string>& candidates);
+  explicit SharedLibrary(os::Library library) : SharedLibrary(os::file_names(library)) {}
 
   /// Throws if the library lacks the symbol.
   template <typename Function>
@@ -30,7 +31,7 @@ class SharedLibrary {
   void* find_address(const char* name) const;
 
   std::string name_;
-  std::shared_ptr<void> handle_;
+  void* handle_ = nullptr;
 };
 
 }  // namespace ingot

@@ -1,6 +1,6 @@
 #include "core/terminal.h"
 
-#include <unistd.h>
+#include "os/console.h"
 
 namespace ingot {
 
@@ -20,7 +20,7 @@ std::string without_controls(std::string_view text) {
 }
 
 std::string fit_for(std::FILE* stream, std::string_view text) {
-  return ::isatty(::fileno(stream)) != 0 ? without_controls(text) : std::string(text);
+  return os::is_terminal(stream) ? without_controls(text) : std::string(text);
 }
 
 void print_note(std::string_view text) {

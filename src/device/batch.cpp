@@ -22,6 +22,7 @@ bool Batch::depends(const Launch& launch) const {
 
 void Batch::add(const Launch& launch) {
   ++launch_count_;
+  work_ += launch.work;
   for (const Argument& argument : launch.arguments) {
     if (!argument.binding.present()) continue;
     unfinished_.push_back({argument.binding, argument.kind == Argument::Kind::output});
@@ -30,7 +31,8 @@ void Batch::add(const Launch& launch) {
 }
 
 bool Batch::is_full() const {
-  return launch_count_ >= max_launches || bound_bytes_ >= max_bound_bytes;
+  return launch_count_ >= max_launches || bound_bytes_ >= max_bound_bytes ||
+         2 * work_ >= most_work_;
 }
 
 }  // namespace ingot

@@ -1,14 +1,7 @@
 #include "formats/file.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <system_error>
 
 #include "core/error.h"
@@ -20,22 +13,13 @@ void check(const std::error_code& error, std::string_view action, const Path& pa
   if (error) fail("cannot {} {}: {}", action, path.string(), error.message());
 }
 
-/// Makes a system call, again if a signal interrupts it, and throws if it fails.
 template <typename Call>
 auto checked(std::string_view action, const Path& path, const Call& call) {
-  while (true) {
-    const auto result = call();
-    if (result >= 0) return result;
-    if (errno != EINTR) check({errno, std::generic_category()}, action, path);
+  try {
+    return call();
+  } catch (const std::system_error& error) {
+    fail("cannot {} {}: {}", action, path.string(), error.code().message());
   }
-}
-
-int open_descriptor(const Path& path, File::Mode mode) {
-  const bool reading = mode == File::Mode::read;
-  const int writing = O_WRONLY | O_CREAT | (mode == File::Mode::append ? O_APPEND : O_TRUNC);
-  return checked(reading ? "read" : "write", path, [&] {
-    return ::open(path.c_str(), O_CLOEXEC | (reading ? O_RDONLY : writing), 0666);
-  });
 }
 
 }  // namespace
@@ -55,30 +39,29 @@ void require_whole(const std::string& name, std::vector<Bytes> tensors, Bytes da
 }
 
 File::File(Path path, Mode mode)
-    : path_(std::move(path)), descriptor_(open_descriptor(path_, mode)) {}
+    : path_(std::move(path)), handle_(checked(mode == Mode::read ? "read" : "write", path_, [&] {
+        return os::open_file(path_, mode);
+      })) {}
 
-File::~File() { ::close(descriptor_); }
+File::~File() { os::close(handle_); }
 
 size_t File::size_bytes() const {
-  struct stat status = {};
-  checked("examine", path_, [&] { return ::fstat(descriptor_, &status); });
-  return static_cast<size_t>(status.st_size);
+  return checked("examine", path_, [&] { return os::size_bytes(handle_); });
 }
 
 std::string File::read_to_end() const {
   std::string text;
-  std::array<char, 65536> block;
-  const auto read_block = [&] { return ::read(descriptor_, block.data(), block.size()); };
-  while (const auto count = checked("read", path_, read_block)) text.append(block.data(), count);
+  std::array<std::byte, 65536> block;
+  const auto read_block = [&] { return os::read_some(handle_, block); };
+  while (const size_t count = checked("read", path_, read_block))
+    text += text_of(std::span(block).first(count));
   return text;
 }
 
 void File::read_at(size_t offset_bytes, std::span<std::byte> bytes) const {
-  const auto read_some = [&] {
-    return ::pread(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(offset_bytes));
-  };
+  const auto read_some = [&] { return os::read_some_at(handle_, offset_bytes, bytes); };
   while (!bytes.empty()) {
-    const auto count = static_cast<size_t>(checked("read", path_, read_some));
+    const size_t count = checked("read", path_, read_some);
     if (count == 0) fail("{} ends too soon", path_.string());
     offset_bytes += count;
     bytes = bytes.subspan(count);
@@ -86,47 +69,34 @@ void File::read_at(size_t offset_bytes, std::span<std::byte> bytes) const {
 }
 
 void File::write(Bytes bytes) const {
-  const auto write_some = [&] { return ::write(descriptor_, bytes.data(), bytes.size()); };
+  const auto write_some = [&] { return os::write_some(handle_, bytes); };
   while (!bytes.empty()) bytes = bytes.subspan(checked("write", path_, write_some));
 }
 
 void File::truncate() const {
-  checked("write", path_, [&] { return ::ftruncate(descriptor_, 0); });
+  checked("write", path_, [&] { os::truncate(handle_); });
 }
 
 void File::flush() const {
-  // Some file systems cannot do this for a folder.
-  checked("write", path_, [&] { return ::fsync(descriptor_) == 0 || errno == EINVAL ? 0 : -1; });
+  checked("write", path_, [&] { os::flush(handle_); });
 }
 
 void File::lock() const {
-  checked("lock", path_, [&] { return ::flock(descriptor_, LOCK_EX); });
+  checked("lock", path_, [&] { os::lock(handle_); });
 }
 
-bool File::try_lock() const {
-  if (::flock(descriptor_, LOCK_EX | LOCK_NB) != 0) return errno != EWOULDBLOCK;
-  struct stat opened = {};
-  struct stat named = {};
-  return ::fstat(descriptor_, &opened) == 0 && ::stat(path_.c_str(), &named) == 0 &&
-         opened.st_ino == named.st_ino;
-}
+bool File::try_lock() const { return os::try_lock(handle_, path_); }
 
 MappedFile::MappedFile(const Path& path) : path_(path) {
   const File file(path, File::Mode::read);
   size_bytes_ = file.size_bytes();
-  map(PROT_READ, MAP_PRIVATE, file.descriptor_);
+  if (size_bytes_ > 0)
+    address_ = checked("map", path_, [&] { return os::map_file(file.handle_, size_bytes_); });
 }
 
 MappedFile::MappedFile(Path name, size_t size_bytes, Fetcher fetcher)
     : path_(std::move(name)), size_bytes_(size_bytes), fetcher_(std::move(fetcher)) {
-  map(PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
-}
-
-void MappedFile::map(int protection, int flags, int descriptor) {
-  if (size_bytes_ == 0) return;
-  void* address = ::mmap(nullptr, size_bytes_, protection, flags, descriptor, 0);
-  if (address == MAP_FAILED) check({errno, std::generic_category()}, "map", path_);
-  address_.reset(address, [size = size_bytes_](void* start) { ::munmap(start, size); });
+  if (size_bytes_ > 0) address_ = checked("map", path_, [&] { return os::map_zeros(size_bytes_); });
 }
 
 void MappedFile::fetch(Bytes part) const {
@@ -136,7 +106,7 @@ void MappedFile::fetch(Bytes part) const {
 }
 
 void MappedFile::release() const {
-  if (!is_remote()) ::madvise(address_.get(), size_bytes_, MADV_DONTNEED);
+  if (!is_remote()) os::forget_pages(address_.get(), size_bytes_);
 }
 
 bool is_file(const Path& path) {

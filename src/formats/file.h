@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-// The library's only use of the operating system's file calls.
+#include "os/file.h"
 
 namespace ingot {
 
@@ -29,7 +29,7 @@ void require_whole(const std::string& name, std::vector<Bytes> tensors, Bytes da
 /// An open file. Every failure names it.
 class File {
  public:
-  enum class Mode { read, replace, append };
+  using Mode = os::FileMode;
 
   File(Path path, Mode mode);
   ~File();
@@ -55,7 +55,7 @@ class File {
   friend class MappedFile;
 
   Path path_;
-  int descriptor_;
+  os::FileHandle handle_;
 };
 
 /// A file's bytes, paged in as they are read. Copies share the mapping.
@@ -80,8 +80,6 @@ class MappedFile {
   void release() const;
 
  private:
-  void map(int protection, int flags, int descriptor);
-
   Path path_;
   std::shared_ptr<void> address_;
   size_t size_bytes_ = 0;

@@ -10,6 +10,7 @@
 #include "core/error.h"
 #include "core/shared_library.h"
 #include "formats/ascii.h"
+#include "os/environment.h"
 
 namespace ingot {
 namespace {
@@ -37,7 +38,7 @@ size_t receive_body(char* data, size_t /*unit*/, size_t size, void* context) {
 }  // namespace
 
 struct HttpClient::Curl {
-  SharedLibrary library{{"libcurl.so.4", "libcurl.4.dylib"}};
+  SharedLibrary library{os::Library::curl};
   INGOT_IMPORT(library, curl_easy_init);
   INGOT_IMPORT(library, curl_easy_cleanup);
   INGOT_IMPORT(library, curl_easy_reset);
@@ -89,8 +90,8 @@ struct HttpClient::Curl {
     set(CURLOPT_WRITEFUNCTION, receive_body);
     // libcurl ignores both variables, and users behind a proxy depend on them. The last one wins.
     for (const char* variable : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
-      const char* bundle = std::getenv(variable);
-      if (bundle != nullptr && *bundle != '\0') set(CURLOPT_CAINFO, bundle);
+      const std::string bundle = os::variable(variable);
+      if (!bundle.empty()) set(CURLOPT_CAINFO, bundle.c_str());
     }
   }
 };

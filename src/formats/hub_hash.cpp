@@ -12,7 +12,7 @@ namespace ingot {
 namespace {
 
 struct Crypto {
-  SharedLibrary library{{"libcrypto.so.3", "libcrypto.so.1.1", "libcrypto.3.dylib"}};
+  SharedLibrary library{os::Library::crypto};
   INGOT_IMPORT(library, EVP_Digest);
   INGOT_IMPORT(library, EVP_sha1);
   INGOT_IMPORT(library, EVP_sha256);

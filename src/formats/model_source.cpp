@@ -16,14 +16,10 @@
 #include "formats/impostor.h"
 #include "formats/model_origin.h"
 #include "formats/text_file.h"
+#include "os/environment.h"
 
 namespace ingot {
 namespace {
-
-std::string environment(const char* name, const std::string& fallback = {}) {
-  const char* value = std::getenv(name);
-  return value != nullptr && *value != '\0' ? value : fallback;
-}
 
 /// As huggingface_hub reads a path that no shell has expanded: with ~, $NAME and ${NAME} for a
 /// part.
@@ -31,11 +27,10 @@ Path expanded(const Path& path) {
   Path result;
   for (const Path& part : path) {
     std::string text = part.string();
-    if (text == "~" && result.empty()) text = environment("HOME", ".");
+    if (text == "~" && result.empty()) text = os::home_folder().empty() ? "." : os::home_folder();
     if (text.starts_with('$')) {
       const bool is_braced = text.starts_with("${") && text.ends_with('}');
-      text =
-          environment((is_braced ? text.substr(2, text.size() - 3) : text.substr(1)).c_str(), text);
+      text = os::variable(is_braced ? text.substr(2, text.size() - 3) : text.substr(1), text);
     }
     result /= result.empty() ? Path(text) : Path(text).relative_path();
   }
@@ -126,20 +121,20 @@ std::shared_ptr<ModelOrigin> origin_of(const Path& path, const HubOptions& optio
 }  // namespace
 
 HubOptions HubOptions::from_environment() {
-  const std::string caches = environment("XDG_CACHE_HOME", "~/.cache");
-  const std::string home = environment("HF_HOME", caches + "/huggingface");
+  const std::string caches = os::variable("XDG_CACHE_HOME", "~/.cache");
+  const std::string home = os::variable("HF_HOME", caches + "/huggingface");
 
   HubOptions options;
-  options.endpoint = environment("HF_ENDPOINT", options.endpoint);
+  options.endpoint = os::variable("HF_ENDPOINT", options.endpoint);
   options.cache =
-      expanded(environment("HF_HUB_CACHE", environment("HUGGINGFACE_HUB_CACHE", home + "/hub")));
+      expanded(os::variable("HF_HUB_CACHE", os::variable("HUGGINGFACE_HUB_CACHE", home + "/hub")));
   options.offline =
-      is_switched_on(environment("HF_HUB_OFFLINE", environment("TRANSFORMERS_OFFLINE")));
-  if (is_switched_on(environment("HF_HUB_DISABLE_IMPLICIT_TOKEN"))) return options;
+      is_switched_on(os::variable("HF_HUB_OFFLINE", os::variable("TRANSFORMERS_OFFLINE")));
+  if (is_switched_on(os::variable("HF_HUB_DISABLE_IMPLICIT_TOKEN"))) return options;
 
-  options.token = environment("HF_TOKEN", environment("HUGGING_FACE_HUB_TOKEN"));
+  options.token = os::variable("HF_TOKEN", os::variable("HUGGING_FACE_HUB_TOKEN"));
   // Where `hf auth login` leaves it.
-  const Path saved = expanded(environment("HF_TOKEN_PATH", home + "/token"));
+  const Path saved = expanded(os::variable("HF_TOKEN_PATH", home + "/token"));
   if (options.token.empty() && is_file(saved)) options.token = read_text_file(saved);
   std::erase_if(options.token, [](unsigned char letter) { return std::isspace(letter) != 0; });
   return options;

@@ -14,7 +14,7 @@ namespace {
 constexpr unsigned piece_bytes = 1 << 20;
 
 struct Zlib {
-  SharedLibrary library{{"libz.so.1"}};
+  SharedLibrary library{os::Library::zlib};
   INGOT_IMPORT(library, gzopen);
   INGOT_IMPORT(library, gzread);
   INGOT_IMPORT(library, gzerror);
@@ -43,8 +43,7 @@ void gunzip(const Path& path, const UsePiece& use) {
 const SharedLibrary& parquet_plugin(const Path& path) {
   try {
     // Arrow's threads outlive a read, so it is never unloaded.
-    static const auto* plugin =
-        new SharedLibrary({"$ORIGIN/libingot_parquet.so", "libingot_parquet.so"});
+    static const auto* plugin = new SharedLibrary(os::Library::parquet_plugin);
     return *plugin;
   } catch (const Error& error) {
     fail("reading {} needs a build with Apache Arrow's libparquet: {}", path.string(),

@@ -1,16 +1,14 @@
 #pragma once
 
-#include <string>
-
 #include "core/error.h"
 #include "core/shared_library.h"
 
 namespace ingot {
 
 /// Throws an error that names the package, if the library is not installed.
-inline SharedLibrary open_codec(const std::vector<std::string>& files, const char* package) {
+inline SharedLibrary open_codec(os::Library library, const char* package) {
   try {
-    return SharedLibrary(files);
+    return SharedLibrary(library);
   } catch (const Error& error) {
     fail("this file needs {}, which is not installed: {}", package, error.what());
   }

@@ -47,8 +47,7 @@ struct Canvas {
 
 Canvas decode_jpeg(std::string_view bytes, const std::string& name) {
   static const struct Codec {
-    SharedLibrary library =
-        open_codec({"libturbojpeg.so.0", "libturbojpeg.0.dylib"}, "libjpeg-turbo");
+    SharedLibrary library = open_codec(os::Library::turbojpeg, "libjpeg-turbo");
     INGOT_IMPORT(library, tjInitDecompress);
     INGOT_IMPORT(library, tjDecompressHeader3);
     INGOT_IMPORT(library, tjDecompress2);
@@ -88,7 +87,7 @@ Canvas decode_jpeg(std::string_view bytes, const std::string& name) {
 
 Canvas decode_png(std::string_view bytes, const std::string& name) {
   static const struct Codec {
-    SharedLibrary library = open_codec({"libpng16.so.16", "libpng16.16.dylib"}, "libpng");
+    SharedLibrary library = open_codec(os::Library::png, "libpng");
     INGOT_IMPORT(library, png_image_begin_read_from_memory);
     INGOT_IMPORT(library, png_image_finish_read);
     INGOT_IMPORT(library, png_image_free);
@@ -107,7 +106,7 @@ Canvas decode_png(std::string_view bytes, const std::string& name) {
 
 Canvas decode_webp(std::string_view bytes, const std::string& name) {
   static const struct Codec {
-    SharedLibrary library = open_codec({"libwebp.so.7", "libwebp.7.dylib"}, "libwebp");
+    SharedLibrary library = open_codec(os::Library::webp, "libwebp");
     INGOT_IMPORT(library, WebPGetFeaturesInternal);
     INGOT_IMPORT(library, WebPDecodeRGBAInto);
   } codec;
@@ -142,7 +141,7 @@ std::string exif_chunk(std::string_view bytes, bool is_png) {
 int orientation_in(std::string_view exif) {
   if (exif.find("Exif") == std::string_view::npos) return 1;
   static const struct Codec {
-    SharedLibrary library = open_codec({"libexif.so.12", "libexif.12.dylib"}, "libexif");
+    SharedLibrary library = open_codec(os::Library::exif, "libexif");
     INGOT_IMPORT(library, exif_data_new_from_data);
     INGOT_IMPORT(library, exif_data_unref);
     INGOT_IMPORT(library, exif_data_get_byte_order);

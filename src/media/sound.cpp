@@ -19,7 +19,7 @@ constexpr int least_rate = 1000;
 constexpr int most_rate = 768000;
 
 struct Codec {
-  SharedLibrary library = open_codec({"libsndfile.so.1", "libsndfile.1.dylib"}, "libsndfile");
+  SharedLibrary library = open_codec(os::Library::sndfile, "libsndfile");
   INGOT_IMPORT(library, sf_open_virtual);
   INGOT_IMPORT(library, sf_readf_float);
   INGOT_IMPORT(library, sf_error);
@@ -83,7 +83,7 @@ class Resampler {
 
  private:
   struct Soxr {
-    SharedLibrary library = open_codec({"libsoxr.so.0", "libsoxr.0.dylib"}, "soxr");
+    SharedLibrary library = open_codec(os::Library::soxr, "soxr");
     INGOT_IMPORT(library, soxr_create);
     INGOT_IMPORT(library, soxr_process);
     INGOT_IMPORT(library, soxr_delete);

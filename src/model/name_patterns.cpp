@@ -1,8 +1,7 @@
 #include "model/name_patterns.h"
 
-#include <fnmatch.h>
-
 #include "core/error.h"
+#include "os/wildcards.h"
 
 namespace ingot {
 
@@ -14,7 +13,7 @@ bool NamePatterns::match(std::string_view parameter) {
   const std::string dotted = "." + last_name_ + ".";
   bool any = false;
   for (size_t i = 0; i < patterns_.size(); ++i) {
-    if (fnmatch(("*." + patterns_[i] + ".*").c_str(), dotted.c_str(), 0) != 0) continue;
+    if (!os::matches_wildcards("*." + patterns_[i] + ".*", dotted)) continue;
     has_matched_[i] = any = true;
   }
   return any;

@@ -1,8 +1,3 @@
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <array>
 #include <cstdio>
 #include <cstring>
 #include <nlohmann/json.hpp>
@@ -10,6 +5,7 @@
 #include "core/error.h"
 #include "formats/file.h"
 #include "ingot/reinforce.h"
+#include "os/program.h"
 #include "text/words.h"
 
 namespace ingot {
@@ -31,33 +27,22 @@ Temporary temporary_with(std::string_view text) {
 }
 
 /// Files rather than pipes, so that neither side can wait for the other.
-std::string output_of(std::string program, std::string_view input, size_t most_bytes) {
+std::string output_of(const Path& program, std::string_view input, size_t most_bytes) {
   const Temporary read = temporary_with(input);
   const Temporary written = temporary_with("");
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, fileno(read.get()), STDIN_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, fileno(written.get()), STDOUT_FILENO);
-  // In a group of its own, it outlives a Ctrl-C, so that the step ends and the run is saved.
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-  const std::array<char*, 2> arguments{program.data(), nullptr};
-  pid_t child = 0;
-  const int error =
-      posix_spawn(&child, program.c_str(), &actions, &attributes, arguments.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  posix_spawnattr_destroy(&attributes);
-  if (error != 0) fail("cannot run {}: {}", program, std::strerror(error));
-
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  try {
+    // It outlives a Ctrl-C, so that the step ends and the run is saved.
+    const auto [status, signal] = os::run_program(program, read.get(), written.get());
+    if (signal != 0) fail("{} was ended by signal {}", program.string(), signal);
+    if (status != 0) fail("{} ended with status {}", program.string(), status);
+  } catch (const std::system_error& error) {
+    fail("cannot run {}: {}", program.string(), error.code().message());
   }
-  if (!WIFEXITED(status)) fail("{} was ended by signal {}", program, WTERMSIG(status));
-  if (WEXITSTATUS(status) != 0) fail("{} ended with status {}", program, WEXITSTATUS(status));
   std::string output(most_bytes, '\0');
-  const ssize_t size = pread(fileno(written.get()), output.data(), output.size(), 0);
-  output.resize(std::max<ssize_t>(size, 0));
+  // The program has moved the file's position, which the stream does not know of.
+  std::fflush(written.get());
+  if (std::fseek(written.get(), 0, SEEK_SET) != 0) fail("cannot read a temporary file");
+  output.resize(std::fread(output.data(), 1, output.size(), written.get()));
   return output;
 }
 
@@ -80,8 +65,7 @@ std::vector<double> scores_in(std::string_view output, const Path& program) {
 
 Reward program_reward(const Path& program) {
   if (!is_file(program)) fail("there is no program {}", program.string());
-  if (access(program.c_str(), X_OK) != 0)
-    fail("{0} cannot be run. Try chmod +x {0}.", program.string());
+  if (!os::can_run(program)) fail("{0} cannot be run. Try chmod +x {0}.", program.string());
   return [path = std::filesystem::absolute(program)](std::span<const Attempt> attempts) {
     std::string input;
     for (const Attempt& it : attempts) {
@@ -90,7 +74,7 @@ Reward program_reward(const Path& program) {
                       {"is_cut", it.is_cut}};
       input += line.dump(-1, ' ', true, Json::error_handler_t::replace) + "\n";
     }
-    return scores_in(output_of(path.string(), input, attempts.size() * max_line_bytes), path);
+    return scores_in(output_of(path, input, attempts.size() * max_line_bytes), path);
   };
 }
 

@@ -161,15 +161,17 @@ TEST_P(Devices, AStrayWriteIsCaughtByTheGuardBytes) {
 }
 
 TEST(Submissions, EndAfterABoundedAmountOfWork) {
-  const auto launches_until_full = [](size_t size_bytes) {
+  const auto launches_until_full = [](size_t size_bytes, int64_t work = 0) {
     Block block;
-    const Launch launch{.arguments = {{Argument::Kind::input, {}, {&block, 0, size_bytes}}}};
+    const Launch launch{.arguments = {{Argument::Kind::input, {}, {&block, 0, size_bytes}}},
+                        .work = work};
     int count = 0;
-    for (Batch batch; !batch.is_full(); ++count) batch.add(launch);
+    for (Batch batch({.max_launch_work = 1000}); !batch.is_full(); ++count) batch.add(launch);
     return count;
   };
   EXPECT_LE(launches_until_full(4), 256);
   EXPECT_LE(launches_until_full(256 << 20), 4);
+  EXPECT_EQ(launches_until_full(4, 100), 5);
 }
 
 TEST(Submissions, ALostDeviceIsAnError) {

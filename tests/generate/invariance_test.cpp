@@ -84,7 +84,7 @@ TEST_P(Invariance, OfEveryTypeOfWeights) {
   config.head_size = 64;
   config.width = device().info().is_software || device().info().is_host ? 256 : 1024;
   config.feed_forward_width = 2 * config.width;
-  for (const int capability : {0, 80}) {
+  for (const int capability : {0, 80, 75}) {
     if (capability != 0 && device().info().cuda_capability <= capability) continue;
     const Device own = device({.deterministic = true, .max_cuda_capability = capability});
     const DType narrow =

@@ -137,7 +137,7 @@ class PagedAttention : public DeviceTest {
   /// With the kernels of this GPU, and of an older one.
   double worst_error(const Problem& problem) const {
     double worst = 0;
-    for (const int capability : {0, 80}) {
+    for (const int capability : {0, 80, 75}) {
       if (capability != 0 && device().info().cuda_capability <= capability) continue;
       Sequences sequences(device({.check_memory = true, .max_cuda_capability = capability}),
                           problem);

@@ -198,7 +198,7 @@ TEST(DividedModels, RefuseHeadsThatDoNotDivide) {
 TEST_P(TensorParallel, NcclWithOneRankGivesTheWholeModel) {
   if (device().info().cuda_capability == 0) GTEST_SKIP() << "NCCL needs a CUDA device";
   try {
-    const SharedLibrary nccl({"libnccl.so.2"});
+    const SharedLibrary nccl(os::Library::nccl);
   } catch (const Error& error) {
     GTEST_SKIP() << error.what();
   }

@@ -170,12 +170,14 @@ void OpTest::check(const Case& tested) {
   const std::vector<std::pair<const char*, DeviceOptions>> settings{
       {"fastest kernels", {.check_memory = true}},
       {"portable kernels", {.portable_only = true, .check_memory = true}},
+      {"Turing's kernels", {.check_memory = true, .max_cuda_capability = 75}},
       {"default limits", {.default_limits = true, .check_memory = true}},
       {"small bindings", {.max_binding_bytes = tested.small_binding_bytes, .check_memory = true}}};
 
   const DeviceInfo info = checked_device().info();
   const auto changes_anything = [&](const DeviceOptions& options, DType dtype) {
     if (options.default_limits) return !info.is_host;
+    if (options.max_cuda_capability != 0) return info.cuda_capability > options.max_cuda_capability;
     const bool has_matrix_units =
         size_of(dtype) == 2 && info.f16_matrix_tile + info.bf16_matrix_tile > 0;
     return !options.portable_only || has_matrix_units || info.cuda_capability > 0;

@@ -52,7 +52,7 @@ class Specialists : public OpTest {};
 INSTANTIATE_ON_DEVICES(Specialists);
 
 TEST_P(Specialists, WrongMatrixUnitsAreGivenUpWithAWarning) {
-  if (cooperative_tile(device(), DType::f16) == 0) GTEST_SKIP() << "no cooperative matrices";
+  if (!has_matrix_units(device(), DType::f16)) GTEST_SKIP() << "no cooperative matrices";
   const Device faulty(std::make_shared<Runtime>(
       std::make_shared<FaultyDriver>(device().runtime().backend()), DeviceOptions{}));
   const Tensor x = full(faulty, {64, 64}, 0.5F, DType::f16);
@@ -88,6 +88,35 @@ TEST_P(Specialists, CudnnAgreesWithOurAttention) {
     }
     // The gradients reach about 10, where f16 has steps of 2^-7.
     EXPECT_THAT(theirs, Pointwise(FloatNear(0x1p-5F), ours));
+  }
+}
+
+TEST_P(Specialists, LongWorkIsCutIntoShortLaunchesThatGiveTheSame) {
+  if (device().info().is_host) GTEST_SKIP() << "the CPU has no watchdog";
+  std::map<std::string, int> launches;
+  const auto results_on = [&](int64_t most_work, DType dtype) {
+    const Device on = Device::open(
+        GetParam(),
+        {.deterministic = true, .max_cuda_capability = 75, .max_launch_work = most_work});
+    const Shape shape{2, 150, 3, 2, 32};
+    std::vector<float> values(element_count(shape));
+    for (size_t i = 0; i < values.size(); ++i)
+      values[i] = std::sin(static_cast<float>(i * i % 997));
+    const Tensor x = Tensor::from_floats(on, shape, values, dtype).require_grad();
+    launches.clear();
+    on.observe([&](std::string_view name, double) { ++launches[std::string(name.substr(0, 11))]; });
+    const Tensor y = reshape(packed_attention(x, {.causal = true}), {300, 64});
+    sum(cast(y * y, DType::f32)).backward();
+    return concatenate({reshape(linear(y.detach(), y.detach()), {-1}), reshape(x.grad(), {-1})}, 0)
+        .to_floats();
+  };
+  for (const DType dtype : {DType::f32, DType::f16}) {
+    const std::vector<float> whole = results_on(0, dtype);
+    EXPECT_EQ(launches["attention_f"], 1);
+    EXPECT_THAT(results_on(1 << 21, dtype), Pointwise(FloatNear(0x1p-5F), whole));
+    // Each pass counts 3 x 2 x 150 x 64 x 150, which takes three halvings.
+    for (const char* pass : {"attention_f", "attention_q", "attention_k"})
+      EXPECT_EQ(launches[pass], 8) << pass;
   }
 }
 

@@ -16,7 +16,10 @@ target_compile_options(oracle_text PRIVATE -O1)
 add_executable(oracle_schemas schemas.cpp)
 target_link_libraries(oracle_schemas PRIVATE ingot_internal)
 
-add_library(oracle_failing_calls MODULE failing_calls.cpp)
-target_link_libraries(oracle_failing_calls PRIVATE ${CMAKE_DL_LIBS})
-set_target_properties(oracle_failing_calls PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY
-                                                      ${PROJECT_BINARY_DIR}/bin)
+foreach(name failing_calls vendor_driver)
+  add_library(oracle_${name} MODULE ${name}.cpp)
+  target_link_libraries(oracle_${name} PRIVATE ${CMAKE_DL_LIBS})
+  set_target_properties(oracle_${name} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY
+                                                  ${PROJECT_BINARY_DIR}/bin)
+endforeach()
+target_include_directories(oracle_vendor_driver SYSTEM PRIVATE ${INGOT_VULKAN_HEADERS})

@@ -60,7 +60,7 @@ TEST_P(Parallel, SumsOnTheHostGiveThePlainStep) {
 TEST_P(Parallel, NcclWithOneRankGivesThePlainStep) {
   if (device().info().cuda_capability == 0) GTEST_SKIP() << "NCCL needs a CUDA device";
   try {
-    const SharedLibrary nccl({"libnccl.so.2"});
+    const SharedLibrary nccl(os::Library::nccl);
   } catch (const Error& error) {
     GTEST_SKIP() << error.what();
   }

@@ -80,7 +80,7 @@ class Storages : public DeviceTest {
   /// On CUDA that takes NCCL, where it is installed.
   static std::shared_ptr<ProcessGroup> lone_group() {
     try {
-      if (device().info().cuda_capability > 0) SharedLibrary({"libnccl.so.2"});
+      if (device().info().cuda_capability > 0) SharedLibrary{os::Library::nccl};
     } catch (const Error&) {
       return nullptr;
     }

@@ -3,12 +3,12 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <array>
-#include <cstring>
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
+#include "architectures.h"
 #include "files.h"
+#include "spirv.h"
 
 namespace ingot::compiler {
 namespace {
@@ -38,24 +38,6 @@ std::vector<Field> host_fields(const Json& type) {
   return fields;
 }
 
-/// Drops the instructions that only give names. Mesa 22 takes structs with different names for
-/// different types, and then refuses a copy between them, or crashes.
-std::string without_names(const std::string& spirv) {
-  constexpr size_t header_bytes = 20;
-  constexpr uint16_t op_name = 5;
-  constexpr uint16_t op_member_name = 6;
-  std::string kept = spirv.substr(0, header_bytes);
-  for (size_t at = header_bytes; at < spirv.size();) {
-    std::array<uint16_t, 2> opcode_and_words{};
-    std::memcpy(opcode_and_words.data(), &spirv[at], sizeof opcode_and_words);
-    const auto [opcode, word_count] = opcode_and_words;
-    if (opcode != op_name && opcode != op_member_name)
-      kept.append(spirv, at, 4 * size_t{word_count});
-    at += 4 * size_t{word_count};
-  }
-  return kept;
-}
-
 class Builder {
  public:
   Builder(const Source& source, size_t index, const Toolchain& toolchain, Runner& runner)
@@ -72,27 +54,21 @@ class Builder {
   CompiledVariant build() const {
     CompiledVariant result{variant_};
     for (const EntryPoint& entry : source_.entry_points) result.entries.push_back(build(entry));
-    if (!architectures().empty() && !toolchain_.nvcc.empty()) result.cuda = build_cuda(result);
+    result.least_cuda_capability = Architectures{targets_}.least_capability();
+    if (result.least_cuda_capability > 0 && !toolchain_.nvcc.empty())
+      result.cuda = build_cuda(result);
     return result;
   }
 
  private:
   bool has_target(const char* target) const { return std::ranges::count(targets_, target) > 0; }
 
-  /// PTX, which the driver compiles for the GPU at hand; or Hopper's own machine code.
-  Command architectures() const {
-    Command options;
-    for (const auto& [target, code] : {std::pair{"cuda", "80,code=compute_80"},
-                                       {"cuda89", "89,code=compute_89"},
-                                       {"cuda90", "90,code=compute_90"},
-                                       {"hopper", "90a,code=sm_90a"}}) {
-      if (has_target(target)) options.push_back(fmt::format("-gencode=arch=compute_{}", code));
-    }
+  Architectures architectures() const {
+    Architectures wanted{targets_, toolchain_.machine_codes};
     if (toolchain_.samples_older_cuda && has_target("cuda90") &&
         &variant_ != &source_.variants.front())
-      std::erase_if(
-          options, [](const std::string& it) { return it.find("compute_8") != std::string::npos; });
-    return options;
+      wanted.targets = {"cuda90"};
+    return wanted;
   }
 
   void add_settings(Command& command) const {
@@ -140,7 +116,7 @@ class Builder {
     }
 
     const Json spirv = reflect(entry, "spirv", "-DTARGET_SPIRV", result.spirv);
-    result.spirv = without_names(result.spirv);
+    result.spirv = for_every_driver(result.spirv);
     result.thread_count = spirv["threadGroupSize"][0];
     for (size_t i = 0; i < entry.parameters.size(); ++i) {
       const Json& parameter = spirv["parameters"][i];
@@ -201,7 +177,7 @@ class Builder {
                  "ops/shared/overlap.cuh",
                  "-include",
                  "ops/shared/rows.cuh"};
-    std::ranges::copy(architectures(), std::back_inserter(nvcc));
+    std::ranges::copy(architectures().nvcc_options(), std::back_inserter(nvcc));
     if (source_.is_cuda()) {
       nvcc.insert(nvcc.end(), {"-Werror=all-warnings", source_.path.string()});
       add_settings(nvcc);

@@ -16,6 +16,7 @@ struct Toolchain {
   std::filesystem::path output_root;
   /// Of a source with code for compute capability 9.0, only the first variant gets older GPUs' too.
   bool samples_older_cuda = false;
+  std::vector<int> machine_codes;  ///< As in architectures.h.
 
   std::filesystem::path scratch() const { return output_root / "scratch"; }
 };
@@ -43,6 +44,7 @@ struct CompiledVariant {
   Variant settings;
   std::vector<CompiledEntry> entries;
   std::string cuda;  ///< Holds every entry point.
+  int least_cuda_capability = 0;
 };
 
 /// Builds the variant at `index`.

@@ -133,8 +133,8 @@ std::string emit_definitions(const Source& source, const std::vector<CompiledVar
                      emit_parameters(entry, compiled, variants[v].settings));
       tables[e] += format(
           "{{\"{0}\", parameters_{1}, constants_{2}, {3}, spirv_{1}, wgsl_{1}, "
-          "cuda_{2}}},\n",
-          entry.name, id, v, compiled.thread_count);
+          "cuda_{2}, {4}}},\n",
+          entry.name, id, v, compiled.thread_count, variants[v].least_cuda_capability);
     }
   }
   for (size_t e = 0; e < tables.size(); ++e) {

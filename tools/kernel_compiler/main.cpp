@@ -61,14 +61,28 @@ void write_constants(const std::filesystem::path& output_root, const Paths& sour
   }
 }
 
+Toolchain parse_toolchain(const std::vector<std::string>& words) {
+  Toolchain toolchain{.slangc = words[2],
+                      .nvcc = words.size() > 3 ? words[3] : "",
+                      .source_root = words[0],
+                      .output_root = words[1]};
+  for (size_t i = 4; i < words.size(); ++i) {
+    if (words[i] == "--sample-older") {
+      toolchain.samples_older_cuda = true;
+    } else {
+      toolchain.machine_codes.push_back(std::stoi(words[i]));
+    }
+  }
+  return toolchain;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   const bool wants_constants = argc > 2 && std::string_view(argv[1]) == "--constants";
-  if (!wants_constants && (argc < 5 || argc > 7)) {
-    fmt::println(
-        stderr,
-        "usage: kernel_compiler SOURCE SOURCE_ROOT OUTPUT_ROOT SLANGC [NVCC [--sample-older]]");
+  if (!wants_constants && argc < 5) {
+    fmt::println(stderr, "usage: kernel_compiler SOURCE SOURCE_ROOT OUTPUT_ROOT SLANGC");
+    fmt::println(stderr, "                       [NVCC [--sample-older] [CAPABILITY...]]");
     fmt::println(stderr, "       kernel_compiler --constants OUTPUT_ROOT SOURCE...");
     return 2;
   }
@@ -76,11 +90,7 @@ int main(int argc, char** argv) {
     if (wants_constants) {
       write_constants(argv[2], {argv + 3, argv + argc});
     } else {
-      build(parse_source(argv[1]), {.slangc = argv[4],
-                                    .nvcc = argc > 5 ? argv[5] : "",
-                                    .source_root = argv[2],
-                                    .output_root = argv[3],
-                                    .samples_older_cuda = argc > 6});
+      build(parse_source(argv[1]), parse_toolchain({argv + 2, argv + argc}));
     }
     return 0;
   } catch (const std::exception& error) {

@@ -29,7 +29,7 @@ std::vector<Variant> expand(const std::vector<std::string>& axes) {
 
 void parse_directives(Source& source) {
   std::vector<std::string> targets{"spirv", "wgsl", "cuda"};
-  if (source.is_cuda()) targets = {"cuda"};
+  if (source.is_cuda()) targets = {"cuda80"};
   for (const std::string& line : split(source.text, "\n")) {
     const std::vector<std::string> words = split(line, " ");
     if (words.size() < 3 || words[0] != "//") continue;

@@ -17,9 +17,9 @@ typedef struct ingot_model ingot_model;
 
 /* `name` is a Hugging Face folder, a GGUF or a hub name. `adapter` is a PEFT folder, or NULL. The
  * model computes in the device's fastest type, and may outlive the device's handle. */
-int ingot_model_load(ingot_device* device, const char* name, const char* adapter,
-                     ingot_model** model);
-void ingot_model_free(ingot_model* model);
+INGOT_API int ingot_model_load(ingot_device* device, const char* name, const char* adapter,
+                               ingot_model** model);
+INGOT_API void ingot_model_free(ingot_model* model);
 
 /* Start from INGOT_GENERATE_DEFAULTS. Later versions add members only at the end. */
 typedef struct ingot_generate_options {
@@ -40,8 +40,9 @@ typedef struct ingot_generate_options {
 typedef int (*ingot_on_text)(const char* text, size_t size_bytes, void* context);
 
 /* `options` may be NULL for the defaults. */
-int ingot_generate(ingot_model* model, const char* prompt, const ingot_generate_options* options,
-                   ingot_on_text on_text, void* context);
+INGOT_API int ingot_generate(ingot_model* model, const char* prompt,
+                             const ingot_generate_options* options, ingot_on_text on_text,
+                             void* context);
 
 #ifdef __cplusplus
 }

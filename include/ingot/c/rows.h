@@ -38,10 +38,10 @@ typedef struct ingot_softmax_options {
   int mask_is_boolean; /* Bytes, where 0 hides; otherwise it has the rows' type, and is added. */
 } ingot_softmax_options;
 
-int ingot_softmax(ingot_rows rows, ingot_matrix x, ingot_matrix y,
-                  const ingot_softmax_options* options);
-int ingot_softmax_backward(ingot_rows rows, ingot_matrix y, ingot_matrix dy, ingot_matrix dx,
-                           const ingot_softmax_options* options);
+INGOT_API int ingot_softmax(ingot_rows rows, ingot_matrix x, ingot_matrix y,
+                            const ingot_softmax_options* options);
+INGOT_API int ingot_softmax_backward(ingot_rows rows, ingot_matrix y, ingot_matrix dy,
+                                     ingot_matrix dx, const ingot_softmax_options* options);
 
 typedef struct ingot_score {
   float loss;
@@ -64,15 +64,15 @@ typedef struct ingot_targets {
 } ingot_targets;
 
 /* `scores` has one entry for each row. `totals` may be NULL. */
-int ingot_cross_entropy(ingot_rows rows, ingot_matrix logits, ingot_targets targets,
-                        ingot_score* scores, ingot_totals* totals);
+INGOT_API int ingot_cross_entropy(ingot_rows rows, ingot_matrix logits, ingot_targets targets,
+                                  ingot_score* scores, ingot_totals* totals);
 /* Also overwrites the logits with the gradient of `scale` times each loss. */
-int ingot_cross_entropy_fused(ingot_rows rows, ingot_matrix logits, ingot_targets targets,
-                              float scale, ingot_score* scores, ingot_totals* totals);
+INGOT_API int ingot_cross_entropy_fused(ingot_rows rows, ingot_matrix logits, ingot_targets targets,
+                                        float scale, ingot_score* scores, ingot_totals* totals);
 /* `loss_gradients` has one entry for each row. */
-int ingot_cross_entropy_backward(ingot_rows rows, ingot_matrix logits, ingot_targets targets,
-                                 const ingot_score* scores, const float* loss_gradients,
-                                 ingot_matrix gradients);
+INGOT_API int ingot_cross_entropy_backward(ingot_rows rows, ingot_matrix logits,
+                                           ingot_targets targets, const ingot_score* scores,
+                                           const float* loss_gradients, ingot_matrix gradients);
 
 typedef struct ingot_norm {
   int centered;      /* LayerNorm if not 0, else RMSNorm. */
@@ -84,15 +84,15 @@ typedef struct ingot_norm {
 } ingot_norm;
 
 /* With the optional `residual`, `sum` gets x plus it, and that is what is normalised. */
-int ingot_norm_forward(ingot_rows rows, const ingot_norm* norm, ingot_matrix x,
-                       ingot_matrix residual, ingot_matrix y, ingot_matrix sum);
+INGOT_API int ingot_norm_forward(ingot_rows rows, const ingot_norm* norm, ingot_matrix x,
+                                 ingot_matrix residual, ingot_matrix y, ingot_matrix sum);
 /* `x` is what was normalised. The optional `dsum` is added to `dx`. `dweight` and `dbias` may be
  * NULL; if either is not, `workspace` has `ingot_norm_workspace_size` floats. */
-int ingot_norm_backward(ingot_rows rows, const ingot_norm* norm, ingot_matrix x, ingot_matrix dy,
-                        ingot_matrix dsum, ingot_matrix dx, float* dweight, float* dbias,
-                        float* workspace);
+INGOT_API int ingot_norm_backward(ingot_rows rows, const ingot_norm* norm, ingot_matrix x,
+                                  ingot_matrix dy, ingot_matrix dsum, ingot_matrix dx,
+                                  float* dweight, float* dbias, float* workspace);
 /* 0 for a null device or a size below 1. */
-int64_t ingot_norm_workspace_size(const ingot_device* device, int64_t head_size);
+INGOT_API int64_t ingot_norm_workspace_size(const ingot_device* device, int64_t head_size);
 
 #ifdef __cplusplus
 }

@@ -6,7 +6,7 @@
 #include "core/stopwatch.h"
 #include "device/backends.h"
 #include "device/cpu/amx.h"
-#include "device/cpu/host.h"
+#include "os/host.h"
 
 namespace ingot {
 namespace {
@@ -44,16 +44,16 @@ class CpuBackend final : public Backend {
   explicit CpuBackend(int thread_count)
       : threads_(thread_count),
         info_{.name = "cpu",
-              .hardware = host::processor_name() + (amx::is_granted() ? ", with AMX" : ""),
+              .hardware = os::processor_name() + (amx::is_granted() ? ", with AMX" : ""),
               .is_host = true,
-              .memory_bytes = host::memory_bytes(),
+              .memory_bytes = os::memory_bytes(),
               .max_binding_bytes = std::numeric_limits<size_t>::max(),
               .compute_units = thread_count,
               .stores_f16 = true,
               .stores_bf16 = true} {}
 
   const DeviceInfo& info() const override { return info_; }
-  std::optional<size_t> free_bytes() override { return host::available_bytes(); }
+  std::optional<size_t> free_bytes() override { return os::available_bytes(); }
 
   std::unique_ptr<Buffer> allocate(size_t size_bytes) override {
     if (size_bytes >= checked_allocation_bytes && size_bytes > free_bytes()) return nullptr;
@@ -61,7 +61,7 @@ class CpuBackend final : public Backend {
     buffer->owned = hwy::AllocateAligned<std::byte>(size_bytes);
     if (!buffer->owned) return nullptr;
     buffer->bytes = buffer->owned.get();
-    host::prefer_large_pages(buffer->bytes, size_bytes);
+    os::prefer_large_pages(buffer->bytes, size_bytes);
     return buffer;
   }
 
@@ -119,7 +119,7 @@ ThreadPool& host_threads(Backend& backend) { return static_cast<CpuBackend&>(bac
 int count_cpu_devices() { return 1; }
 
 std::unique_ptr<Backend> open_cpu(int /*index*/, const DeviceOptions& options) {
-  return std::make_unique<CpuBackend>(options.threads > 0 ? options.threads : host::core_count());
+  return std::make_unique<CpuBackend>(options.threads > 0 ? options.threads : os::core_count());
 }
 
 }  // namespace ingot

@@ -20,9 +20,6 @@
 namespace ingot::cuda {
 namespace {
 
-// The kernels use bf16 conversions and asynchronous copies.
-constexpr int oldest_capability = 80;
-
 // A long write goes through pinned memory, which several threads fill: one alone, with its page
 // faults, reaches a fraction of the bus's speed.
 constexpr size_t least_staged_bytes = size_t{2} << 20;
@@ -44,9 +41,7 @@ class CudaBackend final : public Backend, public Pinning {
     CUdevice device = 0;
     driver_.check(driver_.cuDeviceGet(&device, index), "find the device");
     info_ = describe(driver_, device, index);
-    if (info_.cuda_capability < oldest_capability) {
-      fail("{} is older than compute capability 8.0. Use --device vulkan.", info_.hardware);
-    }
+    require_code_for(driver_, info_);
     CUcontext context = nullptr;
     driver_.check(driver_.cuDevicePrimaryCtxRetain(&context, device), "open the device");
     context_ = {context, [this, device](CUcontext) { driver_.cuDevicePrimaryCtxRelease(device); }};

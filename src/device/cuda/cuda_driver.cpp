@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <limits>
@@ -10,17 +11,7 @@
 
 namespace ingot::cuda {
 
-Driver::Driver() {
-  check(cuInit(0), "start");
-  // Kernels are embedded as PTX, which only a driver as new as the compiler can read.
-  int version = 0;
-  check(cuDriverGetVersion(&version), "tell its version");
-  if (version < CUDA_VERSION) {
-    throw TooOld(fmt::format("the driver supports CUDA {}.{} and this build needs {}.{}",
-                             version / 1000, version % 1000 / 10, CUDA_VERSION / 1000,
-                             CUDA_VERSION % 1000 / 10));
-  }
-}
+Driver::Driver() { check(cuInit(0), "start"); }
 
 void Driver::check(CUresult result, const char* action) const {
   if (result == CUDA_SUCCESS) return;
@@ -57,6 +48,30 @@ DeviceInfo describe(const Driver& driver, CUdevice device, int index) {
       .stores_bf16 = true,
       .cuda_capability = 10 * major + attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
   };
+}
+
+void require_code_for(const Driver& driver, const DeviceInfo& device) {
+  const int capability = device.cuda_capability;
+  if (capability < 75)
+    fail("{} is older than compute capability 7.5. Use --device vulkan.", device.hardware);
+  // Machine code serves later GPUs of its generation, but only 8.9's has the kernels for fp8.
+  const bool has_machine_code =
+      std::ranges::any_of(std::initializer_list<int>{INGOT_MACHINE_CODE}, [&](int built) {
+        return built / 10 == capability / 10 && built <= capability &&
+               (built == 89 || capability != 89);
+      });
+  if (!has_machine_code && capability < 80) {
+    fail("this build has no code for {}. Build with -DINGOT_MACHINE_CODE=75.", device.hardware);
+  }
+
+  // PTX needs a driver as new as the compiler, and machine code one of its major version.
+  const int needed = has_machine_code ? CUDA_VERSION / 1000 * 1000 : CUDA_VERSION;
+  int version = 0;
+  driver.check(driver.cuDriverGetVersion(&version), "tell its version");
+  if (version < needed) {
+    fail("the driver supports CUDA {}.{} and this build needs {}.{}", version / 1000,
+         version % 1000 / 10, needed / 1000, needed % 1000 / 10);
+  }
 }
 
 CUtensorMap tensor_map(const Driver& driver, void* address, std::span<const std::byte> value) {

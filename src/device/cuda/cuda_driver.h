@@ -19,7 +19,7 @@ struct Driver {
   /// Throws unless `result` is success. `action` completes "CUDA could not ...".
   void check(CUresult result, const char* action) const;
 
-  SharedLibrary library{{"libcuda.so.1"}};
+  SharedLibrary library{os::Library::cuda};
   INGOT_IMPORT(library, cuCtxSetCurrent);
   INGOT_IMPORT(library, cuDeviceGet);
   INGOT_IMPORT(library, cuDeviceGetAttribute);
@@ -63,6 +63,9 @@ struct Driver {
 };
 
 DeviceInfo describe(const Driver& driver, CUdevice device, int index);
+
+/// Throws unless the build has kernels that this GPU runs, and its driver reads.
+void require_code_for(const Driver& driver, const DeviceInfo& device);
 
 /// For a TileLayout. Tiles arrive with the 16-byte pieces of each row shuffled, and with zeros
 /// beyond the matrix.

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "core/error.h"
+#include "device/batch.h"
 
 namespace ingot::vulkan {
 namespace {
@@ -64,8 +65,6 @@ struct Features {
     all.features.shaderInt16 = offered.all.features.shaderInt16;
     vulkan13.shaderIntegerDotProduct = offered.vulkan13.shaderIntegerDotProduct;
     vulkan11.storageBuffer16BitAccess = offered.vulkan11.storageBuffer16BitAccess;
-    vulkan11.uniformAndStorageBuffer16BitAccess =
-        offered.vulkan11.uniformAndStorageBuffer16BitAccess;
     vulkan12.shaderFloat16 = offered.vulkan12.shaderFloat16;
     vulkan12.timelineSemaphore = VK_TRUE;
     vulkan12.vulkanMemoryModel = VK_TRUE;
@@ -88,33 +87,39 @@ struct Features {
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_BFLOAT16_FEATURES_KHR};
 };
 
-/// The largest cubic product of `type` that accumulates in f32, or 0.
-int matrix_tile(const Context& context, VkComponentTypeKHR type) {
-  const auto shapes = enumerate<VkCooperativeMatrixPropertiesKHR>(
+/// The largest product of `type` that accumulates in f32, of up to 16 each way, and cubic if any
+/// is.
+VkCooperativeMatrixPropertiesKHR best_matrices(const Context& context, VkComponentTypeKHR type) {
+  auto shapes = enumerate<VkCooperativeMatrixPropertiesKHR>(
       [&](uint32_t* count, auto items) {
         context.vk.vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR(context.physical, count,
                                                                      items);
       },
       {VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR});
-  uint32_t tile = 0;
-  for (const auto& shape : shapes) {
-    if (shape.scope == VK_SCOPE_SUBGROUP_KHR && shape.AType == type && shape.BType == type &&
-        shape.CType == VK_COMPONENT_TYPE_FLOAT32_KHR && shape.ResultType == shape.CType &&
-        shape.MSize == shape.NSize && shape.MSize == shape.KSize && shape.MSize <= 16) {
-      tile = std::max(tile, shape.MSize);
-    }
-  }
-  return static_cast<int>(tile);
+  std::erase_if(shapes, [&](const auto& it) {
+    return it.scope != VK_SCOPE_SUBGROUP_KHR || it.AType != type || it.BType != type ||
+           it.CType != VK_COMPONENT_TYPE_FLOAT32_KHR || it.ResultType != it.CType ||
+           std::max({it.MSize, it.NSize, it.KSize}) > 16;
+  });
+  if (shapes.empty()) return {};
+  return std::ranges::max(shapes, {}, [](const auto& it) {
+    return std::pair(it.MSize == it.NSize && it.MSize == it.KSize, it.MSize * it.NSize * it.KSize);
+  });
 }
 
+/// An APU's own heap is a small part of the memory that it reaches just as fast.
 size_t device_memory_bytes(const Context& context) {
   VkPhysicalDeviceMemoryProperties memory;
   context.vk.vkGetPhysicalDeviceMemoryProperties(context.physical, &memory);
-  size_t largest = 0;
+  size_t total = 0;
   for (const VkMemoryHeap& heap : std::span(memory.memoryHeaps, memory.memoryHeapCount)) {
-    if (heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) largest = std::max(largest, heap.size);
+    if (context.shares_host_memory) {
+      total += heap.size;
+    } else if (heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) {
+      total = std::max<size_t>(total, heap.size);
+    }
   }
-  return largest;
+  return total;
 }
 
 void read_limits(Context& context, const Extensions& extensions) {
@@ -138,7 +143,13 @@ void read_limits(Context& context, const Extensions& extensions) {
       std::min(vulkan11.maxMemoryAllocationSize, vulkan13.maxBufferSize);
   context.pins_subgroup_size =
       (vulkan13.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0;
+  if (context.pins_subgroup_size &&
+      vulkan13.minSubgroupSize < std::min(preferred_subgroup_size, vulkan13.maxSubgroupSize)) {
+    context.widest_free_subgroup = vulkan13.maxSubgroupSize;
+  }
   DeviceInfo& info = context.info;
+  info.max_launch_work =
+      Batch::most_work(all.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU);
   info.memory_bytes = device_memory_bytes(context);
   info.max_binding_bytes = all.properties.limits.maxStorageBufferRange;
   info.shared_memory_bytes = all.properties.limits.maxComputeSharedMemorySize;
@@ -153,12 +164,20 @@ void read_limits(Context& context, const Extensions& extensions) {
 void read_features(Context& context, const Features& features) {
   DeviceInfo& info = context.info;
   info.stores_bf16 =
-      features.all.features.shaderInt16 && features.vulkan11.uniformAndStorageBuffer16BitAccess;
+      features.all.features.shaderInt16 && features.vulkan11.storageBuffer16BitAccess;
   info.stores_f16 = info.stores_bf16 && features.vulkan12.shaderFloat16;
   if (!info.stores_f16 || !features.matrices.cooperativeMatrix) return;
-  info.f16_matrix_tile = matrix_tile(context, VK_COMPONENT_TYPE_FLOAT16_KHR);
-  if (features.bfloat16.shaderBFloat16CooperativeMatrix) {
-    info.bf16_matrix_tile = matrix_tile(context, VK_COMPONENT_TYPE_BFLOAT16_KHR);
+  const auto f16 = best_matrices(context, VK_COMPONENT_TYPE_FLOAT16_KHR);
+  info.f16_matrix_tile = static_cast<int>(f16.MSize);
+  if (f16.MSize != f16.NSize || f16.MSize != f16.KSize) {
+    info.matrix_width = static_cast<int>(f16.NSize);
+    info.matrix_depth = static_cast<int>(f16.KSize);
+    // Intel's instructions give each lane one column.
+    if (context.widest_free_subgroup != 0) info.subgroup_size = info.matrix_width;
+  } else if (features.bfloat16.shaderBFloat16CooperativeMatrix) {
+    const auto bf16 = best_matrices(context, VK_COMPONENT_TYPE_BFLOAT16_KHR);
+    if (bf16.MSize == bf16.NSize && bf16.MSize == bf16.KSize)
+      info.bf16_matrix_tile = static_cast<int>(bf16.MSize);
   }
 }
 
@@ -179,6 +198,7 @@ Context::Context(int index) : physical(vk.physical_devices().at(index)) {
   info.name = fmt::format("vulkan:{}", index);
   info.hardware = properties.deviceName;
   info.is_software = properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
+  shares_host_memory = properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
 
   Extensions extensions(vk, physical);
   if (properties.apiVersion < VK_API_VERSION_1_3 ||

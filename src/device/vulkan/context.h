@@ -25,7 +25,11 @@ struct Context {
   VkPhysicalDevice physical = nullptr;
   VkPhysicalDeviceProperties properties{};
   DeviceInfo info;
-  bool pins_subgroup_size = false;  ///< Pipelines must ask for `info.subgroup_size`.
+  bool pins_subgroup_size = false;  ///< Pipelines can ask for `info.subgroup_size`.
+  /// Unless 0, the compiler has sizes up to this to choose from, and only kernels on cooperative
+  /// matrices need one of them. On Intel's GPUs, narrow subgroups leave a thread more registers.
+  uint32_t widest_free_subgroup = 0;
+  bool shares_host_memory = false;
   bool has_memory_budget = false;
   uint32_t queue_family = 0;
   Owned<VkDevice> device;

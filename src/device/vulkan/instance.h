@@ -17,7 +17,7 @@ void check(VkResult result, const char* action);
 
 /// The loader, an instance, and the functions that Ingot calls through them.
 class Instance {
-  SharedLibrary loader_{{"libvulkan.so.1", "libvulkan.1.dylib"}};
+  SharedLibrary loader_{os::Library::vulkan};
 
  public:
   const PFN_vkGetInstanceProcAddr get_function =

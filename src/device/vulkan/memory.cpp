@@ -9,7 +9,7 @@
 #include <array>
 
 #include "core/error.h"
-#include "device/cpu/host.h"
+#include "os/host.h"
 
 namespace ingot::vulkan {
 namespace {
@@ -56,11 +56,13 @@ Memory::Memory(const Context& context) : context_(context) {
 
 std::unique_ptr<VulkanBuffer> Memory::allocate(size_t size_bytes) const {
   if (size_bytes > context_.info.max_buffer_bytes) return nullptr;
-  // Spilling to the host's memory would succeed, and then run many times slower.
+  // On a card, spilling to the host's memory would succeed, and then run many times slower.
+  const VkMemoryPropertyFlags required =
+      context_.shares_host_memory ? 0 : VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
   return create_buffer(allocator_.get(), size_bytes,
                        {.flags = VMA_ALLOCATION_CREATE_WITHIN_BUDGET_BIT,
                         .usage = VMA_MEMORY_USAGE_AUTO_PREFER_DEVICE,
-                        .requiredFlags = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT});
+                        .requiredFlags = required});
 }
 
 std::unique_ptr<VulkanBuffer> Memory::allocate_staging(size_t size_bytes) const {
@@ -80,12 +82,16 @@ size_t Memory::free_bytes() const {
   vmaGetHeapBudgets(allocator_.get(), budgets.data());
   size_t free = 0;
   for (uint32_t i = 0; i < memory->memoryHeapCount; ++i) {
-    if ((memory->memoryHeaps[i].flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) == 0) continue;
     const auto& [statistics, usage, budget] = budgets[i];
     const size_t spare_in_blocks = statistics.blockBytes - statistics.allocationBytes;
-    free = std::max<size_t>(free, budget - std::min(budget, usage) + spare_in_blocks);
+    const size_t own = budget - std::min(budget, usage) + spare_in_blocks;
+    if (context_.shares_host_memory) {
+      free += own;
+    } else if (memory->memoryHeaps[i].flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) {
+      free = std::max(free, own);
+    }
   }
-  return context_.info.is_software ? std::min(free, host::available_bytes()) : free;
+  return context_.info.is_software ? std::min(free, os::available_bytes()) : free;
 }
 
 }  // namespace ingot::vulkan

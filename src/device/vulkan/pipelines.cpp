@@ -14,6 +14,16 @@ namespace {
 constexpr uint32_t max_buffers = 8;
 constexpr uint32_t push_constant_bytes = 128;
 
+/// A module's capabilities come first, after its header.
+bool uses_cooperative_matrices(std::span<const uint32_t> words) {
+  constexpr uint32_t op_capability = 2 << 16 | 17;
+  constexpr uint32_t cooperative_matrix = 6022;
+  for (size_t at = 5; words[at] == op_capability; at += 2) {
+    if (words[at + 1] == cooperative_matrix) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Pipelines::Pipelines(const Context& context, std::unique_ptr<VulkanBuffer> placeholder)
@@ -99,7 +109,11 @@ VkPipeline Pipelines::pipeline_of(const Kernel& kernel) {
                 .module = module.get(),
                 .pName = "main"},
       .layout = layout_.get()};
-  if (kernel.thread_count % subgroup_size == 0) {
+  if (context_.widest_free_subgroup != 0 && !uses_cooperative_matrices(words)) {
+    info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_ALLOW_VARYING_SUBGROUP_SIZE_BIT;
+    if (kernel.thread_count % context_.widest_free_subgroup == 0)
+      info.stage.flags |= VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
+  } else if (kernel.thread_count % subgroup_size == 0) {
     info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
     if (context_.pins_subgroup_size) info.stage.pNext = &pinned;
   }

@@ -81,7 +81,7 @@ class VulkanBackend final : public Backend {
     for (size_t next = 0; next < launches.size();) {
       VkCommandBuffer commands = recording->batches.emplace_back(queue_.make_commands()).get();
       queue_.begin(commands, VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT);
-      for (Batch batch; next < launches.size() && !batch.is_full(); ++next) {
+      for (Batch batch(info()); next < launches.size() && !batch.is_full(); ++next) {
         encode(commands, batch, launches[next]);
       }
       queue_.end(commands);
@@ -163,7 +163,7 @@ class VulkanBackend final : public Backend {
     is_open_ = false;
     current_slot_ = (current_slot_ + 1) % slot_count;
     staged_bytes_ = 0;
-    batch_ = {};
+    batch_ = Batch(info());
     queue_.end(slot.commands.get());
     slot.ticket = queue_.submit(slot.commands.get());
   }
@@ -195,7 +195,7 @@ class VulkanBackend final : public Backend {
   size_t current_slot_ = 0;
   bool is_open_ = false;
   size_t staged_bytes_ = 0;
-  Batch batch_;
+  Batch batch_{context_.info};
 };
 
 }  // namespace

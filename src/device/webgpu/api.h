@@ -25,7 +25,7 @@ struct Api {
 #ifdef __EMSCRIPTEN__
 #define INGOT_WEBGPU_FUNCTION(name) decltype(::name)* name = ::name
 #else
-  SharedLibrary library{{"libwgpu_native.so", "libwgpu_native.dylib"}};
+  SharedLibrary library{os::Library::wgpu};
 #define INGOT_WEBGPU_FUNCTION(name) INGOT_IMPORT(library, name)
 #endif
   INGOT_WEBGPU_FUNCTION(wgpuAdapterGetInfo);

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "core/error.h"
+#include "device/batch.h"
 
 namespace ingot::webgpu {
 namespace {
@@ -93,7 +94,8 @@ Context::Context(int index, const DeviceOptions& options) {
           .subgroup_size = has_subgroups ? 0 : 1,
           .compute_units =
               type == WGPUAdapterType_DiscreteGPU ? discrete_compute_units : other_compute_units,
-          .stores_f16 = has_f16};
+          .stores_f16 = has_f16,
+          .max_launch_work = Batch::most_work(type == WGPUAdapterType_DiscreteGPU)};
 }
 
 void Context::open_device(WGPUAdapter adapter, const std::vector<WGPUFeatureName>& features,

@@ -3,9 +3,9 @@
 #include "core/stopwatch.h"
 #include "device/backends.h"
 #include "device/batch.h"
-#include "device/cpu/host.h"
 #include "device/uniforms.h"
 #include "device/webgpu/queue.h"
+#include "os/host.h"
 
 namespace ingot::webgpu {
 namespace {
@@ -17,7 +17,8 @@ WGPUBuffer handle_of(Buffer& buffer) { return static_cast<WebGpuBuffer&>(buffer)
 /// The dispatches of one submission, and the uniforms that they read.
 struct Submission {
   explicit Submission(const Context& context)
-      : uniforms(context.make_buffer(Batch::max_launches * uniform_bytes, uniform_usage)) {}
+      : uniforms(context.make_buffer(Batch::max_launches * uniform_bytes, uniform_usage)),
+        batch(context.info) {}
 
   void add(const Launch& launch, Pipelines& pipelines) {
     dispatches.push_back(pipelines.prepare(launch, uniforms.get(), dispatches.size()));
@@ -41,7 +42,7 @@ class WebGpuBackend final : public Backend {
 
   std::optional<size_t> free_bytes() override {
 #ifndef __EMSCRIPTEN__
-    if (info().is_software) return host::available_bytes();
+    if (info().is_software) return os::available_bytes();
 #endif
     return std::nullopt;
   }
@@ -159,7 +160,7 @@ class WebGpuBackend final : public Backend {
   void flush() {
     if (eager_.dispatches.empty()) return;
     const std::vector<Dispatch> dispatches = std::exchange(eager_.dispatches, {});
-    eager_.batch = {};
+    eager_.batch = Batch(info());
     queue_.write(eager_.uniforms.get(), 0, eager_.values);
     queue_.submit(dispatches);
   }

@@ -8,13 +8,13 @@
 
 #include "core/checksum.h"
 #include "core/terminal.h"
-#include "device/cpu/host.h"
 #include "generate/disk/entry_folder.h"
 #include "generate/disk/fingerprint.h"
 #include "generate/disk/shelves.h"
 #include "generate/prefix_store.h"
 #include "model/adapter_bank.h"
 #include "model/decoder.h"
+#include "os/host.h"
 
 namespace ingot {
 namespace {
@@ -61,7 +61,7 @@ class DiskStore final : public PrefixStore {
       : ledger_(ledger),
         model_(runner.model()),
         folder_(options.prefix_cache, options.prefix_cache_bytes),
-        readers_(std::min(host::core_count(), most_readers)),
+        readers_(std::min(os::core_count(), most_readers)),
         fingerprint_(fingerprint_of(model_, options, readers_)),
         shelves_(shelves_of(runner)) {
     for (const Device& device : model_.decoder().devices())

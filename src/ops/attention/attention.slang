@@ -32,7 +32,7 @@ struct Tile {
   __init(AttentionShape shape, bool owns_keys, uint3 group) {
     const uint column_blocks = divide_up(shape.head_size, edge);
     const uint tile_count = divide_up(owns_keys ? shape.key_count : shape.query_count, edge);
-    const uint index = group_index(group);
+    const uint index = shape.first_group + group_index(group);
     head = Head(shape, index / column_blocks / tile_count, owns_keys);
     first_own = index / column_blocks % tile_count * edge;
     first_column = index % column_blocks * edge;

@@ -114,8 +114,9 @@ struct Tile<let owns_keys : bool> {
 
   __init(AttentionShape shape, uint3 group, uint thread_in_group) {
     const uint tile_count = divide_up(owns_keys ? shape.key_count : shape.query_count, own_count);
-    const uint tile = group_index(group) % tile_count;
-    head = Head(shape, group_index(group) / tile_count, owns_keys);
+    const uint index = shape.first_group + group_index(group);
+    const uint tile = index % tile_count;
+    head = Head(shape, index / tile_count, owns_keys);
     thread = thread_in_group;
     // Under a causal mask the last queries have the most work, so they start first.
     first_of_group = (owns_keys ? tile : tile_count - 1 - tile) * own_count;

@@ -79,7 +79,7 @@ View sums_of(const Flash& flash) {
 }  // namespace
 
 bool has_cudnn(const Device& device) {
-  return device.info().cuda_capability > 0 &&
+  return device.info().cuda_capability >= 80 &&
          device.runtime().attachment<cuda::IfInstalled<Cudnn>>().library;
 }
 

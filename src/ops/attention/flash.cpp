@@ -46,7 +46,7 @@ bool suits_cudnn(const Flash& flash) {
   const Device& device = flash.query.device;
   // Only Hopper has its backward pass for heads of 256.
   const int capability = device.info().cuda_capability;
-  return flash.is_trained && (flash.query.shape[3] > 128 ? capability == 90 : capability > 0) &&
+  return flash.is_trained && (flash.query.shape[3] > 128 ? capability == 90 : capability >= 80) &&
          !device.runtime().options().deterministic && suits_tensor_cores(flash) &&
          flash.query.shape[1] >= least_cudnn_queries &&
          flash.key.shape[1] == flash.query.shape[1] && flash.dropout_threshold == 0 &&
@@ -62,7 +62,7 @@ Launch plan_pass(const Flash& flash, const Pass<Arguments>& pass, const Argument
   const int64_t heads = arguments.shape.batch_count * own.shape[2];
   const auto head_size = static_cast<int>(arguments.shape.head_size);
   if (suits_tensor_cores(flash)) {
-    if (device.info().cuda_capability > 0) {
+    if (device.info().cuda_capability >= 80) {
       return plan(device, pass.mma, arguments, heads * divide_up(own_count, edge), {head_size});
     }
     // The software driver's small matrices are built only for the narrower heads.
@@ -76,6 +76,29 @@ Launch plan_pass(const Flash& flash, const Pass<Arguments>& pass, const Argument
   }
   return plan(device, pass.portable, arguments,
               heads * divide_up(own_count, edge) * divide_up(head_size, edge));
+}
+
+/// Queues a pass in parts: batches that fit a binding, and of their groups, which do about the same
+/// work, as many as one launch may take.
+template <typename Arguments, typename ArgumentsOf>
+void launch_pass(const Flash& flash, const Pass<Arguments>& pass, const View& own,
+                 const ArgumentsOf& arguments_of) {
+  const Device& device = flash.query.device;
+  // The kernels for CUDA's tensor cores know no first group.
+  const bool is_divisible = device.info().max_launch_work > 0 && device.info().cuda_capability < 80;
+  constexpr int64_t share_count = 1 << 12;
+  const int64_t work_of_batch =
+      3 * flash.query.element_count() / std::max<int64_t>(own.shape[0], 1) * flash.key.shape[1];
+  launch_in_parts(device, {own.shape[0], is_divisible ? share_count : 1}, [&](const Part& part) {
+    Arguments arguments = arguments_of(part[0]);
+    if (!is_divisible) return plan_pass(flash, pass, arguments, own);
+    const int64_t all = plan_pass(flash, pass, arguments, own).group_count;
+    arguments.shape.first_group = u32(all * part[1].begin / share_count);
+    Launch launch = plan_pass(flash, pass, arguments, own);
+    launch.group_count = all * part[1].end / share_count - arguments.shape.first_group;
+    launch.work = work_of_batch * part[0].size() / share_count * part[1].size();
+    return launch;
+  });
 }
 
 kernels::AttentionShape shape_of(const Flash& flash, Range batch) {
@@ -119,19 +142,17 @@ View statistics_of(const Flash& flash, const View& upstream) {
 template <typename Arguments>
 void launch_gradient(const Flash& flash, const Pass<Arguments>& pass, const View& upstream,
                      const View& statistics, const View& own, const View& gradient) {
-  launch_in_parts(upstream.device, {upstream.shape[0]}, [&](const Part& part) {
-    const Range batch = part[0];
-    const Arguments arguments{.shape = shape_of(flash, batch),
-                              .gradient_stride = u32(gradient.strides[1]),
-                              .query = flash.query.slice(0, batch),
-                              .key = flash.key.slice(0, batch),
-                              .value = flash.value.slice(0, batch),
-                              .upstream = upstream.slice(0, batch),
-                              .statistics = statistics.slice(0, batch),
-                              .examples = flash.reach.slice(0, batch),
-                              .random_key = flash.random_key,
-                              .gradient = gradient.slice(0, batch)};
-    return plan_pass(flash, pass, arguments, own);
+  launch_pass(flash, pass, own, [&](Range batch) {
+    return Arguments{.shape = shape_of(flash, batch),
+                     .gradient_stride = u32(gradient.strides[1]),
+                     .query = flash.query.slice(0, batch),
+                     .key = flash.key.slice(0, batch),
+                     .value = flash.value.slice(0, batch),
+                     .upstream = upstream.slice(0, batch),
+                     .statistics = statistics.slice(0, batch),
+                     .examples = flash.reach.slice(0, batch),
+                     .random_key = flash.random_key,
+                     .gradient = gradient.slice(0, batch)};
   });
 }
 
@@ -144,19 +165,17 @@ void Flash::forward() {
   log_sums = View::allocate(device, {shape[0], shape[1], shape[2]}, DType::f32);
   is_on_cudnn = suits_cudnn(*this) && forward_with_cudnn(*this);
   if (is_on_cudnn) return;
-  launch_in_parts(device, {shape[0]}, [&](const Part& part) {
-    const Range batch = part[0];
-    const kernels::AttentionForward arguments{.shape = shape_of(*this, batch),
-                                              .query = query.slice(0, batch),
-                                              .key = key.slice(0, batch),
-                                              .value = value.slice(0, batch),
-                                              .examples = reach.slice(0, batch),
-                                              .random_key = random_key,
-                                              .output = output.slice(0, batch),
-                                              .log_sums = log_sums.slice(0, batch)};
-    const Pass pass{kernels::attention_forward, kernels::attention_forward_cooperative,
-                    kernels::attention_forward_mma};
-    return plan_pass(*this, pass, arguments, query);
+  const Pass pass{kernels::attention_forward, kernels::attention_forward_cooperative,
+                  kernels::attention_forward_mma};
+  launch_pass(*this, pass, query, [&](Range batch) {
+    return kernels::AttentionForward{.shape = shape_of(*this, batch),
+                                     .query = query.slice(0, batch),
+                                     .key = key.slice(0, batch),
+                                     .value = value.slice(0, batch),
+                                     .examples = reach.slice(0, batch),
+                                     .random_key = random_key,
+                                     .output = output.slice(0, batch),
+                                     .log_sums = log_sums.slice(0, batch)};
   });
 }
 

@@ -29,6 +29,7 @@ struct AttentionShape {
   uint dropout_threshold;
   uint dropout_stream;
   uint first_batch;  ///< Of this launch, within the whole op.
+  uint first_group;  ///< Of this launch, among those of its batches.
 }
 
 /// One head's rows of a tensor.

@@ -3,7 +3,7 @@
 // registers: a product does not mind in which order a head's columns come. With several splits, it
 // leaves `partials` as cache_attention.slang does.
 // includes: cache_attention
-// targets: cuda cuda90
+// targets: cuda80 cuda90
 // variants: HEAD_SIZE=64|128|256|512 BITS=16|8 WARPS=8
 // variants: HEAD_SIZE=64|128|256 BITS=16|8 WARPS=2
 

@@ -3,7 +3,7 @@
 // while one scores a tile of keys and weighs the values before it, the other takes exponentials.
 // Meanwhile the next tiles are on their way, on Hopper through a third group of warps.
 // includes: cache_attention
-// targets: cuda
+// targets: cuda80
 // variants: HEAD_SIZE=64|128|256 BITS=16|8 WARP_GROUPS=2
 // targets: hopper
 // variants: HEAD_SIZE=64|128|256 BITS=16|8 WARP_GROUPS=3

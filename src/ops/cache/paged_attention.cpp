@@ -22,7 +22,7 @@ constexpr int64_t crowded_groups_per_unit = 6;
 
 /// The size that the tensor cores' kernels pad a head to, or 0 if they do not take it.
 int padded_head_size(const Device& device, const CachedHeads& heads) {
-  const bool suits = device.info().cuda_capability > 0 && heads.element.bits != 32 &&
+  const bool suits = device.info().cuda_capability >= 80 && heads.element.bits != 32 &&
                      heads.has_values && heads.head_size % pack_size == 0 && heads.head_size <= 512;
   return suits ? static_cast<int>(std::max(std::bit_ceil(u32(heads.head_size)), 64U)) : 0;
 }

@@ -21,7 +21,7 @@ struct Nccl {
 
   static SharedLibrary load() {
     try {
-      return SharedLibrary({"libnccl.so.2"});
+      return SharedLibrary(os::Library::nccl);
     } catch (const Error& error) {
       fail("processes on several CUDA devices need NCCL on LD_LIBRARY_PATH: {}", error.what());
     }

@@ -1,7 +1,6 @@
 #include "ops/collective/peers.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -13,6 +12,8 @@
 #include "core/view.h"
 #include "ingot/ops.h"
 #include "ops/collective/broadcast.h"
+#include "os/environment.h"
+#include "os/host.h"
 
 namespace ingot {
 namespace {
@@ -24,10 +25,8 @@ uint64_t short_hash(const std::string& text) {
 
 /// Launchers may show each process one GPU, and all of those are "cuda:0".
 std::string identity_of(const Device& device) {
-  std::array<char, 256> machine{};
-  ::gethostname(machine.data(), machine.size() - 1);
-  const char* visible = device.info().is_host ? nullptr : std::getenv("CUDA_VISIBLE_DEVICES");
-  return fmt::format("{} {} {}", machine.data(), device.name(), visible != nullptr ? visible : "");
+  return fmt::format("{} {} {}", os::machine_name(), device.name(),
+                     device.info().is_host ? "" : os::variable("CUDA_VISIBLE_DEVICES"));
 }
 
 /// All that decides how a device lays out a pass.

@@ -9,8 +9,8 @@
 
 #include "core/error.h"
 #include "core/shared_library.h"
-#include "device/cpu/host.h"
 #include "ops/collective/mpi_plugin.h"
+#include "os/host.h"
 
 namespace ingot {
 namespace {
@@ -25,8 +25,7 @@ std::optional<long> launched_count() {
 
 SharedLibrary load_mpi_plugin() {
   try {
-    // The loader reads $ORIGIN as the library's folder.
-    return SharedLibrary({"$ORIGIN/libingot_mpi.so", "libingot_mpi.so"});
+    return SharedLibrary(os::Library::mpi_plugin);
   } catch (const Error& error) {
     fail("running in several processes needs a build with MPI: {}", error.what());
   }
@@ -62,7 +61,7 @@ Device ProcessGroup::open_device(std::string_view name, DeviceOptions options) c
   if (options.threads == 0) {
     // A launcher may have bound this process to its share already.
     const int share = static_cast<int>(std::thread::hardware_concurrency()) / own.local_size;
-    options.threads = std::clamp(share, 1, host::core_count());
+    options.threads = std::clamp(share, 1, os::core_count());
   }
   if (own.local_rank == 0 || name.find(':') != std::string_view::npos) {
     return Device::open(name, options);

@@ -88,7 +88,7 @@ struct Convolution {
   }
 
   bool can_fuse_silu() const {
-    return projected.device.info().cuda_capability > 0 && size_of(projected.dtype) == 2 &&
+    return projected.device.info().cuda_capability >= 80 && size_of(projected.dtype) == 2 &&
            tap_count() == fused_tap_count &&
            (width() | projected.offset | weight.offset | bias.offset) % pack_size == 0;
   }

@@ -15,7 +15,7 @@ constexpr int64_t most_mean_rows_for_strips = 6;
 bool can_widen(const Matrix& matrix, int64_t own_rows) {
   const View& weight = matrix.weight;
   // A gate is half of its matrix.
-  return weight.device.info().cuda_capability > 0 && weight.dtype == DType::mxfp4 &&
+  return weight.device.info().cuda_capability >= 80 && weight.dtype == DType::mxfp4 &&
          fits_binding(weight) && weight.shape[1] % depth_multiple == 0 &&
          own_rows % (2 * int64_t{fp4::strip_rows}) == 0 && weight.binding().offset_bytes % 16 == 0;
 }

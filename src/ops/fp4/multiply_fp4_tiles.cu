@@ -1,7 +1,7 @@
 // A stack of matrices in MXFP4 times tiles of rows, with its biases and either gate. Both go
 // through shared memory as they are stored, a step of the depth at a time.
 // includes: finish_product
-// targets: cuda cuda90
+// targets: cuda80 cuda90
 // variants: WEIGHT=mxfp4 ELEMENT=bf16 ROWS=16|32
 
 #include "kernels/finish_product.h"

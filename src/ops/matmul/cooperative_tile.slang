@@ -1,4 +1,4 @@
-// A tile of the product on cooperative matrices. Each of four subgroups keeps 4 x 4 of them. The
+// A tile of the product on cooperative matrices. Each of four subgroups keeps a quarter. The
 // next slab is fetched into registers while this one is used. A second shared buffer would save a
 // barrier, and cost more by leaving room for fewer groups.
 // A_DEEP and B_DEEP say that the operand is contiguous in depth. Its lines start on whole packs.
@@ -6,6 +6,16 @@
 __exported import cooperative;
 __exported import product;
 
+// A matrix of sums has TILE rows, and unless the source says otherwise, it is cubic.
+#ifndef WIDTH
+#define WIDTH TILE
+#define DEPTH TILE
+#endif
+typealias Lefts = linalg.CoopMat<MatrixElement, MemoryScope.Subgroup, TILE, DEPTH, Use.MatrixA>;
+typealias Rights = linalg.CoopMat<MatrixElement, MemoryScope.Subgroup, DEPTH, WIDTH, Use.MatrixB>;
+typealias Totals = linalg.CoopMat<float, MemoryScope.Subgroup, TILE, WIDTH, Use.MatrixAccumulator>;
+
+static const uint across = 4 * TILE / WIDTH;
 static const uint edge = 8 * TILE;
 static const uint slab_depth = 2 * TILE;
 static const uint pack_count = edge * slab_depth / pack_size / thread_count;
@@ -90,21 +100,22 @@ typealias SlabOfB = Slab<B_DEEP>;
 static const Order a_order = A_DEEP != 0 ? Order.RowMajor : Order.ColumnMajor;
 static const Order b_order = B_DEEP != 0 ? Order.ColumnMajor : Order.RowMajor;
 
-typealias OwnSums = Sums[16];
+typealias OwnSums = Totals[4 * across];
 
 [ForceInline]
 void multiply_slab(inout OwnSums sums, uint2 corner) {
-  [ForceUnroll] for (uint step = 0; step < slab_depth; step += TILE) {
-    Right rights[4];
-    [ForceUnroll] for (uint j = 0; j < 4; ++j) {
-      const uint from = slab_room + SlabOfB.place_of(corner.y + j * TILE, step);
-      rights[j] = Right.Load<b_order>(staged, from, SlabOfB.stride);
+  [ForceUnroll] for (uint step = 0; step < slab_depth; step += DEPTH) {
+    Rights rights[across];
+    [ForceUnroll] for (uint j = 0; j < across; ++j) {
+      const uint from = slab_room + SlabOfB.place_of(corner.y + j * WIDTH, step);
+      rights[j] = Rights.Load<b_order>(staged, from, SlabOfB.stride);
     }
     [ForceUnroll] for (uint i = 0; i < 4; ++i) {
       const uint from = SlabOfA.place_of(corner.x + i * TILE, step);
-      const Left left = Left.Load<a_order>(staged, from, SlabOfA.stride);
-      [ForceUnroll] for (uint j = 0; j < 4; ++j) {
-        sums[i * 4 + j] = multiply_add(left, rights[j], sums[i * 4 + j]);
+      const Lefts left = Lefts.Load<a_order>(staged, from, SlabOfA.stride);
+      [ForceUnroll] for (uint j = 0; j < across; ++j) {
+        sums[i * across + j] =
+            linalg.coopMatMulAdd<float, false>(left, rights[j], sums[i * across + j]);
       }
     }
   }
@@ -126,7 +137,7 @@ void multiply_tile(Product product, Operand a_layout, Operand b_layout, uint3 ti
   const uint2 corner = uint2(subgroup / 2, subgroup % 2) * 4 * TILE;
 
   OwnSums sums;
-  [ForceUnroll] for (uint i = 0; i < 16; ++i) sums[i] = Sums(0.0);
+  [ForceUnroll] for (uint i = 0; i < 4 * across; ++i) sums[i] = Totals(0.0);
 
   SlabOfA a_slab = SlabOfA(a_layout, tile.x, tile.y, uint2(product.m, product.k), thread);
   SlabOfB b_slab = SlabOfB(b_layout, tile.x, tile.z, uint2(product.n, product.k), thread);
@@ -158,8 +169,8 @@ void multiply_tile(Product product, Operand a_layout, Operand b_layout, uint3 ti
                         product.c_stride % pack_size == 0 && c.is_aligned(first);
   const Pack offsets = bias.load(start.z, is_whole && product.has_bias != 0 ? int(pack_size) : 0);
   [ForceUnroll] for (uint i = 0; i < 4; ++i) {
-    [ForceUnroll] for (uint j = 0; j < 4; ++j) {
-      sums[i * 4 + j].Store<Order.RowMajor>(staged, room + j * quads_per_tile, result_stride);
+    [ForceUnroll] for (uint j = 0; j < across; ++j) {
+      sums[i * across + j].Store<Order.RowMajor>(staged, room + j * WIDTH / 4, result_stride);
     }
     GroupMemoryBarrierWithWaveSync();
     const uint place = room + own.x * result_stride + 2 * own.y;

@@ -107,7 +107,7 @@ Launch plan_groups(const Multiplication& work, const View& bounds, kernels::Grou
   const int64_t width = groups.divide_depth ? work.m() : work.k();
   if (size_of(work.a.dtype) == 2 &&
       (width | work.n() | work.a.offset | work.b.offset) % pack_size == 0) {
-    if (device.info().cuda_capability > 0) {
+    if (device.info().cuda_capability >= 80) {
       return plan_on_gpu(device, kernels::grouped_matmul_mma, arguments,
                          tile_count(slang::matmul_tile::edge), {is_deep(work.a), is_deep(work.b)});
     }

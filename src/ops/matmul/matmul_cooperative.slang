@@ -1,9 +1,10 @@
 // The product on cooperative matrices.
 // specializes: matmul
 // targets: spirv
-// variants: ELEMENT=bf16 RESULT=bf16|f32 TILE=16 LANES=32 A_DEEP=0|1 B_DEEP=0|1
-// variants: ELEMENT=f16 RESULT=f16|f32 TILE=16 LANES=32 A_DEEP=0|1 B_DEEP=0|1
-// variants: ELEMENT=f16 RESULT=f16|f32 TILE=8 LANES=8 A_DEEP=0|1 B_DEEP=0|1
+// variants: ELEMENT=bf16 RESULT=bf16|f32 TILE=16 WIDTH=16 DEPTH=16 LANES=32 A_DEEP=0|1 B_DEEP=0|1
+// variants: ELEMENT=f16 RESULT=f16|f32 TILE=16 WIDTH=16 DEPTH=16 LANES=32 A_DEEP=0|1 B_DEEP=0|1
+// variants: ELEMENT=f16 RESULT=f16|f32 TILE=8 WIDTH=16 DEPTH=16 LANES=16 A_DEEP=0|1 B_DEEP=0|1
+// variants: ELEMENT=f16 RESULT=f16|f32 TILE=8 WIDTH=8 DEPTH=8|16 LANES=8 A_DEEP=0|1 B_DEEP=0|1
 
 import cooperative_tile;
 

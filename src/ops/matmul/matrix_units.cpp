@@ -13,18 +13,8 @@
 namespace ingot {
 namespace {
 
-int advertised_tile(const DeviceInfo& info, DType dtype) {
-  if (size_of(dtype) != 2) return 0;
-  const int tile = dtype == DType::bf16 ? info.bf16_matrix_tile : info.f16_matrix_tile;
-  const bool is_gpu_shape =
-      tile == 16 && info.subgroup_size == 32 && info.shared_memory_bytes >= 32 << 10;
-  // Lavapipe's, with which these kernels are tested where there is no GPU.
-  const bool is_test_shape = tile == 8 && info.subgroup_size == 8 && dtype == DType::f16;
-  return is_gpu_shape || is_test_shape ? tile : 0;
-}
-
 /// Of small whole numbers, so that every sum is exact.
-bool multiplies_rightly(const Device& device, DType dtype, int tile) {
+bool multiplies_rightly(const Device& device, DType dtype) {
   constexpr int64_t edge = 128;
   std::vector<float> values(2 * edge * edge);
   for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<float>(i * i % 251) - 125;
@@ -33,8 +23,7 @@ bool multiplies_rightly(const Device& device, DType dtype, int tile) {
       Tensor::from_floats(device, {1, edge, edge}, std::vector<float>(edge * edge));
   launch_whole(device, plan_cooperative({.a = operands.slice(0, {0, 1}),
                                          .b = operands.slice(0, {1, 2}),
-                                         .c = product.view()},
-                                        tile));
+                                         .c = product.view()}));
 
   std::vector<float> expected(edge * edge);
   for (int64_t i = 0; i < edge * edge; ++i) {
@@ -49,12 +38,12 @@ class SelfCheck {
  public:
   explicit SelfCheck(Backend& backend) : backend_(backend) {}
 
-  bool passes(DType dtype, int tile) {
+  bool passes(DType dtype) {
     if (const auto known = results_.find(dtype); known != results_.end()) return known->second;
     // A runtime of its own, as the device's may be in the middle of a capture.
     const std::shared_ptr<Backend> borrowed(std::shared_ptr<void>(), &backend_);
     const Device device(std::make_shared<Runtime>(borrowed, DeviceOptions{}));
-    const bool is_right = results_[dtype] = multiplies_rightly(device, dtype, tile);
+    const bool is_right = results_[dtype] = multiplies_rightly(device, dtype);
     if (!is_right) {
       warn(
           "the driver of {} multiplies {} cooperative matrices wrongly, so slower "
@@ -71,9 +60,31 @@ class SelfCheck {
 
 }  // namespace
 
+MatrixShape matrix_shape(const DeviceInfo& device, DType dtype) {
+  if (size_of(dtype) != 2) return {};
+  const int tile = dtype == DType::bf16 ? device.bf16_matrix_tile : device.f16_matrix_tile;
+  const MatrixShape shape = device.matrix_width == 0
+                                ? MatrixShape{tile, tile, tile}
+                                : MatrixShape{tile, device.matrix_width, device.matrix_depth};
+  const bool is_usual = shape == MatrixShape{16, 16, 16} && device.subgroup_size == 32 &&
+                        device.shared_memory_bytes >= 32 << 10;
+  // Intel's two, and lavapipe's, with which these kernels are tested where there is no GPU.
+  const bool is_short = shape == MatrixShape{8, 16, 16} || shape == MatrixShape{8, 8, 16} ||
+                        shape == MatrixShape{8, 8, 8};
+  return is_usual || (is_short && device.subgroup_size == shape.width && dtype == DType::f16)
+             ? shape
+             : MatrixShape{};
+}
+
+bool has_matrix_units(const Device& device, DType dtype) {
+  return matrix_shape(device.info(), dtype).height != 0 &&
+         device.runtime().attachment<SelfCheck>().passes(dtype);
+}
+
 int cooperative_tile(const Device& device, DType dtype) {
-  const int tile = advertised_tile(device.info(), dtype);
-  return tile != 0 && device.runtime().attachment<SelfCheck>().passes(dtype, tile) ? tile : 0;
+  const bool is_cubic = device.info().matrix_width == 0;
+  return is_cubic && has_matrix_units(device, dtype) ? matrix_shape(device.info(), dtype).height
+                                                     : 0;
 }
 
 }  // namespace ingot

@@ -36,6 +36,10 @@ bool is_vector_product(const Multiplication& work) {
          is_floating(work.a.dtype);
 }
 
+bool suits_cublas(const Device& device, DType dtype) {
+  return has_cublas(device) && (dtype != DType::bf16 || device.info().cuda_capability >= 80);
+}
+
 int64_t tile_count(const Multiplication& work, int64_t edge) {
   return work.batch_count() * divide_up(work.m(), edge) * divide_up(work.n(), edge);
 }
@@ -66,9 +70,9 @@ Launch plan_kernel(const Multiplication& work) {
     return plan(device, kernels::matmul_vector, arguments_of(work),
                 divide_up(work.c.element_count(), vector_teams_per_group));
   }
-  const int tile = cooperative_tile(device, work.a.dtype);
-  if (tile != 0 && work.k() > 0 && is_in_whole_packs(work.a) && is_in_whole_packs(work.b)) {
-    return plan_cooperative(work, tile);
+  if (has_matrix_units(device, work.a.dtype) && work.k() > 0 && is_in_whole_packs(work.a) &&
+      is_in_whole_packs(work.b)) {
+    return plan_cooperative(work);
   }
   return plan(device, kernels::matmul, arguments_of(work), tile_count(work, portable_edge));
 }
@@ -78,16 +82,19 @@ void launch(const Multiplication& whole,
   const Shape extents{whole.batch_count(), whole.m(), whole.n(), whole.k()};
   launch_in_parts(whole.c.device, extents, [&](const Part& part) {
     const Range batch = part[0], m = part[1], n = part[2], k = part[3];
-    return plan_part({.a = whole.a.slice(0, batch).slice(1, m).slice(2, k),
-                      .b = whole.b.slice(0, batch).slice(1, n).slice(2, k),
-                      .bias = k.begin == 0 ? whole.bias.slice(0, n) : View{},
-                      .c = whole.c.slice(0, batch).slice(1, m).slice(2, n),
-                      .accumulates = whole.accumulates || k.begin > 0,
-                      .gelu = whole.gelu.slice(0, batch).slice(1, m).slice(2, n),
-                      .is_repeated = whole.is_repeated,
-                      .a_scale = whole.a_scale,
-                      .b_scale = whole.b_scale,
-                      .is_long_sum = whole.is_long_sum});
+    Launch launch = plan_part({.a = whole.a.slice(0, batch).slice(1, m).slice(2, k),
+                               .b = whole.b.slice(0, batch).slice(1, n).slice(2, k),
+                               .bias = k.begin == 0 ? whole.bias.slice(0, n) : View{},
+                               .c = whole.c.slice(0, batch).slice(1, m).slice(2, n),
+                               .accumulates = whole.accumulates || k.begin > 0,
+                               .gelu = whole.gelu.slice(0, batch).slice(1, m).slice(2, n),
+                               .is_repeated = whole.is_repeated,
+                               .a_scale = whole.a_scale,
+                               .b_scale = whole.b_scale,
+                               .is_long_sum = whole.is_long_sum});
+    // By the whole depth, as cutting that would round the sums.
+    launch.work = batch.size() * m.size() * n.size() * whole.k();
+    return launch;
   });
 }
 
@@ -99,7 +106,7 @@ bool takes_plain_sums(const Multiplication& work) {
 
 /// Whether the last share of k may be shorter than the others.
 bool takes_uneven_shares(const Multiplication& work) {
-  return cooperative_tile(work.c.device, work.a.dtype) != 0 && fits_binding(work.a) &&
+  return has_matrix_units(work.c.device, work.a.dtype) && fits_binding(work.a) &&
          fits_binding(work.b);
 }
 
@@ -120,7 +127,7 @@ int64_t share_count(const Multiplication& work) {
       (tile_count(work, portable_edge) > most_tiles || !fits_binding(work.c)))
     return 1;
   const int64_t overhead =
-      cooperative_tile(work.c.device, work.a.dtype) != 0 ? cooperative_overhead : portable_overhead;
+      has_matrix_units(work.c.device, work.a.dtype) ? cooperative_overhead : portable_overhead;
   const auto cost = [&](int64_t shares) {
     const int64_t waves =
         divide_up(shares * tile_count(work, portable_edge), tiles_per_unit * info.compute_units);
@@ -181,10 +188,11 @@ kernels::Matmul arguments_of(const Multiplication& work) {
           .c = work.c};
 }
 
-Launch plan_cooperative(const Multiplication& work, int tile) {
+Launch plan_cooperative(const Multiplication& work) {
   const Device& device = work.c.device;
+  const auto [tile, width, depth] = matrix_shape(device.info(), work.a.dtype);
   return plan(device, kernels::matmul_cooperative, arguments_of(work), tile_count(work, 8 * tile),
-              {tile, device.info().subgroup_size, is_deep(work.a), is_deep(work.b)});
+              {tile, width, depth, device.info().subgroup_size, is_deep(work.a), is_deep(work.b)});
 }
 
 bool can_fuse_gelu(const Tensor& x, const Tensor& weight, const Tensor& bias) {
@@ -194,17 +202,18 @@ bool can_fuse_gelu(const Tensor& x, const Tensor& weight, const Tensor& bias) {
          is_floating(weight.dtype()) && x.element_count() > max_vector_rows * x.size(-1) &&
          (weight.size(0) | weight.size(1)) % pack_size == 0 &&
          size_of(x.dtype(), x.element_count() + weight.element_count()) < limit &&
-         has_cublas(x.device());
+         suits_cublas(x.device(), x.dtype());
 }
 
 void multiply(Multiplication whole) {
   const Device device = whole.c.device;
   if (whole.c.element_count() == 0) return;
-  const bool on_cublas = whole.k() > 0 && !is_vector_product(whole) && has_cublas(device);
+  const bool on_cublas =
+      whole.k() > 0 && !is_vector_product(whole) && suits_cublas(device, whole.a.dtype);
   if (whole.bias.present()) {
     whole.bias = as_flat(cast(Tensor(whole.bias), on_cublas ? whole.c.dtype : DType::f32));
   }
-  if (!is_vector_product(whole) && cooperative_tile(device, whole.a.dtype) != 0) {
+  if (!is_vector_product(whole) && has_matrix_units(device, whole.a.dtype)) {
     whole.a = aligned(whole.a);
     whole.b = aligned(whole.b);
   }

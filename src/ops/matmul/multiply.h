@@ -49,7 +49,7 @@ inline bool widens_operands(const Device& device, DType dtype) {
 kernels::Matmul arguments_of(const Multiplication& work);
 
 /// For operands whose lines start on whole packs.
-Launch plan_cooperative(const Multiplication& work, int tile);
+Launch plan_cooperative(const Multiplication& work);
 
 /// Whether `linear_with_gelu` takes these, which `linear` has to accept too.
 bool can_fuse_gelu(const Tensor& x, const Tensor& weight, const Tensor& bias);

@@ -44,7 +44,7 @@ void launch_table(const Kernel& kernel, std::span<const TableEntry> entries,
 
 bool suits_table(std::span<const View> arrays) {
   const int64_t size = arrays[0].element_count();
-  return arrays[0].device.info().cuda_capability > 0 && size > 0 && size % 4 == 0 &&
+  return arrays[0].device.info().cuda_capability >= 80 && size > 0 && size % 4 == 0 &&
          size <= INT32_MAX && std::ranges::all_of(arrays, [](const View& array) {
            return array.dtype == DType::f32 && array.offset % 4 == 0;
          });

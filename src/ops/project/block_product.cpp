@@ -23,7 +23,7 @@ constexpr int64_t group_overhead = 2;
 constexpr int64_t groups_per_unit = 3;
 
 int matrix_edge(const View& x) {
-  return x.device.info().cuda_capability > 0 ? 16 : cooperative_tile(x.device, x.dtype);
+  return x.device.info().cuda_capability >= 80 ? 16 : cooperative_tile(x.device, x.dtype);
 }
 
 int64_t split_count(const Device& device, kernels::FusedShape shape, int edge, int64_t tiles,

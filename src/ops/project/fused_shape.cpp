@@ -52,7 +52,7 @@ bool has_few_rows(const View& x, const Matrix& matrix, int64_t usual) {
 
 View normalised(const View& x, const RowNorm& norm) {
   if (!norm.weight.present()) return x;
-  if (x.device.info().cuda_capability == 0)
+  if (x.device.info().cuda_capability < 80)
     return rms_norm(Tensor(x), Tensor(norm.weight), norm.epsilon).view();
   const View y = View::allocate(x.device, x.shape, x.dtype);
   stage(x, norm, y, {});

@@ -4,7 +4,7 @@
 // has two matrices of weights: gates and what they gate, or neighbours.
 // With several splits, the sums go to finish_product.slang.
 // Weights of 16 bits, which are not CODED, go through as they are.
-// targets: spirv cuda cuda90
+// targets: spirv cuda80 cuda90
 // variants: WEIGHT=quantized ELEMENT=bf16|f16 TILE=16 LANES=32 TILES=4 CODED=1
 // variants: WEIGHT=bf16 ELEMENT=bf16 TILE=16 LANES=32 TILES=4 CODED=0
 // variants: WEIGHT=f16 ELEMENT=f16 TILE=16 LANES=32 TILES=4 CODED=0

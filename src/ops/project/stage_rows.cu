@@ -1,6 +1,6 @@
 // Makes rows ready for a product: through an RMS norm, or as fp8 with a scale for each, or both. A
 // group takes a row, which is whole packs, and reads it twice.
-// targets: cuda cuda90
+// targets: cuda80 cuda90
 // variants: ELEMENT=bf16 RESULT=bf16
 // variants: ELEMENT=f16 RESULT=f16
 // targets: cuda89 cuda90

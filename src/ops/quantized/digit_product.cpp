@@ -125,7 +125,7 @@ void Digits::operator()(const Matrix& matrix, const View& y, Finish finish) cons
 bool suits_digits(const View& x, const RowNorm& /*norm*/, const Matrix& matrix) {
   const DeviceInfo& info = x.device.info();
   const View& weight = matrix.weight;
-  if (info.cuda_capability == 0 || info.max_binding_bytes < binding_bytes || !x.is_contiguous() ||
+  if (info.cuda_capability < 80 || info.max_binding_bytes < binding_bytes || !x.is_contiguous() ||
       !fits_binding(weight) || matrix.bounds.present() || is_invariant(x.device)) {
     return false;
   }

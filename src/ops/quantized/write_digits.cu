@@ -1,6 +1,6 @@
 // Writes rows as digits.h describes, times the weight of a norm. A warp takes one block of one row,
 // and also leaves the sum of its squares in `squares`, which is [row, block].
-// targets: cuda cuda90
+// targets: cuda80 cuda90
 // variants: ELEMENT=f32|bf16|f16
 
 #include "ops/quantized/digits.cuh"

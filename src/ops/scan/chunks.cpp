@@ -53,7 +53,7 @@ bool suits_chunks(const ScanOperands& operands) {
   const auto& [heads, query, key, value, gates, examples] = operands;
   const DeviceInfo& info = value.device.info();
   const Shape largest = Chunks{operands}.saved_shape(chunks::key_width);
-  return info.cuda_capability > 0 && query.dtype == DType::bf16 && key.dtype == DType::bf16 &&
+  return info.cuda_capability >= 80 && query.dtype == DType::bf16 && key.dtype == DType::bf16 &&
          value.dtype == DType::bf16 && operands.time() >= chunks::length &&
          std::min(heads.key_size, heads.value_size) >= least_head_size &&
          (heads.key_size | heads.value_size | query.offset | key.offset | value.offset) %

@@ -20,6 +20,12 @@ size_t excess_bytes(const Device& device, const Launch& launch) {
   return excess;
 }
 
+/// By how much its work exceeds what one launch may do.
+size_t excess_work(const Device& device, const Launch& launch) {
+  const int64_t limit = device.info().max_launch_work;
+  return limit == 0 ? 0 : std::max(launch.work, limit) - limit;
+}
+
 std::pair<Part, Part> halve(const Part& part, size_t axis) {
   // Whole packs keep the second half's vector accesses aligned.
   const int64_t size = part[axis].size();
@@ -34,15 +40,17 @@ void launch_part(const Device& device, const Part& part,
                  const std::function<Launch(const Part&)>& plan_part) {
   Launch launch = plan_part(part);
   if (launch.group_count == 0) return;
-  size_t least_excess = excess_bytes(device, launch);
-  if (least_excess == 0) return device.runtime().submit(std::move(launch));
+  const bool fits = excess_bytes(device, launch) == 0;
+  const auto excess_of = fits ? excess_work : excess_bytes;
+  size_t least_excess = excess_of(device, launch);
 
   std::optional<size_t> best_axis;
-  for (size_t axis = 0; axis < part.size(); ++axis) {
+  for (size_t axis = 0; axis < part.size() && least_excess > 0; ++axis) {
     if (part[axis].size() < 2) continue;
-    const size_t excess = excess_bytes(device, plan_part(halve(part, axis).first));
+    const size_t excess = excess_of(device, plan_part(halve(part, axis).first));
     if (excess < least_excess) std::tie(least_excess, best_axis) = std::pair(excess, axis);
   }
+  if (!best_axis && fits) return device.runtime().submit(std::move(launch));
   if (!best_axis) {
     fail("{}: its smallest piece of work is larger than the {} that {} can bind", launch.name,
          format_bytes(device.info().max_binding_bytes), device.name());

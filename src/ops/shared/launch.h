@@ -109,8 +109,9 @@ inline int64_t rows_per_binding(const Device& device, int64_t width) {
   return std::max<int64_t>(1, floats / 2 / std::max<int64_t>(1, width));
 }
 
-/// Queues the work of `extents` as one launch if each of its buffers fits a binding, and otherwise
-/// halves it, along whichever axis helps most, until they do. Parts are queued in ascending order.
+/// Queues the work of `extents` as one launch if each of its buffers fits a binding, and it is not
+/// too long for the device. Otherwise halves it, along whichever axis helps most, until that is so.
+/// Parts are queued in ascending order.
 void launch_in_parts(const Device& device, const Shape& extents,
                      const std::function<Launch(const Part&)>& plan_part);
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "os/environment.h"
 #include "text/jinja/builtins.h"
 #include "text/unicode.h"
 #include "text/utf8.h"
@@ -272,8 +273,7 @@ Value get_attribute(const Value& object, std::string_view name) {
 
 Dict global_functions(std::time_t now) {
   const auto format_time = [now](const Arguments& arguments) -> Value {
-    std::tm time{};
-    localtime_r(&now, &time);
+    const std::tm time = os::local_time(now);
     const Value pattern = arguments.get(0, "format");
     std::array<char, 1024> text{};
     const std::string result(

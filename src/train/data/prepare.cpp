@@ -7,9 +7,9 @@
 
 #include "core/error.h"
 #include "core/terminal.h"
-#include "device/cpu/host.h"
 #include "device/cpu/thread_pool.h"
 #include "formats/output_folder.h"
+#include "os/host.h"
 #include "text/utf8.h"
 #include "text/words.h"
 #include "train/data/corpus.h"
@@ -125,7 +125,7 @@ class Encoder {
                 options.columns},
         separator_(separator_id(tokenizer, options.separator)),
         writer_(writer),
-        threads_(options.threads > 0 ? options.threads : host::core_count()) {}
+        threads_(options.threads > 0 ? options.threads : os::core_count()) {}
 
   void add(const TextPart& part) {
     round_.push_back({part});

@@ -1,17 +1,19 @@
-#include "device/cpu/host.h"
+#include "os/host.h"
 
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <fstream>
 #include <memory>
 #include <optional>
 #include <thread>
 
-namespace ingot::host {
+namespace ingot::os {
 namespace {
 
 /// The rest of the first line that starts with `key`, without the separator.
@@ -30,6 +32,12 @@ size_t read_number(const char* path, std::string_view key) {
 }
 
 }  // namespace
+
+std::string machine_name() {
+  std::array<char, 256> name{};
+  ::gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
 
 std::string processor_name() { return read_field("/proc/cpuinfo", "model name").value_or("CPU"); }
 
@@ -64,4 +72,15 @@ void prefer_large_pages([[maybe_unused]] std::byte* first, [[maybe_unused]] size
 #endif
 }
 
-}  // namespace ingot::host
+bool ask_for_tiles() {
+#ifdef SYS_arch_prctl
+  // Linux's ARCH_REQ_XCOMP_PERM and XFEATURE_XTILEDATA, which older headers lack.
+  constexpr long request_permission = 0x1023;
+  constexpr long tile_data = 18;
+  return syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
+#else
+  return false;
+#endif
+}
+
+}  // namespace ingot::os

@@ -5,8 +5,9 @@
 
 // What the operating system says about this machine.
 
-namespace ingot::host {
+namespace ingot::os {
 
+std::string machine_name();
 std::string processor_name();
 
 /// The cores that this process may run on.
@@ -20,4 +21,7 @@ size_t available_bytes();
 /// Asks for large pages where whole ones fit, which makes streaming through the memory faster.
 void prefer_large_pages(std::byte* first, size_t size_bytes);
 
-}  // namespace ingot::host
+/// Whether this process may use the tiles of AMX, on a processor that has them.
+bool ask_for_tiles();
+
+}  // namespace ingot::os
