@@ -1,6 +1,7 @@
 """The peer's side of beside_transformers.py. Each layer is compiled, and so is the loss."""
 
 import argparse
+import importlib
 
 import torch
 from peer_process import time_when_asked
@@ -25,6 +26,9 @@ def main() -> None:
     options = parser.parse_args()
 
     config = AutoConfig.for_model(**CONFIGS[options.model])
+    if hasattr(config, "linear_num_value_heads"):
+        # Where this fails, transformers would take its own slow loop.
+        importlib.import_module("fla.ops.gated_delta_rule")
     experts = {"experts_implementation": "grouped_mm"} if hasattr(config, "num_experts") else {}
     with torch.device("cuda"):
         model = AutoModelForCausalLM.from_config(
