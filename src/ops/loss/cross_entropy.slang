@@ -64,7 +64,7 @@ void score_logits(uniform Rows rows, uniform Scoring scoring, uniform uint has_g
   const uint start = team.row * scoring.stride;
   const Target target = Target(team, scoring, targets);
 
-  if (part_count(rows) > 1) Stretch(team, 0, team.width, logits, start).prefetch(logits, start);
+  if (part_count(rows) > 1) prefetch_earlier(rows, team, team.width, logits, start);
 
   // The gradient may overwrite the target's logit, so all that depends on it goes into the summary.
   Held held;

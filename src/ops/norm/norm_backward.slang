@@ -23,12 +23,16 @@ struct TwoSums : ISummary {
   static float4 merge(float4 a, float4 b) { return a + b; }
 }
 
-/// Whether there are registers to spare for keeping the weights and the next row's statistics.
+/// What there are registers to spare for: the next row, its statistics, and the weights. CUDA
+/// prefetches the row instead.
 #ifdef TARGET_CUDA
+static const bool holds_next = false;
 static const bool reads_early = ACCESS == 1 && PACKS != 3;
 #else
-static const bool reads_early = ACCESS == 1 && PACKS == 4;
+static const bool holds_next = ACCESS == 1 && ELEMENT.size_bytes == 2 && PACKS != 3;
+static const bool reads_early = holds_next || (ACCESS == 1 && PACKS == 4);
 #endif
+static const bool holds_weights = reads_early && (PACKS == 4 || !holds_next);
 
 /// The mean and the scale of a team's row.
 float2 statistics_of(Team team, Input<f32> statistics) {
@@ -43,12 +47,12 @@ struct Weights {
   __init(Input<f32> weight, Stretch stretch) {
     [ForceUnroll] for (uint pack = 0; pack < PACKS; ++pack) {
       packs[pack] = Pack(0.0);
-      if (reads_early && stretch.has(pack)) packs[pack] = stretch.load_weights(weight, pack);
+      if (holds_weights && stretch.has(pack)) packs[pack] = stretch.load_weights(weight, pack);
     }
   }
 
   Pack get(Input<f32> weight, Stretch stretch, uint pack) {
-    if (reads_early) return packs[pack];
+    if (holds_weights) return packs[pack];
     return stretch.load_weights(weight, pack);
   }
 }
@@ -110,7 +114,11 @@ void norm_backward(uniform Rows rows, uniform Heads heads, uniform NormGradientS
   const Weights weights = Weights(weight, own);
   ColumnSums columns = ColumnSums();
   float2 upcoming = 0.0;
-  if (reads_early) upcoming = statistics_of(Team(rows, group.x, thread), statistics);
+  const Team first = Team(rows, group.x, thread);
+  if (reads_early) upcoming = statistics_of(first, statistics);
+  const Stretch opening = Stretch(first, 0, holds_next ? first.width : 0, x, 0);
+  Held next_inputs = Held(x, heads.start(first, strides.x), opening, 0.0);
+  Held next_upstream = Held(dy, heads.start(first, strides.dy), opening, 0.0);
   for (uint round = 0; round < round_count; ++round) {
     const Team team = Team(rows, round * group_count + group.x, thread);
     const uint x_start = heads.start(team, strides.x);
@@ -118,21 +126,27 @@ void norm_backward(uniform Rows rows, uniform Heads heads, uniform NormGradientS
     const float mean = upcoming.x;
     const float scale = upcoming.y;
 
-    Held inputs;
-    Held upstream;
+    const Team next = Team(rows, (round + 1) * group_count + group.x, thread);
+    const Stretch ahead = Stretch(next, 0, next.width, x, 0);
+    Held inputs = next_inputs;
+    Held upstream = next_upstream;
+    if (holds_next) {
+      next_inputs = Held(x, heads.start(next, strides.x), ahead, 0.0);
+      next_upstream = Held(dy, heads.start(next, strides.dy), ahead, 0.0);
+    }
     float4 sums = 0.0;
     for (uint left = stretches; left > 0; --left) {
       const Stretch stretch = Stretch(team, left - 1, team.width, x, x_start);
-      inputs = Held(x, x_start, stretch, 0.0);
-      upstream = Held(dy, heads.start(team, strides.dy), stretch, 0.0);
+      if (!holds_next) {
+        inputs = Held(x, x_start, stretch, 0.0);
+        upstream = Held(dy, heads.start(team, strides.dy), stretch, 0.0);
+      }
       [ForceUnroll] for (uint pack = 0; pack < PACKS; ++pack) {
         if (!stretch.has(pack)) continue;
         const Pack weighted = upstream.get(pack) * weights.get(weight, stretch, pack);
         sums.xy += float2(weighted.total(), (weighted * (inputs.get(pack) - mean)).total());
       }
     }
-    const Team next = Team(rows, (round + 1) * group_count + group.x, thread);
-    const Stretch ahead = Stretch(next, 0, next.width, x, 0);
     ahead.prefetch(x, heads.start(next, strides.x));
     ahead.prefetch(dy, heads.start(next, strides.dy));
     if (has_dsum != 0) ahead.prefetch(dsum, heads.start(next, strides.dsum));

@@ -58,6 +58,7 @@ Held hold_sum(Input<ELEMENT> x, Input<ELEMENT> residual, uint2 starts, bool has_
   return held;
 }
 
+// groups: 4
 [shader("compute")] [numthreads(group_size, 1, 1)]
 void norm_forward(uniform Rows rows, uniform Heads heads, uniform NormStrides strides,
                   uniform uint has_residual, uniform uint has_bias, uniform uint has_statistics,

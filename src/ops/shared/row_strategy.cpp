@@ -15,7 +15,7 @@ constexpr int64_t least_ragged_team = 16;
 constexpr int64_t least_team = 4;
 // Starting and joining a cluster costs more than reading some of a row again from the second-level
 // cache, so its groups take a few stretches each. With more, rows in flight outgrow that cache.
-constexpr int64_t cluster_stretches = 2;
+constexpr double cluster_stretches = 2.5;
 // A kernel that only reduces loses nothing by taking a row in stretches, and reduces less often.
 constexpr int64_t reducing_stretches = 4;
 constexpr int64_t least_reducing_team = 2;
@@ -89,8 +89,10 @@ RowPlan plan_rows(std::initializer_list<View> matrices, RowTraits traits) {
   if (how.strategy != RowStrategy::online) return how;
 
   const int64_t parts = threads / group_size;
+  const auto held_columns = static_cast<int64_t>(cluster_stretches * how.packs * pack_size);
   const int64_t cluster_size =
-      std::clamp<int64_t>(parts / cluster_stretches, 1, info.max_cluster_size);
+      std::min<int64_t>(std::bit_ceil(u32(divide_up(matrix.shape[1], held_columns * group_size))),
+                        info.max_cluster_size);
   // A split needs memory of its own, which work on a caller's memory promises not to take.
   const bool may_allocate = matrix.block->pool != nullptr;
   if (count * cluster_size < info.compute_units && may_allocate) {

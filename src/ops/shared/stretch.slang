@@ -14,7 +14,8 @@ static const uint pack_count = PACKS + (ACCESS == 2 ? 1 : 0);
 static const uint no_column = ~0u;
 
 uint stretch_count(Rows rows) {
-  return max(divide_up(rows.width, rows.team_size * PACKS * pack_size), 1);
+  // A shift, as a division would take a good part of a short row's time.
+  return ((max(rows.width, 1) - 1) / (PACKS * pack_size) >> firstbithigh(rows.team_size)) + 1;
 }
 
 #ifdef TARGET_CUDA
@@ -101,6 +102,14 @@ struct Stretch {
       }
     }
   }
+}
+
+/// For a kernel that takes a row from its last stretch to its first.
+void prefetch_earlier(Rows rows, Team team, uint width, Input<ELEMENT> x, uint start) {
+#ifdef TARGET_CUDA
+  for (uint left = stretch_count(rows) - 1; left > 0; --left)
+    Stretch(team, left - 1, width, x, start).prefetch(x, start);
+#endif
 }
 
 /// A stretch's values. Vectors of a 16-bit type stay as they are stored, in half the registers.

@@ -83,7 +83,7 @@ void softmax(uniform Rows rows, uniform uint logarithmic, uniform uint x_stride,
   const uint visible = masking.visible(team);
   const float scale = masking.remaining_scale();
 
-  if (stretch_count(rows) > 1) Stretch(team, 0, visible, x, x_start).prefetch(x, x_start);
+  if (stretch_count(rows) <= 4) prefetch_earlier(rows, team, visible, x, x_start);
   Held held;
   float4 summary = Exponentials.none();
   for (uint left = is_at(rows, Stage.finish) ? 0 : stretch_count(rows); left > 0; --left) {
