@@ -98,6 +98,27 @@ TEST_P(Movement, ARepeatedIdGetsBothGradients) {
   EXPECT_THAT(table.grad().to_floats(), ElementsAre(0, 0, 0, 2, 0));
 }
 
+// Beyond 2^25 weights, a 16-bit table's gradient is added up a band of rows at a time.
+TEST_P(Movement, ALargeTiedTableAddsUpItsGradientsOverBatches) {
+  constexpr int64_t count = 4100;
+  constexpr int64_t width = 8192;
+  const Device& on = checked_device();
+  const Tensor table = zeros(on, {count, width}, DType::f16).require_grad();
+  const Tensor states = full(on, {1, width}, 0.5F, DType::f16);
+  for (int batch = 0; batch < 2; ++batch) {
+    sum(cast(embedding(table, integers({3}, {1, 4099, 1})), DType::f32)).backward();
+    (linear_cross_entropy(states, table, integers({1}, {4097})) * 41).backward();
+  }
+  // Each id has the probability 1 / 4100, which the two batches make 0.01.
+  std::vector<float> expected(count, 0.01F);
+  expected[1] += 4;
+  expected[4099] += 2;
+  expected[4097] -= 41;
+  const std::vector<float> found = slice(table.grad(), 1, width - 1, width).to_floats();
+  for (int64_t row = 0; row < count; ++row)
+    ASSERT_NEAR(found[row], expected[row], std::abs(expected[row]) * 0x1p-9F) << row;
+}
+
 TEST_P(Movement, AnIdOutsideTheTableGivesNanAndNoGradient) {
   const Tensor table = zeros(checked_device(), {5, 9}).require_grad();
   const Tensor rows = embedding(table, integers({3}, {5, -1, 2000000000}));

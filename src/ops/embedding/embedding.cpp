@@ -34,23 +34,29 @@ Tensor table_gradient(const Tensor& place, const Shape& table, const View& ids, 
   const int64_t segment_length =
       std::min(std::max(wanted_length, shortest_segment), rows_per_binding(device, table[1]));
 
-  const Shape shape{divide_up(token_count, segment_length), table[0], table[1]};
-  const View earlier = shape[0] == 1 && dy.dtype == DType::f32 ? take_gradient_rows(place) : View{};
-  const View tables =
-      earlier.present() ? earlier.reshape(shape) : View::allocate(device, shape, DType::f32);
-  launch_in_parts(device, {tables.shape[0], table[0]}, [&](const Part& part) {
-    const Range tokens = elements_of(part[0], segment_length, token_count);
-    return plan(device, kernels::look_up_backward,
-                {.part = table_part(table, part[1]),
-                 .token_count = u32(tokens.size()),
-                 .segment_length = u32(segment_length),
-                 .accumulates = earlier.present(),
-                 .ids = ids.slice(0, tokens),
-                 .dy = dy.slice(0, tokens),
-                 .tables = tables.slice(0, part[0]).slice(1, part[1])},
-                part[0].size() * part[1].size() * divide_up(table[1], strip_columns));
-  });
-  return sum_to(Tensor(tables), table, dy.dtype);
+  const int64_t segment_count = divide_up(token_count, segment_length);
+  const auto sums_of = [&](Range rows, const View& earlier = {}) {
+    const Shape shape{segment_count, rows.size(), table[1]};
+    const View tables =
+        earlier.present() ? earlier.reshape(shape) : View::allocate(device, shape, DType::f32);
+    launch_in_parts(device, {segment_count, rows.size()}, [&](const Part& part) {
+      const Range tokens = elements_of(part[0], segment_length, token_count);
+      return plan(device, kernels::look_up_backward,
+                  {.part = table_part({rows.size(), table[1]},
+                                      {rows.begin + part[1].begin, rows.begin + part[1].end}),
+                   .token_count = u32(tokens.size()),
+                   .segment_length = u32(segment_length),
+                   .accumulates = earlier.present(),
+                   .ids = ids.slice(0, tokens),
+                   .dy = dy.slice(0, tokens),
+                   .tables = tables.slice(0, part[0]).slice(1, part[1])},
+                  part[0].size() * part[1].size() * divide_up(table[1], strip_columns));
+    });
+    return sum_to(Tensor(tables), {rows.size(), table[1]}, dy.dtype);
+  };
+  if (dy.dtype != DType::f32)
+    return gradient_by_bands(place, View::outline(device, table, dy.dtype), sums_of);
+  return sums_of({0, table[0]}, segment_count == 1 ? take_gradient_rows(place) : View{});
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "ops/loss/loss.h"
 #include "ops/matmul/multiply.h"
 #include "ops/quantized/quantized.h"
+#include "ops/shared/backward.h"
 #include "ops/shared/checks.h"
 #include "ops/shared/rows.h"
 
@@ -115,11 +116,12 @@ Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor&
     Gradients gradients(2);
     if (for_x) gradients[0] = scaled_by(Tensor(dx.reshape(shape)), factor);
     if (for_weight) {
-      // bf16 has the range of f32, so it can be taken first, which saves a large tensor.
-      const Tensor unscaled(dweight.slice(0, {0, weight.size(0)}));
-      gradients[1] = weight.dtype() == DType::bf16
-                         ? scaled_by(cast(unscaled, DType::bf16), factor)
-                         : cast(scaled_by(unscaled, factor), weight.dtype());
+      const auto sums_of = [&](Range rows) {
+        return scaled_by(Tensor(dweight.slice(0, rows)), factor);
+      };
+      gradients[1] = weight.dtype() == DType::f32
+                         ? sums_of({0, weight.size(0)})
+                         : gradient_by_bands(weight, weight.view(), sums_of);
     }
     return gradients;
   });

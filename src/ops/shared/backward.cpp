@@ -28,6 +28,24 @@ View take_gradient_rows(const Tensor& x) {
   return copy.reshape(row_shape(copy.shape));
 }
 
+Tensor gradient_by_bands(const Tensor& place, const View& outline,
+                         const std::function<Tensor(Range rows)>& sums_of) {
+  constexpr int64_t band_elements = int64_t{1} << 25;
+  const int64_t row_count = outline.shape[0];
+  const int64_t step = divide_up(band_elements, std::max<int64_t>(outline.shape[1], 1));
+  if (row_count <= step) return cast(sums_of({0, row_count}), outline.dtype);
+
+  const View earlier = take_gradient_rows(place);
+  const View whole =
+      earlier.present() ? earlier : View::allocate(outline.device, outline.shape, outline.dtype);
+  for (int64_t first = 0; first < row_count; first += step) {
+    const Range rows{first, std::min(first + step, row_count)};
+    const Tensor band(whole.slice(0, rows));
+    copy_into(band, earlier.present() ? band + cast(sums_of(rows), outline.dtype) : sums_of(rows));
+  }
+  return Tensor(whole);
+}
+
 Tensor place_on_tape(const Tensor& x) {
   Tensor place{View{}};
   place.tape_node() = x.tape_node();
