@@ -43,6 +43,9 @@ struct EngineOptions {
   /// limit.
   std::filesystem::path prefix_cache = {};
   uint64_t prefix_cache_bytes = uint64_t{32} << 30;
+  /// The steps that a GPU is given before the host waits for their tokens. 0 means 1, or in a
+  /// browser that is slow to report finished work, as many as fill that time.
+  int64_t steps_per_wait = 0;
 };
 
 struct EngineStatus {

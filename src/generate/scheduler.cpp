@@ -49,7 +49,7 @@ Scheduler::Scheduler(const Model& model, std::optional<Tokenizer> tokenizer,
 }
 
 void Scheduler::warm_up() {
-  collect(in_flight_, true);
+  collect();
   runner_.warm_up();
   if (drafter_) drafter_->warm_up();
 }
@@ -90,10 +90,11 @@ bool Scheduler::step() {
     retire();
   queue_pass();
   // A guess follows a token that the host has seen.
-  if (model().device().info().is_host || is_guessing() || (in_flight_ && in_flight_->is_guessing))
-    collect(in_flight_, true);
+  if (model().device().info().is_host || is_guessing() ||
+      (!in_flight_.empty() && in_flight_.back().is_guessing))
+    collect();
   retire();
-  if (running_.empty()) in_flight_.reset();
+  if (running_.empty()) in_flight_.clear();
   const bool is_busy = !running_.empty() || !waiting_.empty();
   return (store_ && store_->write_some(!is_busy)) || is_busy;
 }
@@ -113,7 +114,7 @@ bool Scheduler::is_guessing() const {
 
 /// With all that its next pass may write.
 int64_t Scheduler::length_after_step(const Request& request) const {
-  return std::min(std::ssize(request.tokens) + (request.is_drawing ? 1 : 0) + options_.speculate,
+  return std::min(std::ssize(request.tokens) + request.drawing_count + options_.speculate,
                   options_.context);
 }
 
@@ -127,7 +128,7 @@ size_t Scheduler::missing_pages() const {
 /// The youngest give way, and later read their tokens again. The oldest alone always fits.
 void Scheduler::make_room() {
   if (missing_pages() > ledger_.available_pages()) {
-    collect(in_flight_, true);
+    collect();
     retire();
   }
   while (missing_pages() > ledger_.available_pages()) {
@@ -193,7 +194,7 @@ void Scheduler::stop_running(Request& request) {
   }
   ledger_.stop(request.holding, request.tokens);
   if (drafter_) drafter_->stop(request.draft_holding, request.tokens);
-  request.is_drawing = false;
+  request.drawing_count = 0;
   request.head_guess.reset();
 }
 

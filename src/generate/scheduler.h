@@ -5,6 +5,7 @@
 #include "core/stopwatch.h"
 #include "generate/drafter.h"
 #include "generate/ledger.h"
+#include "generate/pace.h"
 #include "generate/payoff.h"
 #include "generate/planner.h"
 #include "generate/prefix_store.h"
@@ -47,7 +48,7 @@ class Scheduler {
     Holding draft_holding = {};
     std::vector<int64_t> unkept_stops = {};  // Those of its holding that are still to be stored.
     std::optional<int32_t> head_guess = {};  // Of the token after its latest.
-    bool is_drawing = false;                 // In the pass that is in flight.
+    int64_t drawing_count = 0;               // Its tokens in the passes that are in flight.
     std::vector<int32_t> guesses = {};       // In its latest run.
 
     int64_t unread_count() const {
@@ -83,7 +84,9 @@ class Scheduler {
   SequenceRun begin_run(Request& request, int64_t length);
   void set_masks(const Flight& flight);
   void queue_pass();
-  void collect(std::optional<Flight>& flight, bool is_latest);
+  /// Takes the tokens of all passes in flight, but the latest `kept_count`.
+  void collect(size_t kept_count = 0);
+  void take_results(const Flight& flight);
   int64_t take_tokens(const Handle& request, size_t first_output, std::span<const int32_t> tokens,
                       const PassResults& results);
   void extend(const Handle& handle, int32_t id, std::span<const float> logits);
@@ -96,10 +99,11 @@ class Scheduler {
   std::optional<Drafter> drafter_;
   std::unique_ptr<PrefixStore> store_;
   Payoff payoff_;
+  Pace pace_{options_.steps_per_wait};
   Stopwatch since_tokens_;
   std::deque<Handle> waiting_;
-  std::vector<Handle> running_;  // The oldest first.
-  std::optional<Flight> in_flight_;
+  std::vector<Handle> running_;   // The oldest first.
+  std::deque<Flight> in_flight_;  // The oldest first.
   int64_t step_count_ = 0;
   int64_t guess_count_ = 0;
   int64_t held_guess_count_ = 0;

@@ -23,7 +23,7 @@ void Scheduler::make_guesses() {
     request.guesses.clear();
     const int64_t count = std::min(options_.speculate, room_after_next(request));
     // A run that follows a wrong guess may have tokens to read again, and can carry no more.
-    if (!is_guessing() || request.is_drawing || request.unread_count() > 1 || count <= 0 ||
+    if (!is_guessing() || request.drawing_count > 0 || request.unread_count() > 1 || count <= 0 ||
         !takes_guesses(request.reply)) {
       continue;
     }
@@ -48,8 +48,9 @@ int64_t Scheduler::room_after_next(const Request& request) const {
 }
 
 Demand Scheduler::demand_of(Request& request) {
-  if (request.is_drawing)
-    return {.token_count = room_after_next(request) > 0 ? 1 : 0, .is_reply = true};
+  if (request.drawing_count > 0)
+    return {.token_count = room_after_next(request) >= request.drawing_count ? 1 : 0,
+            .is_reply = true};
   if (request.unread_count() > 1) {
     return {.token_count = request.unread_count(),
             .room = Ledger::room_before_stop(request.holding)};
@@ -60,7 +61,7 @@ Demand Scheduler::demand_of(Request& request) {
 }
 
 SequenceRun Scheduler::begin_run(Request& request, int64_t length) {
-  const bool is_fed = request.is_drawing;
+  const bool is_fed = request.drawing_count > 0;
   const auto guess_count = std::ssize(request.guesses);
   std::vector<int32_t> ids{SequenceRun::drawn_token};
   if (!is_fed) {
@@ -78,7 +79,7 @@ SequenceRun Scheduler::begin_run(Request& request, int64_t length) {
 
   const Reply& reply = request.reply;
   for (int64_t ahead = 0; ahead <= guess_count; ++ahead)
-    run.draws.push_back(reply.draw(run.sequence, ahead + (is_fed ? 1 : 0)));
+    run.draws.push_back(reply.draw(run.sequence, ahead + request.drawing_count));
   run.wants_logits = reply.options().log_probabilities.has_value();
   run.wants_guess = is_guessing() && guesses_by_model() && !drafter_ && takes_guesses(reply);
   return run;
@@ -102,29 +103,31 @@ void Scheduler::queue_pass() {
       plan_pass(demands, budget_for(demands, options_.step_tokens, !waiting_.empty()));
 
   std::vector<SequenceRun> runs;
+  // The device hands on only the tokens of the pass before.
+  bool needs_tokens = false;
   for (size_t i = 0; i < running_.size(); ++i) {
     Request& request = *running_[i];
     if (const int64_t past = request.holding.read_count; model().decoder().sees_pictures())
       lengths[i] = std::max<int64_t>(request.insets.uncut_end(past + lengths[i]) - past, 0);
     if (lengths[i] > 0) runs.push_back(begin_run(request, lengths[i]));
-    request.is_drawing = lengths[i] > 0 && !runs.back().draws.empty();
-    if (lengths[i] > 0) flight.drawing.push_back(request.is_drawing ? running_[i] : nullptr);
+    const bool draws = lengths[i] > 0 && !runs.back().draws.empty();
+    needs_tokens |= request.drawing_count > 0 && !draws;
+    if (draws) ++request.drawing_count;
+    if (lengths[i] > 0) flight.drawing.push_back(draws ? running_[i] : nullptr);
     flight.has_prompt |= lengths[i] > 2 + options_.speculate;
   }
   for (size_t i = 0; i < running_.size(); ++i) {
     if (lengths[i] > 0 && running_[i]->guesses.empty()) ledger_.end_run(running_[i]->holding);
   }
-  std::optional<Flight> earlier = std::exchange(in_flight_, std::nullopt);
-  if (!runs.empty()) {
-    // A mask needs the token before it, and the device has the layers to work on meanwhile.
-    flight.results = runner_.run(runs, [&] {
-      collect(earlier, false);
-      set_masks(flight);
-    });
-    in_flight_ = std::move(flight);
-    ++step_count_;
-  }
-  collect(earlier, false);
+  if (runs.empty()) return collect();
+  // While the host makes the masks, the device has the layers to work on.
+  flight.results = runner_.run(runs, [&] {
+    collect();
+    set_masks(flight);
+  });
+  in_flight_.push_back(std::move(flight));
+  ++step_count_;
+  if (needs_tokens || std::ssize(in_flight_) > pace_.count()) collect(1);
 }
 
 /// Returns how many of its guesses held.
@@ -145,9 +148,18 @@ int64_t Scheduler::take_tokens(const Handle& request, size_t first_output,
   return held_count;
 }
 
-void Scheduler::collect(std::optional<Flight>& flight, bool is_latest) {
-  if (!flight) return;
-  const auto [drawing, results, has_prompt, was_guessing] = *std::exchange(flight, std::nullopt);
+void Scheduler::collect(size_t kept_count) {
+  const Stopwatch waiting;
+  while (in_flight_.size() > kept_count) {
+    const Flight flight = std::move(in_flight_.front());
+    in_flight_.pop_front();
+    take_results(flight);
+  }
+  pace_.add_wait(waiting.seconds());
+}
+
+void Scheduler::take_results(const Flight& flight) {
+  const auto& [drawing, results, has_prompt, was_guessing] = flight;
   const std::vector<int32_t> tokens = results.tokens();
   const std::vector<int32_t> guesses = results.guesses ? results.guesses() : std::vector<int32_t>{};
   int64_t reply_count = 0;
@@ -155,7 +167,8 @@ void Scheduler::collect(std::optional<Flight>& flight, bool is_latest) {
   for (size_t i = 0; i < drawing.size(); ++i) {
     const Handle& request = drawing[i];
     if (!request) continue;
-    if (is_latest) request->is_drawing = false;
+    // One that has ended meanwhile counts none.
+    request->drawing_count = std::max<int64_t>(request->drawing_count - 1, 0);
     const size_t first = results.first_outputs[i];
     const int64_t held_count = take_tokens(request, first, tokens, results);
     request->head_guess.reset();

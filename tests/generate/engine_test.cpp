@@ -2,8 +2,10 @@
 
 #include <gmock/gmock.h>
 
+#include <cmath>
 #include <random>
 
+#include "generate/pace.h"
 #include "support/devices.h"
 #include "support/errors.h"
 #include "support/small_model.h"
@@ -44,6 +46,21 @@ std::vector<Job> random_jobs(uint32_t seed, int count) {
   return jobs;
 }
 
+TEST(Pace, ABrowserThatPollsGetsManyStepsForEachWaitAndASlowGpuFew) {
+  const auto settled_count = [](double poll_seconds, double step_seconds) {
+    Pace pace(0, true);
+    for (int wait = 0; wait < 20; ++wait) {
+      const double busy = static_cast<double>(pace.count()) * step_seconds;
+      pace.add_wait(std::ceil(busy / poll_seconds) * poll_seconds);
+    }
+    return pace.count();
+  };
+  EXPECT_EQ(settled_count(0.1, 0.005), 16);
+  EXPECT_EQ(settled_count(0.1, 0.03), 4);
+  EXPECT_EQ(settled_count(0.001, 0.01), 1);
+  EXPECT_EQ(settled_count(0.001, 0.5), 1);
+}
+
 class Batching : public DeviceTest {};
 INSTANTIATE_ON_DEVICES(Batching);
 
@@ -53,6 +70,7 @@ TEST_P(Batching, RepliesAreThoseOfEachAloneOnTheCpu) {
   for (const auto& [family, options] : std::vector<std::pair<const char*, EngineOptions>>{
            {"qwen3", {.sequences = 12}},
            {"lfm2", {.sequences = 4, .cache_tokens = 208}},
+           {"lfm2", {.sequences = 5, .cache_tokens = 256, .steps_per_wait = 6}},
            {"lfm2", {.sequences = 3, .cache_tokens = 304, .speculate = 3}}}) {
     const std::vector<Job> jobs = random_jobs(options.sequences, job_count);
     Engine engine(model_of(device(), family), std::nullopt, options);

@@ -12,6 +12,12 @@ constexpr size_t staging_bytes = size_t{4} << 20;
 // that memory, and stalls more.
 constexpr size_t max_unfinished_write_bytes = size_t{64} << 20;
 
+#ifdef __EMSCRIPTEN__
+constexpr bool reports_late = true;
+#else
+constexpr bool reports_late = false;
+#endif
+
 /// The whole words that hold a stretch of bytes.
 struct Words {
   Words(size_t offset_bytes, size_t count)
@@ -71,7 +77,9 @@ void Queue::read(WGPUBuffer buffer, size_t offset_bytes, std::span<std::byte> by
 Reading Queue::start_reading(WGPUBuffer buffer, size_t offset_bytes, size_t size_bytes) {
   const auto landing = landings_.lend(size_bytes, [&](size_t size) { return make_landing(size); });
   start_copy(buffer, offset_bytes, size_bytes, *landing);
-  return [=, this] {
+  return [=, this, earlier_waits = wait_count_] {
+    // A browser reports errors only when asked, and one wait serves all the copies before it.
+    if (reports_late && wait_count_ == earlier_waits) wait();
     std::vector<std::byte> bytes(size_bytes);
     finish_copy(offset_bytes, bytes, *landing);
     return bytes;
@@ -82,6 +90,7 @@ void Queue::wait() {
   // Writes start only with the next submission.
   if (unfinished_write_bytes_ > 0) submit_commands([](WGPUCommandEncoder) {});
   unfinished_write_bytes_ = 0;
+  ++wait_count_;
   context_.gpu.wgpuDevicePoll(context_.device.get(), true, nullptr);
   context_.check();
 }

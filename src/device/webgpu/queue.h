@@ -46,6 +46,7 @@ class Queue {
   std::unique_ptr<Landing> staging_;
   Spares<Landing> landings_;
   size_t unfinished_write_bytes_ = 0;
+  uint64_t wait_count_ = 0;
 };
 
 }  // namespace ingot::webgpu

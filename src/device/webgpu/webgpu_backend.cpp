@@ -67,15 +67,14 @@ class WebGpuBackend final : public Backend {
     queue_.read(handle_of(buffer), offset_bytes, bytes);
   }
 
-  // A browser reports errors only when asked, which takes a wait. And `finish_copy` spins, which
-  // would slow a driver that needs the same cores.
-#ifndef __EMSCRIPTEN__
   Reading start_reading(Buffer& buffer, size_t offset_bytes, size_t size_bytes) override {
+#ifndef __EMSCRIPTEN__
+    // `finish_copy` spins, which would slow a driver that needs the same cores.
     if (info().is_software) return Backend::start_reading(buffer, offset_bytes, size_bytes);
+#endif
     flush();
     return queue_.start_reading(handle_of(buffer), offset_bytes, size_bytes);
   }
-#endif
 
   void launch(const Launch& launch) override {
     eager_.add(launch, pipelines_);
