@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch_timing import median_seconds
 from transformers import AutoConfig, AutoModelForCausalLM
+from transformers.integrations import hub_kernels
 
 
 def loss_of(hidden: Tensor, weight: Tensor, targets: Tensor) -> Tensor:
@@ -29,6 +30,8 @@ def main() -> None:
     if hasattr(config, "linear_num_value_heads"):
         # Where this fails, transformers would take its own slow loop.
         importlib.import_module("fla.ops.gated_delta_rule")
+        # So it would under the compiler of PyTorch 2.11, which claims to be exporting.
+        hub_kernels.is_torchdynamo_exporting = lambda: False
     experts = {"experts_implementation": "grouped_mm"} if hasattr(config, "num_experts") else {}
     with torch.device("cuda"):
         model = AutoModelForCausalLM.from_config(
