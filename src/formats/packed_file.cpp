@@ -15,7 +15,8 @@ constexpr unsigned piece_bytes = 1 << 20;
 
 struct Zlib {
   SharedLibrary library{os::Library::zlib};
-  INGOT_IMPORT(library, gzopen);
+  using Open = gzFile(const Path::value_type* path, const char* mode);
+  Open* open = library.find<Open>(sizeof(Path::value_type) == 1 ? "gzopen" : "gzopen_w");
   INGOT_IMPORT(library, gzread);
   INGOT_IMPORT(library, gzerror);
   INGOT_IMPORT(library, gzclose);
@@ -26,7 +27,7 @@ bool names_gzip(const Path& path) { return lower_case(path.extension().string())
 void gunzip(const Path& path, const UsePiece& use) {
   const File readable(path, File::Mode::read);
   const Zlib zlib;
-  const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(zlib.gzopen(path.c_str(), "rb"),
+  const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(zlib.open(path.c_str(), "rb"),
                                                         zlib.gzclose);
   if (!file) fail("cannot open {}", path.string());
   std::string piece(piece_bytes, '\0');

@@ -7,9 +7,7 @@ the values that the maker's own code reads from them.
 import functools
 import importlib
 import importlib.util
-import os
 import sys
-from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
@@ -17,7 +15,7 @@ import torch
 from compressed_tensors.compressors import BaseCompressor
 from compressed_tensors.quantization import QuantizationArgs, QuantizationScheme
 from compressed_tensors.quantization.utils import calculate_qparams
-from support import ROOT
+from support import DEPS
 from transformers.integrations.finegrained_fp8 import Fp8Dequantize, Fp8Quantize
 
 
@@ -25,7 +23,7 @@ from transformers.integrations.finegrained_fp8 import Fp8Dequantize, Fp8Quantize
 def submodule(name):
     """Without running its packages, which need an older transformers, or leaving them for PEFT."""
     parts = name.split(".")
-    folder = Path(os.environ.get("INGOT_DEPS", ROOT / ".deps"), "packers")
+    folder = DEPS / "packers"
     with mock.patch.object(sys, "path", [*sys.path, str(folder)]):
         for package in (".".join(parts[:count]) for count in range(1, len(parts))):
             sys.modules[package] = importlib.util.module_from_spec(

@@ -15,6 +15,7 @@ from transformers import GPT2Config, GPT2LMHeadModel
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN_DIR = Path(os.environ.get("INGOT_BIN_DIR", ROOT / "build/bin")).resolve()
+DEPS = Path(os.environ.get("INGOT_DEPS", ROOT / ".deps"))
 DEVICES = os.environ.get("INGOT_TEST_DEVICES", "cpu,vulkan,webgpu").split(",")
 
 Floats = npt.NDArray[np.float32]

@@ -6,8 +6,27 @@ import platform
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
-from support import BIN_DIR, output_of, run, run_json
+from support import (
+    BIN_DIR,
+    DEPS,
+    largest_difference,
+    output_of,
+    random_gpt2,
+    run,
+    run_json,
+    torch_logits,
+)
+
+# Each GPU of vendor_driver.cpp, with a size of subgroup and the tests that its limits bear on most.
+VENDORS = {
+    "amd": (16, "Softmax.*"),
+    "apple": (4, "Reduce.*:Norm.*"),
+    "adreno": (8, "Movement.*"),
+    "mali": (16, "CrossEntropy.*"),
+    "intel": (8, "Matmul.*"),
+}
 
 
 def system_driver(name):
@@ -49,6 +68,57 @@ def test_the_system_s_lavapipe_with_other_subgroups(lanes, small_run, tmp_path):
 
     loss, text = train_and_write("cpu")
     assert train_and_write("vulkan") == (pytest.approx(loss, rel=1e-4), text)
+
+
+def vendor_driver(gpu, lanes, folder):
+    """Lavapipe with that GPU's limits, under the validation layer."""
+    shared = DEPS / "share/vulkan"
+    path = shared / f"icd.d/lvp_icd.{platform.machine()}.json"
+    if not path.exists():
+        pytest.skip("needs the lavapipe of scripts/setup")
+    manifest = json.loads(path.read_text())
+    lavapipe = manifest["ICD"]["library_path"]
+    manifest["ICD"]["library_path"] = str(BIN_DIR / "oracle_vendor_driver.so")
+    (folder / "driver.json").write_text(json.dumps(manifest))
+    return {
+        "VK_DRIVER_FILES": str(folder / "driver.json"),
+        "VK_LAYER_PATH": str(shared / "explicit_layer.d"),
+        "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
+        "VENDOR_GPU": gpu,
+        "VENDOR_LAVAPIPE": lavapipe,
+        "LP_NATIVE_VECTOR_WIDTH": str(32 * lanes),
+        "GALLIVM_PERF": "nopt",
+    }
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("gpu", VENDORS)
+def test_the_op_harness_under_a_vendor_s_limits(gpu, tmp_path):
+    lanes, tests = VENDORS[gpu]
+    env = {**os.environ, **vendor_driver(gpu, lanes, tmp_path), "INGOT_TEST_DEVICES": "vulkan"}
+    tests = os.environ.get("INGOT_VENDOR_TESTS", tests)
+    output = output_of(BIN_DIR / "test_ops", f"--gtest_filter={tests}", env=env)
+    assert "[       OK ]" in output
+    assert "Validation Error" not in output
+
+
+def test_intel_s_matrices_are_used(small_run, tmp_path):
+    line = [it for it in small_run if it not in ("--device", "cpu")]
+    line += ["--device", "vulkan", "--dtype", "f16", "--steps", 1, "--out", tmp_path / "out"]
+    result = run(*line, "--profile", env=vendor_driver("intel", 8, tmp_path))
+    assert "matmul_cooperative" in result.stderr
+    assert "wrongly" not in result.stderr
+
+
+def test_an_apu_computes_beyond_its_own_heap(tmp_path):
+    # The table alone has 39 MiB, and the heap 32.
+    model = random_gpt2(vocab_size=80_000)
+    model.save_pretrained(tmp_path / "model")
+    line = ["logits", tmp_path / "model", "--ids", "1,2", "--out", tmp_path / "logits.npy"]
+    result = run(*line, "--device", "vulkan", env=vendor_driver("amd-apu", 8, tmp_path))
+    assert "Validation Error" not in result.stdout
+    assert "cpu" not in result.stderr
+    assert largest_difference(np.load(tmp_path / "logits.npy"), torch_logits(model, [1, 2])) < 1e-4
 
 
 def test_a_device_checks_itself(device):

@@ -32,8 +32,7 @@ const Gpu& gpu() {
   static const std::map<std::string, Gpu> all{
       {"amd", {.matrices = {16, 16, 16}}},
       {"amd-apu", {.own_heap_bytes = uint64_t{32} * mebibyte}},
-      {"intel-arc", {.binding_bytes = 1024 * mebibyte - 4, .matrices = {8, 8, 16}}},
-      {"intel-xe2", {.binding_bytes = 1024 * mebibyte, .matrices = {8, 16, 16}}},
+      {"intel", {.binding_bytes = 1024 * mebibyte - 4, .matrices = {8, 8, 16}}},
       {"apple", {.binding_alignment = 16, .storage_buffers = 31}},
       {"adreno",
        {.shared_bytes = 16 << 10,
@@ -149,9 +148,14 @@ void get_all_memory(VkPhysicalDevice device, VkPhysicalDeviceMemoryProperties2* 
   }
 }
 
-void get_needs(VkDevice device, const VkBufferMemoryRequirementsInfo2* buffer,
-               VkMemoryRequirements2* needs) {
+void get_needs(VkDevice device, VkBuffer buffer, VkMemoryRequirements* needs) {
   real<get_needs>(device, buffer, needs);
+  needs->memoryTypeBits = 3;
+}
+
+void get_all_needs(VkDevice device, const VkBufferMemoryRequirementsInfo2* buffer,
+                   VkMemoryRequirements2* needs) {
+  real<get_all_needs>(device, buffer, needs);
   needs->memoryRequirements.memoryTypeBits = 3;
 }
 
@@ -183,7 +187,8 @@ PFN_vkVoidFunction replacement_of(std::string_view name, PFN_vkVoidFunction own)
   if (gpu().own_heap_bytes == 0) return own;
   if (name == "vkGetPhysicalDeviceMemoryProperties") return replace<get_memory>(own);
   if (name == "vkGetPhysicalDeviceMemoryProperties2") return replace<get_all_memory>(own);
-  if (name == "vkGetBufferMemoryRequirements2") return replace<get_needs>(own);
+  if (name == "vkGetBufferMemoryRequirements") return replace<get_needs>(own);
+  if (name == "vkGetBufferMemoryRequirements2") return replace<get_all_needs>(own);
   return name == "vkAllocateMemory" ? replace<allocate>(own) : own;
 }
 

@@ -7,9 +7,8 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from support import BIN_DIR, ROOT, output_of
+from support import BIN_DIR, DEPS, ROOT, output_of
 
-DEPS = Path(os.environ.get("INGOT_DEPS", ROOT / ".deps"))
 PATH = [folder for folder in os.get_exec_path() if not Path(folder).is_relative_to(DEPS)]
 OUTSIDE = {
     key: value for key, value in os.environ.items() if key not in ("INGOT_DEPS", "PYTHONPATH")

@@ -141,9 +141,8 @@ void read_limits(Context& context, const Extensions& extensions) {
 
   context.info.max_buffer_bytes =
       std::min(vulkan11.maxMemoryAllocationSize, vulkan13.maxBufferSize);
-  context.pins_subgroup_size =
-      (vulkan13.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0;
-  if (context.pins_subgroup_size &&
+  const bool can_pin = (vulkan13.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0;
+  if (can_pin &&
       vulkan13.minSubgroupSize < std::min(preferred_subgroup_size, vulkan13.maxSubgroupSize)) {
     context.widest_free_subgroup = vulkan13.maxSubgroupSize;
   }
@@ -155,10 +154,13 @@ void read_limits(Context& context, const Extensions& extensions) {
   info.shared_memory_bytes = all.properties.limits.maxComputeSharedMemorySize;
   info.has_vector_access = true;
   info.compute_units = static_cast<int>(multiprocessors.shaderSMCount);
-  info.subgroup_size = static_cast<int>(
-      context.pins_subgroup_size
-          ? std::clamp(preferred_subgroup_size, vulkan13.minSubgroupSize, vulkan13.maxSubgroupSize)
-          : vulkan11.subgroupSize);
+  info.subgroup_size =
+      static_cast<int>(can_pin ? std::clamp(preferred_subgroup_size, vulkan13.minSubgroupSize,
+                                            vulkan13.maxSubgroupSize)
+                               : vulkan11.subgroupSize);
+  if (can_pin)
+    context.most_pinned_threads =
+        uint64_t{vulkan13.maxComputeWorkgroupSubgroups} * vulkan13.minSubgroupSize;
 }
 
 void read_features(Context& context, const Features& features) {

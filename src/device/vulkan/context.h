@@ -25,7 +25,8 @@ struct Context {
   VkPhysicalDevice physical = nullptr;
   VkPhysicalDeviceProperties properties{};
   DeviceInfo info;
-  bool pins_subgroup_size = false;  ///< Pipelines can ask for `info.subgroup_size`.
+  /// The largest group that can ask for `info.subgroup_size`; 0 where none can.
+  uint64_t most_pinned_threads = 0;
   /// Unless 0, the compiler has sizes up to this to choose from, and only kernels on cooperative
   /// matrices need one of them. On Intel's GPUs, narrow subgroups leave a thread more registers.
   uint32_t widest_free_subgroup = 0;

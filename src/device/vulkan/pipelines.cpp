@@ -115,7 +115,7 @@ VkPipeline Pipelines::pipeline_of(const Kernel& kernel) {
       info.stage.flags |= VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
   } else if (kernel.thread_count % subgroup_size == 0) {
     info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
-    if (context_.pins_subgroup_size) info.stage.pNext = &pinned;
+    if (kernel.thread_count <= context_.most_pinned_threads) info.stage.pNext = &pinned;
   }
   VkDevice device = context_.device.get();
   VkPipeline created = nullptr;
