@@ -10,6 +10,7 @@
 
 #include "ingot/error.h"
 #include "os/console.h"
+#include "os/socket.h"
 
 namespace ingot::server {
 namespace {
@@ -88,9 +89,9 @@ class HttpServer::Listener final : public httplib::Server {
   void end_connections() {
     std::unique_lock lock(mutex_);
     is_ending_ = true;
-    for (const socket_t socket : sockets_) ::shutdown(socket, SHUT_RD);
+    for (const socket_t socket : sockets_) os::end_reading(socket);
     closed_.wait_for(lock, time_to_finish, [&] { return sockets_.empty(); });
-    for (const socket_t socket : sockets_) ::shutdown(socket, SHUT_RDWR);
+    for (const socket_t socket : sockets_) os::end_traffic(socket);
   }
 
  private:
@@ -109,8 +110,8 @@ class HttpServer::Listener final : public httplib::Server {
       sockets_.erase(socket);
       closed_.notify_all();
     }
-    ::shutdown(socket, SHUT_RDWR);
-    return ::close(socket) == 0;
+    os::end_traffic(socket);
+    return os::close_socket(socket);
   }
 
   std::mutex mutex_;
@@ -144,10 +145,7 @@ HttpServer::HttpServer(const HttpOptions& options)
       {{"X-Content-Type-Options", "nosniff"}, {"X-Frame-Options", "DENY"}});
   server_->set_tcp_nodelay(true);
   // The library would let a second server share the port.
-  server_->set_socket_options([](auto socket) {
-    const int yes = 1;
-    setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
-  });
+  server_->set_socket_options(os::keep_port);
 
   if (port_ == 0) {
     port_ = server_->bind_to_any_port(options.host);

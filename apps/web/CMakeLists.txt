@@ -23,7 +23,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${library}/*.cpp runtime/*.cpp text/
 foreach(native "_cpu" "/src/c/[^/]*" "/generate/disk/[^/]*"
                "/device/(cpu|cuda|vulkan)/[^/]*" "/shared/(gemm|simd|simd_rows|host_memory)"
                "/formats/(http|hub|hub_cache|hub_client|hub_hash)" "/src/text/(pattern|unicode)"
-               "/core/shared_library" "/os/windows/[^/]*" "/os/posix/(library|program|text)"
+               "/core/shared_library" "/os/windows/[^/]*" "/os/posix/(library|program|socket|text)"
                "/src/(media|senses|speech)/[^/]*" "/attention/cudnn_graph"
                "/formats/packed_file" "/reinforce/[^/]*" "/train/objectives/(contrastive|distillation|frozen|policy|preference)"
                "/train/(trainer|data_course|fit_step|checkpoint|weight_hashes|metrics|loss_plot|run_folder|compare)"

@@ -1,7 +1,7 @@
 #include "model/name_patterns.h"
 
 #include "core/error.h"
-#include "os/wildcards.h"
+#include "os/search.h"
 
 namespace ingot {
 

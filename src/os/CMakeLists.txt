@@ -1,5 +1,5 @@
 if(WIN32)
-  target_link_libraries(ingot PRIVATE normaliz shlwapi)
+  target_link_libraries(ingot PRIVATE normaliz shlwapi ws2_32)
   # The C++ interface is for programs from the same compiler, and is exported whole.
   target_compile_definitions(ingot PRIVATE INGOT_BUILDING)
   target_link_options(ingot PRIVATE -Wl,--export-all-symbols)

@@ -12,7 +12,7 @@ from huggingface_hub import hf_hub_download
 from playwright.sync_api import Error, Page
 from sentence_transformers import SentenceTransformer
 from servers import Hub
-from support import ROOT, edit_json, ingot_ids, largest_difference, random_gpt2, run_json
+from support import ROOT, edit_json, ingot_ids, largest_difference, passages, random_gpt2, run_json
 from test_embeddings import REAL, TEXTS, downloaded
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -68,6 +68,20 @@ def native_greedy(model: Path, prompt: str, count: int) -> Any:
 
 def reference(folder: Path) -> Any:
     return AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager").eval()
+
+
+def test_the_manual_s_example_runs(tab: Tab) -> None:
+    (passage,) = passages("js", "browser")
+    # The preamble has opened the module, and an emulated GPU takes only small work.
+    small = "steps: 2, layers: 1, heads: 1, width: 32, context: 64, batch: 2"
+    body = passage.split("await open();")[1].replace("steps: 2000", small)
+    body = body.replace('ingot.load("distilbert/distilgpt2", ', "small(").replace("50,", "5,")
+    given = "const output = document.createElement('p'); const file = new Blob([text]);"
+    written, names = tab(
+        f"{given} {body} return [output.textContent, files.map((it) => it.name)];", text=LICENCE
+    )
+    assert written
+    assert "model.safetensors" in names
 
 
 def test_a_trained_model_writes_what_the_program_does_from_its_files(

@@ -5,7 +5,7 @@ import signal
 import subprocess
 import time
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import Any
 import anthropic
 import openai
 import torch
-from support import ROOT, command
+from support import BIN_DIR, ROOT
 from tokenizers import ByteLevelBPETokenizer
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
@@ -69,11 +69,15 @@ class Served:
 
 
 @contextmanager
-def serve(model: Path, *flags: object, device: str = "cpu") -> Iterator[Served]:
-    line = command(
-        "serve", model, "--port", 0, "--device", device, "--dtype", "f32", "--json", *flags
-    )
-    with subprocess.Popen(line, stdout=subprocess.PIPE) as process:
+def serve(
+    model: Path,
+    *flags: object,
+    device: str = "cpu",
+    program: Path = BIN_DIR / "ingot",
+    env: Mapping[str, str] | None = None,
+) -> Iterator[Served]:
+    line = [program, "serve", model, "--port", 0, "--device", device, "--dtype", "f32", "--json"]
+    with subprocess.Popen([*map(str, [*line, *flags])], stdout=subprocess.PIPE, env=env) as process:
         assert process.stdout
         try:
             report = json.loads(process.stdout.readline())

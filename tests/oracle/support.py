@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -17,6 +18,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BIN_DIR = Path(os.environ.get("INGOT_BIN_DIR", ROOT / "build/bin")).resolve()
 DEPS = Path(os.environ.get("INGOT_DEPS", ROOT / ".deps"))
 DEVICES = os.environ.get("INGOT_TEST_DEVICES", "cpu,vulkan,webgpu").split(",")
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 Floats = npt.NDArray[np.float32]
 
@@ -44,6 +46,14 @@ def output_of(*line: object, **options: Any) -> str:
     result = subprocess.run([*map(str, line)], capture_output=True, text=True, **options)
     assert result.returncode == 0, result.stdout + result.stderr
     return str(result.stdout)
+
+
+def passages(language: str, page: str | None = None) -> list[str]:
+    """The blocks of code in that language, on one page of the manual or on all."""
+    text = "".join(it.read_text() for it in PAGES if page in (None, it.stem))
+    found = re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+    assert found
+    return found
 
 
 def run_json(*arguments: object, env: Mapping[str, str] | None = None) -> Any:

@@ -1,4 +1,4 @@
-"""Each way of getting Ingot trains and generates outside the checkout, with the system's tools."""
+"""Each way of getting Ingot fine-tunes and serves outside the checkout, with the system's tools."""
 
 import os
 import shutil
@@ -7,7 +7,8 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from support import BIN_DIR, DEPS, ROOT, output_of
+from serving import save_chat_model, serve
+from support import BIN_DIR, DEPS, ROOT, output_of, passages
 
 PATH = [folder for folder in os.get_exec_path() if not Path(folder).is_relative_to(DEPS)]
 OUTSIDE = {
@@ -40,13 +41,38 @@ def outside(folder, *line):
     return output_of(*line, cwd=folder, env=OUTSIDE)
 
 
-def build_and_run_project(folder, getting_ingot, text, *options):
+def fine_tune_and_serve(program, folder):
+    """With nothing at all on the path."""
+    bare = {"PATH": "", "HOME": str(folder)}
+    save_chat_model(folder / "base")
+    line = [
+        "train",
+        "--from",
+        folder / "base",
+        "--data",
+        ROOT / "examples/blacksmith.jsonl",
+        "--lora",
+        4,
+    ]
+    output_of(program, *line, "--steps", 3, "--batch", 1, "--out", "tuned", cwd=folder, env=bare)
+    with serve(folder / "tuned", program=program, env=bare) as served:
+        reply = served.client().chat.completions.create(
+            model=served.name, messages=[{"role": "user", "content": "Hello"}], max_tokens=3
+        )
+    assert reply.usage.completion_tokens > 0
+
+
+def require_compiler():
     if not shutil.which("c++", path=OUTSIDE["PATH"]):
         pytest.skip("needs a C++ compiler on the system")
+
+
+def build_and_run_project(folder, getting_ingot, text, *options):
+    require_compiler()
     (folder / "main.cpp").write_text(TRAIN_IN_CPP)
     (folder / "CMakeLists.txt").write_text(
-        f"cmake_minimum_required(VERSION 3.25)\nproject(Mine CXX)\n{getting_ingot}\n"
-        "add_executable(mine main.cpp)\ntarget_link_libraries(mine Ingot::ingot)\n"
+        "cmake_minimum_required(VERSION 3.25)\nproject(Mine CXX)\n"
+        f"add_executable(mine main.cpp)\n{getting_ingot}"
     )
     outside(folder, CMAKE, "-S", ".", "-B", "build", *options)
     outside(folder, CMAKE, "--build", "build", "--parallel", os.cpu_count())
@@ -62,37 +88,69 @@ def unpacked(tmp_path_factory):
     return next((folder / "moved here").iterdir())
 
 
-def test_the_archive_s_program(unpacked, prose, tmp_path):
+def test_the_archive_s_program(unpacked, tmp_path):
     program = unpacked / "bin/ingot"
     assert str(ROOT) not in outside(tmp_path, "ldd", program)
-    outside(tmp_path, program, "train", "--data", prose, "--out", "model", "--steps", 30)
-    assert len(outside(tmp_path, program, "run", "model", "-n", 20).strip()) > 0
+    fine_tune_and_serve(program, tmp_path)
 
 
 def test_find_package_on_the_archive(unpacked, prose, tmp_path):
-    getting = "find_package(Ingot 0.1 REQUIRED)"
+    getting = passages("cmake", "install")[0]
     build_and_run_project(tmp_path, getting, prose, f"-DCMAKE_PREFIX_PATH={unpacked}")
+
+
+def test_an_op_of_one_s_own_builds_on_the_archive(unpacked, device, tmp_path_factory):
+    require_compiler()
+    build = tmp_path_factory.getbasetemp() / "own op"
+    if not build.exists():
+        source = shutil.copytree(ROOT / "examples", tmp_path_factory.mktemp("copy") / "examples")
+        found = [f"-DCMAKE_PREFIX_PATH={unpacked}", f"-DINGOT_SLANGC={shutil.which('slangc')}"]
+        outside(source, CMAKE, "-S", ".", "-B", build, *found)
+        outside(source, CMAKE, "--build", build, "--target", "own_op")
+    assert output_of(build / "own_op", device) == output_of(BIN_DIR / "own_op", device)
+
+
+@pytest.fixture(scope="module")
+def release(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("release")
+    output_of(ROOT / "scripts/release", folder, BIN_DIR.parent)
+    return folder
+
+
+def pip_install(folder, source):
+    output_of(sys.executable, "-m", "venv", folder)
+    outside(folder, folder / "bin/pip", "install", source)
+
+
+@pytest.mark.source
+def test_the_wheel(release, prose, tmp_path):
+    pip_install(tmp_path, next(release.glob("ingot_ml-*-abi3-manylinux_2_28_*.whl")))
+    fine_tune_and_serve(tmp_path / "bin/ingot", tmp_path)
+    # As after importing PyTorch, the system's own C++ library is there first.
+    system = {"PATH": "", "LD_PRELOAD": str(next(Path("/usr").glob("lib*/**/libstdc++.so.6")))}
+    assert (
+        len(output_of("bin/python", "-c", TRAIN_IN_PYTHON, prose, cwd=tmp_path, env=system)) == 20
+    )
+
+
+@pytest.mark.source
+def test_the_conda_package(release, tmp_path):
+    channels = ["--channel", release / "conda", "--channel", "conda-forge"]
+    output_of("micromamba", "create", "--yes", "--prefix", tmp_path / "env", *channels, "ingot-ml")
+    fine_tune_and_serve(tmp_path / "env/bin/ingot", tmp_path)
 
 
 @pytest.mark.source
 def test_fetch_content_from_a_git_url(prose, tmp_path):
     commit = output_of("git", "-C", ROOT, "rev-parse", "HEAD").strip()
-    getting = f"FetchContent_Declare(Ingot GIT_REPOSITORY {ROOT.as_uri()} GIT_TAG {commit})"
-    build_and_run_project(
-        tmp_path, f"include(FetchContent)\n{getting}\nFetchContent_MakeAvailable(Ingot)", prose
-    )
+    getting = passages("cmake", "install")[1]
+    getting = getting.replace("URL GIT_TAG main", f"{ROOT.as_uri()} GIT_TAG {commit}")
+    build_and_run_project(tmp_path, getting, prose)
 
 
 @pytest.mark.source
-def test_pip_from_a_git_url_and_from_the_wheel_that_it_built(prose, tmp_path):
-    def install(name, source):
-        folder = tmp_path / name
-        output_of(sys.executable, "-m", "venv", folder)
-        # pip keeps the wheel that it builds from a commit.
-        pip = [folder / "bin/pip", "--cache-dir", tmp_path / "cache"]
-        outside(folder, *pip, "install", source)
-        assert len(outside(folder, "bin/python", "-c", TRAIN_IN_PYTHON, prose)) == 20
-
+def test_pip_from_a_git_url(prose, tmp_path):
     commit = output_of("git", "-C", ROOT, "rev-parse", "HEAD").strip()
-    install("from git", f"git+{ROOT.as_uri()}@{commit}")
-    install("from a wheel", next((tmp_path / "cache").rglob("ingot-*.whl")))
+    pip_install(tmp_path, f"git+{ROOT.as_uri()}@{commit}")
+    assert len(outside(tmp_path, "bin/python", "-c", TRAIN_IN_PYTHON, prose)) == 20
+    fine_tune_and_serve(tmp_path / "bin/ingot", tmp_path)

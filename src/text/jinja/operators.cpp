@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "core/error.h"
+#include "os/search.h"
 #include "text/jinja/builtins.h"
 #include "text/utf8.h"
 #include "text/words.h"
@@ -71,8 +72,8 @@ std::string joined(std::string_view first, std::string_view second) {
 
 size_t find_text(std::string_view text, std::string_view part, size_t offset) {
   if (part.empty()) return offset;
-  const void* found = memmem(text.data() + offset, text.size() - offset, part.data(), part.size());
-  return found == nullptr ? std::string::npos : static_cast<const char*>(found) - text.data();
+  const size_t found = os::find_text(text.substr(offset), part);
+  return found == std::string::npos ? found : offset + found;
 }
 
 Value escape_html(const Value& value) {
