@@ -24,8 +24,8 @@ namespace {
 /// As huggingface_hub reads a path that no shell has expanded: with ~, $NAME and ${NAME} for a
 /// part.
 Path expanded(const Path& path) {
-  Path result;
-  for (const Path& part : path) {
+  Path result = path.root_path();
+  for (const Path& part : path.relative_path()) {
     std::string text = part.string();
     if (text == "~" && result.empty()) text = os::home_folder().empty() ? "." : os::home_folder();
     if (text.starts_with('$')) {
