@@ -114,7 +114,7 @@ class BenchRows final : public Command {
     for (const int64_t width : widths_) {
       for (const Pass& pass : passes_for(arrays, width)) pass.run();
     }
-    const double limit = copy_rate(device, element_count_);
+    double limit = copy_rate(device, element_count_);
     device.observe(observer);
 
     Json cells = Json::array();
@@ -127,10 +127,15 @@ class BenchRows final : public Command {
                          {"direction", pass.direction},
                          {"width", width},
                          {"seconds", seconds},
-                         {"bytes", bytes},
-                         {"share_of_copy", bytes / seconds / limit}});
+                         {"bytes", bytes}});
       }
     }
+    // The clock may still have been rising at the first copy.
+    const KernelObserver paused = device.observe({});
+    limit = std::max(limit, copy_rate(device, element_count_));
+    device.observe(paused);
+    for (Json& cell : cells)
+      cell["share_of_copy"] = cell["bytes"].get<double>() / cell["seconds"].get<double>() / limit;
     const Json report{{"device", device.name()},        {"hardware", info.hardware},
                       {"dtype", to_string(dtype)},      {"elements", element_count_},
                       {"copy_bytes_per_second", limit}, {"cells", cells}};

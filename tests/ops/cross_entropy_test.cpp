@@ -1,7 +1,10 @@
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
+#include <random>
 
 #include "harness.h"
 #include "ingot/graph.h"
@@ -99,6 +102,32 @@ TEST_P(CrossEntropy, OnlyTheFirstOfEqualMaximaIsCorrect) {
   const TokenScores scores = score_tokens(logits, integers({4}, {0, 1, 2, ignored_target}));
   EXPECT_THAT(scores.correct.to_floats(), ElementsAre(0, 1, 0, 0));
   EXPECT_THAT(scores.counted.to_floats(), ElementsAre(1, 1, 1, 0));
+}
+
+TEST_P(CrossEntropy, CorrectMeansTheFirstMaximumAmongTiesAndExtremes) {
+  using Limits = std::numeric_limits<float>;
+  const std::array levels{-Limits::infinity(), Limits::lowest(), -1.0F, 0.0F, 2.0F, 3.0F};
+  constexpr int64_t count = 48;
+  std::mt19937 dice(1);
+  for (const int64_t width : {3, 64, 601, 9000}) {
+    std::vector<float> values;
+    std::vector<int32_t> targets;
+    std::vector<float> expected;
+    for (int64_t row = 0; row < count; ++row) {
+      const size_t top = row % levels.size();
+      std::vector own(width, levels[top == 0 ? 0 : dice() % top]);
+      const std::array peaks{dice() % width, dice() % width};
+      for (const auto column : peaks) own[column] = levels[top];
+      targets.push_back(static_cast<int32_t>(row % 5 == 0 ? 0 : peaks[0]));
+      // A row that is masked throughout has no first choice.
+      const bool is_first = std::ranges::max_element(own) - own.begin() == targets.back();
+      expected.push_back(is_first && levels[top] > Limits::lowest() ? 1 : 0);
+      values.insert(values.end(), own.begin(), own.end());
+    }
+    const TokenScores scores =
+        score_tokens(floats({count, width}, values), integers({count}, targets));
+    EXPECT_EQ(scores.correct.to_floats(), expected) << width;
+  }
 }
 
 TEST_P(CrossEntropy, WithEveryTargetIgnoredItIsZero) {

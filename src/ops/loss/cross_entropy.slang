@@ -22,6 +22,14 @@ struct Score : ISummary {
   }
 }
 
+float total_of(Stretch stretch, Held logits) {
+  float total = 0.0;
+  [ForceUnroll] for (uint pack = 0; pack < pack_count; ++pack) {
+    if (stretch.has(pack)) total += stretch.keep(pack, logits.get(pack), 0.0).total();
+  }
+  return total;
+}
+
 /// One row's target, and what follows from it.
 struct Target {
   uint id;
@@ -38,16 +46,32 @@ struct Target {
     peak = 1.0 - scoring.smoothing;
   }
 
+  bool has_earlier_tie(Stretch stretch, Held logits, float chosen) {
+    bool result = false;
+    [ForceUnroll] for (uint pack = 0; pack < pack_count; ++pack) {
+      if (!stretch.has(pack)) continue;
+      const Pack values = logits.get(pack);
+      if (values.largest() != chosen) continue;
+      [ForceUnroll] for (uint i = 0; i < pack_size; ++i) {
+        if (values[i] == chosen && stretch.column(pack, i) < id) result = true;
+      }
+    }
+    return result;
+  }
+
   void write_gradient(Output<ELEMENT> gradients, uint start, Stretch stretch, Held logits,
                       float log_denominator, float upstream) {
     const float factor = is_valid ? upstream : not_a_number();
     [ForceUnroll] for (uint pack = 0; pack < pack_count; ++pack) {
       if (!stretch.has(pack)) continue;
-      Pack result = exp(logits.get(pack) - log_denominator) - spread;
-      [ForceUnroll] for (uint i = 0; i < pack_size; ++i) {
-        if (stretch.column(pack, i) == id) result[i] -= peak;
+      Pack result = exp(logits.get(pack) - log_denominator) * factor - spread * factor;
+      [branch] if (!is_counted || stretch.may_have(pack, id)) {
+        [ForceUnroll] for (uint i = 0; i < pack_size; ++i) {
+          if (stretch.column(pack, i) == id) result[i] -= peak * factor;
+          if (!is_counted) result[i] = 0.0;
+        }
       }
-      stretch.store(gradients, start, pack, is_counted ? result * factor : Pack(0.0));
+      stretch.store(gradients, start, pack, result);
     }
   }
 }
@@ -72,20 +96,16 @@ void score_logits(uniform Rows rows, uniform Scoring scoring, uniform uint has_g
   for (uint left = is_at(rows, Stage.finish) ? 0 : stretch_count(rows); left > 0; --left) {
     const Stretch stretch = Stretch(team, left - 1, team.width, logits, start);
     held = Held(logits, start, stretch, minus_infinity());
+    [ForceUnroll] for (uint pack = 0; pack < pack_count; ++pack) {
+      if (stretch.has(pack)) summary.xy = Exponentials.add(summary.xy, held.get(pack));
+    }
+    // Only now, so that the reads of the row do not wait for the target's id and then its logit.
     const float chosen = target.is_valid ? logits.at(start + target.id) : 0.0;
     if (left == 1 && team.is_leader) summary.z += target.peak * chosen;
-    [ForceUnroll] for (uint pack = 0; pack < pack_count; ++pack) {
-      if (!stretch.has(pack)) continue;
-      const Pack values = held.get(pack);
-      summary.xy = Exponentials.add(summary.xy, values);
-      if (scoring.smoothing > 0.0) {
-        summary.z += target.spread * stretch.keep(pack, values, 0.0).total();
-      }
-      if (values.largest() > chosen) summary.w = 1.0;
-      if (values.largest() != chosen) continue;
-      [ForceUnroll] for (uint i = 0; i < pack_size; ++i) {
-        if (values[i] == chosen && stretch.column(pack, i) < target.id) summary.w = 1.0;
-      }
+    if (scoring.smoothing > 0.0) summary.z += target.spread * total_of(stretch, held);
+    if (summary.x > chosen) summary.w = 1.0;
+    if (summary.x == chosen && summary.w == 0.0) {
+      if (target.has_earlier_tie(stretch, held, chosen)) summary.w = 1.0;
     }
   }
   summary = team.reduce_parts<Score>(rows, summary, partials);

@@ -23,13 +23,11 @@ struct TwoSums : ISummary {
   static float4 merge(float4 a, float4 b) { return a + b; }
 }
 
-/// What there are registers to spare for: the next row, its statistics, and the weights. CUDA
-/// prefetches the row instead.
+/// What there are registers to spare for: the next row, its statistics, and the weights.
+static const bool holds_next = ACCESS == 1 && ELEMENT.size_bytes == 2 && PACKS != 3;
 #ifdef TARGET_CUDA
-static const bool holds_next = false;
 static const bool reads_early = ACCESS == 1 && PACKS != 3;
 #else
-static const bool holds_next = ACCESS == 1 && ELEMENT.size_bytes == 2 && PACKS != 3;
 static const bool reads_early = holds_next || (ACCESS == 1 && PACKS == 4);
 #endif
 static const bool holds_weights = reads_early && (PACKS == 4 || !holds_next);
@@ -52,8 +50,23 @@ struct Weights {
   }
 
   Pack get(Input<f32> weight, Stretch stretch, uint pack) {
-    if (holds_weights) return packs[pack];
+    if (holds_weights || !stretch.has(pack)) return packs[pack];
     return stretch.load_weights(weight, pack);
+  }
+}
+
+/// What a thread keeps of a stretch while the row is reduced. Columns that do not exist have no
+/// gradient, and so add nothing to any sum.
+struct Terms {
+  Pack units[PACKS];  ///< The normalised inputs.
+  Pack weighted[PACKS];
+
+  __init(Held inputs, Held upstream, float2 statistics, Weights weights, Input<f32> weight,
+         Stretch stretch) {
+    [ForceUnroll] for (uint pack = 0; pack < PACKS; ++pack) {
+      units[pack] = (inputs.get(pack) - statistics.x) * statistics.y;
+      weighted[pack] = upstream.get(pack) * weights.get(weight, stretch, pack);
+    }
   }
 }
 
@@ -117,65 +130,68 @@ void norm_backward(uniform Rows rows, uniform Heads heads, uniform NormGradientS
   const Team first = Team(rows, group.x, thread);
   if (reads_early) upcoming = statistics_of(first, statistics);
   const Stretch opening = Stretch(first, 0, holds_next ? first.width : 0, x, 0);
-  Held next_inputs = Held(x, heads.start(first, strides.x), opening, 0.0);
-  Held next_upstream = Held(dy, heads.start(first, strides.dy), opening, 0.0);
+  HeadPlace next_place = heads.place_of(first);
+  Held next_inputs = Held(x, next_place.start(strides.x), opening, 0.0);
+  Held next_upstream = Held(dy, next_place.start(strides.dy), opening, 0.0);
   for (uint round = 0; round < round_count; ++round) {
     const Team team = Team(rows, round * group_count + group.x, thread);
-    const uint x_start = heads.start(team, strides.x);
-    if (!reads_early) upcoming = statistics_of(team, statistics);
-    const float mean = upcoming.x;
-    const float scale = upcoming.y;
+    const HeadPlace place = next_place;
+    const float2 moments = reads_early ? upcoming : statistics_of(team, statistics);
 
     const Team next = Team(rows, (round + 1) * group_count + group.x, thread);
     const Stretch ahead = Stretch(next, 0, next.width, x, 0);
+    next_place = heads.place_of(next);
     Held inputs = next_inputs;
     Held upstream = next_upstream;
     if (holds_next) {
-      next_inputs = Held(x, heads.start(next, strides.x), ahead, 0.0);
-      next_upstream = Held(dy, heads.start(next, strides.dy), ahead, 0.0);
+      next_inputs = Held(x, next_place.start(strides.x), ahead, 0.0);
+      next_upstream = Held(dy, next_place.start(strides.dy), ahead, 0.0);
     }
+    Terms terms;
     float4 sums = 0.0;
     for (uint left = stretches; left > 0; --left) {
-      const Stretch stretch = Stretch(team, left - 1, team.width, x, x_start);
+      const Stretch stretch = Stretch(team, left - 1, team.width, x, 0);
       if (!holds_next) {
-        inputs = Held(x, x_start, stretch, 0.0);
-        upstream = Held(dy, heads.start(team, strides.dy), stretch, 0.0);
+        inputs = Held(x, place.start(strides.x), stretch, 0.0);
+        upstream = Held(dy, place.start(strides.dy), stretch, 0.0);
+        ahead.prefetch(x, next_place.start(strides.x));
+        ahead.prefetch(dy, next_place.start(strides.dy));
       }
+      if (reads_early) upcoming = statistics_of(next, statistics);
+      terms = Terms(inputs, upstream, moments, weights, weight, stretch);
       [ForceUnroll] for (uint pack = 0; pack < PACKS; ++pack) {
-        if (!stretch.has(pack)) continue;
-        const Pack weighted = upstream.get(pack) * weights.get(weight, stretch, pack);
-        sums.xy += float2(weighted.total(), (weighted * (inputs.get(pack) - mean)).total());
-      }
-    }
-    ahead.prefetch(x, heads.start(next, strides.x));
-    ahead.prefetch(dy, heads.start(next, strides.dy));
-    if (has_dsum != 0) ahead.prefetch(dsum, heads.start(next, strides.dsum));
-    if (reads_early) upcoming = statistics_of(next, statistics);
-    sums = team.reduce<TwoSums>(rows, sums) / rows.width;
-    const float shift = heads.centered != 0 ? sums.x : 0.0;
-    const float slope = sums.y * scale;
-
-    for (uint number = 0; number < stretches; ++number) {
-      const Stretch stretch = Stretch(team, number, team.width, x, x_start);
-      if (number > 0) {
-        inputs = Held(x, x_start, stretch, 0.0);
-        upstream = Held(dy, heads.start(team, strides.dy), stretch, 0.0);
-      }
-      Held carried = upstream;
-      if (has_dsum != 0) carried = Held(dsum, heads.start(team, strides.dsum), stretch, 0.0);
-      [ForceUnroll] for (uint pack = 0; pack < PACKS; ++pack) {
-        if (!stretch.has(pack)) continue;
-        const Pack unit = (inputs.get(pack) - mean) * scale;
-        const Pack gradient = upstream.get(pack);
-        const Pack weighted = gradient * weights.get(weight, stretch, pack);
-        Pack result = (weighted - shift - unit * slope) * scale;
-        if (has_dsum != 0) result = result + carried.get(pack);
-        stretch.store(dx, heads.start(team, strides.dx), pack, result);
-        columns.add(pack, gradient * unit, gradient);
+        sums.x += terms.weighted[pack].total();
+        sums.y += (terms.weighted[pack] * terms.units[pack]).total();
+        columns.add(pack, upstream.get(pack) * terms.units[pack], upstream.get(pack));
       }
       // A row that is too long to hold leaves no room for its sums either.
       if (stretches > 1 && use != Partials.none) {
         columns.flush(rows, group.x, thread, stretch, partials, use == Partials.add || round > 0);
+      }
+    }
+    if (has_dsum != 0) ahead.prefetch(dsum, next_place.start(strides.dsum));
+    sums = team.reduce<TwoSums>(rows, sums) * (moments.y / rows.width);
+    const float shift = heads.centered != 0 ? sums.x : 0.0;
+
+    for (uint number = 0; number < stretches; ++number) {
+      const Stretch stretch = Stretch(team, number, team.width, x, 0);
+      if (number > 0) {
+        inputs = Held(x, place.start(strides.x), stretch, 0.0);
+        upstream = Held(dy, place.start(strides.dy), stretch, 0.0);
+        terms = Terms(inputs, upstream, moments, weights, weight, stretch);
+      }
+      Pack results[PACKS];
+      [ForceUnroll] for (uint pack = 0; pack < PACKS; ++pack) {
+        results[pack] = terms.weighted[pack] * moments.y - (terms.units[pack] * sums.y + shift);
+      }
+      if (has_dsum != 0) {
+        const Held carried = Held(dsum, place.start(strides.dsum), stretch, 0.0);
+        [ForceUnroll] for (uint pack = 0; pack < PACKS; ++pack) {
+          results[pack] = results[pack] + carried.get(pack);
+        }
+      }
+      [ForceUnroll] for (uint pack = 0; pack < PACKS; ++pack) {
+        if (stretch.has(pack)) stretch.store(dx, place.start(strides.dx), pack, results[pack]);
       }
     }
   }

@@ -69,7 +69,8 @@ void norm_forward(uniform Rows rows, uniform Heads heads, uniform NormStrides st
   let_next_start();
   wait_for_earlier();
   const Team team = Team(rows, group_index(group), thread);
-  const uint2 starts = uint2(heads.start(team, strides.x), heads.start(team, strides.residual));
+  const HeadPlace place = heads.place_of(team);
+  const uint2 starts = uint2(place.start(strides.x), place.start(strides.residual));
 
   Held held;
   float4 moments = 0.0;
@@ -86,12 +87,12 @@ void norm_forward(uniform Rows rows, uniform Heads heads, uniform NormStrides st
     if (number > 0) held = hold_sum(x, residual, starts, has_residual != 0, stretch);
     [ForceUnroll] for (uint pack = 0; pack < PACKS; ++pack) {
       if (!stretch.has(pack)) continue;
-      Pack result = (held.get(pack) - moments.y) * scale * stretch.load_weights(weight, pack);
-      if (has_bias != 0) result = result + stretch.load_weights(bias, pack);
-      stretch.store(y, heads.start(team, strides.y), pack, result);
-      if (has_residual != 0) {
-        stretch.store(sum, heads.start(team, strides.sum), pack, held.get(pack));
-      }
+      const Pack weights = stretch.load_weights(weight, pack);
+      Pack biases = Pack(-0.0);
+      if (has_bias != 0) biases = stretch.load_weights(bias, pack);
+      const Pack unit = (held.get(pack) - moments.y) * scale;
+      stretch.store(y, place.start(strides.y), pack, unit * weights + biases);
+      if (has_residual != 0) stretch.store(sum, place.start(strides.sum), pack, held.get(pack));
     }
   }
   if (team.is_leader && has_statistics != 0) {

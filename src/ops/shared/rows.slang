@@ -63,6 +63,17 @@ uint subgroup_size() { __intrinsic_asm "subgroup_size()"; }
 float swap_lanes(float value, uint mask) { __intrinsic_asm "swap_lanes($0, $1)"; }
 #endif
 
+/// Over each `count` neighbours in a subgroup.
+float4 join_lanes<S : ISummary>(float4 summary, uint count) {
+  float4 result = summary;
+  for (uint mask = 1; mask < count; mask *= 2) {
+    float4 other = 0.0;
+    [ForceUnroll] for (uint i = 0; i < S.size; ++i) other[i] = swap_lanes(result[i], mask);
+    result = S.merge(result, other);
+  }
+  return result;
+}
+
 /// Not members of Team, which differs between threads: WGSL allows no barrier that depends on such
 /// a struct, nor on a variable of the module. So each reduction takes the kernel's own `rows`.
 uint part_count(Rows rows) { return divide_up(rows.team_size, group_size); }
@@ -109,16 +120,16 @@ struct Team {
     if (!has_subgroups()) return exchange<S>(exchange<S>(result, min(span, 16), 1), span, 16);
 #endif
     const uint lanes = min(span, subgroup_size());
-    for (uint mask = 1; mask < lanes; mask *= 2) {
-      float4 other = 0.0;
-      [ForceUnroll] for (uint i = 0; i < S.size; ++i) other[i] = swap_lanes(result[i], mask);
-      result = S.merge(result, other);
-    }
+    result = join_lanes<S>(result, lanes);
 #ifdef TARGET_WGSL
     // Nor may a barrier depend on the subgroup's size, which is at least 4.
     return span > 4 ? exchange<S>(result, span, lanes) : result;
 #else
-    return span > lanes ? exchange<S>(result, span, lanes) : result;
+    if (span <= lanes) return result;
+    // Neighbours share out the subgroups' results, and then join again.
+    const uint ways = min(span >> firstbithigh(lanes), lanes);
+    result = exchange<S>(result, span, lanes * ways, (thread & (ways - 1)) * lanes);
+    return join_lanes<S>(result, ways);
 #endif
   }
 
@@ -152,15 +163,16 @@ struct Team {
     return result;
   }
 
-  /// Joins the values of every `step`-th thread among this thread's `span`, in shared memory.
-  float4 exchange<S : ISummary>(float4 summary, uint span, uint step) {
+  /// Joins the values of every `step`-th thread among this thread's `span`, from the `first` on, in
+  /// shared memory.
+  float4 exchange<S : ISummary>(float4 summary, uint span, uint step, uint first = 0) {
     [ForceUnroll] for (uint i = 0; i < S.size; ++i) partial_results[i][thread] = summary[i];
     GroupMemoryBarrierWithGroupSync();
     float4 result = 0.0;
     for (uint offset = 0; offset < span; offset += step) {
       float4 other = 0.0;
       [ForceUnroll] for (uint i = 0; i < S.size; ++i) {
-        other[i] = partial_results[i][(thread & ~(span - 1)) + offset];
+        other[i] = partial_results[i][(thread & ~(span - 1)) + first + offset];
       }
       result = offset == 0 ? other : S.merge(result, other);
     }

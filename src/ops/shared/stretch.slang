@@ -22,6 +22,23 @@ uint stretch_count(Rows rows) {
 void prefetch_address(ELEMENT.Stored* address) { __intrinsic_asm "prefetch_address($0)"; }
 #endif
 
+/// As `narrow_to_words`. Only CUDA has an instruction that rounds to bf16. Elsewhere half of the
+/// work is for NaNs, which one sum can rule out.
+uint4 narrow_quickly<E : IElement>(Pack values) {
+#ifndef TARGET_CUDA
+  [branch] if (E is bf16 && !is_nan(values.total())) {
+    uint4 words;
+    [ForceUnroll] for (uint i = 0; i < 4; ++i) {
+      const uint2 bits = asuint(float2(values[2 * i], values[2 * i + 1]));
+      const uint2 rounded = bits + 0x7FFFu + (bits >> 16 & 1);
+      words[i] = rounded.x >> 16 | rounded.y & 0xFFFF0000u;
+    }
+    return words;
+  }
+#endif
+  return narrow_to_words<E>(values);
+}
+
 /// One thread's columns in one stretch.
 struct Stretch {
   uint first;
@@ -51,6 +68,12 @@ struct Stretch {
 
   bool has(uint pack, uint i = 0) {
     return pack == PACKS ? column(pack, i) != no_column : column(pack, i - i % vector_size) < end;
+  }
+
+  /// A quick test that few packs pass, and among them any that has the column.
+  bool may_have(uint pack, uint wanted) {
+    const uint lowest = column(pack, 0);
+    return pack == PACKS || wanted - lowest <= column(pack, pack_size - 1) - lowest;
   }
 
   /// For a pack that it has.
@@ -92,7 +115,7 @@ struct Stretch {
     if (pack == PACKS) {
       y.set(start + loose, values[0]);
     } else if (vector_size == 8) {
-      y.set_words(start + column(pack, 0), narrow_to_words<ELEMENT>(values));
+      y.set_words(start + column(pack, 0), narrow_quickly<ELEMENT>(values));
     } else if (vector_size == 4) {
       y.set_words(start + column(pack, 0), asuint(values.low()));
       if (has(pack, 4)) y.set_words(start + column(pack, 4), asuint(values.high()));
