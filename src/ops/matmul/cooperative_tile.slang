@@ -6,16 +6,7 @@
 __exported import cooperative;
 __exported import product;
 
-// A matrix of sums has TILE rows, and unless the source says otherwise, it is cubic.
-#ifndef WIDTH
-#define WIDTH TILE
-#define DEPTH TILE
-#endif
-typealias Lefts = linalg.CoopMat<MatrixElement, MemoryScope.Subgroup, TILE, DEPTH, Use.MatrixA>;
-typealias Rights = linalg.CoopMat<MatrixElement, MemoryScope.Subgroup, DEPTH, WIDTH, Use.MatrixB>;
-typealias Totals = linalg.CoopMat<float, MemoryScope.Subgroup, TILE, WIDTH, Use.MatrixAccumulator>;
-
-static const uint across = 4 * TILE / WIDTH;
+static const uint across = 4 * TILE / tile_width;
 static const uint edge = 8 * TILE;
 static const uint slab_depth = 2 * TILE;
 static const uint pack_count = edge * slab_depth / pack_size / thread_count;
@@ -100,22 +91,21 @@ typealias SlabOfB = Slab<B_DEEP>;
 static const Order a_order = A_DEEP != 0 ? Order.RowMajor : Order.ColumnMajor;
 static const Order b_order = B_DEEP != 0 ? Order.ColumnMajor : Order.RowMajor;
 
-typealias OwnSums = Totals[4 * across];
+typealias OwnSums = Sums[4 * across];
 
 [ForceInline]
 void multiply_slab(inout OwnSums sums, uint2 corner) {
-  [ForceUnroll] for (uint step = 0; step < slab_depth; step += DEPTH) {
-    Rights rights[across];
+  [ForceUnroll] for (uint step = 0; step < slab_depth; step += tile_depth) {
+    Right rights[across];
     [ForceUnroll] for (uint j = 0; j < across; ++j) {
-      const uint from = slab_room + SlabOfB.place_of(corner.y + j * WIDTH, step);
-      rights[j] = Rights.Load<b_order>(staged, from, SlabOfB.stride);
+      const uint from = slab_room + SlabOfB.place_of(corner.y + j * tile_width, step);
+      rights[j] = Right.Load<b_order>(staged, from, SlabOfB.stride);
     }
     [ForceUnroll] for (uint i = 0; i < 4; ++i) {
       const uint from = SlabOfA.place_of(corner.x + i * TILE, step);
-      const Lefts left = Lefts.Load<a_order>(staged, from, SlabOfA.stride);
+      const Left left = Left.Load<a_order>(staged, from, SlabOfA.stride);
       [ForceUnroll] for (uint j = 0; j < across; ++j) {
-        sums[i * across + j] =
-            linalg.coopMatMulAdd<float, false>(left, rights[j], sums[i * across + j]);
+        sums[i * across + j] = multiply_add(left, rights[j], sums[i * across + j]);
       }
     }
   }
@@ -137,7 +127,7 @@ void multiply_tile(Product product, Operand a_layout, Operand b_layout, uint3 ti
   const uint2 corner = uint2(subgroup / 2, subgroup % 2) * 4 * TILE;
 
   OwnSums sums;
-  [ForceUnroll] for (uint i = 0; i < 4 * across; ++i) sums[i] = Totals(0.0);
+  [ForceUnroll] for (uint i = 0; i < 4 * across; ++i) sums[i] = Sums(0.0);
 
   SlabOfA a_slab = SlabOfA(a_layout, tile.x, tile.y, uint2(product.m, product.k), thread);
   SlabOfB b_slab = SlabOfB(b_layout, tile.x, tile.z, uint2(product.n, product.k), thread);
@@ -170,7 +160,7 @@ void multiply_tile(Product product, Operand a_layout, Operand b_layout, uint3 ti
   const Pack offsets = bias.load(start.z, is_whole && product.has_bias != 0 ? int(pack_size) : 0);
   [ForceUnroll] for (uint i = 0; i < 4; ++i) {
     [ForceUnroll] for (uint j = 0; j < across; ++j) {
-      sums[i * across + j].Store<Order.RowMajor>(staged, room + j * WIDTH / 4, result_stride);
+      sums[i * across + j].Store<Order.RowMajor>(staged, room + j * tile_width / 4, result_stride);
     }
     GroupMemoryBarrierWithWaveSync();
     const uint place = room + own.x * result_stride + 2 * own.y;

@@ -12,12 +12,20 @@ __exported import memory;
 /// only read, NVIDIA's compiler moves them to just before their use, so nothing is fetched ahead.
 typealias Ordered<E : IElement> = Output<E>;
 
+// A matrix of sums has TILE rows, and unless the source says otherwise, the product is cubic.
+#ifndef WIDTH
+#define WIDTH TILE
+#define DEPTH TILE
+#endif
+static const uint tile_width = WIDTH;
+static const uint tile_depth = DEPTH;
+
 typealias MatrixElement = MATRIX_ELEMENT(ELEMENT);
 typealias Use = linalg.CoopMatMatrixUse;
 typealias Order = linalg.CoopMatMatrixLayout;
-typealias Left = linalg.CoopMat<MatrixElement, MemoryScope.Subgroup, TILE, TILE, Use.MatrixA>;
-typealias Right = linalg.CoopMat<MatrixElement, MemoryScope.Subgroup, TILE, TILE, Use.MatrixB>;
-typealias Sums = linalg.CoopMat<float, MemoryScope.Subgroup, TILE, TILE, Use.MatrixAccumulator>;
+typealias Left = linalg.CoopMat<MatrixElement, MemoryScope.Subgroup, TILE, DEPTH, Use.MatrixA>;
+typealias Right = linalg.CoopMat<MatrixElement, MemoryScope.Subgroup, DEPTH, WIDTH, Use.MatrixB>;
+typealias Sums = linalg.CoopMat<float, MemoryScope.Subgroup, TILE, WIDTH, Use.MatrixAccumulator>;
 
 #ifdef HEAD_SIZE
 /// Four would take attention on wide heads past 48 KiB of shared memory.
