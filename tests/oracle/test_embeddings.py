@@ -46,30 +46,33 @@ SMALL = {
 }
 
 
+def save_embedder(family, base, folder):
+    """With a dense layer, prompts and a length of its own. Returns the peer."""
+    settings, pooling = SMALL[family]
+    learner = BertWordPieceTokenizer()
+    learner.train_from_iterator([PROSE], vocab_size=300, show_progress=False)
+    learner._tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
+    names = {"model_input_names": ["input_ids", "attention_mask"], "pad_token": "[PAD]"}
+    PreTrainedTokenizerFast(tokenizer_object=learner._tokenizer, **names).save_pretrained(base)
+    torch.manual_seed(0)
+    model = AutoModel.from_config(AutoConfig.for_model(family, **settings))
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter += 0.2 * torch.randn_like(parameter) * (parameter.dim() == 1)
+    model.save_pretrained(base)
+    modules = [Transformer(str(base), max_seq_length=48), Pooling(64, pooling)]
+    modules += [Dense(64, 40), Normalize()]
+    peer = SentenceTransformer(modules=modules, prompts={"query": "find: "}, device="cpu")
+    peer.save(str(folder), create_model_card=False)
+    return peer
+
+
 @pytest.fixture(scope="module")
 def small(tmp_path_factory):
-    """With a dense layer, prompts and a length of its own."""
-
     @functools.cache
     def save(family):
         base, folder = (tmp_path_factory.mktemp(family) for _ in range(2))
-        settings, pooling = SMALL[family]
-        learner = BertWordPieceTokenizer()
-        learner.train_from_iterator([PROSE], vocab_size=300, show_progress=False)
-        learner._tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
-        names = {"model_input_names": ["input_ids", "attention_mask"], "pad_token": "[PAD]"}
-        PreTrainedTokenizerFast(tokenizer_object=learner._tokenizer, **names).save_pretrained(base)
-        torch.manual_seed(0)
-        model = AutoModel.from_config(AutoConfig.for_model(family, **settings))
-        with torch.no_grad():
-            for parameter in model.parameters():
-                parameter += 0.2 * torch.randn_like(parameter) * (parameter.dim() == 1)
-        model.save_pretrained(base)
-        modules = [Transformer(str(base), max_seq_length=48), Pooling(64, pooling)]
-        modules += [Dense(64, 40), Normalize()]
-        peer = SentenceTransformer(modules=modules, prompts={"query": "find: "}, device="cpu")
-        peer.save(str(folder), create_model_card=False)
-        return folder, peer
+        return folder, save_embedder(family, base, folder)
 
     return save
 
