@@ -50,9 +50,14 @@ def embedding(model: Path, text: Path, folder: Path) -> Contest:
     dice, words = random.Random(0), text.read_text().split()
     texts = [" ".join(dice.choices(words, k=int(4 * 50 ** dice.random()))) for _ in range(TEXTS)]
     (folder / "texts").write_text("\n".join(texts))
-    peer = SentenceTransformer(str(model), device="cuda").to(torch.bfloat16)
+    plain, compiled = (
+        SentenceTransformer(str(model), device="cuda").to(torch.bfloat16) for _ in range(2)
+    )
+    # It calls `forward` by name, and so would pass over a compiled module.
+    compiled[0].auto_model.forward = torch.compile(compiled[0].auto_model.forward, dynamic=True)
     ways: list[Callable[[], object]] = [
-        partial(peer.encode, texts, batch_size=it) for it in (256, 1024)
+        partial(peer.encode, texts, batch_size=size)
+        for peer, size in [(plain, 1024), (compiled, 256), (compiled, 1024)]
     ]
     return Contest(model, folder / "texts", ways)
 

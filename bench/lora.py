@@ -1,4 +1,4 @@
-"""Times LoRA steps of Ingot and of transformers with PEFT, at Qwen3 0.6B's shape."""
+"""Times LoRA steps of Ingot and of compiled transformers with PEFT, at Qwen3 0.6B's shape."""
 
 import argparse
 import json
@@ -12,6 +12,7 @@ import transformers
 from shapes import CONFIGS
 from support import ingot, print_table
 from torch_timing import median_seconds
+from transformers_steps import loss_of
 
 # Tokens a second, peak bytes of device memory, and seconds until the first step is done.
 Figures = tuple[float, int, float]
@@ -29,13 +30,17 @@ def time_peft(options: argparse.Namespace, config: dict[str, Any]) -> Figures:
         )
     lora = peft.LoraConfig(r=options.rank, lora_alpha=2 * options.rank, target_modules="all-linear")
     model = peft.get_peft_model(base, lora).train()
+    for layer in base.model.layers:
+        layer.compile()
+    compiled_loss = torch.compile(loss_of)
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
     optimizer = torch.optim.AdamW(trained, lr=1e-4, fused=True)
     ids = torch.randint(config["vocab_size"], (options.batch, options.context), device=device)
 
     def step() -> None:
         with torch.autocast(device, torch.bfloat16):
-            loss = model(input_ids=ids, labels=ids, use_cache=False).loss
+            hidden = base.model(input_ids=ids, use_cache=False).last_hidden_state
+            loss = compiled_loss(hidden.flatten(0, 1), base.lm_head.weight, ids.flatten())
         loss.backward()
         torch.nn.utils.clip_grad_norm_(trained, 1.0)
         optimizer.step()
