@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 #include "core/error.h"
 
 namespace ingot {
@@ -12,10 +14,12 @@ int64_t element_count(const Shape& shape) {
   int64_t count = 1;
   for (const int64_t size : shape) {
     if (size < 0) fail("shape {} has a negative size", to_string(shape));
-    if (size > 0 && count > limit / size) fail("shape {} is too large", to_string(shape));
+    // An empty tensor still has strides, which are products of its other sizes.
+    if (size == 0) continue;
+    if (count > limit / size) fail("shape {} is too large", to_string(shape));
     count *= size;
   }
-  return count;
+  return std::ranges::count(shape, 0) > 0 ? 0 : count;
 }
 
 std::string to_string(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ", ")); }

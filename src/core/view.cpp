@@ -13,6 +13,7 @@ namespace {
 constexpr size_t quantized_alignment = 16;
 
 Shape contiguous_strides(const Shape& shape) {
+  element_count(shape);  // Refuses one whose strides would overflow.
   Shape strides(shape.size());
   int64_t stride = 1;
   for (size_t i = shape.size(); i-- > 0;) {

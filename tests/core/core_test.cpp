@@ -102,6 +102,8 @@ TEST(Tensors, MisuseIsExplained) {
   EXPECT_THAT(error_from([&] { sum(x, 2); }), HasSubstr("no dimension 2"));
   EXPECT_THAT(error_from([&] { x + Tensor(); }), HasSubstr("absent"));
   EXPECT_THAT(error_from([&] { x + zeros(Device::open("cpu"), {3}); }), HasSubstr("device"));
+  EXPECT_THAT(error_from([&] { zeros(x.device(), {0, 1LL << 40, 1LL << 40}); }),
+              HasSubstr("too large"));
   EXPECT_THAT(error_from([&] { zeros(x.device(), {1LL << 40, 1LL << 40}); }),
               HasSubstr("[1099511627776, 1099511627776]"));
 }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <cstdlib>
+#include <iostream>
 
 #include "fuzz/targets.h"
 #include "ingot/error.h"
@@ -11,8 +12,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size_bytes) {
   static const auto target = ingot::testing::fuzz_targets().at(std::getenv("INGOT_FUZZ_TARGET"));
   try {
     target({reinterpret_cast<const char*>(data), size_bytes});
-  } catch (const ingot::Error&) {
-    return 0;
+  } catch (const ingot::Error& error) {
+    std::cerr << error.what() << '\n';
   }
   return 0;
 }

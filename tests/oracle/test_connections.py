@@ -122,6 +122,7 @@ def test_a_slow_upload_does_not_hold_up_the_end(model):
         assert connection.recv(12) in (b"HTTP/1.1 503", b"")
 
 
+@pytest.mark.measures_time
 def test_abandoned_embeddings_stop(model):
     def busy_ticks(served):
         return sum(map(int, Path(f"/proc/{served.process.pid}/stat").read_text().split()[13:15]))

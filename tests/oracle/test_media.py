@@ -102,6 +102,7 @@ def cap():
     resource.setrlimit(resource.RLIMIT_CPU, (1, 1))
 
 
+@pytest.mark.measures_memory
 @pytest.mark.parametrize("name", BAD)
 def test_bad_media_is_refused_within_a_second_and_half_a_gib(model, name, tmp_path):
     flag, content, message = BAD[name]
