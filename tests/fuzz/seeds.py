@@ -127,7 +127,8 @@ def tokenizers(work):
             "pre_tokenizer": {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always"},
         },
         {
-            "model": {"type": "WordPiece", "unk_token": "[UNK]", "vocab": words},
+            "model": {"type": "WordPiece", "unk_token": "[UNK]", "vocab": words}
+            | {"max_input_chars_per_word": 9},
             "normalizer": {"type": "BertNormalizer", "lowercase": True, "clean_text": True},
             "pre_tokenizer": {"type": "BertPreTokenizer"},
             "decoder": {"type": "WordPiece", "prefix": "##", "cleanup": True},
@@ -189,7 +190,7 @@ def texts(_):
         found = re.findall(r"\{[{%].*[%}]\}", (ROOT / source).read_text())
         yield from (("template", it.encode()) for it in found)
     found = re.findall(r"root ::= .*", (ROOT / "tests/text/grammar_test.cpp").read_text())
-    yield from (("gbnf", it.rpartition(')"')[0].encode()) for it in found)
+    yield from (("gbnf", it.rpartition(')"')[0].encode()) for it in found if ')"' in it)
     yield "gbnf", 'root ::= a (", " a){0,4} <[7]>?\na ::= [a-zé\\x41]+ | "(" [^()]* ")"'.encode()
     yield from (("schema", json.dumps(schema).encode()) for schema, _ in SCHEMAS)
 

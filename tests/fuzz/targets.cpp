@@ -85,7 +85,7 @@ void gguf(std::string_view input) {
   const Path path = file_of("model.gguf", input);
   const Gguf file(path);
   for (const auto& [key, value] : file.metadata()) value.summary();
-  if (file["tokenizer.ggml.model"].present()) use(Tokenizer::load(path));
+  if (file["tokenizer.ggml.tokens"].present()) use(Tokenizer::load(path));
   ChatTemplate::find(path);
   use_weights(path);
 }
