@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "harness.h"
+#include "ingot/graph.h"
 #include "ops/cache/cache.h"
 #include "ops/project/fp8.h"
 #include "ops/project/project.h"
@@ -91,6 +92,38 @@ TEST_P(Generation, FusedProducts) {
     const Frozen gates(type, 1);
     const Frozen gated(type, 2);
     for (const int64_t rows : {1, 4, 20}) check(gated_projection(gates, gated, rows));
+  }
+}
+
+// Only in a graph does a launch start before the one ahead of it has finished.
+TEST_P(Generation, AReplayedChainOfProductsGivesTheBitsOfAnEagerOne) {
+  // An emulated driver compiles slowly, and overlaps nothing.
+  const std::vector types = device().info().is_software
+                                ? std::vector{DType::q4_k}
+                                : std::vector{DType::q3_k, DType::q4_k,   DType::q5_k,
+                                              DType::q6_k, DType::iq4_xs, DType::q5_0};
+  const Random random(device(), 1);
+  const Tensor norm = full(device(), {depth}, 1);
+  for (const DType type : types) {
+    std::vector<float> values = random_normal({depth, depth}, random.next()).to_floats();
+    const std::array layers{LinearWeights{
+        Tensor::from_bytes(device(), {depth, depth}, type, blocks_like(type, values))}};
+    for (const auto& [rows, dtype] :
+         {std::pair{int64_t{4}, DType::f32}, {12, device().info().fastest_dtype()}}) {
+      const Tensor x = Tensor::empty(device(), {rows, depth}, dtype);
+      const auto chain = [&] {
+        Tensor y = x;
+        for (int layer = 0; layer < 8; ++layer) y = project(y, layers, {norm, 1e-5F});
+        return y;
+      };
+      Tensor replayed;
+      const Graph graph = Graph::capture(device(), [&] { replayed = chain(); });
+      for (int round = 0; round < 3; ++round) {
+        copy_into(x, random_normal(x.shape(), random.next()));
+        graph.replay();
+        ASSERT_EQ(replayed.to_floats(), chain().to_floats()) << to_string(type) << ", " << rows;
+      }
+    }
   }
 }
 

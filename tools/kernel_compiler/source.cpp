@@ -1,5 +1,9 @@
 #include "source.h"
 
+#include <algorithm>
+#include <regex>
+#include <stdexcept>
+
 #include "files.h"
 #include "ingot/dtype.h"
 
@@ -46,6 +50,25 @@ void parse_directives(Source& source) {
   source.targets.resize(source.variants.size(), targets);
 }
 
+/// Either mistake would build without a word, and the second gives wrong results.
+void check_directives(const Source& source) {
+  static const std::regex reflowed(R"(// .+ (targets|variants|specializes|includes|groups): )");
+  for (const std::string& line : split(source.text, "\n")) {
+    if (line.starts_with("//") && std::regex_search(line, reflowed))
+      throw std::runtime_error("a directive needs a line of its own: " + line);
+  }
+  if (source.text.find("let_next_start(") == std::string::npos &&
+      source.text.find("wait_for_earlier(") == std::string::npos)
+    return;
+  for (const std::vector<std::string>& targets : source.targets) {
+    const bool has_cuda =
+        std::ranges::any_of(targets, [](const std::string& it) { return it.starts_with("cuda"); });
+    if (has_cuda && std::ranges::count(targets, "cuda90") == 0)
+      throw std::runtime_error(
+          "a kernel that starts early needs the target cuda90, or it cannot wait");
+  }
+}
+
 /// Reads `void name(parameters)` at or after `position`.
 EntryPoint parse_entry_point(const std::string& text, size_t position) {
   const size_t name = text.find("void ", position) + 5;
@@ -78,6 +101,7 @@ Source parse_source(const std::filesystem::path& path) {
           source.text.substr(line + directive.size(), at - 1 - line - directive.size());
     }
   }
+  if (!source.entry_points.empty()) check_directives(source);
   return source;
 }
 

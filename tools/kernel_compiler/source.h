@@ -13,6 +13,7 @@
 // The value `quantized` stands for each of the quantized types.
 // The target cuda gives code for every NVIDIA GPU; cuda80, cuda89 and cuda90 for compute capability
 // 8.0, 8.9 and 9.0 onwards; and hopper for instructions that 9.0 alone has. CUDA C++ is cuda80.
+// A kernel that starts early (overlap.slang) needs cuda90 or hopper among its targets for CUDA.
 // `// includes: NAME` gives CUDA C++ the structs of parameters that such a source has.
 // A line `// groups: N` before an entry point has nvcc leave registers for N groups on a
 // multiprocessor. N may use the settings that are numbers. A specialist's entry point is named

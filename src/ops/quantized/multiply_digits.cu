@@ -1,7 +1,8 @@
 // Blocks of 256 weights times the rows that write_digits has left, on the integer tensor cores,
 // with a norm's factor, a bias, SwiGLU's gate and the residual. A group takes strips of weights in
 // turn. Its warps share out the blocks of a strip's two halves, and each streams its own through
-// shared memory without a pause, from before the kernel ahead has finished. targets: cuda cuda90
+// shared memory without a pause, from before the kernel ahead has finished.
+// targets: cuda80 cuda90
 // variants: WEIGHT=q3_k|q4_k|q5_k|q6_k|iq4_xs ELEMENT=f32 TILES=1|2|3 SLICES=4|8
 // variants: WEIGHT=q3_k|q4_k|q5_k|q6_k|iq4_xs ELEMENT=bf16|f16 TILES=4 SLICES=4|8
 
