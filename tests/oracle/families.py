@@ -177,7 +177,9 @@ MIXED: dict[str, tuple[str, dict[str, Any]]] = {
         {
             **DELTA_NET,
             "layer_types": ["full_attention", *["linear_attention"] * 2, "full_attention"],
-            "linear_num_value_heads": 2,
+            # With two, a layer's dt_bias has gradients that cancel to near f32's own rounding.
+            "linear_num_key_heads": 3,
+            "linear_num_value_heads": 3,
             "linear_value_head_dim": 40,
             "linear_conv_kernel_dim": 2,
             "attention_bias": True,
