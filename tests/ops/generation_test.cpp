@@ -104,16 +104,21 @@ TEST_P(Generation, AReplayedChainOfProductsGivesTheBitsOfAnEagerOne) {
                                               DType::q6_k, DType::iq4_xs, DType::q5_0};
   const Random random(device(), 1);
   const Tensor norm = full(device(), {depth}, 1);
-  for (const DType type : types) {
+  const auto layer_of = [&](DType type) {
     std::vector<float> values = random_normal({depth, depth}, random.next()).to_floats();
-    const std::array layers{LinearWeights{
+    return std::array{LinearWeights{
         Tensor::from_bytes(device(), {depth, depth}, type, blocks_like(type, values))}};
+  };
+  // A kernel that fails to wait may let nothing start early either, so another kind goes before it.
+  const auto other = layer_of(DType::q5_0);
+  for (const DType type : types) {
+    const std::array layers{other, layer_of(type)};
     for (const auto& [rows, dtype] :
          {std::pair{int64_t{4}, DType::f32}, {12, device().info().fastest_dtype()}}) {
       const Tensor x = Tensor::empty(device(), {rows, depth}, dtype);
       const auto chain = [&] {
         Tensor y = x;
-        for (int layer = 0; layer < 8; ++layer) y = project(y, layers, {norm, 1e-5F});
+        for (int layer = 0; layer < 8; ++layer) y = project(y, layers[layer % 2], {norm, 1e-5F});
         return y;
       };
       Tensor replayed;
