@@ -13,6 +13,7 @@ import torch
 from rows_chart import draw_chart
 from support import ingot, print_table
 from torch import Tensor
+from torch._inductor.cpu_vec_isa import pick_vec_isa
 from torch.nn import functional
 from torch_timing import median_seconds
 
@@ -20,6 +21,8 @@ from torch_timing import median_seconds
 Case = tuple[str, str, int]
 Cell = dict[str, Any]
 
+# On the CPU, PyTorch's results then reuse their memory and have large pages, as Ingot's do.
+ALLOCATOR = ["mmap_max=0", f"trim_threshold={1 << 33}", "hugetlb=1"]
 DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16}
 OPS: dict[str, Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]] = {
     "softmax": lambda x, ids, weight, bias: x.softmax(-1),
@@ -77,6 +80,9 @@ def time_cases(
 def time_torch(
     cases: list[Case], modes: list[str], device: str, elements: int, jobs: int
 ) -> list[Cell]:
+    if device == "cpu" and "compiled" in modes and not pick_vec_isa():
+        raise SystemExit("torch.compile would write scalar code. Set CXX to PyTorch's compiler.")
+    os.environ["GLIBC_TUNABLES"] = ":".join(f"glibc.malloc.{it}" for it in ALLOCATOR)
     context = multiprocessing.get_context("spawn")
     with context.Manager() as manager, context.Pool(jobs) as pool:
         shared = (modes, device, elements, manager.Barrier(jobs), manager.Lock())
