@@ -8,6 +8,7 @@ import statistics
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from rows_chart import draw_chart
@@ -82,9 +83,11 @@ def time_torch(
 ) -> list[Cell]:
     if device == "cpu" and "compiled" in modes and not pick_vec_isa():
         raise SystemExit("torch.compile would write scalar code. Set CXX to PyTorch's compiler.")
-    os.environ["GLIBC_TUNABLES"] = ":".join(f"glibc.malloc.{it}" for it in ALLOCATOR)
+    tuned = patch.dict(
+        os.environ, GLIBC_TUNABLES=":".join(f"glibc.malloc.{it}" for it in ALLOCATOR)
+    )
     context = multiprocessing.get_context("spawn")
-    with context.Manager() as manager, context.Pool(jobs) as pool:
+    with tuned, context.Manager() as manager, context.Pool(jobs) as pool:
         shared = (modes, device, elements, manager.Barrier(jobs), manager.Lock())
         shares = pool.starmap(time_cases, [(cases[i::jobs], *shared) for i in range(jobs)], 1)
     return [cell for share in shares for cell in share]
@@ -120,6 +123,18 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
     return {"hardware": reports[0][1]["hardware"], "limit": limit, "cells": list(cells.values())}
 
 
+def best_of(rounds: list[dict[str, Any]]) -> dict[str, Any]:
+    limit = max(it["limit"] for it in rounds)
+    cells = []
+    for same in zip(*(it["cells"] for it in rounds), strict=True):
+        runs = [
+            (cell["shares"], it["limit"] / limit) for cell, it in zip(same, rounds, strict=True)
+        ]
+        shares = {who: max(own[who] * scale for own, scale in runs) for who in same[0]["shares"]}
+        cells.append(same[0] | {"shares": shares})
+    return rounds[0] | {"limit": limit, "cells": cells}
+
+
 def summarise(results: dict[str, Any], devices: list[str]) -> None:
     print(f"{results['hardware']}: a copy moves {results['limit'] / 1e9:,.0f} GB/s")
     rows = []
@@ -147,9 +162,10 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=min(os.cpu_count() or 1, 12), help="to compile")
     parser.add_argument("--json", type=Path, help="write every cell here")
     parser.add_argument("--chart", type=Path, help="write an SVG chart here")
+    parser.add_argument("--rounds", type=int, default=1, help="of which each side keeps its best")
     options = parser.parse_args()
 
-    results = measure(options)
+    results = best_of([measure(options) for _ in range(options.rounds)])
     if options.json:
         options.json.write_text(json.dumps(results))
     summarise(results, options.devices.split(","))

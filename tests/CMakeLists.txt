@@ -28,6 +28,7 @@ foreach(folder IN LISTS folders)
   set_tests_properties(${folder}_webgpu PROPERTIES ENVIRONMENT_MODIFICATION VK_INSTANCE_LAYERS=unset:)
 endforeach()
 
+target_link_libraries(test_device PRIVATE hwy::hwy)
 target_link_libraries(test_quantized PRIVATE hwy::hwy)
 target_link_libraries(test_fuzz PRIVATE ingot_server)
 set_source_files_properties(fuzz/targets.cpp PROPERTIES COMPILE_DEFINITIONS

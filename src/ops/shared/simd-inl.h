@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <limits>
 #include <numbers>
 
 #include "ops/shared/simd.h"
@@ -67,13 +68,33 @@ HWY_INLINE auto to_bf16(Vector value) {
   return hn::TruncateTo(hn::Rebind<uint16_t, Floats>(), rounded);
 }
 
+/// Elsewhere Highway widens f16 in software, and takes its largest exponent for a finite one.
+constexpr bool has_f16_conversions = HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2);
+
+HWY_INLINE Vector load_f16(simd::Row row, size_t index, size_t lanes) {
+  const Vector value = load_as<hwy::float16_t>(row, index, lanes);
+  if (has_f16_conversions) return value;
+  const Vector exponent = splat(std::numeric_limits<float>::infinity());
+  return hn::Or(value, hn::IfThenElseZero(hn::Ge(hn::Abs(value), splat(0x1p16F)), exponent));
+}
+
+HWY_INLINE auto to_f16(Vector value) {
+  return hn::BitCast(hn::Rebind<uint16_t, Floats>(),
+                     hn::DemoteTo(hn::Rebind<hwy::float16_t, Floats>(), value));
+}
+
+template <typename Rows>
+HWY_INLINE Rows typed(Rows rows, DType type) {
+  rows.dtype = type;
+  return rows;
+}
+
 /// Inlines a copy of `body` for each type, in which the rows, all of that type, take no branch on
 /// it.
-template <typename Body, typename... Rows>
-HWY_INLINE auto for_type(const Body& body, simd::Row first, Rows... others) {
-  const auto as = [&](DType type) INGOT_STEP {
-    return body(simd::Row(type, first.data), simd::Row(type, others.data)...);
-  };
+template <typename Body, typename Rows, typename... Others>
+HWY_INLINE auto for_type(const Body& body, Rows first, Others... others) {
+  const auto as = [&](DType type)
+                      INGOT_STEP { return body(typed(first, type), typed(others, type)...); };
   if (first.dtype == DType::bf16) return as(DType::bf16);
   return first.dtype == DType::f16 ? as(DType::f16) : as(DType::f32);
 }
@@ -86,23 +107,32 @@ HWY_INLINE void for_flag(bool flag, const Body& body) {
 
 HWY_INLINE Vector load(simd::Row row, size_t index, size_t lanes) {
   if (row.dtype == DType::bf16) return load_as<hwy::bfloat16_t>(row, index, lanes);
-  if (row.dtype == DType::f16) return load_as<hwy::float16_t>(row, index, lanes);
+  if (row.dtype == DType::f16) return load_f16(row, index, lanes);
   return load(reinterpret_cast<const float*>(row.data) + index, lanes);
 }
 
 HWY_INLINE void store(Vector value, simd::Row row, size_t index, size_t lanes) {
   if (row.dtype == DType::bf16) return store_narrow(to_bf16(value), row, index, lanes);
-  if (row.dtype == DType::f16) {
-    return store_narrow(hn::DemoteTo(hn::Rebind<hwy::float16_t, Floats>(), value), row, index,
-                        lanes);
-  }
+  if (row.dtype == DType::f16) return store_narrow(to_f16(value), row, index, lanes);
   store(value, reinterpret_cast<float*>(row.data) + index, lanes);
 }
 
+/// A whole vector, aligned to its size, that goes to memory without passing through the cache.
+HWY_INLINE void stream(Vector value, simd::Row row, size_t index) {
+  const auto put = [&](auto stored) INGOT_STEP {
+    constexpr hn::DFromV<decltype(stored)> tag;
+    auto* first = reinterpret_cast<hn::TFromV<decltype(stored)>*>(row.data) + index;
+    // Highway would stream a whole register, of which SSE2's 16-bit values fill half.
+    tag.MaxBytes() < 16 ? hn::StoreU(stored, tag, first) : hn::Stream(stored, tag, first);
+  };
+  if (row.dtype == DType::f32) return put(value);
+  put(row.dtype == DType::bf16 ? to_bf16(value) : to_f16(value));
+}
+
 /// A row's first pass waits for memory and its later ones for arithmetic, so those fetch what is
-/// likely to be the next row.
-HWY_INLINE void fetch_next(simd::Row row, size_t count, size_t index) {
-  const uintptr_t offset_bytes = (count + index) << (row.dtype == DType::f32 ? 2 : 1);
+/// likely to come next, `ahead` elements on.
+HWY_INLINE void fetch_next(simd::Row row, size_t ahead, size_t index) {
+  const uintptr_t offset_bytes = (ahead + index) * simd::element_bytes(row.dtype);
   hwy::Prefetch(std::bit_cast<const std::byte*>(std::bit_cast<uintptr_t>(row.data) + offset_bytes));
 }
 
@@ -120,16 +150,23 @@ HWY_INLINE void for_each_vector(size_t count, const Step& step) {
 template <typename Term>
 HWY_INLINE float sum_over(size_t count, const Term& term) {
   constexpr size_t block_length = 1024;
+  const size_t step = hn::Lanes(floats);
   double total = 0;
   for (size_t first = 0; first < count; first += block_length) {
-    Vector block = splat(0);
-    for_each_vector(std::min(block_length, count - first), [&](size_t i, size_t lanes) INGOT_STEP {
-      const Vector value = term(first + i, lanes);
-      block = hn::Add(block, lanes == hn::Lanes(floats)
-                                 ? value
-                                 : hn::IfThenElseZero(hn::FirstN(floats, lanes), value));
-    });
-    total += hn::ReduceSum(floats, block);
+    // Two chains, as each multiply-add waits several cycles for the one before.
+    Vector even = splat(0);
+    Vector odd = splat(0);
+    const size_t end = std::min(first + block_length, count);
+    size_t done = first;
+    for (; done + 2 * step <= end; done += 2 * step) {
+      even = hn::Add(even, term(done, step));
+      odd = hn::Add(odd, term(done + step, step));
+    }
+    for (; done < end; done += step) {
+      const size_t lanes = std::min(step, end - done);
+      even = hn::Add(even, hn::IfThenElseZero(hn::FirstN(floats, lanes), term(done, lanes)));
+    }
+    total += hn::ReduceSum(floats, hn::Add(even, odd));
   }
   return static_cast<float>(total);
 }
@@ -152,6 +189,26 @@ HWY_INLINE Vector exponential(Vector x) {
   const Vector scale =
       hn::BitCast(floats, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), biased)));
   return hn::IfThenZeroElse(is_tiny, hn::Mul(series, scale));
+}
+
+HWY_INLINE float largest_of(simd::Row x, size_t count) {
+  Vector largest = splat(std::numeric_limits<float>::lowest());
+  for_each_vector(count, [&](size_t i, size_t lanes) INGOT_STEP {
+    const Vector larger = hn::Max(largest, load(x, i, lanes));
+    largest = lanes == hn::Lanes(floats)
+                  ? larger
+                  : hn::IfThenElse(hn::FirstN(floats, lanes), larger, largest);
+  });
+  return hn::ReduceMax(floats, largest);
+}
+
+HWY_INLINE float sum_exponentials(simd::Row x, float shift, float* y, size_t count, size_t ahead) {
+  return sum_over(count, [&](size_t i, size_t lanes) INGOT_STEP {
+    fetch_next(x, ahead, i);
+    const Vector value = exponential(hn::Sub(load(x, i, lanes), splat(shift)));
+    if (y != nullptr) store(value, y + i, lanes);
+    return value;
+  });
 }
 
 }  // namespace ingot::HWY_NAMESPACE

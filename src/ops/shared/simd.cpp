@@ -1,7 +1,6 @@
 #include "ops/shared/simd.h"
 
 #include <cstring>
-#include <limits>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/shared/simd.cpp"
@@ -54,29 +53,12 @@ float dot_of(const float* a, const float* b, size_t count) {
 }
 
 float finite_maximum_of(Row row, size_t count) {
-  Vector largest = splat(std::numeric_limits<float>::lowest());
-  const auto pass = [&](Row x) INGOT_STEP {
-    for_each_vector(count, [&](size_t i, size_t lanes) INGOT_STEP {
-      const Vector larger = hn::Max(largest, load(x, i, lanes));
-      largest = lanes == hn::Lanes(floats)
-                    ? larger
-                    : hn::IfThenElse(hn::FirstN(floats, lanes), larger, largest);
-    });
-  };
-  for_type(pass, row);
-  return hn::ReduceMax(floats, largest);
+  return for_type([&](Row x) INGOT_STEP { return largest_of(x, count); }, row);
 }
 
 float exp_shifted_of(Row row, float shift, float* y, size_t count) {
-  const auto pass = [&](Row x) INGOT_STEP {
-    return sum_over(count, [&](size_t i, size_t lanes) INGOT_STEP {
-      fetch_next(x, count, i);
-      const Vector value = exponential(hn::Sub(load(x, i, lanes), splat(shift)));
-      if (y != nullptr) store(value, y + i, lanes);
-      return value;
-    });
-  };
-  return for_type(pass, row);
+  return for_type([&](Row x) INGOT_STEP { return sum_exponentials(x, shift, y, count, count); },
+                  row);
 }
 
 void gate_by_silu_of(const float* gate, const float* up, float* y, size_t count) {
