@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 from typing import Any
 
-from mxfp4_folder import write_mxfp4_folder
 from support import ingot
 
 CONFIGS: dict[str, dict[str, Any]] = {
@@ -183,6 +182,8 @@ def random_gguf(folder: Path, model: str, kind: str) -> Path:
 def random_folder(folder: Path, model: str) -> Path:
     """In the published types, with a tokenizer that has a character for each id."""
     if CONFIGS[model]["model_type"] == "gpt_oss" and not (folder / model).exists():
+        from mxfp4_folder import write_mxfp4_folder  # No other shape needs PyTorch.
+
         write_mxfp4_folder(folder / model, CONFIGS[model])
     path = write_random(folder / model, model, "bf16")
     vocabulary = {chr(0x10000 + id_): id_ for id_ in range(CONFIGS[model]["vocab_size"])}
