@@ -38,7 +38,7 @@ struct ScoredRows {
   }
 
   std::byte* target_in(simd::Rows matrix, size_t row) const {
-    return matrix[row].data + targets[row] * simd::element_bytes(matrix.dtype);
+    return matrix[row].data + targets[row] * size_of(matrix.dtype);
   }
 
   float target_logit(size_t row) const {

@@ -47,6 +47,20 @@ void add_residual(const NormForward& arguments, const HeadBatch& heads, Scratch&
   }
 }
 
+void differentiate(const NormBackward& arguments, const simd::Batch& batch, float* sums) {
+  const NormGradientStrides& strides = arguments.strides;
+  const HeadBatch heads{batch, arguments.heads.count};
+  const simd::Norm norm{.x = heads.of(arguments.x, strides.x),
+                        .weight = elements<float>(arguments.weight),
+                        .statistics = elements<float>(arguments.statistics) + 2 * batch.first,
+                        .is_centered = arguments.heads.centered != 0};
+  simd::differentiate_norm(batch, norm,
+                           {.dy = heads.of(arguments.dy, strides.dy),
+                            .dsum = heads.of(arguments.dsum, strides.dsum),
+                            .dx = heads.of(arguments.dx, strides.dx),
+                            .sums = sums});
+}
+
 }  // namespace
 
 void run_on_host(const NormForward& arguments, ThreadPool& threads) {
@@ -70,7 +84,6 @@ void run_on_host(const NormForward& arguments, ThreadPool& threads) {
 void run_on_host(const NormBackward& arguments, ThreadPool& threads) {
   const simd::Batches batches = batches_of(arguments, arguments.dx);
   const auto use = static_cast<Partials>(arguments.partials_use);
-  const NormGradientStrides& strides = arguments.strides;
   threads.for_each(arguments.group_count, 1, [&](size_t group, Scratch& scratch) {
     float* sums = use == Partials::none
                       ? nullptr
@@ -78,17 +91,7 @@ void run_on_host(const NormBackward& arguments, ThreadPool& threads) {
     if (use == Partials::overwrite) std::fill_n(sums, 2 * batches.width, 0.0F);
     batches.run_part(group, arguments.group_count, scratch,
                      [&](const simd::Batch& batch, Scratch& /*scratch*/) {
-                       const HeadBatch heads{batch, arguments.heads.count};
-                       simd::differentiate_norm(
-                           batch,
-                           {.x = heads.of(arguments.x, strides.x),
-                            .weight = elements<float>(arguments.weight),
-                            .statistics = elements<float>(arguments.statistics) + 2 * batch.first,
-                            .is_centered = arguments.heads.centered != 0},
-                           {.dy = heads.of(arguments.dy, strides.dy),
-                            .dsum = heads.of(arguments.dsum, strides.dsum),
-                            .dx = heads.of(arguments.dx, strides.dx),
-                            .sums = sums});
+                       differentiate(arguments, batch, sums);
                      });
   });
 }

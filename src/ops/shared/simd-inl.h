@@ -132,7 +132,7 @@ HWY_INLINE void stream(Vector value, simd::Row row, size_t index) {
 /// A row's first pass waits for memory and its later ones for arithmetic, so those fetch what is
 /// likely to come next, `ahead` elements on.
 HWY_INLINE void fetch_next(simd::Row row, size_t ahead, size_t index) {
-  const uintptr_t offset_bytes = (ahead + index) * simd::element_bytes(row.dtype);
+  const uintptr_t offset_bytes = (ahead + index) * size_of(row.dtype);
   hwy::Prefetch(std::bit_cast<const std::byte*>(std::bit_cast<uintptr_t>(row.data) + offset_bytes));
 }
 

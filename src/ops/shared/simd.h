@@ -8,9 +8,6 @@
 
 namespace ingot::simd {
 
-/// Of f32, bf16 or f16.
-constexpr size_t element_bytes(DType dtype) { return dtype == DType::f32 ? 4 : 2; }
-
 /// Values that lie next to each other, in f32, bf16 or f16.
 struct Row {
   Row() = default;

@@ -30,8 +30,8 @@ template <typename Value>
 HWY_INLINE void write(Batch batch, Row y, const Value& value) {
   // Only whole lines can bypass the cache.
   constexpr size_t line_bytes = 64;
-  const size_t line = line_bytes / simd::element_bytes(y.dtype);
-  const size_t lead = -std::bit_cast<uintptr_t>(y.data) / simd::element_bytes(y.dtype) % line;
+  const size_t line = line_bytes / size_of(y.dtype);
+  const size_t lead = -std::bit_cast<uintptr_t>(y.data) / size_of(y.dtype) % line;
   size_t done = 0;
   if (batch.bypasses_cache && lead <= batch.width) {
     for (; done < lead; done += hn::Lanes(floats)) {

@@ -18,7 +18,7 @@ struct Rows {
   Rows() = default;
   Rows(Row first, size_t distance) : dtype(first.dtype), data(first.data), stride(distance) {}
 
-  Row operator[](size_t row) const { return {dtype, data + row * stride * element_bytes(dtype)}; }
+  Row operator[](size_t row) const { return {dtype, data + row * stride * size_of(dtype)}; }
 
   DType dtype = DType::f32;
   std::byte* data = nullptr;  ///< Null for rows that are absent.
@@ -27,7 +27,7 @@ struct Rows {
 
 inline Rows rows_at(const Binding& tensor, size_t index, size_t stride) {
   if (!tensor.present()) return {};
-  return {{tensor.dtype, host_address(tensor) + index * element_bytes(tensor.dtype)}, stride};
+  return {{tensor.dtype, host_address(tensor) + index * size_of(tensor.dtype)}, stride};
 }
 
 /// Neighbouring rows that go through each pass together. One short row would leave the processor
@@ -59,7 +59,7 @@ struct Batches {
       : row_count(rows),
         width(columns),
         bypasses_cache(result.present() &&
-                       rows * columns * element_bytes(result.dtype) >= least_bypassing_bytes) {}
+                       rows * columns * size_of(result.dtype) >= least_bypassing_bytes) {}
 
   /// Calls `task(batch, scratch)` for the rows of one of `part_count` equal parts.
   template <typename Task>
